@@ -1,0 +1,25 @@
+"""Exact, fast density clustering, from a laptop to a supercomputer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mpi_cluster.version import VERSION
+
+if TYPE_CHECKING:
+    from mpi_cluster.estimators import AFDBSCAN, CURD, DBSCAN, GridDensity, GridGradient, fcho
+    from mpi_cluster.storage.result import read_result
+
+__version__ = VERSION
+__all__ = ["AFDBSCAN", "CURD", "DBSCAN", "GridDensity", "GridGradient", "fcho", "read_result"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, because scikit-learn takes a second to import and every rank would pay it.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "storage.result" if name == "read_result" else "estimators"
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,32 @@
+"""Names for the kinds of array that the package passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Points: TypeAlias = NDArray[np.floating[Any]]  # (rows, columns), C order, float32 or float64
+
+NOISE = -1
+
+
+def point_type(*stored: np.dtype[Any]) -> np.dtype[np.floating[Any]]:
+    """float32 where that holds every value of the stored types exactly, else float64."""
+    narrow = all(np.can_cast(dtype, np.float32) for dtype in stored)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def starts_of(counts: Array | list[int]) -> Ints:
+    """Where each run of the given lengths starts, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def even_starts(total: int, parts: int) -> Ints:
+    """`starts_of` for `total` items dealt in order into near-equal parts."""
+    return np.array([total * part // parts for part in range(parts + 1)], np.int64)

@@ -1,0 +1,55 @@
+"""What every method is: declared parameters, and a recipe from a cloud to a clustering."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mpi_cluster.arrays import Array, Bools
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.parameters import COUNT, parameter
+from mpi_cluster.space import Space
+
+
+@dataclass
+class Clustering:
+    """A method's answer. `labels` and `core` cover this rank's rows; the rest is on every rank."""
+
+    labels: Array  # int32 or int64: 0 to count - 1, each in use on some rank, or NOISE
+    count: int
+    core: Bools | None = None
+    chosen: dict[str, Any] = field(default_factory=dict)  # keys' values that repeat these labels
+    facts: dict[str, Any] = field(default_factory=dict)  # other scalars, for /method's attrs
+    found: dict[str, Array] = field(default_factory=dict)  # for /method's datasets, input units
+    labelled: tuple[str, ...] = ()  # which of `found` hold cluster labels, to renumber with them
+    layout: dict[str, Array] = field(default_factory=dict)  # histograms and blocks, for /run
+
+
+# Estimators inherit these fields, and need scikit-learn's own repr and identity.
+@dataclass(kw_only=True, eq=False, repr=False)
+class Method:
+    name: ClassVar[str]
+    takes_weights: ClassVar[bool] = False
+
+    min_cluster_size: int = parameter(
+        COUNT, "Smaller clusters become noise, and the rest are renumbered in order.", 1
+    )
+
+    def check_shape(self, rows: int, dims: int) -> None:
+        """Raise `UserError` for what the input's shape alone rules out, before any work."""
+
+    def space(self, dims: int) -> Space:
+        """How the method measures distance between rows of the input."""
+        return Space()
+
+    def cluster(self, cloud: Cloud) -> Clustering:
+        """Collective. The cloud has at least one point, and every coordinate is finite."""
+        raise NotImplementedError
+
+    def cluster_nothing(self) -> Clustering:
+        """The answer for an input with no rows."""
+        return Clustering(np.empty(0, np.int32), 0)
+
+    def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
+        """Peak working memory for each point of a rank, beyond the input itself."""
+        return 8

@@ -1,0 +1,1 @@
+"""Work across ranks: the communicator, routes, breakpoints, halos and the boundary merge."""

@@ -1,0 +1,64 @@
+"""The one way to move a column between ranks: plan a route once, then send any column along it."""
+
+import numpy as np
+
+from mpi_cluster.arrays import Array, Ints, starts_of
+from mpi_cluster.kernels.columns import group_rows, put_rows, take_rows
+from mpi_cluster.parallel.comm import Comm
+
+
+class Route:
+    """Rows arrive ordered by the rank that sent them, and then as that rank had them."""
+
+    def __init__(self, comm: Comm, targets: Array, rows: Array | None = None, threads: int = 1):
+        """Send row i to rank `targets[i]`; or, given `rows`, row `rows[i]`, which may repeat."""
+        self.comm = comm
+        self._threads = threads
+        order, counts = group_rows(np.ascontiguousarray(targets, np.int32), comm.size)
+        self.rows: Array = order if rows is None else rows.astype(np.int32)[order]  # as sent
+        self._sent = starts_of(counts)
+        self._received = starts_of(comm.transpose(counts))
+        self.arrivals = int(self._received[-1])
+
+    @classmethod
+    def to_holders(cls, comm: Comm, starts: Ints, items: Array) -> "Route":
+        """Send each row to the rank whose range of `starts` holds its item."""
+        return cls(comm, np.searchsorted(starts, items, side="right") - 1)
+
+    def forward(self, column: Array, out: Array | None = None) -> Array:
+        """The rows of `column` that arrive here."""
+        column = np.ascontiguousarray(column)
+        if out is None:
+            out = np.empty((self.arrivals, *column.shape[1:]), column.dtype)
+        rows, incoming = _by_rank(self.rows, self._sent), _by_rank(out, self._received)
+        if self.comm.rank in rows:
+            take_rows(column, rows.pop(self.comm.rank), incoming.pop(self.comm.rank), self._threads)
+        outgoing = {rank: take_rows(column, each, None, self._threads) for rank, each in rows.items()}
+        self.comm.exchange(outgoing, incoming)
+        return out
+
+    def back(self, answers: Array) -> Array:
+        """Return one answer per arrival to the row it came from. Each row must have gone once."""
+        answers = np.ascontiguousarray(answers)
+        out = np.empty((len(self.rows), *answers.shape[1:]), answers.dtype)
+        rows, outgoing = _by_rank(self.rows, self._sent), _by_rank(answers, self._received)
+        if self.comm.rank in rows:
+            put_rows(out, rows.pop(self.comm.rank), outgoing.pop(self.comm.rank), self._threads)
+        incoming = {rank: np.empty_like(out[: len(each)]) for rank, each in rows.items()}
+        self.comm.exchange(outgoing, incoming)
+        for rank, returned in incoming.items():
+            put_rows(out, rows[rank], returned, self._threads)
+        return out
+
+    def origins(self, arrivals: Array, first_row: int) -> Ints:
+        """The global rows of a few arrivals, given this rank's first global row."""
+        sources = np.searchsorted(self._received, arrivals, side="right") - 1
+        ask = Route(self.comm, sources)
+        places = ask.forward(arrivals - self._received[sources])
+        places += np.repeat(self._sent[:-1], np.diff(ask._received))
+        return ask.back(self.rows[places].astype(np.int64) + first_row)
+
+
+def _by_rank(array: Array, starts: Ints) -> dict[int, Array]:
+    ranks = np.flatnonzero(np.diff(starts)).tolist()
+    return {rank: array[starts[rank] : starts[rank + 1]] for rank in ranks}

@@ -1,0 +1,57 @@
+"""From points to labels: the steps that the command and the estimators share."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster.arrays import Array, Floats
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.errors import UserError
+from mpi_cluster.methods.base import Clustering, Method
+
+# Within a rank, rows are 32-bit. Across ranks they are 64-bit.
+MAX_POINTS_PER_RANK = 2_000_000_000
+MAX_COLUMNS = 65_536
+
+
+def check_job(method: Method, rows: int, dims: int, ranks: int, weighted: bool) -> None:
+    """Refuse what can be ruled out before any point is read."""
+    if not 1 <= dims <= MAX_COLUMNS:
+        raise UserError(f"The points have {dims:,} columns; from 1 to {MAX_COLUMNS:,} can be used.")
+    if rows > MAX_POINTS_PER_RANK * ranks:
+        raise UserError(
+            f"{rows:,} points need at least {-(-rows // MAX_POINTS_PER_RANK)} ranks: "
+            f"one rank holds at most {MAX_POINTS_PER_RANK:,}."
+        )
+    if weighted and not method.takes_weights:
+        raise UserError(f"Method {method.name} takes no weights. Remove them, or use dbscan.")
+    method.check_shape(rows, dims)
+
+
+def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Clustering:
+    """Cluster a cloud in input units. Collective."""
+    check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.weights is not None)
+    with cloud.journal.stage("check"):
+        check_finite(cloud)
+        if scale is not None:
+            with np.errstate(over="ignore"):
+                cloud = replace(cloud, points=cloud.points * scale, scale=scale)
+            check_finite(cloud, "a coordinate that input.scale makes infinite")
+    if cloud.total == 0:
+        return method.cluster_nothing()
+    return method.cluster(cloud)
+
+
+def check_finite(cloud: Cloud, fault: str = "a coordinate that is NaN or infinite") -> None:
+    suspects: dict[str, Array] = {}
+    if cloud.total and not np.isfinite(cloud.bounds).all():
+        suspects[fault] = cloud.points
+    if cloud.weights is not None:
+        suspects["a weight that is NaN or infinite"] = cloud.weights[:, None]
+    for what, values in suspects.items():
+        with cloud.comm.agreeing():
+            for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
+                raise UserError(
+                    f"Row {cloud.first_row + row} (counting from 0) has {what}. "
+                    "Remove or fill such rows."
+                )

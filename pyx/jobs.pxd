@@ -1,0 +1,9 @@
+cdef class Job:
+    cdef bint stopped  # a long task may look at this, and give up
+    cdef Py_ssize_t items, step, taken
+    cdef double next_poll
+    cdef object interruption
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil
+    cdef int run(self, Py_ssize_t items, Py_ssize_t step, int threads) except -1
+    cdef bint should_stop(self, int thread) noexcept nogil
