@@ -1,0 +1,155 @@
+"""Files that appear whole or not at all, and replace nothing unless told to.
+
+A file is written under a hidden name beside its own, flushed to disk, and then given its name in
+one step. A lock turns a second writer away at the start. Where the file system has no working
+locks, the last step still lets only one of them win.
+"""
+
+import fcntl
+import glob
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from mpi_cluster.errors import UserError
+
+OTHER_NAME = "Choose another name, or remove it."
+ABANDONED_AFTER = 24 * 3600  # seconds without a write
+
+
+def check_place(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Path:
+    """Refuse a place that cannot take the file, touching nothing. Returns its nearest folder."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not target.is_file():
+            raise UserError(f"{path} is a folder or a device. Name a file to write.")
+        if target.exists() and not overwrite:
+            raise UserError(f"{path} already exists. {cure}")
+        folder = next(parent for parent in target.parents if parent.exists())
+    except OSError as error:
+        raise _unwritable(path, error.strerror) from None
+    if not folder.is_dir():
+        raise _unwritable(path, f"{folder} is not a folder")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise _unwritable(path, f"the folder {folder} is not writable")
+    return folder
+
+
+def check_not_input(path: Path, inputs: Iterable[Path | str]) -> None:
+    """Refuse to write over an input, under any of its names."""
+    for other in inputs:
+        with suppress(OSError):
+            if path.samefile(other):
+                raise UserError(
+                    f"{path} is the input, which is never replaced. Choose another output name."
+                )
+
+
+@contextmanager
+def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Path]:
+    """Yield a hidden path to write, which becomes `path` if the block ends well.
+
+    Missing folders are made. On failure nothing is left. `cure` ends the message that refuses an
+    existing file. The hidden path has the suffix of `path`.
+    """
+    folder = check_place(path, overwrite, cure)
+    target = Path(os.path.realpath(path))
+    host = os.uname().nodename
+    draft = _hidden(target, f"{host}.{os.getpid()}.partial{target.suffix[:16]}")
+    with ExitStack() as cleanup:
+        cleanup.callback(_remove_empty_folders, target.parent, folder)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            locked = cleanup.enter_context(_locking(target))
+            _remove_abandoned(target, host if locked else None)
+            draft.touch()  # the only sure test that it can be written
+            draft.unlink()
+        except OSError as error:
+            raise _unwritable(path, error.strerror) from None
+        check_place(path, overwrite, cure)  # the lock's last holder may have just made it
+        cleanup.callback(draft.unlink, missing_ok=True)
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        if overwrite:
+            with suppress(OSError):
+                shutil.copymode(target, draft)  # a private file stays private
+            draft.replace(target)
+        elif not _name_if_free(draft, target):
+            raise UserError(f"{path} was made by another job while this one ran. {cure}")
+
+
+def _unwritable(path: Path, cause: str | None) -> UserError:
+    return UserError(f"Cannot write {path}: {cause}. Choose another place.")
+
+
+def _hidden(target: Path, ending: str) -> Path:
+    # Cut, so that the longest legal name has a legal hidden name.
+    return target.with_name(f".{os.fsdecode(os.fsencode(target.name)[:140])}.{ending}")
+
+
+@contextmanager
+def _locking(target: Path) -> Iterator[bool]:
+    """Hold the target's lock, which dies with the process. Yields whether locks work here."""
+    lock = _hidden(target, "lock")
+    with lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locked = True
+        except BlockingIOError:
+            raise UserError(
+                f"Another job is writing {target}. Wait for it, or choose another name."
+            ) from None
+        except OSError:
+            locked = False
+        try:
+            yield locked
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+def _remove_abandoned(target: Path, locked_host: str | None) -> None:
+    """Remove the drafts of killed jobs. A lock may be blind to other hosts, so there age tells."""
+    prefix = _hidden(target, "").name
+    for draft in target.parent.glob(f"{glob.escape(prefix)}*.*.partial*"):
+        host = draft.name.removeprefix(prefix).rpartition(".partial")[0].rpartition(".")[0]
+        with suppress(OSError):
+            if host == locked_host or time.time() - draft.stat().st_mtime > ABANDONED_AFTER:
+                draft.unlink()
+
+
+def _remove_empty_folders(folder: Path, existing: Path) -> None:
+    with suppress(OSError):
+        while folder != existing:
+            folder.rmdir()
+            folder = folder.parent
+
+
+def _name_if_free(draft: Path, target: Path) -> bool:
+    """Give the draft its name, unless a file has it. Of several callers, at most one succeeds."""
+    try:
+        target.hardlink_to(draft)
+    except FileExistsError:
+        return False
+    except OSError:
+        return _rename_if_free(draft, target)
+    return True
+
+
+def _rename_if_free(draft: Path, target: Path) -> bool:
+    """For file systems without hard links: making a folder is atomic on all of them."""
+    turn = _hidden(target, "naming")
+    try:
+        turn.mkdir()
+    except FileExistsError:
+        raise UserError(f"Another job is writing {target}. If none is, remove {turn}.") from None
+    try:
+        free = not target.exists()
+        if free:
+            draft.rename(target)
+        return free
+    finally:
+        turn.rmdir()

@@ -1,0 +1,150 @@
+"""Reading a result file. docs/result-format.md describes it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import h5py
+import numpy as np
+import yaml
+
+from mpi_cluster.arrays import Array, Floats, Ints
+from mpi_cluster.errors import UserError
+
+FORMAT_VERSION = 1
+PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
+
+
+class Sliceable(Protocol):
+    """An array that stays in its file until it is sliced."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Any) -> Array: ...
+
+
+Column = TypeVar("Column", bound=Sliceable)
+
+
+@dataclass(frozen=True)
+class Clusters(Generic[Column]):
+    """One row per cluster, in input units."""
+
+    size: Column
+    centroid: Column
+    lower: Column
+    upper: Column
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The FCHO hierarchy."""
+
+    linkage: Floats
+    leaves: Ints
+    q: Floats
+    dimensions: Floats
+
+
+@dataclass(frozen=True)
+class Run:
+    """How the job went. Arrays have one row per rank."""
+
+    ranks: int
+    io: str
+    stages: list[str]
+    seconds: Floats  # (ranks, stages)
+    cpu_seconds: Floats
+    threads: Ints
+    points: Ints
+    halo: Ints
+    bytes_sent: Ints
+    peak_memory: Ints  # bytes
+    notes: list[str]
+    warnings: list[str]
+    layout: dict[str, Array]  # histograms, breakpoints and blocks, where the job has them
+
+
+@dataclass(frozen=True)
+class Result(Generic[Column]):
+    path: Path
+    count: int  # of clusters
+    noise: int
+    method: dict[str, Any]  # its name, the parameters used, and other scalars that it found
+    labels: Column = field(repr=False)
+    core: Column | None = field(repr=False)
+    clusters: Clusters[Column] = field(repr=False)
+    found: dict[str, Column] = field(repr=False)
+    automatic: list[str] = field(repr=False)  # the parameters that the method chose
+    hierarchy: Tree | None = field(repr=False)
+    run: Run = field(repr=False)
+    version: str = field(repr=False)
+    config: dict[str, Any] = field(repr=False)
+    column_names: list[str] = field(repr=False)
+    fingerprint: str = field(repr=False)  # of the input
+
+
+def read_result(path: str | os.PathLike[str]) -> Result[Array]:
+    """The whole result, as NumPy arrays."""
+    with _opening(Path(path)) as file:
+        return _result(Path(path), file, lambda dataset: np.asarray(dataset[()]))
+
+
+@contextmanager
+def open_result(path: str | os.PathLike[str]) -> Iterator[Result[Sliceable]]:
+    """The result with its long arrays left in the file, to be sliced inside the block."""
+    with _opening(Path(path)) as file:
+        yield _result(Path(path), file, lambda dataset: dataset)
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[h5py.File]:
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else "it is not HDF5, or is cut short"
+        raise UserError(f"Cannot read {path}: {cause}. Name a job's output.path.") from None
+    with file:
+        if "format_version" not in file.attrs or not {"labels", "run"} <= set(file):
+            raise UserError(f"{path} is not a result of mpi-cluster. Name a job's output.path.")
+        if file.attrs["format_version"] != FORMAT_VERSION:
+            raise UserError(
+                f"{path} has result format {file.attrs['format_version']}, and this version "
+                f"reads format {FORMAT_VERSION}. Upgrade mpi-cluster."
+            )
+        yield file
+
+
+def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Result[Column]:
+    tree = file.get("hierarchy")
+    return Result(
+        path=path,
+        count=len(file["clusters/size"]),
+        noise=int(file["labels"].attrs["noise"]),
+        method={key: np.asarray(value).tolist() for key, value in file["method"].attrs.items()},
+        labels=column(file["labels"]),
+        core=column(file["core"]) if "core" in file else None,
+        clusters=Clusters(**{name: column(each) for name, each in file["clusters"].items()}),
+        found={name: column(each) for name, each in file["method"].items()},
+        automatic=_texts(file["run/automatic"]),
+        hierarchy=Tree(**{name: each[()] for name, each in tree.items()}) if tree else None,
+        run=_run(file["run"]),
+        version=file.attrs["version"],
+        config=yaml.safe_load(file.attrs["config"]),
+        column_names=_texts(file["input/column_names"]),
+        fingerprint=file["input"].attrs["fingerprint"],
+    )
+
+
+def _run(group: h5py.Group) -> Run:
+    texts: dict[str, Any] = {name: _texts(group[name]) for name in ("stages", "notes", "warnings")}
+    figures = {name: group[name][()] for name in ("seconds", "cpu_seconds", *PER_RANK)}
+    layout = {name: group[name][()] for name in set(group) - {*texts, *figures, "automatic"}}
+    return Run(int(group.attrs["ranks"]), group.attrs["io"], layout=layout, **texts, **figures)
+
+
+def _texts(dataset: h5py.Dataset) -> list[str]:
+    return list(dataset.asstr()[()])
