@@ -1,0 +1,121 @@
+"""Finding and opening input files, with each way that this fails told in the user's terms."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+
+import h5py
+
+from mpi_cluster.errors import UserError
+
+CONVERT = "python -m mpi_cluster.convert IN OUT.h5"
+FILTER_NAMES = {307: "bzip2", 32001: "blosc", 32004: "lz4", 32008: "bitshuffle", 32015: "zstd"}
+
+
+def expand(patterns: list[str]) -> list[str]:
+    """The files that paths and globs name: a list in its own order, a glob in natural order."""
+    files = [file for pattern in patterns for file in _matches(Path(pattern))]
+    seen: dict[str, str] = {}
+    for file in files:
+        real = os.path.realpath(file)
+        if real in seen:
+            raise UserError(f"input.path names {seen[real]} twice, which would double its points.")
+        seen[real] = file
+    return files
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts snap.2 before snap.10."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+
+def require_file(path: str | Path) -> None:
+    """Refuse anything but a readable, regular file with something in it."""
+    try:
+        status = Path(path).stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise UserError(f"The input {path} is a folder. Name a file in it.")
+        if not stat.S_ISREG(status.st_mode):
+            raise UserError(f"The input {path} is a pipe or a device. Save it as a file first.")
+        Path(path).open("rb").close()
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"The input {path} does not exist. Check its path.") from None
+    except OSError as error:
+        raise UserError(f"The input {path} cannot be read: {error.strerror}.") from None
+    if status.st_size == 0:
+        raise UserError(f"The input {path} is empty (0 bytes). Copy or write it again.")
+
+
+def is_hdf5(path: str | Path) -> bool:
+    return bool(h5py.is_hdf5(path))
+
+
+@contextmanager
+def opened(path: str) -> Iterator[h5py.File]:
+    """An input, open for reading. Damage that the block runs into becomes a `UserError`."""
+    require_file(path)
+    try:
+        # Locks fail on NFS and Lustre.
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except (OSError, RuntimeError, KeyError) as error:  # what h5py raises for a broken file
+        raise UserError(_diagnosis(path, error)) from None
+
+
+def require_readable(dataset: h5py.Dataset) -> None:
+    """Refuse a dataset that HDF5 would fail to decode, or would silently fill with zeros."""
+    where = f"{dataset.name} in {dataset.file.filename}"
+    properties = dataset.id.get_create_plist()
+    for place in range(properties.get_nfilters()):
+        code, _, _, stored_name = properties.get_filter(place)
+        if not _filter_available(code):
+            name = FILTER_NAMES.get(code) or stored_name.decode(errors="replace") or "unnamed"
+            raise UserError(
+                f"{where} is compressed with the {name} filter (number {code}), which is not "
+                "installed. Run `pip install hdf5plugin`, or set HDF5_PLUGIN_PATH to its folder."
+            )
+    folder = Path(dataset.file.filename).parent
+    for part in _virtual_parts(dataset):
+        if not (folder / part).exists() and not (folder / Path(part).name).exists():
+            raise UserError(f"{where} is a view of {part}, which is missing. Put it in {folder}.")
+
+
+def _matches(path: Path) -> list[str]:
+    if os.path.lexists(path) or not re.search(r"[*?[]", str(path)):
+        return [str(path)]
+    # Brackets in the name of a folder that exists are not a pattern.
+    folder = next(parent for parent in path.parents if os.path.lexists(parent))
+    found = folder.glob(str(path.relative_to(folder)))
+    # As in the shell. Hidden files are editors' and copiers' leavings.
+    files = [str(file) for file in found if path.name[0] == "." or file.name[0] != "."]
+    if not files:
+        raise UserError(f"No file matches {path}. Check input.path.")
+    return sorted(files, key=lambda file: (natural_order(file), file))
+
+
+def _diagnosis(path: str, error: Exception) -> str:
+    if "signature not found" in str(error):
+        return (
+            f"The input {path} is not an HDF5 file. For CSV, Parquet, .npy or LAS, run `{CONVERT}` "
+            "first. MATLAB writes HDF5 with `save -v7.3`."
+        )
+    if "truncated file" in str(error):
+        return f"The input {path} is truncated: its end is missing. Copy or write it again."
+    return f"The input {path} is damaged or still being written ({error}). Copy or write it again."
+
+
+def _filter_available(code: int) -> bool:
+    if not h5py.h5z.filter_avail(code):
+        with suppress(ImportError):
+            import_module("hdf5plugin")  # registers its filters
+    return bool(h5py.h5z.filter_avail(code))
+
+
+def _virtual_parts(dataset: h5py.Dataset) -> set[str]:
+    names = {each.file_name for each in dataset.virtual_sources()} if dataset.is_virtual else set()
+    return {name for name in names if name != "." and "%" not in name}
