@@ -4,6 +4,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
 
 from mpi_cluster.errors import UserError
@@ -22,17 +23,33 @@ class Stopped(BaseException):
 
 def exit_status(command: Callable[[], object]) -> int:
     """Run a one-process command, print why it failed if it did, and return its exit status."""
-    raise_on_signals()
+    _raise_on_signals()
     try:
         command()
     except (Exception, Stopped) as error:
         message, status = explain(error)
-        print(f"error: {message}", file=sys.stderr, flush=True)
+        tell(f"error: {message}\n")
         return status
     return 0
 
 
-def raise_on_signals() -> None:
+def tell(text: str) -> None:
+    # One write, so that ranks do not interleave. A closed terminal must not cost the result.
+    with suppress(OSError):
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+def warn(text: str) -> None:
+    tell(f"warning: {text}\n")
+
+
+def heeded_signals() -> list[signal.Signals]:
+    """The stop signals, less those that the process was told to ignore, as by nohup."""
+    return [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+
+
+def _raise_on_signals() -> None:
     """Make the first stop signal raise `Stopped`. Later ones must not cut the cleaning short."""
 
     def stop(number: int, _: FrameType | None) -> None:
@@ -40,9 +57,8 @@ def raise_on_signals() -> None:
             signal.signal(each, lambda *_: None)
         raise Stopped(number)
 
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, stop)
+    for number in heeded_signals():
+        signal.signal(number, stop)
 
 
 def explain(error: BaseException) -> tuple[str, int]:

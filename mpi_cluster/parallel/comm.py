@@ -3,6 +3,8 @@
 Every method is collective. One process without MPI is the case of one rank.
 """
 
+import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -129,6 +131,44 @@ class Comm:
         for piece in _pieces(reduced.reshape(-1)):
             self._mpi.Allreduce(library.IN_PLACE, piece, getattr(library, operation))
         return reduced
+
+
+class World:
+    """MPI's start and end, for a command that owns the process."""
+
+    def __init__(self) -> None:
+        """Start MPI. Raises `UserError` where there is no MPI library to load."""
+        import mpi4py
+
+        mpi4py.rc.thread_level = "funneled"
+        try:
+            # mpi4py warns on every rank of a launcher that does not match; the caller checks that.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                self._all = _library().COMM_WORLD
+        except (ImportError, RuntimeError) as error:
+            raise UserError(
+                f"No MPI library could be loaded ({str(error).splitlines()[0]}). Load your site's "
+                "MPI module, or install one with: pip install 'mpi-cluster[mpich]'"
+            ) from None
+        self.library: str = _library().get_vendor()[0]
+        # The work has a communicator of its own, so that `meet` never mixes with its collectives.
+        self.comm = Comm(self._all.Dup())
+
+    def meet(self, seconds: float) -> Comm | None:
+        """A communicator of all ranks, if all call this in time. If not, only `abort` is left."""
+        arrival, deadline = self._all.Ibarrier(), time.monotonic() + seconds
+        while not arrival.Test():
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(0.001)
+        return Comm(self._all)
+
+    def abort(self, status: int) -> None:
+        """End every rank. Not collective."""
+        self._all.Abort(status)
+
+    def close(self) -> None:
+        _library().Finalize()
 
 
 def _library() -> Any:

@@ -19,6 +19,8 @@ from mpi_cluster.errors import UserError
 OTHER_NAME = "Choose another name, or remove it."
 ABANDONED_AFTER = 24 * 3600  # seconds without a write
 
+_unfinished: list[Path] = []
+
 
 def check_place(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Path:
     """Refuse a place that cannot take the file, touching nothing. Returns its nearest folder."""
@@ -70,6 +72,7 @@ def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Pa
         except OSError as error:
             raise _unwritable(path, error.strerror) from None
         check_place(path, overwrite, cure)  # the lock's last holder may have just made it
+        cleanup.enter_context(answering_for(draft, target))
         cleanup.callback(draft.unlink, missing_ok=True)
         yield draft
         with draft.open("rb") as file:
@@ -80,6 +83,25 @@ def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Pa
             draft.replace(target)
         elif not _name_if_free(draft, target):
             raise UserError(f"{path} was made by another job while this one ran. {cure}")
+
+
+@contextmanager
+def answering_for(draft: Path, path: Path) -> Iterator[None]:
+    """Let `remove_unfinished` clear up a `creating` of `path`, even that of another process."""
+    files = [draft, _hidden(Path(os.path.realpath(path)), "lock")]
+    _unfinished.extend(files)
+    try:
+        yield
+    finally:
+        for file in files:
+            _unfinished.remove(file)
+
+
+def remove_unfinished() -> None:
+    """For a process that is about to end without leaving its blocks. Any thread may call it."""
+    for file in _unfinished.copy():
+        with suppress(OSError):
+            file.unlink()
 
 
 def _unwritable(path: Path, cause: str | None) -> UserError:

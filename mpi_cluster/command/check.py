@@ -1,0 +1,39 @@
+"""--check: the plan of a job, in words."""
+
+from mpi_cluster.command.plan import Plan, fewest_ranks
+from mpi_cluster.command.words import counted, describe_method, in_bytes, near, table
+from mpi_cluster.config import load_config
+from mpi_cluster.exits import warn
+from mpi_cluster.machine import Seat
+from mpi_cluster.storage.candidates import listing
+
+
+def check(config_path: str, overrides: list[str], ranks: int | None) -> None:
+    plan = Plan.survey(load_config(config_path, overrides), config_path, ranks)
+    if shortage := plan.disk_shortage():
+        warn(shortage)  # only a warning, since there may be room by the time the job starts
+    print(describe_plan(plan))
+
+
+def describe_plan(plan: Plan) -> str:
+    config, source = plan.config, plan.source
+    files = listing([near(file) for file in source.files])
+    ranks = f"{plan.ranks:,}; this input needs at least {fewest_ranks(source.rows):,}"
+    memory = (
+        f"about {in_bytes(plan.likely_memory)} per rank, "
+        f"{in_bytes(plan.likely_memory * plan.ranks)} in all "
+        f"(this machine has {in_bytes(Seat.here().memory.amount)})"
+    )
+    rows = [
+        ("input", f"{source.resolved.dataset} in {files}"),
+        ("points", f"{source.rows:,}{', weighted' if source.weighted else ''}"),
+        ("columns", f"{source.dims:,}, read as {source.dtype}: {listing(source.column_names)}"),
+        ("method", describe_method(config.method_values())),
+        ("ranks", f"{ranks} (plan for another number with --ranks)"),
+        ("each rank", f"{counted(plan.rows_per_rank, 'point')}; io {plan.preferred_io}"),
+        ("memory", memory),
+        ("result", f"{near(config.output.path)}, over {in_bytes(plan.least_result_bytes)}"),
+        *([("report", near(config.output.report))] if config.output.report else []),
+        *(("note", note) for note in source.notes),
+    ]
+    return f"The config, the input and the output's place are in order.\n{table(rows)}"

@@ -1,0 +1,98 @@
+"""Ending a failed job: every rank, within seconds, with one message and no draft left behind.
+
+A rank that fails waits a moment for the others. If all come, rank 0 speaks and they leave in good
+order. If not, the rest are busy or are waiting for this rank, so it speaks and aborts them.
+Signals go to a thread of their own, since Python runs no handler while a rank waits inside MPI.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from mpi_cluster.errors import UserError
+from mpi_cluster.exits import FAILURE, Stopped, explain, heeded_signals, tell
+from mpi_cluster.parallel.comm import World
+from mpi_cluster.storage.atomic import remove_unfinished
+
+# A user's mistake reaches every rank, so it is worth a longer wait than a fault.
+MISTAKE_WAIT_SECONDS = 10.0
+FAULT_WAIT_SECONDS = 1.0
+# Ranks that fail together speak in turn over this long, so that the first can abort the rest.
+TURNS_SECONDS = 2.0
+FORWARDING_SECONDS = 0.1  # mpirun drops the output that it has not passed on when a rank aborts
+MEMORY_CURE = "Use more nodes or fewer ranks on each; --check estimates the need."
+
+
+class Ending:
+    def __init__(self, rank: int) -> None:
+        """From here on, a stop signal ends the job."""
+        self.world: World | None = None
+        self.rank = rank
+        self.make_way: Callable[[], None] = lambda: None  # clears the progress bar
+        self._last_word = threading.Lock()  # taken once and never released
+        reading, writing = os.pipe()
+        os.set_blocking(writing, False)
+        signal.set_wakeup_fd(writing)
+        for number in heeded_signals():
+            signal.signal(number, lambda *_: None)
+        threading.Thread(target=self._await_signal, args=[reading], daemon=True).start()
+
+    def fail(self, error: BaseException) -> int:
+        """Tell of an exception on this rank. Returns the exit status, unless it has to abort."""
+        message, status = self._explain(error)
+        if self.world is None:
+            self._last_word.acquire()
+            self._say(message)
+            return status
+        wait = MISTAKE_WAIT_SECONDS if isinstance(error, UserError) else FAULT_WAIT_SECONDS
+        everyone = self.world.meet(wait + self._turn())
+        if everyone is None:
+            self._abort(f"Rank {self.rank} on {os.uname().nodename}: {message}", status)
+        self._last_word.acquire()
+        if everyone.rank == 0:
+            self._say(message)
+        status = everyone.broadcast(status)
+        self.close()
+        return status
+
+    def close(self) -> None:
+        """End MPI in good order. Collective."""
+        world, self.world = self.world, None
+        if world is not None:
+            world.close()
+
+    def _await_signal(self, pipe: int) -> None:
+        while (number := os.read(pipe, 1)[0]) not in heeded_signals():
+            pass
+        message, status = explain(Stopped(number))
+        if self.rank != 0:
+            # Rank 0 has most likely had the signal too.
+            time.sleep(FAULT_WAIT_SECONDS + self._turn())
+            message = f"Rank {self.rank}: {message}"
+        self._abort(message, status)
+
+    def _abort(self, message: str, status: int) -> NoReturn:
+        self._last_word.acquire()
+        remove_unfinished()
+        self._say(message)
+        if (world := self.world) is not None:
+            time.sleep(FORWARDING_SECONDS)
+            world.abort(status)
+        os._exit(status)
+
+    def _turn(self) -> float:
+        return TURNS_SECONDS * self.rank / self.world.comm.size if self.world else 0
+
+    def _say(self, message: str) -> None:
+        self.make_way()
+        tell(f"error: {message}\n")
+
+    @staticmethod
+    def _explain(error: BaseException) -> tuple[str, int]:
+        message, status = explain(error)
+        if isinstance(error, MemoryError):
+            return f"{message.rstrip('.')}. {MEMORY_CURE}", FAILURE
+        return message, status

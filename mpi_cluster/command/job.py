@@ -1,0 +1,117 @@
+"""The job's stages, from a config to a result file. Every function here is collective."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mpi_cluster import pipeline
+from mpi_cluster.arrays import Array, even_starts
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.clusters import describe
+from mpi_cluster.command.plan import OVERWRITE_CURE, Plan
+from mpi_cluster.command.record import Outcome, write_result
+from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
+from mpi_cluster.command.summary import Summary
+from mpi_cluster.config import load_config
+from mpi_cluster.errors import UserError
+from mpi_cluster.journal import Journal
+from mpi_cluster.machine import Seat
+from mpi_cluster.parallel.agents import Agents
+from mpi_cluster.parallel.breakpoints import histograms
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.storage.atomic import answering_for, creating
+from mpi_cluster.storage.writer import blaming
+
+
+def run_job(comm: Comm, journal: Journal, config_path: str, overrides: list[str]) -> Summary:
+    with ExitStack() as publishing:
+        with journal.stage("survey"):
+            plan = _survey(comm, config_path, overrides)
+            seats = comm.allgather(Seat.here())
+            check_memory(comm, journal, plan, seats)
+            threads = choose_threads(plan.config.parallel.threads, seats[comm.rank], seats)
+            draft = publishing.enter_context(_claiming(comm, plan))
+            agents = Agents(comm, choose_io(comm, journal, plan, draft))
+        with journal.stage("read"):
+            cloud = _read(plan, agents, journal, threads)
+        outcome = _cluster(cloud, plan)
+        with blaming(plan.config.output.path):
+            summary = write_result(draft, plan, agents, outcome)
+            with comm.agreeing():
+                publishing.close()
+    return summary
+
+
+def _survey(comm: Comm, config_path: str, overrides: list[str]) -> Plan:
+    """Rank 0 alone looks at the files: other ranks may not see them, and are many."""
+    arguments = config_path, overrides
+    same = comm.broadcast(arguments) == arguments
+    plan = None
+    with comm.agreeing():
+        if not same:
+            raise UserError(
+                "The ranks were given different arguments, but they do one job together. "
+                "Launch each job by itself."
+            )
+        if comm.rank == 0:
+            plan = Plan.survey(load_config(config_path, overrides), config_path, comm.size)
+            if shortage := plan.disk_shortage():
+                raise UserError(shortage)
+    shared = comm.broadcast(plan)
+    assert shared is not None
+    return shared
+
+
+@contextmanager
+def _claiming(comm: Comm, plan: Plan) -> Iterator[Path]:
+    """Yield the draft of the result, which rank 0 names at the end. Only the start communicates."""
+    output = plan.config.output
+    path = draft = Path(output.path)
+    with ExitStack() as stack:
+        with comm.agreeing():
+            if comm.rank == 0:
+                draft = stack.enter_context(creating(path, output.overwrite, OVERWRITE_CURE))
+                draft.touch()
+        draft = comm.broadcast(draft)
+        if comm.rank != 0:  # a rank that aborts the job gives rank 0 no time to clear up
+            stack.enter_context(answering_for(draft, path))
+        yield draft
+
+
+def _read(plan: Plan, agents: Agents, journal: Journal, threads: int) -> Cloud:
+    source = plan.source
+    journal.notes[:0] = source.notes
+
+    def read(start: int, stop: int) -> list[Array]:
+        return [column for column in source.read(start, stop) if column is not None]
+
+    def blank(rows: int) -> list[Array]:
+        points = np.empty((rows, source.dims), source.dtype)
+        return [points, np.empty(rows)] if source.weighted else [points]
+
+    starts = even_starts(source.rows, agents.comm.size)
+    points, *weights = agents.deal(starts, read, blank)
+    cloud = Cloud(points, agents.comm, starts, threads, journal, next(iter(weights), None))
+    return replace(cloud, breakpoints=plan.config.parallel.breakpoints)
+
+
+def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
+    config, stage = plan.config, cloud.journal.stage
+    scale = None if config.input.scale is None else np.array(config.input.scale)
+    space = config.method.space(cloud.dims)
+    clustering = pipeline.cluster(cloud, config.method, scale)
+    with stage("describe"):
+        table = describe(cloud, clustering.labels, clustering.count, space)
+        if cloud.total and "histograms" not in clustering.layout:
+            scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
+            clustering.layout |= histograms(space.scaled(scale).embed(scaled))
+    tree = None
+    if config.hierarchy:
+        with stage("hierarchy"):
+            from mpi_cluster.hierarchy import build_hierarchy  # its libraries are slow to load
+
+            tree = build_hierarchy(cloud, clustering.labels, clustering.count, space)
+    return Outcome(cloud, clustering, table, tree)

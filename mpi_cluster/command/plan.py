@@ -1,0 +1,106 @@
+"""All that can be known of a job before a point is read. It needs no MPI."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpi_cluster import pipeline
+from mpi_cluster.command.words import in_bytes
+from mpi_cluster.config import Config
+from mpi_cluster.errors import UserError
+from mpi_cluster.storage.atomic import check_not_input, check_place
+from mpi_cluster.storage.source import Source
+
+OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
+# Below this, one reader and a scatter beat every rank opening the files.
+SMALL_INPUT_BYTES = 1 << 26
+# Measured: Python with its libraries, the buffers for reading and writing, and MPI.
+PROCESS_BYTES = 90_000_000
+MPI_BYTES = 40_000_000
+LABEL_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    source: Source
+    fingerprint: str
+    ranks: int
+
+    @classmethod
+    def survey(cls, config: Config, config_path: str, ranks: int | None) -> "Plan":
+        """Refuse a job that cannot work. Without `ranks`, plan for the fewest that can do it."""
+        source = Source.survey(config.input)
+        ranks = ranks or fewest_ranks(source.rows)
+        pipeline.check_job(config.method, source.rows, source.dims, ranks, source.weighted)
+        _check_breakpoints(config, source.dims)
+        _check_outputs(config, [config_path, *source.files])
+        return cls(config, source, source.fingerprint(), ranks)
+
+    @property
+    def rows_per_rank(self) -> int:
+        return -(-self.source.rows // self.ranks)
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one row as it is read."""
+        return self.source.dims * self.source.dtype.itemsize + 8 * self.source.weighted
+
+    @property
+    def preferred_io(self) -> str:
+        """The mode to use if every rank sees the files."""
+        if self.config.parallel.io != "auto":
+            return self.config.parallel.io
+        small = self.source.rows * self.row_bytes < SMALL_INPUT_BYTES
+        return "root" if small or self.ranks == 1 else "all"
+
+    @property
+    def least_memory(self) -> int:
+        """Bytes that a rank needs whatever the points are: its rows and their labels."""
+        return self.rows_per_rank * (self.row_bytes + LABEL_BYTES)
+
+    @property
+    def likely_memory(self) -> int:
+        """An estimate of the busiest rank's peak, in bytes."""
+        dims, scaled = self.source.dims, self.config.input.scale is not None
+        itemsize = 8 if scaled else self.source.dtype.itemsize
+        working = self.config.method.bytes_per_point(dims, itemsize, self.ranks)
+        per_row = self.row_bytes + scaled * 8 * dims + working
+        return int(PROCESS_BYTES + MPI_BYTES * (self.ranks > 1) + self.rows_per_rank * per_row)
+
+    @property
+    def least_result_bytes(self) -> int:
+        return self.source.rows * LABEL_BYTES
+
+    def disk_shortage(self) -> str | None:
+        """What to tell the user if the result cannot fit."""
+        folder = check_place(Path(self.config.output.path), overwrite=True)
+        disk = shutil.disk_usage(folder)
+        if disk.total == 0 or disk.free > self.least_result_bytes:  # some mounts report no size
+            return None
+        return (
+            f"The result needs over {in_bytes(self.least_result_bytes)}, but the disk of {folder} "
+            f"has {in_bytes(disk.free)} free. Free some space, or change output.path."
+        )
+
+
+def fewest_ranks(rows: int) -> int:
+    return max(-(-rows // pipeline.MAX_POINTS_PER_RANK), 1)
+
+
+def _check_breakpoints(config: Config, dims: int) -> None:
+    for axis in config.parallel.breakpoints or {}:
+        if axis >= dims:
+            raise UserError(
+                f"parallel.breakpoints names axis {axis}, but the axes are 0 to {dims - 1}."
+            )
+
+
+def _check_outputs(config: Config, inputs: list[str]) -> None:
+    output = config.output
+    if output.report and os.path.realpath(output.report) == os.path.realpath(output.path):
+        raise UserError("output.report and output.path are the same file. Change one of them.")
+    for path in filter(None, (output.path, output.report)):
+        check_not_input(Path(path), inputs)
+        check_place(Path(path), output.overwrite, OVERWRITE_CURE)

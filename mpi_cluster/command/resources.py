@@ -1,0 +1,61 @@
+"""Fitting a plan to the ranks that it runs on: their cores, their memory, the files they see."""
+
+from pathlib import Path
+
+from mpi_cluster.command.plan import Plan
+from mpi_cluster.command.words import in_bytes
+from mpi_cluster.config import MAX_THREADS
+from mpi_cluster.errors import UserError
+from mpi_cluster.journal import Journal
+from mpi_cluster.machine import Seat, core_share, memory_share
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.launch import number_in
+
+
+def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
+    if isinstance(setting, int):
+        return setting
+    # Where SLURM does not bind tasks to cores, only its variable tells which are ours.
+    share = min(core_share(seat, seats), number_in("SLURM_CPUS_PER_TASK") or MAX_THREADS)
+    return min(number_in("OMP_NUM_THREADS") or share, MAX_THREADS)
+
+
+def check_memory(comm: Comm, journal: Journal, plan: Plan, seats: list[Seat]) -> None:
+    """Refuse a job that cannot fit, and warn of one that may not. Collective."""
+    room = min(comm.allgather(memory_share(seats[comm.rank], seats)))
+    shortage = (
+        f"Each rank needs about {in_bytes(plan.likely_memory)} of memory, but one has only "
+        f"{in_bytes(room)} as its share. Use more nodes, or ask for more memory."
+    )
+    if plan.least_memory > room:
+        raise UserError(shortage)
+    if plan.likely_memory > room:
+        journal.warn(shortage)
+
+
+def choose_io(comm: Comm, journal: Journal, plan: Plan, draft: Path) -> str:
+    """The mode to use, "root" or "all". Collective."""
+    if plan.preferred_io == "root" or comm.size == 1:
+        return plan.preferred_io
+    problem = next(filter(None, comm.allgather(_unseen(comm.rank, plan, draft))), None)
+    if problem is None:
+        return "all"
+    if plan.config.parallel.io == "all":
+        raise UserError(f"{problem}. Use a shared file system, or set parallel.io: root.")
+    journal.note(f"{problem}, so rank 0 read and wrote for all.")
+    return "root"
+
+
+def _unseen(rank: int, plan: Plan, draft: Path) -> str | None:
+    """Which of rank 0's files this rank lacks. One of the same name may be another file."""
+    try:
+        same_input = plan.source.fingerprint() == plan.fingerprint
+    except OSError:
+        same_input = False
+    if not same_input:
+        return f"Rank {rank} does not see the input that rank 0 sees"
+    try:
+        draft.open("r+b").close()
+    except OSError:
+        return f"Rank {rank} cannot write in rank 0's folder {draft.parent}"
+    return None

@@ -1,0 +1,76 @@
+"""One rank's life: start MPI if there are others, do the job, and end well whatever happens."""
+
+import sys
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from mpi_cluster.command.faults import Ending
+from mpi_cluster.command.job import run_job
+from mpi_cluster.command.progress import Progress
+from mpi_cluster.command.summary import Summary
+from mpi_cluster.command.words import near
+from mpi_cluster.errors import UserError
+from mpi_cluster.exits import MISTAKE, tell
+from mpi_cluster.journal import Journal
+from mpi_cluster.machine import usable_cores
+from mpi_cluster.parallel.comm import Comm, World
+from mpi_cluster.parallel.launch import Launch, yield_when_crowded
+
+
+def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> int:
+    """Returns the exit status."""
+    ending = Ending(launch.rank)
+    with launch.one_voice():
+        try:
+            ending.world = world = _join(launch)
+        except UserError as error:
+            tell(f"error: {error}\n")
+            sys.exit(MISTAKE)
+    comm = world.comm if world else Comm()
+    journal = Journal()
+    if comm.rank == 0:
+        journal = progress = Progress(quiet)
+        ending.make_way = progress.silence
+    try:
+        summary = run_job(comm, journal, config_path, overrides)
+    except Exception as error:
+        return ending.fail(error)
+    # The other ranks leave now: they have nothing to wait for, and their cores are free.
+    ending.close()
+    if comm.rank == 0:
+        summary = _with_report(summary, journal)
+        print(summary.text(journal), flush=True)
+    return 0
+
+
+def _join(launch: Launch) -> World | None:
+    if launch.size == 1:
+        return None
+    yield_when_crowded(usable_cores())
+    world = World()
+    if world.comm.size == 1 and (launch.size is not None or launch.rank > 0):
+        world.close()
+        raise UserError(
+            f"{launch.launcher} started {launch.size or 'several'} copies that cannot reach each "
+            f"other, because it does not match the MPI library in use, {world.library}. Use that "
+            "library's own mpirun, or srun with --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI."
+        )
+    return world
+
+
+def _with_report(summary: Summary, journal: Journal) -> Summary:
+    """Draw the report, if one is wanted. The result is safe by now, whatever goes wrong here."""
+    if summary.report is None:
+        return summary
+    try:
+        with journal.stage("report"):
+            drawing = import_module("mpi_cluster.report")
+            drawing.write_report(Path(summary.result), Path(summary.report))
+    except Exception as error:
+        journal.warn(
+            f"The result is written, but its report failed ({type(error).__name__}: {error}). "
+            f"To try again: python -m mpi_cluster.report {near(summary.result)}"
+        )
+        return replace(summary, report=None)
+    return summary

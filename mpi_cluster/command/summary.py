@@ -1,0 +1,81 @@
+"""The closing summary."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.arrays import Array
+from mpi_cluster.command.words import counted, describe_method, in_bytes, near, table
+from mpi_cluster.journal import Journal
+from mpi_cluster.parallel.comm import Comm
+
+SIZES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Sizes:
+    count: int
+    total: int
+    largest: list[int]  # descending
+    smallest: int
+
+    @classmethod
+    def of(cls, comm: Comm, sizes: Array) -> "Sizes":
+        """From each rank's slice of the clusters' sizes. Collective."""
+        ascending = np.sort(sizes)
+        extremes = np.concatenate([ascending[:-SIZES_SHOWN][:1], ascending[-SIZES_SHOWN:]])
+        known = sorted(comm.concatenate(extremes).tolist(), reverse=True)
+        count, total = comm.total(len(sizes)), comm.total(int(sizes.sum()))
+        return cls(count, total, known[:SIZES_SHOWN], min(known, default=0))
+
+    def text(self) -> str:
+        shown = "  ".join(f"{size:,}" for size in self.largest)
+        return shown + (f"  ... down to {self.smallest:,}" if self.count > SIZES_SHOWN else "")
+
+
+@dataclass(frozen=True)
+class Summary:
+    points: int
+    dims: int
+    sizes: Sizes
+    method: dict[str, Any]
+    io: str
+    figures: dict[str, Array]  # as in the result's /run: a row per rank
+    result: str
+    report: str | None
+
+    @property
+    def noise(self) -> int:
+        return self.points - self.sizes.total
+
+    def text(self, journal: Journal) -> str:
+        share = f" ({self.noise / self.points:.1%})" if self.points else ""
+        headline = (
+            f"{counted(self.sizes.count, 'cluster')} and {counted(self.noise, 'noise point')}"
+            f"{share} in {counted(self.points, 'point')} of {counted(self.dims, 'column')}"
+        )
+        rows = [
+            *([("sizes", self.sizes.text())] if self.sizes.count else []),
+            ("method", describe_method(self.method)),
+            *(("note", note) for note in journal.notes),
+            ("ranks", self._ranks()),
+            ("seconds", self._seconds(journal)),
+            ("result", near(self.result)),
+            *([("report", near(self.report))] if self.report else []),
+        ]
+        return f"{headline}\n{table(rows)}"
+
+    def _ranks(self) -> str:
+        threads, memory = self.figures["threads"], self.figures["peak_memory"]
+        fewest = f"{threads.min()} to " if threads.min() < threads.max() else ""
+        return (
+            f"{len(threads):,} with {fewest}{counted(threads.max(), 'thread')} each, "
+            f"io {self.io}, peak memory {in_bytes(memory.max())} per rank"
+        )
+
+    def _seconds(self, journal: Journal) -> str:
+        """Of the slowest rank in each stage. Rank 0 alone has the stages after the result."""
+        slowest = dict(zip(journal.seconds, self.figures["seconds"].max(axis=0), strict=False))
+        stages = [f"{name} {seconds:.2f}" for name, seconds in (journal.seconds | slowest).items()]
+        return f"{sum(journal.seconds.values()):.2f} in all: {', '.join(stages)}"

@@ -1,0 +1,39 @@
+"""Figures and paths as people read them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def in_bytes(amount: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if amount < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1000
+    return f"{amount:,.1f} PB"
+
+
+def near(path: str) -> str:
+    """A path from the working directory, where it lies below it."""
+    below = Path(path).is_relative_to(Path.cwd())
+    return str(Path(path).relative_to(Path.cwd())) if below else path
+
+
+def table(rows: list[tuple[str, str]]) -> str:
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"{name:<{width}}  {text}" for name, text in rows)
+
+
+def describe_method(values: Mapping[str, Any]) -> str:
+    """A method's name and the values of its keys, less those that do nothing."""
+    idle = (("name", values["name"]), ("min_cluster_size", 1))
+    told = [
+        f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
+        for key, value in values.items()
+        if value is not None and (key, value) not in idle
+    ]
+    return ", ".join([values["name"], *told])

@@ -1,0 +1,116 @@
+"""The cores and memory that this process may use, and its share of them among a node's ranks."""
+
+import os
+import resource
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+@dataclass(frozen=True)
+class Limit:
+    """An amount that all processes of one control group on one host share."""
+
+    amount: float
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Where one rank runs."""
+
+    host: str
+    cores: frozenset[int]
+    quota: Limit | None  # cores' worth of CPU time
+    memory: Limit  # bytes
+
+    @classmethod
+    def here(cls) -> "Seat":
+        return cls(os.uname().nodename, allowed_cores(), _cpu_quota(), _memory_limit())
+
+
+def allowed_cores() -> frozenset[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    """How many threads can run at once, for a process with no other ranks beside it."""
+    seat = Seat.here()
+    return core_share(seat, [seat])
+
+
+def core_share(seat: Seat, seats: list[Seat]) -> int:
+    """The cores that fall to one of `seats`, when each is split among the ranks that may use it."""
+    neighbours = [other for other in seats if other.host == seat.host]
+    users = Counter(core for other in neighbours for core in other.cores)
+    share = int(sum(Fraction(1, users[core]) for core in seat.cores))
+    if seat.quota is not None:
+        sharers = sum(other.quota == seat.quota for other in neighbours)
+        share = min(share, int(seat.quota.amount / sharers))
+    return max(share, 1)
+
+
+def memory_share(seat: Seat, seats: list[Seat]) -> int:
+    """The bytes that fall to one of `seats`."""
+    sharers = sum((other.host, other.memory) == (seat.host, seat.memory) for other in seats)
+    return int(seat.memory.amount / sharers)
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    # On Linux, getrusage starts from the size of whichever process launched this one.
+    status = _words(Path("/proc/self/status"))
+    if "VmHWM:" in status:
+        return int(status[status.index("VmHWM:") + 1]) * 1024
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _cpu_quota() -> Limit | None:
+    limits = []
+    for group in _control_groups("cpu"):
+        words = _words(group / "cpu.max") or [
+            *_words(group / "cpu.cfs_quota_us"),
+            *_words(group / "cpu.cfs_period_us"),
+        ]
+        if len(words) == 2 and words[0].isdecimal():  # else "max" or -1
+            limits.append(Limit(int(words[0]) / int(words[1]), str(group)))
+    return min(limits, key=lambda limit: limit.amount, default=None)
+
+
+def _memory_limit() -> Limit:
+    limits = [Limit(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))]
+    for group in _control_groups("memory"):
+        words = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
+        if words and words[0].isdecimal():
+            limits.append(Limit(int(words[0]), str(group)))
+    return min(limits, key=lambda limit: limit.amount)
+
+
+def _control_groups(controller: str) -> list[Path]:
+    """The folders of this process's control group and of those above it, outermost first."""
+    folders = []
+    for line in _text(CGROUP_MEMBERSHIP).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # version 2, or version 1
+            group = Path(name.lstrip("/"))
+            folders += [CGROUP_ROOT / controllers / each for each in (*group.parents[::-1], group)]
+    return folders
+
+
+def _words(path: Path) -> list[str]:
+    return _text(path).split()
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
