@@ -30,3 +30,7 @@ def starts_of(counts: Array | list[int]) -> Ints:
 def even_starts(total: int, parts: int) -> Ints:
     """`starts_of` for `total` items dealt in order into near-equal parts."""
     return np.array([total * part // parts for part in range(parts + 1)], np.int64)
+
+
+def label_type(count: int) -> type[np.int32] | type[np.int64]:
+    return np.int32 if count < 2**31 else np.int64

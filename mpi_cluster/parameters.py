@@ -51,7 +51,9 @@ def number(description: str, test: Callable[[float], bool]) -> Kind:
 
 def whole(least: int) -> Kind:
     """Whole numbers from `least` up. 1e3 is one."""
-    kind = number(f"a whole number of at least {least}", lambda x: least <= x < 2**62 and x % 1 == 0)
+    kind = number(
+        f"a whole number of at least {least}", lambda x: least <= x < 2**62 and x % 1 == 0
+    )
     return Kind(kind.description, kind.accepts, int)
 
 

@@ -6,15 +6,18 @@ import numpy as np
 
 from mpi_cluster.arrays import Array, Floats
 from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
 from mpi_cluster.errors import UserError
-from mpi_cluster.methods.base import Clustering, Method
+from mpi_cluster.methods.base import Method
 
 # Within a rank, rows are 32-bit. Across ranks they are 64-bit.
 MAX_POINTS_PER_RANK = 2_000_000_000
 MAX_COLUMNS = 65_536
 
 
-def check_job(method: Method, rows: int, dims: int, ranks: int, weighted: bool) -> None:
+def check_job(
+    method: Method, rows: int, dims: int, ranks: int, weighted: bool, scale: Floats | None = None
+) -> None:
     """Refuse what can be ruled out before any point is read."""
     if not 1 <= dims <= MAX_COLUMNS:
         raise UserError(f"The points have {dims:,} columns; from 1 to {MAX_COLUMNS:,} can be used.")
@@ -26,11 +29,12 @@ def check_job(method: Method, rows: int, dims: int, ranks: int, weighted: bool) 
     if weighted and not method.takes_weights:
         raise UserError(f"Method {method.name} takes no weights. Remove them, or use dbscan.")
     method.check_shape(rows, dims)
+    method.check_units(dims, scale)
 
 
 def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Clustering:
     """Cluster a cloud in input units. Collective."""
-    check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.weights is not None)
+    check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.weights is not None, scale)
     with cloud.journal.stage("check"):
         check_finite(cloud)
         if scale is not None:

@@ -39,6 +39,13 @@ class Space:
             return self
         return Space(self.metric, tuple((np.array(self.periods) * scale).tolist()))
 
+    def check_eps(self, eps: float) -> None:
+        if self.periods is not None and eps > min(self.periods) / 2:
+            raise UserError(
+                f"eps {eps:g} is more than half the periodic box ({min(self.periods):g}), so a "
+                "point would meet two images of another. Lower eps, or check its units."
+            )
+
     def reduced(self, eps: float) -> float:
         """The greatest reduced distance between neighbours."""
         if self.metric in SPHERES:
@@ -96,6 +103,9 @@ class Space:
                     f"Row {cloud.first_row + row} has latitude {latitude:g} and longitude "
                     f"{longitude:g}, out of range for metric {self.metric}. {cure}"
                 )
+
+
+EUCLIDEAN = Space()
 
 
 def _directions(cloud: Cloud) -> Points:

@@ -1,3 +1,6 @@
+cdef extern from *:
+    Py_ssize_t fetch_add "__sync_fetch_and_add"(Py_ssize_t *, Py_ssize_t) nogil
+
 cdef class Job:
     cdef bint stopped  # a long task may look at this, and give up
     cdef Py_ssize_t items, step, taken

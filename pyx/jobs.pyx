@@ -11,9 +11,6 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 import os
 
-cdef extern from *:
-    Py_ssize_t fetch_add "__sync_fetch_and_add"(Py_ssize_t *, Py_ssize_t) nogil
-
 cdef double POLL_SECONDS = 0.05
 cdef double fraction_done = 0
 cdef bint threads_started = False, threads_lost = False

@@ -9,3 +9,7 @@ ctypedef fused real:
 ctypedef fused label_t:
     int32_t
     int64_t
+
+# What counting says of a point. FRINGE is not core, but may have a core in reach.
+cdef enum:
+    ALONE, FRINGE, CORE

@@ -1,28 +1,15 @@
 """What every method is: declared parameters, and a recipe from a cloud to a clustering."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Bools
+from mpi_cluster.arrays import Floats
 from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
 from mpi_cluster.parameters import COUNT, parameter
 from mpi_cluster.space import Space
-
-
-@dataclass
-class Clustering:
-    """A method's answer. `labels` and `core` cover this rank's rows; the rest is on every rank."""
-
-    labels: Array  # int32 or int64: 0 to count - 1, each in use on some rank, or NOISE
-    count: int
-    core: Bools | None = None
-    chosen: dict[str, Any] = field(default_factory=dict)  # keys' values that repeat these labels
-    facts: dict[str, Any] = field(default_factory=dict)  # other scalars, for /method's attrs
-    found: dict[str, Array] = field(default_factory=dict)  # for /method's datasets, input units
-    labelled: tuple[str, ...] = ()  # which of `found` hold cluster labels, to renumber with them
-    layout: dict[str, Array] = field(default_factory=dict)  # histograms and blocks, for /run
 
 
 # Estimators inherit these fields, and need scikit-learn's own repr and identity.
@@ -37,6 +24,9 @@ class Method:
 
     def check_shape(self, rows: int, dims: int) -> None:
         """Raise `UserError` for what the input's shape alone rules out, before any work."""
+
+    def check_units(self, dims: int, scale: Floats | None) -> None:
+        """The same for lengths, in columns that will be multiplied by `scale`."""
 
     def space(self, dims: int) -> Space:
         """How the method measures distance between rows of the input."""

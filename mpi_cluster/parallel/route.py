@@ -33,7 +33,9 @@ class Route:
         rows, incoming = _by_rank(self.rows, self._sent), _by_rank(out, self._received)
         if self.comm.rank in rows:
             take_rows(column, rows.pop(self.comm.rank), incoming.pop(self.comm.rank), self._threads)
-        outgoing = {rank: take_rows(column, each, None, self._threads) for rank, each in rows.items()}
+        outgoing = {
+            rank: take_rows(column, each, None, self._threads) for rank, each in rows.items()
+        }
         self.comm.exchange(outgoing, incoming)
         return out
 

@@ -1,0 +1,5 @@
+"""Exact DBSCAN on any number of ranks. `driver` has the steps; a linker does them on one block."""
+
+from mpi_cluster.density.driver import dbscan
+
+__all__ = ["dbscan"]

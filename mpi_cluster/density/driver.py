@@ -1,0 +1,77 @@
+"""Parallel DBSCAN: cut, scatter with a halo of one eps, cluster the blocks, merge, number."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from mpi_cluster.arrays import NOISE, Array, Bools, label_type
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
+from mpi_cluster.density.costs import costed_sample
+from mpi_cluster.density.linker import EmptyLinker, Linker, TreeLinker
+from mpi_cluster.density.weights import fixed_point
+from mpi_cluster.parallel.blocks import Block, ScatteredBlock
+from mpi_cluster.parallel.breakpoints import automatic_partition, given_partition
+from mpi_cluster.parallel.merge import cluster_keys, number_in_order
+from mpi_cluster.space import Space
+
+MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
+
+
+def dbscan(
+    cloud: Cloud, space: Space, limit: float, min_samples: int, make_linker: MakeLinker = TreeLinker
+) -> Clustering:
+    """Cluster an embedded cloud. Neighbours are within the reduced distance `limit`."""
+    stage = cloud.journal.stage
+    block, layout = _scatter(cloud, space, limit, min_samples)
+    with stage("index"):
+        least, weights = min_samples, None
+        if cloud.weights is not None:
+            weights, least = fixed_point(cloud, cloud.weights, min_samples)
+            weights = block.scatter(weights)
+        linker = make_linker(block, space, limit, min_samples) if block.owned else EmptyLinker()
+    with stage("count"):
+        shared_cores = linker.count(least, weights)
+    with stage("merge"):
+        halo_cores = block.to_halo(shared_cores)
+    with stage("link"):
+        keys, shared, halo = linker.link(halo_cores)
+    with stage("merge"):
+        if cloud.comm.size > 1:
+            keys = cluster_keys(block, keys, shared, halo)
+        numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
+    with stage("attach"):
+        labels, core = _attach(linker, numbers, count)
+        del linker
+    with stage("gather"):
+        return Clustering(block.gather(labels), count, block.gather(core), layout=layout)
+
+
+def _scatter(
+    cloud: Cloud, space: Space, limit: float, min_samples: int
+) -> tuple[Block, dict[str, Array]]:
+    block, layout, reach = Block(cloud), {}, space.reach(limit)
+    if cloud.comm.size > 1 or cloud.breakpoints:
+        with cloud.journal.stage("breakpoints"):
+            sample, costs = costed_sample(cloud, reach, min_samples)
+            if cloud.breakpoints:
+                partition = given_partition(cloud, sample, costs)
+            else:
+                partition = automatic_partition(cloud, sample, costs, reach)
+            layout = partition.layout()
+        if cloud.comm.size > 1:
+            with cloud.journal.stage("scatter"):
+                periods = np.array(space.periods or [np.inf] * cloud.dims)
+                block = ScatteredBlock(cloud, partition, reach, periods)
+    cloud.journal.counts |= {"points": block.owned, "halo": block.halo}
+    return block, layout
+
+
+def _attach(linker: Linker, numbers: Array, count: int) -> tuple[Array, Bools]:
+    if label_type(count) is np.int32:
+        return linker.attach(numbers.astype(np.int32, copy=False))
+    # The kernels' labels are 32-bit, so give them the order of this rank's clusters alone.
+    distinct, places = np.unique(numbers, return_inverse=True)
+    labels, core = linker.attach(places.astype(np.int32))
+    return np.append(distinct, NOISE)[labels], core

@@ -1,0 +1,79 @@
+"""DBSCAN, after Ester, Kriegel, Sander and Xu, in the parallel form of Chen, Gao, Luan and Xi."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from mpi_cluster import density
+from mpi_cluster.arrays import Floats
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
+from mpi_cluster.errors import UserError
+from mpi_cluster.methods.base import Method
+from mpi_cluster.parameters import AUTO, COUNT, NULL, POSITIVE, list_of, one_of, parameter
+from mpi_cluster.space import METRICS, NORMS, SPHERES, Space
+
+PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Dbscan(Method):
+    name: ClassVar[str] = "dbscan"
+    takes_weights: ClassVar[bool] = True
+
+    eps: float | Literal["auto"] = parameter(
+        POSITIVE | AUTO, "The greatest distance between neighbours.", "auto"
+    )
+    min_samples: int | Literal["auto"] = parameter(
+        COUNT | AUTO,
+        "Neighbours, or their weight, that make a core point. It counts itself.",
+        "auto",
+    )
+    metric: str = parameter(one_of(*METRICS), "How distance is measured.", "euclidean")
+    periodic: float | list[float | None] | None = parameter(
+        PERIODS, "The box length, in input units, or one per axis with null for an open axis.", None
+    )
+
+    def check_units(self, dims: int, scale: Floats | None) -> None:
+        space = self.space(dims).scaled(scale)
+        if self.eps != "auto":
+            space.check_eps(self.eps)
+
+    def space(self, dims: int) -> Space:
+        if self.metric in SPHERES and dims != 2:
+            raise UserError(
+                f"metric {self.metric} needs two columns, latitude and longitude, not {dims}."
+            )
+        if self.periodic is None:
+            return Space(self.metric)
+        if self.metric not in NORMS:
+            raise UserError(f"periodic does not go with metric {self.metric}. Remove one of them.")
+        lengths = self.periodic if isinstance(self.periodic, list) else [self.periodic] * dims
+        if len(lengths) != dims:
+            raise UserError(
+                f"periodic has {len(lengths)} lengths for {dims} columns. "
+                "Give one for each, with null for an open axis, or one number for all."
+            )
+        return Space(self.metric, tuple(length or math.inf for length in lengths))
+
+    def cluster(self, cloud: Cloud) -> Clustering:
+        space = self.space(cloud.dims).scaled(cloud.scale)
+        if cloud.breakpoints and self.metric not in NORMS:
+            cloud.journal.warn(
+                f"With metric {self.metric} the blocks are cut on the unit sphere, not along the "
+                "columns, so the breakpoints were chosen automatically. The labels are the same."
+            )
+            cloud = replace(cloud, breakpoints=None)
+        with cloud.journal.stage("check"):
+            cloud = space.embed(cloud)
+        eps, min_samples = self.eps, self.min_samples
+        clustering = density.dbscan(cloud, space, space.reduced(eps), min_samples)
+        return replace(clustering, chosen={"eps": eps, "min_samples": min_samples})
+
+    def cluster_nothing(self) -> Clustering:
+        return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
+
+    def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
+        return 8

@@ -1,0 +1,76 @@
+# What the distance routines read and write. The routines themselves are in tile.pxi.
+
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctz"(uint32_t mask)
+
+cdef enum:
+    LANES = 16  # the most points in a leaf, and the most children of a node
+
+cdef enum:  # as Space.norm numbers them
+    EUCLIDEAN, MANHATTAN, CHEBYSHEV
+
+# A leaf or an inner node. Leaves come first, then each level above them; the root is last.
+cdef struct Node:
+    int32_t begin, size  # its points' positions in tree order
+    int32_t child, children  # the first, and how many; a leaf has none
+    int32_t above  # -1 for the root
+
+cdef struct Layout:
+    Py_ssize_t dims
+    int norm
+    const double *periods  # per axis, or NULL
+    bint single  # whether `values` are float32
+    const void *values  # from begin * dims, each leaf's points column by column
+    const double *lower  # node n's box on axis a is at a * stride + n
+    const double *upper
+    Py_ssize_t stride
+    const Node *nodes
+    int32_t leaves, root
+
+# Up to LANES points and their box, being measured against a tree. A "row" is one of these points,
+# and a set of rows, children or leaf points is a bit mask.
+cdef struct Probe:
+    const Layout *tree
+    double limit  # the greatest reduced distance that counts as in reach
+    bint wraps  # whether anything may be in reach across a periodic edge
+    double *lanes  # row r on axis a is at a * LANES + r
+    const double *lower  # the box on axis a is at a * stride
+    const double *upper
+    Py_ssize_t stride
+    uint32_t rows  # those that `sift` considers
+    int64_t enough
+    int64_t sums[LANES]
+    uint32_t masks[LANES]
+    double reduced[LANES]
+
+ctypedef uint32_t (*Routine)(Probe *probe, int32_t node, uint32_t mask) noexcept nogil
+
+cdef struct Routines:
+    # Of the masked children, those in reach of the probe's box.
+    Routine near
+    # As `near`, and in reach of one of probe.rows: which rows is left in masks[child].
+    Routine sift
+    # Of the masked rows, those in reach of the node's box; and those that have all of it in reach.
+    Routine touching
+    Routine enclosing
+    # Whether the node's box is in reach of all of itself.
+    Routine tight
+    # For each masked row, the leaf's points in reach go to masks[row]. Gives the rows with any.
+    Routine tile
+    # As `tile`, but adds their number to sums[row]. Gives the rows that now have `enough`.
+    Routine tally
+    # `reduced` gets the distance from the row numbered `mask` to each of the node's children or
+    # the leaf's points. Gives those in reach.
+    Routine measure
+
+
+cdef inline uint32_t first_bits(int count) noexcept nogil:
+    return (1u << count) - 1
+
+
+cdef inline int pop_bit(uint32_t *mask) noexcept nogil:
+    cdef int bit = lowest_bit(mask[0])
+    mask[0] &= mask[0] - 1
+    return bit

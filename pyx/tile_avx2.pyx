@@ -1,0 +1,3 @@
+"""tile.pxi for AVX2."""
+
+include "tile.pxi"

@@ -1,0 +1,3 @@
+"""tile.pxi for AVX-512."""
+
+include "tile.pxi"

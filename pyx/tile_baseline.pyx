@@ -1,0 +1,3 @@
+"""tile.pxi for any processor."""
+
+include "tile.pxi"
