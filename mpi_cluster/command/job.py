@@ -11,7 +11,7 @@ from mpi_cluster import pipeline
 from mpi_cluster.arrays import Array, even_starts
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.clusters import describe
-from mpi_cluster.command.plan import OVERWRITE_CURE, Plan
+from mpi_cluster.command.plan import OVERWRITE_CURE, Plan, scale_of
 from mpi_cluster.command.record import Outcome, write_result
 from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
 from mpi_cluster.command.summary import Summary
@@ -20,8 +20,8 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.journal import Journal
 from mpi_cluster.machine import Seat
 from mpi_cluster.parallel.agents import Agents
-from mpi_cluster.parallel.breakpoints import histograms
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.histograms import histograms
 from mpi_cluster.storage.atomic import answering_for, creating
 from mpi_cluster.storage.writer import blaming
 
@@ -100,14 +100,13 @@ def _read(plan: Plan, agents: Agents, journal: Journal, threads: int) -> Cloud:
 
 def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
     config, stage = plan.config, cloud.journal.stage
-    scale = None if config.input.scale is None else np.array(config.input.scale)
-    space = config.method.space(cloud.dims)
+    scale, space = scale_of(config), config.method.space(cloud.dims)
     clustering = pipeline.cluster(cloud, config.method, scale)
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)
         if cloud.total and "histograms" not in clustering.layout:
             scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
-            clustering.layout |= histograms(space.scaled(scale).embed(scaled))
+            clustering.layout |= histograms(scaled, space.scaled(scale), [])
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):

@@ -5,7 +5,10 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mpi_cluster import pipeline
+from mpi_cluster.arrays import Floats
 from mpi_cluster.command.words import in_bytes
 from mpi_cluster.config import Config
 from mpi_cluster.errors import UserError
@@ -33,7 +36,8 @@ class Plan:
         """Refuse a job that cannot work. Without `ranks`, plan for the fewest that can do it."""
         source = Source.survey(config.input)
         ranks = ranks or fewest_ranks(source.rows)
-        pipeline.check_job(config.method, source.rows, source.dims, ranks, source.weighted)
+        shape = source.rows, source.dims
+        pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config))
         _check_breakpoints(config, source.dims)
         _check_outputs(config, [config_path, *source.files])
         return cls(config, source, source.fingerprint(), ranks)
@@ -85,6 +89,10 @@ class Plan:
         )
 
 
+def scale_of(config: Config) -> Floats | None:
+    return None if config.input.scale is None else np.array(config.input.scale)
+
+
 def fewest_ranks(rows: int) -> int:
     return max(-(-rows // pipeline.MAX_POINTS_PER_RANK), 1)
 
@@ -104,3 +112,7 @@ def _check_outputs(config: Config, inputs: list[str]) -> None:
     for path in filter(None, (output.path, output.report)):
         check_not_input(Path(path), inputs)
         check_place(Path(path), output.overwrite, OVERWRITE_CURE)
+    if output.report:
+        from mpi_cluster.reporting import check_report_name
+
+        check_report_name(Path(output.report))

@@ -81,6 +81,7 @@ class Progress(Journal):
         width = terminal_width()
         self._display = Silent() if quiet else Bars(width) if width else Log()
         self._running: tuple[str, float] | None = None  # the stage, and when it began
+        self._latest = ""
         self._lock = threading.RLock()
         if not quiet:
             threading.Thread(target=self._keep_ticking, daemon=True).start()
@@ -88,8 +89,10 @@ class Progress(Journal):
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         began = time.perf_counter()
+        resumed, self._latest = name == self._latest, name
         with self._lock:
-            self._display.begin(name)
+            if not resumed:
+                self._display.begin(name)
             self._running = name, began
         try:
             with super().stage(name):
@@ -98,7 +101,8 @@ class Progress(Journal):
             with self._lock:
                 self._running = None
                 self._display.clear()
-        self._display.end(name, time.perf_counter() - began)
+        if not resumed:
+            self._display.end(name, time.perf_counter() - began)
 
     def warn(self, text: str) -> None:
         super().warn(text)

@@ -10,12 +10,12 @@ import numpy as np
 
 from mpi_cluster.arrays import Array
 from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
 from mpi_cluster.clusters import ClusterTable
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.summary import Sizes, Summary
 from mpi_cluster.config import Config
 from mpi_cluster.machine import peak_memory
-from mpi_cluster.methods.base import Clustering
 from mpi_cluster.parallel.agents import Agents
 from mpi_cluster.parameters import declared
 from mpi_cluster.storage.result import FORMAT_VERSION, Clusters, Tree
@@ -62,8 +62,7 @@ def write_result(draft: Path, plan: Plan, agents: Agents, outcome: Outcome) -> S
             method=config.method_values() | outcome.clustering.chosen,
             io=agents.io,
             figures=figures,
-            result=plan.config.output.path,
-            report=plan.config.output.report,
+            output=plan.config.output,
         )
         if outline is not None:
             outline.annotate("/", {"format_version": FORMAT_VERSION, "version": VERSION})

@@ -2,11 +2,11 @@
 
 import sys
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 from mpi_cluster.command.faults import Ending
 from mpi_cluster.command.job import run_job
+from mpi_cluster.command.plan import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.command.words import near
@@ -16,6 +16,7 @@ from mpi_cluster.journal import Journal
 from mpi_cluster.machine import usable_cores
 from mpi_cluster.parallel.comm import Comm, World
 from mpi_cluster.parallel.launch import Launch, yield_when_crowded
+from mpi_cluster.storage.atomic import check_place
 
 
 def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> int:
@@ -61,16 +62,21 @@ def _join(launch: Launch) -> World | None:
 
 def _with_report(summary: Summary, journal: Journal) -> Summary:
     """Draw the report, if one is wanted. The result is safe by now, whatever goes wrong here."""
-    if summary.report is None:
+    output = summary.output
+    if output.report is None:
         return summary
     try:
         with journal.stage("report"):
-            drawing = import_module("mpi_cluster.report")
-            drawing.write_report(Path(summary.result), Path(summary.report))
+            from mpi_cluster.reporting import write_report
+
+            # Another job may have taken the name since it was checked.
+            check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
+            for warning in write_report(Path(output.path), Path(output.report)):
+                journal.warn(warning)
     except Exception as error:
         journal.warn(
             f"The result is written, but its report failed ({type(error).__name__}: {error}). "
-            f"To try again: python -m mpi_cluster.report {near(summary.result)}"
+            f"To try again: python -m mpi_cluster.report {near(output.path)}"
         )
-        return replace(summary, report=None)
+        return replace(summary, output=replace(output, report=None))
     return summary

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpi_cluster.arrays import Array
 from mpi_cluster.command.words import counted, describe_method, in_bytes, near, table
+from mpi_cluster.config import OutputSettings
 from mpi_cluster.journal import Journal
 from mpi_cluster.parallel.comm import Comm
 
@@ -42,8 +43,7 @@ class Summary:
     method: dict[str, Any]
     io: str
     figures: dict[str, Array]  # as in the result's /run: a row per rank
-    result: str
-    report: str | None
+    output: OutputSettings
 
     @property
     def noise(self) -> int:
@@ -61,8 +61,8 @@ class Summary:
             *(("note", note) for note in journal.notes),
             ("ranks", self._ranks()),
             ("seconds", self._seconds(journal)),
-            ("result", near(self.result)),
-            *([("report", near(self.report))] if self.report else []),
+            ("result", near(self.output.path)),
+            *([("report", near(self.output.report))] if self.output.report else []),
         ]
         return f"{headline}\n{table(rows)}"
 
