@@ -13,6 +13,7 @@ from mpi_cluster.storage.layouts import Table, find, is_pandas_store
 
 LISTED = 8
 NAMES_LISTED = 40
+POINT_ARRAYS = {"points", "coordinates", "coords", "positions", "pos", "xyz"}
 COORDINATES = [
     ("x", "y", "z"),
     ("xnm", "ynm", "znm"),
@@ -40,14 +41,18 @@ class Candidate:
         return cls(path, rows, sum(band.width for band in members.values()), tuple(members), minor)
 
     def advice(self) -> str:
-        lines = {"dataset": _yaml(self.path.lstrip("/") or "/")}
-        heading = f"{self.path}, shape ({self.rows}, {self.width})"
+        heading = f"  {self.path}, shape ({self.rows}, {self.width})"
         if self.members:
-            heading = f"{self.path}, {self.rows} rows of {listing(self.members)}"
-            lines["columns"] = _yaml(_likely_coordinates(self.members))
+            heading = f"  {self.path}, {self.rows} rows of {listing(self.members)}"
+        return "\n".join([heading, *(f"    {line}" for line in self.config_lines())])
+
+    def config_lines(self) -> list[str]:
+        lines = [f"  dataset: {_yaml(self.path.lstrip('/') or '/')}"]
+        if self.members:
+            lines.append(f"  columns: {_yaml(_likely_coordinates(self.members))}")
         elif looks_transposed(self.rows, self.width):
-            lines["transpose"] = "true"
-        return "\n".join([f"  {heading}", *(f"      {k}: {v}" for k, v in lines.items())])
+            lines.append("  transpose: true")
+        return lines
 
 
 def looks_transposed(rows: int, width: int) -> bool:
@@ -58,7 +63,7 @@ def looks_transposed(rows: int, width: int) -> bool:
 def candidates(file: h5py.File) -> list[Candidate]:
     """The likeliest first."""
     found = [each for group in _groups(file) for each in _in_table(Table(group.name, group, False))]
-    return sorted(found, key=lambda each: (each.minor, -each.rows * each.width))
+    return sorted(found, key=lambda each: (each.minor, -each.rows, -each.width))
 
 
 def advice(file: h5py.File) -> str:
@@ -109,19 +114,34 @@ def _in_table(group: Table) -> Iterator[Candidate]:
     columns = {name: band for name, band in group.data.items() if band.width == 1}
     lengths = Counter(band.rows for band in columns.values())
     tables: dict[int, dict[str, Band]] = {rows: {} for rows in lengths if lengths[rows] > 1}
-    array_lengths = set()
+    arrays = []
     for name in group.names:
         if name in columns and columns[name].rows in tables:
             tables[columns[name].rows][name] = columns[name]
             continue
         held = find(group.node.file, f"{group.path}/{name}", False)
         if isinstance(held, Band) and name in group.data:
-            array_lengths.add(held.rows)
+            arrays.append(held)
             yield Candidate.of_array(held)
         elif isinstance(held, Table) and isinstance(held.node, h5py.Dataset) and held.data:
-            yield Candidate.of_table(held.path, held.data)
+            yield from _in_compound(held)
     for rows, members in tables.items():
-        yield Candidate.of_table(group.path, members, minor=rows in array_lengths)
+        yield Candidate.of_table(group.path, members, _annotates(rows, len(members), arrays))
+
+
+def _in_compound(table: Table) -> Iterator[Candidate]:
+    """Each array field is a set of points, and the other fields together are one."""
+    arrays = [band for band in table.data.values() if band.width > 1]
+    yield from map(Candidate.of_array, arrays)
+    if columns := {name: band for name, band in table.data.items() if band.width == 1}:
+        minor = _annotates(len(table.node), len(columns), arrays)
+        yield Candidate.of_table(table.path, columns, minor)
+
+
+def _annotates(rows: int, width: int, arrays: list[Band]) -> bool:
+    """Whether columns are labels or masses of an array beside them, and not x, y to its v."""
+    names = [array.name.rpartition("/")[2].lower() for array in arrays if array.rows == rows]
+    return width == 1 or not POINT_ARRAYS.isdisjoint(names)
 
 
 def _likely_coordinates(members: tuple[str, ...]) -> list[str]:

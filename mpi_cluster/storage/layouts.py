@@ -95,9 +95,10 @@ def _field(path: str, dataset: h5py.Dataset, name: str) -> Band | None:
 
 def _dtype(dataset: h5py.Dataset) -> np.dtype[Any]:
     try:
-        return np.dtype(dataset.dtype)
+        dtype: np.dtype[Any] = dataset.dtype
     except (TypeError, ValueError):  # an HDF5 type that NumPy lacks
         return np.dtype(object)
+    return dtype
 
 
 def _is_numeric(dtype: np.dtype[Any]) -> bool:

@@ -47,6 +47,10 @@ def sole_candidate(file: h5py.File, columns: Columns | None) -> str | None:
     found = candidates(file)
     names = {str(column) for column in columns or []}
     named = [each for each in found if names and names <= set(each.members)]
+    if names and not named:  # as where the columns are arrays: obsm and [X_umap]
+        homes = {posixpath.dirname(e.path) for e in found if posixpath.basename(e.path) in names}
+        if len(homes) == 1 and all(isinstance(column, str) for column in columns or []):
+            return homes.pop()
     likely = named or [each for each in found if not each.minor] or found
     if len({each.path for each in likely}) > 1:
         raise UserError(f"Set input.dataset: {file.filename} has several. {advice(file)}")

@@ -1,0 +1,36 @@
+"""python -m mpi_cluster.convert IN OUT.h5: other formats to plain HDF5."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mpi_cluster.exits import exit_status
+from mpi_cluster.formats.base import Options
+from mpi_cluster.formats.conversion import convert
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m mpi_cluster.convert",
+        description="Write CSV, TSV, Parquet, .npy, LAS, LAZ or a pandas store as plain HDF5.",
+    )
+    parser.add_argument("source", metavar="IN", type=Path)
+    parser.add_argument("target", metavar="OUT.h5", type=Path)
+    parser.add_argument("--overwrite", action="store_true", help="replace OUT.h5 if it exists")
+    parser.add_argument(
+        "--columns", nargs="+", metavar="NAME", help="only these; numbers from 0 if unnamed"
+    )
+    parser.add_argument("--key", help="the frame to take from a pandas store that has several")
+    text = parser.add_argument_group("text tables")
+    text.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    text.add_argument("--encoding", default=Options.encoding, help="default: %(default)s")
+    text.add_argument(
+        "--skip-lines", nargs="+", type=int, default=[], metavar="N", help="counting from 1"
+    )
+    options = vars(parser.parse_args(arguments))
+    source, target, overwrite = map(options.pop, ["source", "target", "overwrite"])
+    return exit_status(lambda: print(convert(source, target, overwrite, Options(**options))))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

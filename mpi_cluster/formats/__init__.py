@@ -1,0 +1,1 @@
+"""Readers of other formats than plain HDF5, for the convert command."""

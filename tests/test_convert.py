@@ -1,0 +1,283 @@
+"""The convert command: the clean file's numbers, or one message and no file."""
+
+import csv
+import resource
+import subprocess
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.base import Options
+from mpi_cluster.formats.conversion import convert
+from mpi_cluster.storage.source import InputSettings, Source
+
+CLEAN = 'name,x,y\n"Bern, BE",1.5,-2\nZürich,30.25,4\nChur,5,1200.125\n'
+NUMBERS = {"x": [1.5, 30.25, 5], "y": [-2, 4, 1200.125]}
+POINTS = {"points": [[1.5, -2], [30.25, 4], [5, 1200.125]]}
+NAN = float("nan")
+
+
+def converted(source, folder=None, **options):
+    target = (folder or source.parent) / "out.h5"
+    convert(source, target, True, Options(**options))
+    with h5py.File(target) as file:
+        return {name: file[name][:] for name in file}
+
+
+def assert_columns(found, expected):
+    assert list(found) == list(expected)
+    for name, values in expected.items():
+        np.testing.assert_array_equal(found[name], values)
+
+
+def refusal(source, **options):
+    with pytest.raises(UserError) as caught:
+        converted(source, **options)
+    assert list(source.parent.iterdir()) == [source]
+    return str(caught.value)
+
+
+def command(*arguments, **options):
+    line = [sys.executable, "-m", "mpi_cluster.convert", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, **options)
+
+
+@pytest.fixture(params=[1, 40, 1 << 20], ids="batches of {} bytes".format)
+def source(request, tmp_path, monkeypatch):
+    """A path to write. Each test runs with rows falling into batches in several ways."""
+    for module in ("text", "pandas_store", "base"):
+        monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
+    return tmp_path / "in"
+
+
+def write(source, content):
+    source.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return source
+
+
+TABLES = [
+    (CLEAN, {}, NUMBERS),
+    ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}, NUMBERS),
+    (CLEAN.replace("\n", "\r").rstrip(), {}, NUMBERS),
+    (CLEAN.replace("\n", "\n\n  \n,,\n"), {}, NUMBERS),
+    (CLEAN.replace("\n", ",\n"), {}, NUMBERS),
+    (CLEAN.replace(",", ", ").replace("-", "\u2212"), {}, NUMBERS),
+    (CLEAN.replace("Bern, BE", "Bern\nBE"), {}, NUMBERS),
+    (CLEAN.replace("Chur", "#ff0000").replace("Zürich", '5" disk'), {}, NUMBERS),
+    (CLEAN.replace("Chur", "# a remark\nChur"), {}, NUMBERS),
+    (CLEAN.encode("cp1252"), {}, NUMBERS),
+    (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}, NUMBERS),
+    ("Survey of 2024,,\nRows,3,\n,,\n" + CLEAN, {}, NUMBERS),
+    ("sep=;\nx;y\n1,5;-2\n30,25;4\n5;1200,125\n", {}, NUMBERS),
+    ('"x","y"\n"1,5","-2"\n"30,25","4"\n"5","1200,125"\n', {}, NUMBERS),
+    ("# made by savetxt\n# x y\n 1.5e0  -2\n30.25\t4 \n5 1200.125\n", {}, NUMBERS),
+    ("x,y\nm,m\n1.5,-2\n30.25,4\n5,1200.125\nTotal,1\n", {"skip_lines": [2, 6]}, NUMBERS),
+    ("y,zip,x\n-2,1,1.5\n4,2,30.25\n1200.125,A1,5\n", {"columns": ["x", "y"]}, NUMBERS),
+    ("1.5,-2\n30.25,4\n5,1200.125\n", {}, POINTS),
+    ("1,5;-2\n30,25;4\n5;1200,125\n", {}, POINTS),
+    ("1,5 -2\n30,25 4\n5 1200,125\n", {}, POINTS),
+    ("a,1.5,-2\nb,30.25,4\nc,5,1200.125\n", {}, POINTS),
+    ("x\n1.5\n2\n", {}, {"x": [1.5, 2]}),
+    ("x;y\n1,234;5\n", {}, {"x": [1.234], "y": [5]}),
+    ("x;y\n1.234;5\n", {"decimal": "."}, {"x": [1.234], "y": [5]}),
+    ("x,y,z\n1,2,3\n2,3,4\n2.5,4,5\n", {}, {"x": [1, 2, 2.5], "y": [2, 3, 4], "z": [3, 4, 5]}),
+    ("n,x,y\na,,2\nb,n/a,NA\nc,3,4\n", {}, {"x": [NAN, NAN, 3], "y": [2, NAN, 4]}),
+    (",2\n3,4\n", {}, {"points": [[NAN, 2], [3, 4]]}),
+    (",x\n0,1.5\n1,2\n", {}, {"column_0": [0, 1], "x": [1.5, 2]}),
+    (",0,1\n0,1.5,2.5\n", {}, {"column_0": [0], "0": [1.5], "1": [2.5]}),
+    ("v (m/s),when\n1,01.02.2024\n", {}, {"v (m_s)": [1]}),
+]
+
+
+@pytest.mark.parametrize(("content", "options", "expected"), TABLES, ids=range(len(TABLES)))
+def test_tables_as_people_save_them(source, content, options, expected):
+    assert_columns(converted(write(source, content), **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN.replace("30.25", "#DIV/0!"), "Line 3, column x: '#DIV/0!'"),
+        (CLEAN.replace("1200.125", '"1,200.125"'), "Line 4, column y"),
+        (CLEAN.replace("30.25", "30,25"), "Line 3 has 4 cells"),
+        (CLEAN.replace("30.25,", ""), "Line 3 has 2 cells"),
+        (CLEAN.replace("Zürich", '"Zürich'), "Line 3 has a quotation mark"),
+        ('x,y,n\n1,2,a\n1,2,"\n3,4,b\n5,6,"\n', "line 3 makes the rows down to line 5 one"),
+        (CLEAN + "Total,36.75,1202.125\n\n", "Line 5 looks like a row of totals"),
+        (CLEAN + CLEAN, "Line 5, column x: 'x'"),
+        ("x,y\nm,m\n1,2\n", "Lines 1 and 2 both look like the header"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
+        ("x\n1,5\n2,5\n", "decimal commas"),
+        ("x;y\n1.234;5\n987;6\n", "1.234 on line 2"),
+        ("x\ty\n1,234\t5\n", "--decimal"),
+        ("x;y\n1,5;2,5\n1.234;3\n", "Line 3, column x"),
+        ("0,1\n0.5,2.5\n", "may be a header"),
+        ("x,x\n1,2\n", "Several columns are named x"),
+        ("x (µm),y\n1,2\n".encode("cp1252"), "--encoding cp1252"),
+        (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        ("x,y\n", "No row of numbers"),
+        (b"PK\x03\x04...", "Save the sheet as CSV"),
+        (b"PAR1...", "truncated or damaged"),
+        (b"LASF...", "truncated or damaged"),
+        (b"\x93NUMPY...", "truncated"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_unclear_files_are_refused_with_the_cause(source, content, words):
+    assert words in refusal(write(source, content))
+
+
+def test_random_tables_keep_every_bit(source):
+    rng = np.random.default_rng(0)
+    for separator, decimal in [(",", "."), (";", ","), ("\t", "."), ("\t", ","), ("|", ".")]:
+        floats = rng.normal(size=30) * 10.0 ** rng.integers(-20, 20, 30)
+        whole = rng.integers(-(2**62), 2**62, 30)
+        texts = ["".join(rng.choice(list('ab ;,"\n#'), 4)) + "z" for _ in floats]
+        with source.open("w", newline="") as file:
+            writer = csv.writer(file, delimiter=separator)
+            writer.writerow(["f", "text", "i"])
+            for value, text, count in zip(floats, texts, whole, strict=True):
+                writer.writerow([str(value).replace(".", decimal), text, count])
+        found = converted(source)
+        assert_columns(found, {"f": floats, "i": whole})
+        assert found["i"].dtype == np.int64
+
+
+def test_a_fault_far_down_is_named_by_its_line(tmp_path):
+    source = write(tmp_path / "in.csv", "x,y\n" + "1.5,2.5\n" * 20_000 + "1,oops\n")
+    assert "Line 20002, column y" in refusal(source)
+
+
+def save_array(source, array):
+    with source.open("wb") as file:
+        np.save(file, array)
+    return source
+
+
+def test_npy(source):
+    points = np.asfortranarray(POINTS["points"], ">f4")
+    assert_columns(converted(save_array(source, points)), POINTS)
+    assert_columns(converted(source, columns=["1"]), {"points": points[:, 1:]})
+    assert converted(save_array(source, np.empty((0, 3))))["points"].shape == (0, 3)
+    records = np.rec.fromarrays([["a", "b", "c"], *points.T], names="name,x,y")
+    assert_columns(converted(save_array(source, records)), NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("array", "words"), [(np.zeros((2, 2, 2)), "Reshape"), (np.array([{}]), "Python objects")]
+)
+def test_npy_that_is_no_table(tmp_path, array, words):
+    assert words in refusal(save_array(tmp_path / "in.npy", array))
+
+
+def test_parquet(tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    source, vectors = tmp_path / "in.parquet", np.arange(9000.0).reshape(3000, 3)
+    table = {
+        "name": ["a"] * 3000,
+        "count": [*range(2999), None],
+        "price": [Decimal("0.1")] * 3000,
+        "at": [{"x": 1.5, "label": "b"}] * 3000,
+        "vector": vectors.tolist(),
+    }
+    pq.write_table(pa.table(table), source, row_group_size=700)
+    numbers = {"count": [*range(2999), NAN], "price": [0.1] * 3000, "at.x": [1.5] * 3000}
+    assert_columns(converted(source), {**numbers, "vector": vectors})
+    pq.write_table(pa.table({"vector": [[1.0], [1.0, 2.0]]}), source)
+    with pytest.raises(UserError, match="differ in length"):
+        converted(source)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_las(source, compressed):
+    import laspy
+
+    cloud = laspy.create(point_format=1)
+    cloud.header.offsets, cloud.header.scales = [5e5, 4e6, 0], [0.25] * 3
+    columns = {"x": [500000.25, 500001], "y": [4e6, 4000000.5], "classification": [2, 5]}
+    for name, values in columns.items():
+        setattr(cloud, name, np.array(values))
+    with source.open("wb") as file:
+        cloud.write(file, do_compress=compressed)
+    assert_columns(converted(source, columns=list(columns)), columns)
+    source.with_name("out.h5").unlink()
+    assert "truncated" in refusal(write(source, source.read_bytes()[:-28]))
+
+
+@pytest.mark.filterwarnings("ignore:serializing objects")
+@pytest.mark.parametrize("layout", ["fixed", "table"])
+def test_pandas_stores(source, layout):
+    import pandas as pd
+
+    times = pd.date_range("2024-01-01", periods=3, tz="UTC")
+    frame = pd.DataFrame({"name": ["a", "b", "c"], **NUMBERS}, index=times)
+    frame.to_hdf(source, key="places", format=layout, complib="blosc", complevel=1)
+    assert_columns(converted(source), NUMBERS)
+    frame.set_index("x")[["y"]].to_hdf(source, key="indexed", format=layout)
+    pd.DataFrame(POINTS["points"]).to_hdf(source, key="bare", format=layout)
+    assert_columns(converted(source, key="indexed"), NUMBERS)
+    assert_columns(converted(source, key="bare"), POINTS)
+    with pytest.raises(UserError, match="--key"):
+        converted(source)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_pandas_store_runs_no_code(tmp_path):
+    import pandas as pd
+
+    class Touches:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    source = tmp_path / "in.h5"
+    with pd.HDFStore(source) as store:
+        store.put("df", pd.DataFrame(NUMBERS))
+        store.get_storer("df").attrs.extra = Touches()
+    assert_columns(converted(source), NUMBERS)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_files_of_other_tools(datasets, tmp_path):
+    import laspy
+    import pandas as pd
+
+    for name in ("pandas_fixed.h5", "pandas_table.h5"):
+        path = datasets / "native" / name
+        assert_columns(converted(path, tmp_path), pd.read_hdf(path).to_dict("list"))
+    path = datasets / "native" / "autzen_trim.laz"
+    converted(path, tmp_path)
+    source = Source.survey(InputSettings(str(tmp_path / "out.h5"), columns=["x", "y", "z"]))
+    np.testing.assert_array_equal(source.read(0, source.rows)[0], laspy.read(path).xyz)
+
+
+def test_the_command_replaces_nothing_unasked(tmp_path):
+    source, target = write(tmp_path / "in.csv", CLEAN), write(tmp_path / "out.h5", "earlier")
+    for arguments, words in [([target], "--overwrite"), ([source, "--overwrite"], "is the input")]:
+        done = command(source, *arguments)
+        assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+        assert words in done.stderr
+    assert (source.read_bytes(), target.read_text()) == (CLEAN.encode(), "earlier")
+    done = command(source, target, "--overwrite")
+    assert "do not hold numbers: name" in done.stdout
+    assert "columns: [x, y]" in done.stdout
+    assert Source.survey(InputSettings(str(target))).read(0, 3)[0].tolist() == POINTS["points"]
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path):
+    source = save_array(tmp_path / "in.npy", np.ones((100_000, 3)))
+    target = write(tmp_path / "out.h5", "earlier")
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    done = command(source, target, "--overwrite", preexec_fn=limit_file_size)
+    assert (done.returncode, done.stderr) == (1, "error: File too large.\n")
+    assert sorted(tmp_path.iterdir()) == [source, target]
+    assert target.read_text() == "earlier"
