@@ -1,0 +1,35 @@
+"""The report of a result: python -m mpi_cluster.report RESULT.h5 [-o REPORT.html]"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mpi_cluster.exits import exit_status
+from mpi_cluster.reporting import check_replaceable, write_report
+from mpi_cluster.version import VERSION
+
+DESCRIPTION = """\
+Draw a result as one HTML page that needs no network, or its clusters alone as a PNG picture.
+The points are read from the job's input. An earlier report is replaced, and no other file."""
+
+
+def report(result: Path, output: Path | None) -> None:
+    output = output or result.parent / f"{result.stem}.html"
+    check_replaceable(output)
+    for warning in write_report(result, output):
+        print(f"warning: {warning}", file=sys.stderr)
+    print(output)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m mpi_cluster.report", description=DESCRIPTION)
+    add = parser.add_argument
+    add("result", type=Path, metavar="RESULT.h5", help="a job's output.path")
+    add("-o", "--output", type=Path, help="a .html or .png file (default: RESULT.html)")
+    add("--version", action="version", version=f"mpi-cluster {VERSION}")
+    options = parser.parse_args(arguments)
+    return exit_status(lambda: report(options.result, options.output))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

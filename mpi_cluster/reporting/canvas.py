@@ -1,0 +1,98 @@
+"""Views of the projected points, and the pixels that the points are counted into."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from mpi_cluster.arrays import Array, Floats, Points
+from mpi_cluster.extent import extent_of_points
+from mpi_cluster.kernels.raster import PIXEL, plot, spread
+from mpi_cluster.reporting.charts import DENSITY
+from mpi_cluster.reporting.projection import Map, Projection
+
+MARGIN = 0.03  # of a side
+NEAR = 0.5  # outliers within this many sides are taken in
+FLATTEST = 5  # views are stretched to be no longer than this many widths
+LARGEST = 1e300  # matplotlib overflows not far beyond
+COVER = 0.3  # the share of a picture that dots would cover, if none overlapped
+LARGEST_DOT = 4.5 * DENSITY
+
+
+def frame_for(sample: Points, bounds: tuple[Floats, Floats] | None) -> Floats:
+    """(low, high) of each coordinate: all points, but for far outliers.
+
+    `bounds` are those of all points, where they are known.
+    """
+    sample = np.clip(np.nan_to_num(sample.astype(np.float64)), -LARGEST, LARGEST)
+    extent = extent_of_points(sample)
+    reach = NEAR * (extent.upper - extent.lower)
+    known = sample if bounds is None else np.vstack([sample, *bounds])
+    near = (known >= extent.lower - reach) & (known <= extent.upper + reach)
+    lower = known.min(axis=0, where=near, initial=np.inf)
+    upper = known.max(axis=0, where=near, initial=-np.inf)
+    sides = upper - lower
+    # A coordinate that never varies still needs a side, and one that rounding can resolve.
+    margins = MARGIN * np.where(sides > 0, sides, sides.max() or 1)
+    margins *= 1 if bounds is not None else 3
+    margins = np.maximum(margins, np.maximum(1e-12 * np.abs(upper), 1 / LARGEST))
+    return np.column_stack([lower - margins, upper + margins])
+
+
+@dataclass(frozen=True)
+class View:
+    """Two of a projection's coordinates, across and up."""
+
+    projection: Projection
+    pair: tuple[int, int]
+    frame: tuple[float, float, float, float]  # left, right, bottom, top
+
+    @classmethod
+    def of(cls, projection: Projection, pair: tuple[int, int], frame: Floats) -> "View":
+        left, right, bottom, top = frame[list(pair)].ravel().tolist()
+        return cls(projection, pair, (left, right, bottom, top))
+
+    def size_within(self, width: float, height: float) -> tuple[int, int]:
+        """The largest size at which equal distances look equal, short of a sliver."""
+        left, right, bottom, top = self.frame
+        across, up = self.projection.stretch[list(self.pair)].tolist()
+        shape = (top - bottom) / (right - left) * (up / across)
+        shape = 0.45 if math.isnan(shape) else min(max(shape, 1 / FLATTEST), FLATTEST / 2)
+        width = min(width, height / shape)
+        return round(width), round(width * shape)
+
+    def dress(self, axes: Axes) -> None:
+        """Set a plot's limits and labels."""
+        across, up = (self.projection.names[each] for each in self.pair)
+        axes.set(xlim=self.frame[:2], ylim=self.frame[2:], xlabel=across, ylabel=up)
+        if isinstance(self.projection, Map):
+            turn = self.projection.turn
+            axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 3, 6, 10]))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _longitude(x, turn)))
+
+
+def _longitude(value: float, turn: float) -> str:
+    return f"{round(math.remainder(value, turn), 9) + 0:.8g}".replace("-", "\N{MINUS SIGN}")
+
+
+class Canvas:
+    """The pixels of a view that is `width` by `height` CSS pixels."""
+
+    def __init__(self, view: View, width: int, height: int) -> None:
+        self.view, self.width, self.height = view, width, height
+        self.outside = 0  # points, which are drawn on the edge
+        self._pixels = np.zeros((DENSITY * height, DENSITY * width), PIXEL)
+
+    def add(self, projected: Points, labels: Array) -> None:
+        xs, ys = (projected[:, each] for each in self.view.pair)
+        self.outside += plot(self._pixels, xs, ys, labels.astype(np.int64), self.view.frame)
+
+    def dots(self, cluster_radius: float | None = None) -> Array:
+        """The pixels, with points grown into dots as large as there is room for."""
+        filled = max(1, np.count_nonzero(self._pixels["count"]))
+        radius = min(math.sqrt(COVER * self._pixels.size / (math.pi * filled)), LARGEST_DOT)
+        if filled < self._pixels.size / 3:
+            radius = max(radius, 1)
+        return spread(self._pixels, cluster_radius or radius, max(0.8 * radius, min(radius, 1)))

@@ -1,0 +1,108 @@
+"""Matplotlib figures that are laid out in CSS pixels, and saved as inline SVG or as PNG."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from PIL.Image import Image
+
+from mpi_cluster.reporting.markup import Html
+from mpi_cluster.reporting.style import CHARTS
+
+LEFT, RIGHT, TOP, BOTTOM = 76, 16, 22, 48  # room round a plot for its labels
+DENSITY = 2  # image pixels along one CSS pixel
+
+
+class Box(NamedTuple):
+    """In CSS pixels from the chart's top left corner."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Charts are made and saved in here, where no user's matplotlibrc reaches."""
+    with matplotlib.style.context(["default", CHARTS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
+        yield
+
+
+class Chart:
+    def __init__(self, width: float, height: float) -> None:
+        self.width, self.height = width, height
+        self.figure = Figure(figsize=(width / 72, height / 72), dpi=72)
+        self._images: list[tuple[Image, Box]] = []
+
+    def axes(self, box: Box | None = None, image: Image | None = None) -> Axes:
+        """A plot in `box`, or in all of the chart, with `image` filling it."""
+        box = box or Box(LEFT, TOP, self.width - LEFT - RIGHT, self.height - TOP - BOTTOM)
+        axes = self.figure.add_axes(self._fractions(box))
+        axes.locator_params(axis="x", nbins=max(2, min(8, int(box.width / 75))))
+        axes.locator_params(axis="y", nbins=max(2, min(8, int(box.height / 45))))
+        if image is not None:
+            axes.spines[:].set_visible(True)
+            self._images.append((image, box))
+        return axes
+
+    def svg(self) -> Html:
+        """Images go in as they are. Matplotlib would store four bytes a pixel in place of one."""
+        buffer = io.StringIO()
+        self.figure.savefig(buffer, format="svg", transparent=True)
+        text = buffer.getvalue()
+        body = re.sub(r"\n *", " ", text[text.index("</metadata>") + len("</metadata>") :])
+        images = "".join(_image_element(*each) for each in self._images)
+        return Html(f'<svg viewBox="0 0 {self.width:g} {self.height:g}">{images}{body}')
+
+    def png(self, software: str) -> bytes:
+        for image, box in self._images:
+            below = self.figure.add_axes(self._fractions(box), zorder=-1)
+            below.imshow(image, aspect="auto", interpolation="nearest")
+            below.set_axis_off()
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="png", dpi=72 * DENSITY, metadata={"Software": software})
+        return buffer.getvalue()
+
+    def _fractions(self, box: Box) -> tuple[float, float, float, float]:
+        bottom = 1 - (box.top + box.height) / self.height
+        return box.left / self.width, bottom, box.width / self.width, box.height / self.height
+
+
+def label_logarithmic(axis: Axis) -> None:
+    """Plain numbers on a logarithmic axis, whose own labels need the mathematics parser."""
+    low, high = sorted(axis.get_view_interval())
+    if high > 4 * low:
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5), numticks=8))
+    else:
+        axis.set_major_locator(MaxNLocator(5))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+
+
+def compact(value: float) -> str:
+    """1500 as 1.5k."""
+    for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if unit <= value < 1000 * unit:
+            return f"{value / unit:.4g}{suffix}"
+    return f"{value:.4g}"
+
+
+def _image_element(image: Image, box: Box) -> str:
+    buffer = io.BytesIO()
+    image.save(buffer, "png", compress_level=3)
+    return (
+        f'<image x="{box.left:g}" y="{box.top:g}" width="{box.width:g}" height="{box.height:g}" '
+        'preserveAspectRatio="none" '
+        f'href="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"/>'
+    )

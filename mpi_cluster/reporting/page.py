@@ -1,0 +1,69 @@
+"""The report as a whole: the page, or the picture under its headline."""
+
+import numpy as np
+
+from mpi_cluster.reporting import picture
+from mpi_cluster.reporting.charts import LEFT, Chart, house_style
+from mpi_cluster.reporting.colours import Colouring
+from mpi_cluster.reporting.markup import Html, figure, joined, tag
+from mpi_cluster.reporting.scene import Scene, Stored, load_scene
+from mpi_cluster.reporting.sections import answer, division, family, findings, sizes, timing
+from mpi_cluster.reporting.style import CSS, MUTED, WIDE
+
+# The page can neither run a script nor fetch anything.
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def draw(result: Stored, as_picture: bool, signature: str) -> tuple[bytes, list[str]]:
+    """The file's content, and warnings for the user."""
+    with house_style(), np.errstate(all="ignore"):  # fill values such as 1e308 overflow
+        scene, warnings = load_scene(result)
+        census = sizes.Census.of(result)
+        if as_picture:
+            return _poster(result, scene, census, bool(warnings)).png(signature), warnings
+        body = _body(result, scene, census, warnings)
+    page = (
+        f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta name="generator" content="{signature}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"{tag('title', answer.title(result))}\n<style>{CSS}</style></head>\n"
+        f"{tag('body', body)}</html>\n"
+    )
+    return page.encode(errors="replace"), warnings
+
+
+def _body(result: Stored, scene: Scene | None, census: sizes.Census, warnings: list[str]) -> Html:
+    parts = [answer.header(result, warnings)]
+    colouring = Colouring(np.empty(0, np.int64), np.empty(0, np.uint8))
+    if scene is not None:
+        colouring = scene.colouring
+        chart = picture.cluster_picture(scene, census.largest)
+        parts.append(figure(chart.svg(), "The clusters.", picture.caption(scene)))
+    with_points = scene if scene is not None and not scene.centres_only else None
+    return joined(
+        [
+            *parts,
+            sizes.sizes_section(result, census, colouring),
+            findings.findings_section(result, with_points),
+            family.family_section(result, colouring),
+            division.division_section(result, with_points),
+            timing.timing_section(result.run),
+            answer.record(result),
+        ]
+    )
+
+
+def _poster(result: Stored, scene: Scene | None, census: sizes.Census, no_input: bool) -> Chart:
+    head = 56
+    if scene is None:
+        chart = Chart(WIDE, head + 24)
+    else:
+        chart = picture.cluster_picture(scene, census.largest, head, crop=True)
+    remark = "the input has moved or changed, so only centres are drawn" if no_input else ""
+    for text, down, size, style in (
+        (" ".join(answer.headline(result)), 34, 20, {"weight": "bold"}),
+        (remark or answer.recipe(result), 56, 12, {"color": MUTED}),
+    ):
+        chart.figure.text(LEFT / chart.width, 1 - down / chart.height, text, style, size=size)
+    return chart

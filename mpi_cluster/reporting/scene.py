@@ -1,0 +1,146 @@
+"""The points of a result, streamed twice: to frame them, and to count them into pixels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.arrays import Array, Floats, Ints, Points
+from mpi_cluster.cloud import splitmix64
+from mpi_cluster.errors import UserError
+from mpi_cluster.kernels.columns import column_bounds
+from mpi_cluster.reporting.canvas import Canvas, View, frame_for
+from mpi_cluster.reporting.charts import BOTTOM, LEFT, RIGHT, TOP
+from mpi_cluster.reporting.colours import Colouring
+from mpi_cluster.reporting.projection import Projection, choose_projection
+from mpi_cluster.reporting.style import WIDE
+from mpi_cluster.space import Space
+from mpi_cluster.storage.result import Result, Sliceable
+from mpi_cluster.storage.source import InputSettings, Source
+
+PIECE_VALUES = 1 << 21
+SAMPLE_ROWS = 100_000
+SAMPLE_VALUES = 1 << 21
+TALLEST = 680
+SIDE = 250  # the two further views of three coordinates
+
+Stored = Result[Sliceable]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Labelled points that stay in their files."""
+
+    count: int
+    dims: int
+    points: Callable[[int, int], Points]  # from, to
+    labels: Callable[[int, int], Array]
+
+    def pieces(self) -> Iterator[tuple[int, int]]:
+        step = PIECE_VALUES // max(self.dims, 4)
+        return ((start, min(start + step, self.count)) for start in range(0, self.count, step))
+
+
+@dataclass(frozen=True)
+class Scene:
+    canvases: list[Canvas]  # the main view first
+    pictures: list[Array]  # their dots
+    colouring: Colouring
+    sample: Points  # in input units
+    projected: Points  # the sample
+    centres_only: bool  # the clusters' centres stand in for the input
+
+    @property
+    def projection(self) -> Projection:
+        return self.canvases[0].view.projection
+
+
+def space_of(result: Stored) -> Space:
+    periods = result.method.get("periodic")
+    if periods is not None:
+        periods = tuple(np.broadcast_to(periods, len(result.column_names)).tolist())
+    return Space(result.method.get("metric", "euclidean"), periods)
+
+
+def scale_of(result: Stored) -> Floats:
+    return np.array(result.config["input"].get("scale") or [1] * len(result.column_names), float)
+
+
+def load_scene(result: Stored) -> tuple[Scene | None, list[str]]:
+    """The scene, unless there is nothing to draw, and a warning if the input cannot be used."""
+    if not len(result.labels):
+        return None, []
+    try:
+        return _scene(result, _input_rows(result), centres_only=False), []
+    except UserError as error:
+        warning = f"The points are not drawn, only what the result itself holds. {error}"
+    centres = Rows(
+        result.count,
+        len(result.column_names),
+        lambda start, stop: result.clusters.centroid[start:stop],
+        np.arange,
+    )
+    return _scene(result, centres, centres_only=True) if result.count else None, [warning]
+
+
+def _input_rows(result: Stored) -> Rows:
+    source = Source.survey(InputSettings(**result.config["input"]))
+    if source.fingerprint() != result.fingerprint:
+        others = ", or another of its files," if len(source.files) > 1 else ""
+        raise UserError(f"The input {source.files[0]}{others} has changed since the job read it.")
+    return Rows(
+        source.rows,
+        source.dims,
+        lambda start, stop: source.read(start, stop)[0],
+        lambda start, stop: result.labels[start:stop],
+    )
+
+
+def _scene(result: Stored, rows: Rows, centres_only: bool) -> Scene:
+    picked = _sample_rows(rows)
+    sample, lower, upper = _survey(rows, picked)
+    projection = choose_projection(sample, result.column_names, space_of(result), scale_of(result))
+    projected = projection(sample, picked)
+    bounds = None
+    if projection.columns:
+        low, high = projection(np.array([lower, upper]), np.array([0, rows.count - 1]))
+        bounds = low, high
+    canvases = _canvases(projection, frame_for(projected, bounds))
+    for start, stop in rows.pieces():
+        piece = projection(rows.points(start, stop), np.arange(start, stop))
+        labels = rows.labels(start, stop)
+        for canvas in canvases:
+            canvas.add(piece, labels)
+    pictures = [canvas.dots() for canvas in canvases]
+    return Scene(canvases, pictures, Colouring.of(pictures), sample, projected, centres_only)
+
+
+def _sample_rows(rows: Rows) -> Ints:
+    """One hashed row from each of many equal runs, so that no order of the rows fools it."""
+    size = min(rows.count, SAMPLE_ROWS, SAMPLE_VALUES // rows.dims)
+    edges = np.linspace(0, rows.count, size + 1).round().astype(np.int64)
+    offsets = splitmix64(np.arange(size)) % np.diff(edges).astype(np.uint64)
+    return np.asarray(edges[:-1] + offsets.astype(np.int64))
+
+
+def _survey(rows: Rows, picked: Ints) -> tuple[Points, Floats, Floats]:
+    """The picked points, and the bounds of all."""
+    parts, lower, upper = [], np.full(rows.dims, np.inf), np.full(rows.dims, -np.inf)
+    for start, stop in rows.pieces():
+        points = rows.points(start, stop)
+        first, last = np.searchsorted(picked, [start, stop])
+        parts.append(points[picked[first:last] - start])
+        low, high = column_bounds(points, 1)
+        lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+    return np.concatenate(parts), lower, upper
+
+
+def _canvases(projection: Projection, frame: Floats) -> list[Canvas]:
+    width = WIDE - LEFT - RIGHT
+    rooms: dict[tuple[int, int], tuple[float, float]] = {(0, 1): (width, TALLEST)}
+    if len(frame) == 3:
+        width -= SIDE + LEFT + RIGHT
+        side = (SIDE, (width - TOP - BOTTOM) / 2)
+        rooms = {(0, 1): (width, width), (0, 2): side, (1, 2): side}
+    views = [View.of(projection, pair, frame) for pair in rooms]
+    return [Canvas(view, *view.size_within(*rooms[view.pair])) for view in views]

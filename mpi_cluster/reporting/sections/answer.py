@@ -1,0 +1,107 @@
+"""The answer that heads the page, and the record of the job that ends it."""
+
+from pathlib import Path
+from typing import Any
+
+from mpi_cluster import yaml_text
+from mpi_cluster.command.words import counted
+from mpi_cluster.reporting.markup import (
+    Html,
+    joined,
+    percent,
+    readable,
+    section,
+    shortened,
+    table,
+    tag,
+    tiles,
+)
+from mpi_cluster.reporting.scene import Stored
+
+MOST_SENTENCES = 20
+LONGEST_SENTENCE = 1_000
+LONGEST_CONFIG = 10_000
+IDLE = (("min_cluster_size", 1), ("metric", "euclidean"))
+
+
+def headline(result: Stored) -> tuple[str, str]:
+    found = counted(result.count, "cluster") if result.count else "No clusters"
+    return found, f"in {counted(len(result.labels), 'point')}"
+
+
+def title(result: Stored) -> str:
+    return f"{headline(result)[0]} · {shortened(Path(_files(result)[0]).name, 80)}"
+
+
+def recipe(result: Stored) -> str:
+    """The method, its parameters and the noise, in a line."""
+    told = [f"{key} {readable(value)}" for key, value in _parameters(result).items()]
+    noise = f"{percent(result.noise, len(result.labels))} noise"
+    return shortened(" · ".join([result.method["name"], *told, noise]), 100)
+
+
+def header(result: Stored, warnings: list[str]) -> Html:
+    found, among = headline(result)
+    figures = [
+        (percent(result.noise, len(result.labels)), f"noise, {counted(result.noise, 'point')}"),
+        (result.method["name"], "method"),
+        *(
+            (readable(value), f"{key}, chosen automatically" if key in result.automatic else key)
+            for key, value in _parameters(result).items()
+        ),
+    ]
+    notes = [tag("li", note) for note in _sentences(result.run.notes)]
+    cautions = _sentences([*warnings, *result.run.warnings])
+    return joined(
+        [
+            tag("header", tag("p", _origin(result)), tag("h1", found, " ", tag("span", among))),
+            tiles(figures),
+            tag("ul", *notes) if notes else "",
+            *(tag("p", text, class_="warning") for text in cautions),
+        ]
+    )
+
+
+def record(result: Stored) -> Html:
+    files, names = _files(result), result.column_names
+    more = f" and {counted(len(files) - 1, 'more file')}" if len(files) > 1 else ""
+    rows = [
+        ("input", shortened(files[0], LONGEST_SENTENCE) + more),
+        ("dataset", readable(result.config["input"].get("dataset"))),
+        (counted(len(names), "column"), readable(names)),
+        ("result", shortened(str(result.path.absolute()), LONGEST_SENTENCE)),
+        *((key, readable(value)) for key, value in result.method.items() if key != "name"),
+    ]
+    config = tag(
+        "details",
+        tag("summary", "The config that repeats these labels"),
+        tag("pre", shortened(yaml_text.dump(result.config), LONGEST_CONFIG)),
+    )
+    footer = tag("footer", f"Clustered by mpi-cluster {result.version}.")
+    return joined([section("The job", table([], rows, "words"), config), footer])
+
+
+def _origin(result: Stored) -> str:
+    files = _files(result)
+    parts = [
+        Path(files[0]).name + (f" and {len(files) - 1:,} more" if len(files) > 1 else ""),
+        str(result.config["input"].get("dataset") or "/"),
+        counted(len(result.column_names), "column"),
+    ]
+    return " · ".join(shortened(part, 100) for part in parts if part != "/")
+
+
+def _files(result: Stored) -> list[str]:
+    paths = result.config["input"]["path"]
+    return [paths] if isinstance(paths, str) else paths
+
+
+def _parameters(result: Stored) -> dict[str, Any]:
+    """The method's keys that shaped the result."""
+    keys = dict.fromkeys([*result.automatic, *result.config["method"]])
+    used = {key: result.method[key] for key in keys if key in result.method and key != "name"}
+    return {key: value for key, value in used.items() if (key, value) not in IDLE}
+
+
+def _sentences(texts: list[str]) -> list[str]:
+    return [shortened(text, LONGEST_SENTENCE) for text in texts[:MOST_SENTENCES]]

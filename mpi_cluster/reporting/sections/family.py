@@ -1,0 +1,90 @@
+"""The FCHO hierarchy: its dendrogram, and the curves of dimensions that it compares."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from mpi_cluster.reporting.charts import Chart
+from mpi_cluster.reporting.colours import NOISE_GREY, Colouring
+from mpi_cluster.reporting.markup import Html, figure, section, side_by_side, tag
+from mpi_cluster.reporting.scene import Stored
+from mpi_cluster.reporting.style import HALF, MUTED, WIDE
+from mpi_cluster.storage.result import Tree
+
+MOST_BRANCHES = 30
+MOST_CURVES = 200
+NAMED_CURVES = 12
+HEIGHT = 380
+
+
+def family_section(result: Stored, colouring: Colouring) -> str:
+    tree = result.hierarchy
+    if tree is None:
+        return ""
+    title = "Family tree"
+    if not len(tree.leaves):
+        return section(title, tag("p", "No cluster has enough points for its dimensions."))
+    width = HALF if len(tree.leaves) <= NAMED_CURVES else WIDE
+    figures = [_dendrogram(tree, colouring, width)] if len(tree.leaves) > 1 else []
+    figures.append(_curves(tree, colouring, width))
+    return section(title, *([side_by_side(*figures)] if width == HALF else figures))
+
+
+def _dendrogram(tree: Tree, colouring: Colouring, width: int) -> Html:
+    from scipy.cluster.hierarchy import dendrogram  # slow to import, and seldom needed
+
+    drawn = dendrogram(tree.linkage, MOST_BRANCHES, "lastp", no_plot=True)
+    count = len(tree.leaves)
+    names, colours = [], []
+    for node in drawn["leaves"]:
+        leaf = node < count
+        names.append(str(tree.leaves[node]) if leaf else f"({tree.linkage[node - count, 3]:,.0f})")
+        colours.append(colouring.of_label(tree.leaves[node]) if leaf else NOISE_GREY)
+    chart = Chart(width, HEIGHT)
+    axes = chart.axes()
+    joins = np.stack([drawn["icoord"], drawn["dcoord"]], axis=-1)
+    axes.add_collection(LineCollection(list(joins), colors=MUTED, linewidths=1.4))
+    places = 5 + 10 * np.arange(len(names))
+    axes.scatter(places, np.zeros(len(names)), 90, colours, zorder=3, clip_on=False)
+    crowded = max(map(len, names)) * len(names) * 8 > width - 100
+    axes.set_xticks(places, names, rotation=40 * crowded, size=12 - 2 * crowded)
+    axes.tick_params(axis="x", length=0, pad=9 - 4 * crowded)
+    axes.set(xlim=(0, 10 * len(names)), ylim=(0, 1.05 * joins[..., 1].max() or 1))
+    axes.set(xlabel="" if crowded else "cluster", ylabel="difference at the merge")
+    axes.spines["bottom"].set_visible(False)
+    told = "Clusters that join low down have the same kind of inner structure."
+    if count > MOST_BRANCHES:
+        told += f" These are the last merges of {count:,} clusters; (n) is a branch of n."
+    return figure(chart.svg(), "The dendrogram.", told)
+
+
+def _curves(tree: Tree, colouring: Colouring, width: int) -> Html:
+    step = -(-len(tree.leaves) // MOST_CURVES)
+    labels, dimensions = tree.leaves[::step], tree.dimensions[::step]
+    few = len(labels) <= NAMED_CURVES
+    colours = [colouring.of_label(label) for label in labels]
+    chart = Chart(width, HEIGHT)
+    axes = chart.axes()
+    lines = [np.column_stack([tree.q, curve]) for curve in dimensions]
+    axes.add_collection(LineCollection(lines, colors=colours, linewidths=2 if few else 0.8))
+    axes.margins(x=0)
+    axes.autoscale_view()
+    axes.set(xlabel="order q", ylabel="dimension Dq")
+    axes.grid()
+    if few:
+        _name_ends(axes, tree, colours)
+    told = "A flat curve is a cluster of even density, and its height is the cluster's dimension."
+    if step > 1:
+        told += f" One cluster in {step:,} is drawn."
+    return figure(chart.svg(), "The generalised dimensions.", told)
+
+
+def _name_ends(axes: Axes, tree: Tree, colours: list[str]) -> None:
+    """Each curve's label at its right end, moved up where the last one is in the way."""
+    low, high = axes.get_ylim()
+    ends = (tree.dimensions[:, -1] - low) / (high - low)
+    place = -np.inf
+    for leaf in np.argsort(ends):
+        place = max(ends[leaf], place + 0.042)
+        name = str(tree.leaves[leaf])
+        axes.text(1.012, place, name, color=colours[leaf], va="center", transform=axes.transAxes)

@@ -1,0 +1,168 @@
+"""What the method found on its way: a k-distance curve, references, or a density image."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+from PIL import Image, ImageColor
+
+from mpi_cluster.arrays import NOISE, Array
+from mpi_cluster.command.words import counted
+from mpi_cluster.reporting.canvas import Canvas
+from mpi_cluster.reporting.charts import (
+    BOTTOM,
+    DENSITY,
+    LEFT,
+    RIGHT,
+    TOP,
+    Box,
+    Chart,
+    compact,
+)
+from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
+from mpi_cluster.reporting.scene import PIECE_VALUES, Scene, Stored
+from mpi_cluster.reporting.style import ACCENT, HALF, MARK, WIDE
+
+CURVE_POINTS = 2_000
+PLOT = HALF - LEFT - RIGHT
+GREYS = 32
+
+
+def findings_section(result: Stored, scene: Scene | None) -> str:
+    drawers = {"k_distances": _k_distances, "candidate_counts": _references, "edges": _relief}
+    parts = [
+        draw(result, scene) for name, draw in drawers.items() if len(result.found.get(name, ()))
+    ]
+    return section("What the method found", *parts) if any(parts) else ""
+
+
+def _k_distances(result: Stored, _: Scene | None) -> str:
+    curve, eps = result.found["k_distances"][:], result.method["eps"]
+    places = np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int)
+    # The tail of the curve is long, and would flatten the knee.
+    top = 1.1 * min(
+        max(2 * eps, np.nan_to_num(curve[int(0.98 * (len(curve) - 1))])), 6 * eps, 1e300
+    )
+    chart = Chart(WIDE, 300)
+    axes = chart.axes()
+    shares = (places + 0.5) / len(curve)
+    axes.plot(
+        shares, np.minimum(curve[places], 2 * top), color=ACCENT, marker="o" * (len(curve) < 50)
+    )
+    axes.axhline(eps, color=MARK, linewidth=1.3, linestyle=(0, (5, 3)))
+    axes.annotate(
+        f"eps = {readable(eps)}", (0, eps), (8, 7), textcoords="offset points", color=MARK
+    )
+    axes.set(xlim=(0, 1), ylim=(0, top), xlabel="points, by that distance", ylabel="k-distance")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.grid()
+    below = np.count_nonzero(curve <= eps) / len(curve)
+    return figure(
+        chart.svg(),
+        "The k-distance curve.",
+        f"The radius that a point needs to hold {counted(result.method['min_samples'], 'point')}. "
+        f"Points below eps are core points: here {below:.0%}. A good eps is usually near the "
+        "bend, where the curve leaves the clusters for the noise.",
+    )
+
+
+def _references(result: Stored, scene: Scene | None) -> str:
+    counts = _candidate_counts(result)
+    if scene is None:
+        return side_by_side(counts)
+    references, labels = result.found["references"], result.found["reference_labels"]
+    view = scene.canvases[0].view
+    canvas = Canvas(view, *view.size_within(PLOT, PLOT))
+    canvas.add(scene.projected, np.full(len(scene.projected), NOISE))
+    step = max(1, PIECE_VALUES // len(result.column_names))
+    for start in range(0, len(references), step):
+        points = references[start : start + step]
+        # One column is drawn against rows, which references lack: they go half-way up.
+        rows = np.full(len(points), len(result.labels) / 2)
+        canvas.add(scene.projection(points, rows), labels[start : start + step])
+    radius = np.clip(0.2 * PLOT / np.sqrt(len(references) + 1), 0.5, 3.5) * DENSITY
+    chart = Chart(HALF, canvas.height + TOP + BOTTOM)
+    image = scene.colouring.paint(canvas.dots(radius))
+    view.dress(chart.axes(Box(LEFT, TOP, canvas.width, canvas.height), image))
+    told = "The candidates with enough points, in their clusters' colours, over the data in grey."
+    return side_by_side(
+        figure(chart.svg(), f"{counted(len(references), 'reference')}.", told), counts
+    )
+
+
+def _candidate_counts(result: Stored) -> Html:
+    counts, threshold = result.found["candidate_counts"][:], result.method["threshold"]
+    most = int(counts.max())
+    width = most // 60 + 1
+    edges = np.arange(0, most + width + 1, width) - 0.5
+    chart = Chart(HALF, 330)
+    axes = chart.axes()
+    axes.stairs(np.histogram(counts, edges)[0], edges, fill=True, color=ACCENT, alpha=0.75)
+    axes.axvline(threshold, color=MARK, linewidth=1.3, linestyle=(0, (5, 3)))
+    axes.set_title(f"threshold = {readable(threshold)}", color=MARK, size=12, loc="right")
+    axes.set(xlabel="points of a candidate", ylabel="candidates")
+    axes.locator_params(integer=True)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    told = "Those left of the threshold are dropped as noise."
+    return figure(chart.svg(), f"{counted(len(counts), 'candidate')}.", told)
+
+
+def _relief(result: Stored, _: Scene | None) -> str:
+    density, edges = result.found["density"][:], result.found["edges"][:]
+    shown, where = [0, 1], ""
+    if density.ndim == 3:
+        hidden = 2 if min(density.shape) > 1 else int(np.argmin(density.shape))
+        shown = [axis for axis in range(3) if axis != hidden]
+        layer = int(density.sum(axis=tuple(shown)).argmax())
+        name = shortened(result.column_names[hidden], 36)
+        where = f" This is the fullest of the {density.shape[hidden]:,} layers along {name}."
+        density, edges = density.take(layer, hidden), edges.take(layer, hidden)
+    cells = " \N{MULTIPLICATION SIGN} ".join(f"{side:,}" for side in density.shape)
+    densest = max(float(np.quantile(density[density > 0], 0.99)), 1)
+    levels = (np.sqrt(np.minimum(_pooled(density) / densest, 1)) * (GREYS - 1)).astype(np.uint8)
+    ramp = np.linspace(0, 1, GREYS)
+    blues = bytes(colormaps["Blues"](ramp, bytes=True)[:, :3])
+    greys = bytes(colormaps["Greys"](0.45 * ramp, bytes=True)[:, :3]) + bytes(
+        ImageColor.getrgb(MARK)
+    )
+    marked = np.where(_pooled(edges), np.uint8(GREYS), levels)
+    return side_by_side(
+        figure(
+            _cell_chart(result, levels, blues, shown, density.shape).svg(),
+            "The density image.",
+            f"Points in each of {cells} cells, darkest from {densest:,.0f} up.{where}",
+        ),
+        figure(
+            _cell_chart(result, marked, greys, shown, density.shape).svg(),
+            "Its edges.",
+            "In red, where the density changes fastest. Clusters are the regions between them.",
+        ),
+    )
+
+
+def _pooled(cells: Array) -> Array:
+    """The greatest value of each run of cells that shares a pixel."""
+    for axis, side in enumerate(cells.shape):
+        cells = np.maximum.reduceat(cells, range(0, side, -(-side // (DENSITY * PLOT))), axis)
+    return cells
+
+
+def _cell_chart(
+    result: Stored, indices: Array, palette: bytes, shown: list[int], shape: tuple[int, ...]
+) -> Chart:
+    tallness = np.clip(shape[1] / shape[0], 0.25, 2.5)
+    width, height = round(PLOT / max(tallness, 1)), round(PLOT * min(tallness, 1))
+    image = Image.fromarray(np.ascontiguousarray(indices.T[::-1]))
+    image.putpalette(palette)
+    image = image.resize((DENSITY * width, DENSITY * height), Image.Resampling.NEAREST)
+    chart = Chart(HALF, height + TOP + BOTTOM)
+    axes = chart.axes(Box(LEFT, TOP, width, height), image)
+    lower, upper = result.found["grid_lower"][:], result.found["grid_upper"][:]
+    skipping = {int(gap[0]) for gap in result.found["grid_gaps"][:]}
+    for letter, axis, side in zip("xy", shown, shape, strict=True):
+        name, limits = shortened(result.column_names[axis], 36), (lower[axis], upper[axis])
+        # Where the grid skips an empty stretch, cells are not in proportion to coordinates.
+        if axis in skipping or not 0 < limits[1] - limits[0] < np.inf:
+            name, limits = f"{name}, in cells", (0, side)
+        axes.set(**{f"{letter}label": name, f"{letter}lim": limits})
+    return chart
