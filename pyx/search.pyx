@@ -13,7 +13,7 @@ cdef class Search(Job):
         cdef Walk *walk
         cdef int thread
         self.tree = tree
-        self.walks = np.zeros((tree.threads, header + (LANES + 2) * tree.layout.dims + 16))
+        self.walks = np.zeros((tree.threads, header + (LANES + 2) * tree.layout.dims + 2 * LANES))
         for thread in range(tree.threads):
             walk = self.walk(thread)
             walk.routines, walk.probe.tree, walk.probe.limit = tree.routines, &tree.layout, limit

@@ -1,3 +1,4 @@
-"""tile.pxi for AVX2."""
+"""The vector routines for AVX2."""
 
 include "tile.pxi"
+include "screen.pxi"

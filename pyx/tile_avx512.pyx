@@ -1,3 +1,4 @@
-"""tile.pxi for AVX-512."""
+"""The vector routines for AVX-512."""
 
 include "tile.pxi"
+include "screen.pxi"

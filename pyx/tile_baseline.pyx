@@ -1,3 +1,4 @@
-"""tile.pxi for any processor."""
+"""The vector routines for any processor."""
 
 include "tile.pxi"
+include "screen.pxi"

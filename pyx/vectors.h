@@ -1,44 +1,63 @@
-/* What Cython cannot say: the widest vector of doubles that this build may use. */
+/* What Cython cannot say: the widest vectors that this build may use. */
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline))
 
 #if defined(__AVX512F__)
-#include <immintrin.h>
 #define WIDTH 8
-#define X86(name) _mm512_##name##_pd
-#define widen(values) _mm512_cvtps_pd(*(const narrow *)(values))
-#define at_most(a, b) (uint32_t) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
+#define X86(name) _mm512_##name
+#define AT_MOST(type, a, b) (uint32_t) _mm512_cmp_##type##_mask(a, b, _CMP_LE_OQ)
 #elif defined(__AVX2__)
-#include <immintrin.h>
 #define WIDTH 4
-#define X86(name) _mm256_##name##_pd
-#define widen(values) _mm256_cvtps_pd(*(const narrow *)(values))
-#define at_most(a, b) (uint32_t) _mm256_movemask_pd((vector)((a) <= (b)))
+#define X86(name) _mm256_##name
+#define AT_MOST(type, a, b) (uint32_t) X86(movemask_##type)(X86(cmp_##type)(a, b, _CMP_LE_OQ))
+#elif defined(__SSE2__)
+#define WIDTH 2
+#define X86(name) _mm_##name
+#define AT_MOST(type, a, b) (uint32_t) X86(movemask_##type)(X86(cmple_##type)(a, b))
 #else
 #define WIDTH 2
-#define widen(values) __builtin_convertvector(*(const narrow *)(values), vector)
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#define X86(name) _mm_##name##_pd
-#define at_most(a, b) (uint32_t) _mm_movemask_pd((vector)((a) <= (b)))
-#else
-#define at_most(a, b) (uint32_t)(((a)[0] <= (b)[0]) | ((a)[1] <= (b)[1]) << 1)
-#endif
 #endif
 
 #define PARTS (16 / WIDTH)
+#define FLOATS (2 * WIDTH)
+#define PANEL_PARTS (32 / FLOATS)
+#define PANEL_ROWS (8 / PANEL_PARTS)
 typedef double vector __attribute__((vector_size(8 * WIDTH), aligned(8)));
-typedef float narrow __attribute__((vector_size(4 * WIDTH), aligned(4)));
+typedef float floats __attribute__((vector_size(8 * WIDTH), aligned(4)));
+typedef float half_floats __attribute__((vector_size(4 * WIDTH), aligned(4)));
+typedef int float_bits __attribute__((vector_size(8 * WIDTH)));
+
 #define splat(value) ((double)(value) - (vector){0})
+#define splat_floats(value) ((float)(value) - (floats){0})
 #define load(values) (*(const vector *)(values))
+#define load_floats(values) (*(const floats *)(values))
 #define store(values, lanes) (*(vector *)(values) = (lanes))
+#define magnitude(a) ((floats)((float_bits)(a) & 0x7fffffff))
+
+#if WIDTH > 2
+#define widen(values) X86(cvtps_pd)(*(const half_floats *)(values))
+#define add_square(total, gap) X86(fmadd_ps)(gap, gap, total)
+#else
+#define widen(values) __builtin_convertvector(*(const half_floats *)(values), vector)
+#define add_square(total, gap) ((total) + (gap) * (gap))
+#endif
 
 #ifdef X86
-#define larger X86(max)
-#define smaller X86(min)
+#include <immintrin.h>
+#define larger X86(max_pd)
+#define smaller X86(min_pd)
+#define larger_floats X86(max_ps)
+#define smaller_floats X86(min_ps)
+#define at_most(a, b) AT_MOST(pd, a, b)
+#define floats_at_most(a, b) AT_MOST(ps, a, b)
 #else
-static inline vector larger(vector a, vector b) {
-    return (vector){a[0] > b[0] ? a[0] : b[0], a[1] > b[1] ? a[1] : b[1]};
-}
-#define smaller(a, b) (-larger(-(a), -(b)))
+#define PICK(type, test, a, b) \
+    (type)(((float_bits)(test) & (float_bits)(a)) | (~(float_bits)(test) & (float_bits)(b)))
+#define larger(a, b) PICK(vector, (a) > (b), a, b)
+#define smaller(a, b) PICK(vector, (a) < (b), a, b)
+#define larger_floats(a, b) PICK(floats, (a) > (b), a, b)
+#define smaller_floats(a, b) PICK(floats, (a) < (b), a, b)
+#define LANE(a, b, i) ((uint32_t)((a)[i] <= (b)[i]) << i)
+#define at_most(a, b) (LANE(a, b, 0) | LANE(a, b, 1))
+#define floats_at_most(a, b) (at_most(a, b) | LANE(a, b, 2) | LANE(a, b, 3))
 #endif

@@ -1,5 +1,6 @@
 """Parallel DBSCAN: cut, scatter with a halo of one eps, cluster the blocks, merge, number."""
 
+import os
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -19,8 +20,24 @@ from mpi_cluster.space import Space
 MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
 
 
+def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -> Linker:
+    if suits_panels(block.cloud.dims, space, limit):
+        from mpi_cluster.density.wide import PanelLinker
+
+        return PanelLinker(block, space, limit, min_samples)
+    return TreeLinker(block, space, limit, min_samples)
+
+
+def suits_panels(dims: int, space: Space, limit: float) -> bool:
+    return dims >= int(os.environ.get("W", 12)) and space.periods is None and 1e-200 < limit < 1e200
+
+
 def dbscan(
-    cloud: Cloud, space: Space, limit: float, min_samples: int, make_linker: MakeLinker = TreeLinker
+    cloud: Cloud,
+    space: Space,
+    limit: float,
+    min_samples: int,
+    make_linker: MakeLinker = fastest_linker,
 ) -> Clustering:
     """Cluster an embedded cloud. Neighbours are within the reduced distance `limit`."""
     stage = cloud.journal.stage
