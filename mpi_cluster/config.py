@@ -71,7 +71,8 @@ class ParallelSettings:
     threads: int | str = parameter(AUTO | THREADS, "Threads in each rank.", "auto")
     breakpoints: dict[int, list[float]] | None = parameter(
         BREAKPOINTS | NULL,
-        "Cuts in input units, in place of the automatic ones. Blocks may outnumber ranks.",
+        "The DBSCAN methods' cuts, in input units, in place of the automatic ones. "
+        "Blocks may outnumber ranks.",
         None,
     )
 

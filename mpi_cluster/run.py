@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import signal
 import sys
 from typing import NoReturn
 
-from mpi_cluster.exits import MISTAKE, exit_status
+from mpi_cluster.exits import MISTAKE, exit_status, heeded_signals
 from mpi_cluster.parallel.launch import Launch
 from mpi_cluster.version import VERSION
 
@@ -66,6 +67,8 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if signal.SIGINT in heeded_signals():  # no traceback for Ctrl-C while libraries load
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     launch = Launch.detect()
     with launch.one_voice():
         options = parse_arguments(arguments)

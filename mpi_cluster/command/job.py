@@ -18,6 +18,7 @@ from mpi_cluster.command.summary import Summary
 from mpi_cluster.config import load_config
 from mpi_cluster.errors import UserError
 from mpi_cluster.journal import Journal
+from mpi_cluster.kernels.cpu import instruction_set
 from mpi_cluster.machine import Seat
 from mpi_cluster.parallel.agents import Agents
 from mpi_cluster.parallel.comm import Comm
@@ -48,14 +49,14 @@ def run_job(comm: Comm, journal: Journal, config_path: str, overrides: list[str]
 def _survey(comm: Comm, config_path: str, overrides: list[str]) -> Plan:
     """Rank 0 alone looks at the files: other ranks may not see them, and are many."""
     arguments = config_path, overrides
-    same = comm.broadcast(arguments) == arguments
+    if comm.total(comm.broadcast(arguments) != arguments):
+        raise UserError(
+            "The ranks were given different arguments, but they do one job together. "
+            "Launch each job by itself."
+        )
     plan = None
     with comm.agreeing():
-        if not same:
-            raise UserError(
-                "The ranks were given different arguments, but they do one job together. "
-                "Launch each job by itself."
-            )
+        instruction_set()  # nodes may differ, and one may refuse the set that was asked for
         if comm.rank == 0:
             plan = Plan.survey(load_config(config_path, overrides), config_path, comm.size)
             if shortage := plan.disk_shortage():
@@ -104,9 +105,10 @@ def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
     clustering = pipeline.cluster(cloud, config.method, scale)
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)
-        if cloud.total and "histograms" not in clustering.layout:
+        if cloud.total:
+            cut_axes = clustering.layout.get("breakpoints", np.empty((0, 2)))[:, 0].astype(int)
             scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
-            clustering.layout |= histograms(scaled, space.scaled(scale), [])
+            clustering.layout |= histograms(scaled, space.scaled(scale), cut_axes.tolist())
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):

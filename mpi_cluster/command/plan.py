@@ -9,11 +9,13 @@ import numpy as np
 
 from mpi_cluster import pipeline
 from mpi_cluster.arrays import Floats
-from mpi_cluster.command.words import in_bytes
 from mpi_cluster.config import Config
 from mpi_cluster.errors import UserError
+from mpi_cluster.parallel.breakpoints import check_breakpoints
+from mpi_cluster.reporting import check_report_name
 from mpi_cluster.storage.atomic import check_not_input, check_place
 from mpi_cluster.storage.source import Source
+from mpi_cluster.words import in_bytes
 
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 # Below this, one reader and a scatter beat every rank opening the files.
@@ -38,7 +40,7 @@ class Plan:
         ranks = ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
         pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config))
-        _check_breakpoints(config, source.dims)
+        check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         _check_outputs(config, [config_path, *source.files])
         return cls(config, source, source.fingerprint(), ranks)
 
@@ -97,14 +99,6 @@ def fewest_ranks(rows: int) -> int:
     return max(-(-rows // pipeline.MAX_POINTS_PER_RANK), 1)
 
 
-def _check_breakpoints(config: Config, dims: int) -> None:
-    for axis in config.parallel.breakpoints or {}:
-        if axis >= dims:
-            raise UserError(
-                f"parallel.breakpoints names axis {axis}, but the axes are 0 to {dims - 1}."
-            )
-
-
 def _check_outputs(config: Config, inputs: list[str]) -> None:
     output = config.output
     if output.report and os.path.realpath(output.report) == os.path.realpath(output.path):
@@ -113,6 +107,4 @@ def _check_outputs(config: Config, inputs: list[str]) -> None:
         check_not_input(Path(path), inputs)
         check_place(Path(path), output.overwrite, OVERWRITE_CURE)
     if output.report:
-        from mpi_cluster.reporting import check_report_name
-
         check_report_name(Path(output.report))

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.arrays import Array, label_type
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.clustering import Clustering
 from mpi_cluster.clusters import ClusterTable
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.summary import Sizes, Summary
 from mpi_cluster.config import Config
+from mpi_cluster.kernels.cpu import instruction_set
 from mpi_cluster.machine import peak_memory
 from mpi_cluster.parallel.agents import Agents
 from mpi_cluster.parameters import declared
@@ -78,8 +79,7 @@ def write_result(draft: Path, plan: Plan, agents: Agents, outcome: Outcome) -> S
 
 def _spread_datasets(outcome: Outcome) -> dict[str, Spread]:
     rows, clustering = outcome.cloud.total, outcome.clustering
-    label_type = np.dtype(np.int32 if clustering.count < 2**31 else np.int64)
-    datasets = {"labels": Spread(clustering.labels, rows, label_type)}
+    datasets = {"labels": Spread(clustering.labels, rows, np.dtype(label_type(clustering.count)))}
     if clustering.core is not None:
         datasets["core"] = Spread(clustering.core, rows, np.dtype(bool))
     for name in (each.name for each in fields(Clusters)):
@@ -118,6 +118,7 @@ def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
         "halo": journal.counts.get("halo", 0),
         "bytes_sent": comm.bytes_sent,
         "peak_memory": peak_memory(),
+        "instruction_set": instruction_set().encode(),
     }
     ranks = comm.allgather(mine)
     return {name: np.array([rank[name] for rank in ranks]) for name in mine}

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from mpi_cluster.command.plan import Plan
-from mpi_cluster.command.words import in_bytes
 from mpi_cluster.config import MAX_THREADS
 from mpi_cluster.errors import UserError
 from mpi_cluster.journal import Journal
 from mpi_cluster.machine import Seat, core_share, memory_share
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.launch import number_in
+from mpi_cluster.words import in_bytes
 
 
 def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:

@@ -9,14 +9,15 @@ from mpi_cluster.command.job import run_job
 from mpi_cluster.command.plan import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
 from mpi_cluster.command.summary import Summary
-from mpi_cluster.command.words import near
 from mpi_cluster.errors import UserError
 from mpi_cluster.exits import MISTAKE, tell
 from mpi_cluster.journal import Journal
 from mpi_cluster.machine import usable_cores
 from mpi_cluster.parallel.comm import Comm, World
 from mpi_cluster.parallel.launch import Launch, yield_when_crowded
+from mpi_cluster.reporting import write_report
 from mpi_cluster.storage.atomic import check_place
+from mpi_cluster.words import near
 
 
 def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> int:
@@ -67,8 +68,6 @@ def _with_report(summary: Summary, journal: Journal) -> Summary:
         return summary
     try:
         with journal.stage("report"):
-            from mpi_cluster.reporting import write_report
-
             # Another job may have taken the name since it was checked.
             check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
             for warning in write_report(Path(output.path), Path(output.report)):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.arrays import Array
-from mpi_cluster.command.words import counted, describe_method, in_bytes, near, table
 from mpi_cluster.config import OutputSettings
 from mpi_cluster.journal import Journal
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.words import counted, describe_method, in_bytes, near, table
 
 SIZES_SHOWN = 10
 

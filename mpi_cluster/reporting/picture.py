@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mpi_cluster.arrays import Array
-from mpi_cluster.command.words import counted
 from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.charts import BOTTOM, DENSITY, LEFT, RIGHT, TOP, Box, Chart
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.style import WIDE
+from mpi_cluster.words import counted
 
 BADGE_ROOM = 26  # CSS pixels between two numbers
 BADGE_COVER = 1200  # CSS pixels of a cluster that a number can sit on without hiding it

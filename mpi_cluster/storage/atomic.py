@@ -19,7 +19,7 @@ from mpi_cluster.errors import UserError
 OTHER_NAME = "Choose another name, or remove it."
 ABANDONED_AFTER = 24 * 3600  # seconds without a write
 
-_unfinished: list[Path] = []
+_unfinished: set[Path] = set()
 
 
 def check_place(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Path:
@@ -88,13 +88,10 @@ def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Pa
 @contextmanager
 def answering_for(draft: Path, path: Path) -> Iterator[None]:
     """Let `remove_unfinished` clear up a `creating` of `path`, even that of another process."""
-    files = [draft, _hidden(Path(os.path.realpath(path)), "lock")]
-    _unfinished.extend(files)
-    try:
-        yield
-    finally:
-        for file in files:
-            _unfinished.remove(file)
+    files = {draft, _hidden(Path(os.path.realpath(path)), "lock")}
+    _unfinished.update(files)
+    yield
+    _unfinished.difference_update(files)  # after a failure they stay, for the abort that follows
 
 
 def remove_unfinished() -> None:

@@ -16,6 +16,7 @@ from mpi_cluster.errors import UserError
 
 FORMAT_VERSION = 1
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
+TEXTS = ("instruction_set", "stages", "notes", "warnings")
 
 
 class Sliceable(Protocol):
@@ -63,6 +64,7 @@ class Run:
     halo: Ints
     bytes_sent: Ints
     peak_memory: Ints  # bytes
+    instruction_set: list[str]
     notes: list[str]
     warnings: list[str]
     layout: dict[str, Array]  # histograms, breakpoints and blocks, where the job has them
@@ -140,7 +142,7 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
 
 
 def _run(group: h5py.Group) -> Run:
-    texts: dict[str, Any] = {name: _texts(group[name]) for name in ("stages", "notes", "warnings")}
+    texts: dict[str, Any] = {name: _texts(group[name]) for name in TEXTS}
     figures = {name: group[name][()] for name in ("seconds", "cpu_seconds", *PER_RANK)}
     layout = {name: group[name][()] for name in set(group) - {*texts, *figures, "automatic"}}
     return Run(int(group.attrs["ranks"]), group.attrs["io"], layout=layout, **texts, **figures)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from mpi_cluster import yaml_text
-from mpi_cluster.command.words import counted
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -17,6 +16,7 @@ from mpi_cluster.reporting.markup import (
     tiles,
 )
 from mpi_cluster.reporting.scene import Stored
+from mpi_cluster.words import counted
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000

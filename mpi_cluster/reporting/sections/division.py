@@ -9,7 +9,6 @@ from matplotlib.ticker import FuncFormatter
 
 from mpi_cluster.arrays import NOISE, Array, Floats, Ints
 from mpi_cluster.cloud import Cloud
-from mpi_cluster.command.words import counted
 from mpi_cluster.reporting.canvas import Canvas, View
 from mpi_cluster.reporting.charts import BOTTOM, LEFT, RIGHT, TOP, Box, Chart, compact
 from mpi_cluster.reporting.colours import Colouring
@@ -17,6 +16,7 @@ from mpi_cluster.reporting.markup import Html, figure, section, shortened, side_
 from mpi_cluster.reporting.scene import Scene, Stored, scale_of, space_of
 from mpi_cluster.reporting.style import ACCENT, HALF, INK, MARK
 from mpi_cluster.space import NORMS
+from mpi_cluster.words import counted
 
 MOST_HISTOGRAMS = 3
 MOST_BINS = 256

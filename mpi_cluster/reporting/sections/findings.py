@@ -6,7 +6,6 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 from PIL import Image, ImageColor
 
 from mpi_cluster.arrays import NOISE, Array
-from mpi_cluster.command.words import counted
 from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.charts import (
     BOTTOM,
@@ -21,6 +20,7 @@ from mpi_cluster.reporting.charts import (
 from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
 from mpi_cluster.reporting.scene import PIECE_VALUES, Scene, Stored
 from mpi_cluster.reporting.style import ACCENT, HALF, MARK, WIDE
+from mpi_cluster.words import counted
 
 CURVE_POINTS = 2_000
 PLOT = HALF - LEFT - RIGHT

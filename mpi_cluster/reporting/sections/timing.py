@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from mpi_cluster.arrays import Array, even_starts
-from mpi_cluster.command.words import counted, in_bytes
 from mpi_cluster.reporting.charts import Chart, compact
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import (
@@ -21,6 +20,7 @@ from mpi_cluster.reporting.markup import (
 )
 from mpi_cluster.reporting.style import ACCENT, HALF
 from mpi_cluster.storage.result import Run
+from mpi_cluster.words import counted, in_bytes
 
 MOST_BARS = 64
 HALO = "#f07f0e"
