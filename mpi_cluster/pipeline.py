@@ -7,6 +7,7 @@ import numpy as np
 from mpi_cluster.arrays import Array, Floats
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.clustering import Clustering
+from mpi_cluster.clusters import drop_small
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
 
@@ -36,17 +37,27 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
     """Cluster a cloud in input units. Collective."""
     check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.weights is not None, scale)
     with cloud.journal.stage("check"):
-        check_finite(cloud)
-        if scale is not None:
-            with np.errstate(over="ignore"):
-                cloud = replace(cloud, points=cloud.points * scale, scale=scale)
-            check_finite(cloud, "a coordinate that input.scale makes infinite")
+        cloud = checked(cloud, scale)
     if cloud.total == 0:
         return method.cluster_nothing()
-    return method.cluster(cloud)
+    clustering = method.cluster(cloud)
+    if method.min_cluster_size > 1:
+        with cloud.journal.stage("drop small"):
+            clustering = drop_small(cloud, clustering, method.min_cluster_size)
+    return clustering
 
 
-def check_finite(cloud: Cloud, fault: str = "a coordinate that is NaN or infinite") -> None:
+def checked(cloud: Cloud, scale: Floats | None = None) -> Cloud:
+    """The cloud with its columns scaled, once every value is known to be finite. Collective."""
+    _check_finite(cloud, "a coordinate that is NaN or infinite")
+    if scale is not None:
+        with np.errstate(over="ignore"):
+            cloud = replace(cloud, points=cloud.points * scale, scale=scale)
+        _check_finite(cloud, "a coordinate that its scale makes infinite")
+    return cloud
+
+
+def _check_finite(cloud: Cloud, fault: str) -> None:
     suspects: dict[str, Array] = {}
     if cloud.total and not np.isfinite(cloud.bounds).all():
         suspects[fault] = cloud.points

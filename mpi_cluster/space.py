@@ -15,6 +15,8 @@ NORMS = ("euclidean", "manhattan", "chebyshev")
 METRICS = (*NORMS, "cosine", "haversine", "geographic")
 # For latitude and longitude: a half turn in the columns' unit, and the radius in eps's unit.
 SPHERES = {"haversine": (math.pi, 1.0), "geographic": (180.0, EARTH_RADIUS)}
+# Kernels find the nearest image of points up to this many periodic boxes apart.
+MOST_SPAN = 1.5
 # float32 rounds a right angle in radians upwards.
 ANGLE_SLACK = 1 + 1e-6
 
@@ -85,6 +87,18 @@ class Space:
             return cloud.with_points(_wrapped(cloud, np.array(self.periods)))
         return cloud
 
+    def beside(self, queries: Points, cloud: Cloud) -> Points:
+        """Embedded queries, moved by whole boxes if need be to within range of an embedded cloud."""
+        if self.periods is None:
+            return queries
+        (lower, upper), periods = cloud.bounds, np.array(self.periods)
+        rows, axes = np.nonzero(np.maximum(queries - lower, upper - queries) > MOST_SPAN * periods)
+        moved = queries.astype(np.float64) if len(rows) else queries
+        if len(rows):
+            offsets = moved[rows, axes] - (lower[axes] + upper[axes]) / 2
+            moved[rows, axes] -= np.round(offsets / periods[axes]) * periods[axes]
+        return moved
+
     def _check_angles(self, cloud: Cloud) -> None:
         half_turn = SPHERES[self.metric][0]
         most = np.array([half_turn / 2, 2 * half_turn]) * ANGLE_SLACK
@@ -120,9 +134,8 @@ def _directions(cloud: Cloud) -> Points:
 
 
 def _wrapped(cloud: Cloud, periods: Floats) -> Points:
-    """Kernels find the nearest image while an axis spans at most one and a half boxes."""
     lower, upper = cloud.bounds
-    strays = np.flatnonzero(upper - lower > 1.5 * periods)
+    strays = np.flatnonzero(upper - lower > MOST_SPAN * periods)
     if not len(strays):
         return cloud.points
     points = cloud.points.astype(np.float64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpi_cluster.arrays import NOISE, Array, Bools, Ints
+from mpi_cluster.arrays import NOISE, Array, Bools, Ints, Points
 from mpi_cluster.density.sketch import Sketch
 from mpi_cluster.kernels import panel_passes
 from mpi_cluster.parallel.blocks import Block
@@ -56,3 +56,17 @@ class PanelLinker:
                 fringe, cores, *self._reach, labels[cores.rows], self._threads
             )
         return labels, self._core
+
+
+def lowest_within(
+    points: Points, labels: Array, queries: Points, space: Space, limit: float, threads: int
+) -> Array:
+    """For each query, the lowest of the points' int32 labels in reach, or NOISE."""
+    sketch = Sketch(np.concatenate([points, queries]), space, limit, threads)
+    known = sketch.panels(sketch.in_order(0, len(points)))
+    asked = sketch.panels(sketch.in_order(len(points), len(points) + len(queries)))
+    lowest = np.empty(len(queries), np.int32)
+    lowest[asked.rows - len(points)] = panel_passes.lowest_within(
+        asked, known, space.norm, limit, labels[known.rows], threads
+    )
+    return lowest

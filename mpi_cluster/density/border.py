@@ -1,0 +1,63 @@
+"""DBSCAN's border rule for new points, against the cores that a fit left on each rank."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.arrays import NOISE, Array, Floats, Points
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.density.driver import suits_panels
+from mpi_cluster.density.wide import lowest_within
+from mpi_cluster.index import Index
+from mpi_cluster.space import Space
+
+VALUES_PER_ROUND = 1 << 22  # of each rank's queries, divided by the number of ranks
+
+
+@dataclass
+class BorderRule:
+    cores: Points  # in input units
+    labels: Array
+    scale: Floats | None
+    space: Space
+    limit: float
+
+    def labels_of(self, cloud: Cloud) -> Array:
+        """For each row of a scaled cloud, the lowest label in reach on any rank. Collective."""
+        comm, queries = cloud.comm, self.space.embed(cloud).points
+        if comm.size == 1:
+            return self._search(queries, cloud.threads)
+        answers = np.empty(len(queries), np.int64)
+        step = max(VALUES_PER_ROUND // comm.size // cloud.dims, 1)
+        for start in range(0, int(np.diff(cloud.starts).max()), step):
+            mine = queries[start : start + step]
+            found = self._search(comm.concatenate(mine), cloud.threads).astype(np.int64)
+            lowest = comm.min(found.view(np.uint64)).view(np.int64)  # unsigned puts NOISE last
+            answers[start : start + step] = lowest[comm.starts(len(mine))[comm.rank] :][: len(mine)]
+        return answers
+
+    def _search(self, queries: Points, threads: int) -> Array:
+        if not len(self.cores) or not len(queries):
+            return np.full(len(queries), NOISE)
+        if self.labels.dtype == np.int32:
+            return self._lowest(queries, self.labels, threads)
+        names, numbers = np.unique(self.labels, return_inverse=True)
+        return np.append(names, NOISE)[self._lowest(queries, numbers.astype(np.int32), threads)]
+
+    def _lowest(self, queries: Points, labels: Array, threads: int) -> Array:
+        cores = self._embedded
+        if suits_panels(queries.shape[1], self.space, self.limit):
+            return lowest_within(cores.points, labels, queries, self.space, self.limit, threads)
+        if "_index" not in vars(self):
+            self._index = Index(cores.points, self.space, threads)
+        return self._index.lowest_within(self.space.beside(queries, cores), self.limit, labels)
+
+    @cached_property
+    def _embedded(self) -> Cloud:
+        scaled = self.cores if self.scale is None else self.cores * self.scale
+        return self.space.embed(Cloud.of(scaled))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}

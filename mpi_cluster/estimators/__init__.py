@@ -1,0 +1,33 @@
+"""The Python door: each method as a scikit-learn estimator, and `fcho`."""
+
+from dataclasses import dataclass
+
+from mpi_cluster.estimators.base import Estimator
+from mpi_cluster.estimators.dbscan import AFDBSCAN, DBSCAN
+from mpi_cluster.estimators.fcho import fcho
+from mpi_cluster.methods.curd import Curd
+from mpi_cluster.methods.grid_density import DensityGrid
+from mpi_cluster.methods.grid_gradient import GradientGrid
+
+__all__ = ["AFDBSCAN", "CURD", "DBSCAN", "GridDensity", "GridGradient", "fcho"]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CURD(Estimator, Curd):
+    """Clustering using references and density. The keywords are those of `method.name: curd`."""
+
+    _method = Curd
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GridGradient(Estimator, GradientGrid):
+    """Regions between the edges of a density grid. The keywords are those of `grid-gradient`."""
+
+    _method = GradientGrid
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GridDensity(Estimator, DensityGrid):
+    """Dense cells that share a face. The keywords are those of `method.name: grid-density`."""
+
+    _method = DensityGrid

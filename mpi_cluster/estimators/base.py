@@ -1,0 +1,78 @@
+"""What makes a method a scikit-learn estimator."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import validate_data
+
+from mpi_cluster import pipeline
+from mpi_cluster.arrays import Floats
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
+from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
+from mpi_cluster.methods.base import Method
+from mpi_cluster.parameters import POSITIVE, build, declared, list_of
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass also inherits a method, whose parameters become its keywords.
+
+    `scale` is a factor for each column. `n_jobs` is the number of threads; None or -1 takes every
+    core that the process may use. With `comm`, an mpi4py communicator, every rank passes its own
+    rows and gets their global labels.
+
+    After `fit`: `labels_`, `n_clusters_`, and each value that the method chose or found, under its
+    name in the result file with an underscore added.
+    """
+
+    _method: ClassVar[type[Method]]
+
+    scale: Any = None
+    n_jobs: int | None = None
+    comm: Any = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of X, which is left as it is."""
+        return self._fit(X, None)
+
+    def _fit(self, X: Any, weights: Any) -> Self:
+        with cloud_of(X, self.comm, self.n_jobs, weights, partial(validate_data, self)) as cloud:
+            with agreeing_on_faults(cloud.comm):
+                method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
+            settings = vars(method), None if scale is None else scale.tolist()
+            if cloud.comm.total(cloud.comm.broadcast(settings) != settings):
+                raise UserError("Every rank must give the estimator the same parameters.")
+            self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
+        return self
+
+    def _method_keys(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in declared(self._method)}
+
+    def _factors(self, dims: int) -> Floats | None:
+        if self.scale is None:
+            return None
+        factors = list_of(POSITIVE, "a list of positive numbers").check("scale", self.scale)
+        if len(factors) != dims:
+            raise UserError(f"scale has {len(factors)} factors for {dims} columns.")
+        return np.array(factors)
+
+    def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
+        for name in vars(self).pop("_found", ()):
+            delattr(self, name)
+        found = {f"{name}_": v for name, v in (result.chosen | result.facts | result.found).items()}
+        vars(self).update(found, _found=list(found))
+        self.labels_, self.n_clusters_ = result.labels.astype(np.int64), result.count
+
+    def __sklearn_clone__(self) -> Self:
+        keys = self.get_params() | {"comm": None}
+        return type(self)(**deepcopy(keys) | {"comm": self.comm})
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A communicator means nothing in another process.
+        return {**super().__getstate__(), "comm": None}

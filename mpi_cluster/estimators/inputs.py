@@ -1,0 +1,88 @@
+"""From a caller's arrays and keywords to a cloud, with any fault raised on every rank."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from mpi_cluster.arrays import Floats, Points, point_type
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.errors import ClusteringWarning, UserError
+from mpi_cluster.journal import Journal
+from mpi_cluster.machine import Seat, core_share, usable_cores
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parameters import INTEGER, NULL
+
+FEW_VALUES = 20_000  # threads would not repay counting the cores
+MOST_THREADS = 1024
+
+
+@contextmanager
+def cloud_of(
+    X: Any, mpi: Any, n_jobs: int | None, weights: Any = None, check: Callable[..., Any] = check_array
+) -> Iterator[Cloud]:
+    """This rank's rows as a cloud, whose warnings are issued when the block ends."""
+    with Comm.borrowing(mpi) as comm:
+        with agreeing_on_faults(comm):
+            n_jobs = (NULL | INTEGER).check("n_jobs", n_jobs)
+            points = _points(X, check, may_be_empty=mpi is not None)
+            weights = None if weights is None else _weights(weights, len(points))
+        shapes = comm.allgather((points.shape[1], weights is None, points.dtype))
+        if len({shape[:2] for shape in shapes}) > 1:
+            raise UserError("Every rank must give the same columns, and weights or none alike.")
+        points = points.astype(point_type(*(shape[2] for shape in shapes)), copy=False)
+        threads = _threads(comm, n_jobs, points.size)
+        cloud = Cloud(points, comm, comm.starts(len(points)), threads, Journal(), weights)
+        if weights is not None and cloud.total and not comm.total(np.count_nonzero(weights)):
+            raise UserError("sample_weight is all zero: give at least one non-zero weight.")
+        yield cloud
+    for text in cloud.journal.warnings:
+        warnings.warn(text, ClusteringWarning, stacklevel=4)
+
+
+@contextmanager
+def agreeing_on_faults(comm: Comm) -> Iterator[None]:
+    """`Comm.agreeing`, for scikit-learn's and NumPy's errors too. One process keeps their types."""
+    with comm.agreeing():
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            if comm.size == 1:
+                raise
+            raise UserError(f"On rank {comm.rank}: {error}") from error
+
+
+def _points(X: Any, check: Callable[..., Any], may_be_empty: bool) -> Points:
+    if sparse.issparse(X):
+        raise TypeError("Sparse input is not supported: pass X.toarray().")
+    narrow = isinstance(X, np.ndarray) and point_type(X.dtype) == np.float32
+    points: Points = check(
+        X,
+        dtype=np.float32 if narrow else [np.float64, np.float32],
+        order="C",
+        ensure_all_finite=False,  # the pipeline does it faster, and names the row
+        ensure_min_samples=0 if may_be_empty else 1,
+    )
+    return points if points.flags.aligned else points.copy()
+
+
+def _weights(given: Any, rows: int) -> Floats:
+    weights = np.asarray(given, np.float64)
+    if weights.shape not in ((), (rows,)):
+        raise UserError(f"sample_weight has shape {weights.shape}; X has {rows} rows.")
+    return np.ascontiguousarray(np.broadcast_to(weights, rows))
+
+
+def _threads(comm: Comm, n_jobs: int | None, values: int) -> int:
+    if comm.size > 1:
+        seats = comm.allgather(Seat.here())
+        cores = core_share(seats[comm.rank], seats)
+    else:
+        cores = 1 if values < FEW_VALUES else usable_cores()
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, MOST_THREADS)
+    return max(cores + 1 + (n_jobs or -1), 1)
