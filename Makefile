@@ -1,0 +1,79 @@
+# make demo     set up .venv, then cluster the bundled points on 8 ranks
+# make test     the same set-up, then every test
+# make lint     style and types
+# make clean    remove .venv and what was built
+#
+# MPI comes from the MPICH wheel. Add MPI=site to use the machine's own library and mpirun.
+
+PYTHON ?= python3
+RANKS = 2 3 5 8
+BIN := $(CURDIR)/.venv/bin
+
+ifeq ($(MPI),site)
+  PACKAGE = .
+  MPIRUN = mpirun
+else
+  PACKAGE = .[mpich]
+  MPIRUN = .venv/bin/mpirun
+endif
+
+# First on PATH, so that no other mpirun starts the wheel's library.
+export PATH := $(BIN):$(PATH)
+# The demo and the tests start more ranks than a laptop has cores: MPICH, Open MPI 4, Open MPI 5.
+export MPIR_CVAR_ENABLE_HEAVY_YIELD = 1
+export OMPI_MCA_rmaps_base_oversubscribe = 1
+export PRTE_MCA_rmaps_default_mapping_policy = :oversubscribe
+
+BUILT = .venv/built-$(if $(filter site,$(MPI)),site,mpich)
+TOOLS = .venv/tools
+
+.PHONY: demo install test test-alone test-ranks lint clean
+.NOTPARALLEL:
+
+demo: $(BUILT)
+	$(MPIRUN) -n 8 .venv/bin/python -m mpi_cluster.run config.yaml
+	@test -f out/report.html && echo "Open the report: $(CURDIR)/out/report.html"
+
+install: $(BUILT)
+
+test: test-alone test-ranks
+
+test-alone: $(BUILT) $(TOOLS)
+	.venv/bin/python -m pytest -q -m "not mpi"
+
+# Through mpi4py, a failure on one rank ends the others.
+test-ranks: $(BUILT) $(TOOLS)
+	for ranks in $(RANKS); do \
+	  echo "On $$ranks ranks:"; \
+	  OPENBLAS_NUM_THREADS=1 $(MPIRUN) -n $$ranks .venv/bin/python -m mpi4py -m pytest -q -x \
+	    -p no:cacheprovider --with-mpi -m mpi $$(grep -lwE 'comm|mark.mpi' tests/test_*.py) || exit; \
+	done
+
+lint: $(TOOLS)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/cython-lint pyx
+	.venv/bin/mypy
+
+clean:
+	rm -rf .venv build *.egg-info mpi_cluster/kernels/*.so
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"Python 3.11 or later is needed. Name one: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+$(BUILT): pyproject.toml setup.py $(wildcard pyx/*) | .venv/bin/pip
+	rm -f .venv/built-*
+	$(if $(filter site,$(MPI)),.venv/bin/pip uninstall --quiet --yes mpich)
+	@echo "Installing the libraries and compiling the kernels takes a minute or two."
+	.venv/bin/pip install --quiet --disable-pip-version-check --editable "$(PACKAGE)"
+	touch $@
+
+# The dev extra is listed, not installed by name, which would compile the kernels again.
+$(TOOLS): pyproject.toml | $(BUILT)
+	.venv/bin/python -c 'import tomllib; \
+	extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
+	print(*extras["convert"], *extras["dev"], sep="\n")' | grep -v '^mpi-cluster' > $@.txt
+	.venv/bin/pip install --quiet --disable-pip-version-check --requirement $@.txt
+	touch $@
