@@ -1,0 +1,61 @@
+"""Running all trials and writing down what came of them, however many fail."""
+
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from speedup.launchers import Launcher
+from speedup.measures import Measure, Outcomes, by_study, disagreeing
+from speedup.plots import draw
+from speedup.tables import study_text, write_csv
+from speedup.trials import Request, Trial, prepare
+
+
+def run_campaign(request: Request, launcher: Launcher) -> bool:
+    """Whether every trial succeeded, and like trials gave like labels."""
+    trials = prepare(request)
+    outcomes: Outcomes = {}
+    print(f"Running {len(trials)} jobs, with their logs in {request.folder}/runs", file=sys.stderr)
+    try:
+        with closing(launcher.run(trials)) as ended:
+            for trial in ended:
+                outcomes[trial] = measure = _collect(trial)
+                write_csv(request.folder / "runs.csv", outcomes, launcher.unit)
+                told = f"{measure.seconds:.3f} s" if measure else f"failed: {_cause(trial)}"
+                print(f"[{len(outcomes)}/{len(trials)}] {trial.name}: {told}", file=sys.stderr)
+    finally:
+        shutil.rmtree(request.folder / "inputs", ignore_errors=True)
+        _publish(request.folder, outcomes, launcher)
+    return all(outcomes.values()) and not disagreeing(outcomes)
+
+
+def _collect(trial: Trial) -> Measure | None:
+    """A result appears whole or not at all. Once measured it goes, for there are many."""
+    if not trial.file(".h5").exists():
+        return None
+    measure = Measure.of(trial)
+    trial.file(".h5").unlink()
+    return measure
+
+
+def _cause(trial: Trial) -> str:
+    log = trial.file(".log")
+    lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
+    return next((line for line in lines if "error" in line), lines[-1] if lines else "no output")
+
+
+def _publish(folder: Path, outcomes: Outcomes, launcher: Launcher) -> None:
+    parts = []
+    for study, cases in by_study(outcomes).items():
+        parts.append(study_text(cases, launcher.unit, launcher.cores))
+        draw(folder / f"{study}.png", cases, launcher.unit, launcher.cores)
+    if different := [trial.name for trial in disagreeing(outcomes)]:
+        parts.append(f"FAULT: the labels differ from the first run's in {', '.join(different)}.")
+    elif parts:
+        parts.append("All runs on the same points and parameters gave the same labels.")
+    if failed := [trial.name for trial, measure in outcomes.items() if measure is None]:
+        parts.append(f"Failed, with their logs in runs/: {', '.join(failed)}.")
+    text = "\n\n".join(parts) + "\n"
+    (folder / "tables.md").write_text(text)
+    print(f"{text}\nThe tables, plots and runs.csv are in {folder}")

@@ -1,0 +1,83 @@
+"""Inputs of other sizes with the density of the user's own, so that eps keeps its meaning.
+
+Copies of the points abut on a lattice over the first three axes. A part of a copy is its low end
+along axis 0. The copies' rows are interleaved, so that no rank reads just the block it clusters.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mpi_cluster.arrays import Floats
+from mpi_cluster.config import Config
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.base import Batch, row_ranges
+from mpi_cluster.storage.atomic import creating
+from mpi_cluster.storage.columns import write_columns
+from mpi_cluster.storage.source import InputSettings, Source
+
+FLAT_METRICS = ("euclidean", "chebyshev", "manhattan")
+SAMPLE = 1 << 20
+
+
+def require_tileable(config: Config, source: Source) -> None:
+    values = config.method_values()
+    if values.get("metric", "euclidean") not in FLAT_METRICS or values.get("periodic"):
+        raise UserError(
+            "--weak and --sizes lay copies of the points side by side, which needs open, flat "
+            "space. Override method.metric=euclidean or method.periodic=null."
+        )
+    if source.rows == 0:
+        raise UserError("The input has no points to tile.")
+
+
+def tiled(config: Config, source: Source, rows: int, folder: Path) -> Config:
+    """The job on about `rows` points, which are written to `folder` at the first call."""
+    path = folder / "inputs" / f"{rows}.h5"
+    if not path.exists():
+        with creating(path, overwrite=False) as draft:
+            write_columns(draft, _batches(source, rows))
+    weights = "weights" if source.weighted else None
+    return replace(
+        config,
+        input=InputSettings(str(path), "points", scale=config.input.scale, weights=weights),
+        parallel=replace(config.parallel, breakpoints=None),
+    )
+
+
+def _batches(source: Source, rows: int) -> Iterator[Batch]:
+    copies = -(-rows // source.rows)
+    lengths, first_axis = _survey(source)
+    shifts = _lattice(copies, source.dims) * lengths
+    last_share = rows / source.rows - (copies - 1)
+    last_end = np.quantile(first_axis, last_share, method="inverted_cdf")
+    for start, stop in row_ranges(source.rows, shifts.nbytes):
+        points, weights = source.read(start, stop)
+        kept = np.ones((len(points), copies), bool)
+        kept[:, -1] = (points[:, 0] <= last_end) | (last_share == 1)
+        batch = {"points": (points[:, None] + shifts)[kept].astype(source.dtype)}
+        if weights is not None:
+            batch["weights"] = np.repeat(weights, kept.sum(axis=1))
+        yield batch
+
+
+def _survey(source: Source) -> tuple[Floats, Floats]:
+    """The sides of the points' box, and a sample of their first coordinates."""
+    corners, sample = [], []
+    for start, stop in row_ranges(source.rows, 8 * source.dims):
+        points = source.read(start, stop)[0].astype(np.float64)
+        corners += [points.min(axis=0), points.max(axis=0)]
+        sample.append(points[:: max(source.rows // SAMPLE, 1), 0].copy())
+    return np.ptp(corners, axis=0), np.concatenate(sample)
+
+
+def _lattice(copies: int, dims: int) -> Floats:
+    """The first `copies` places of a lattice as near to a cube as will hold them."""
+    shape = np.ones(min(dims, 3), int)
+    while shape.prod() < copies:
+        shape[shape.argmin()] += 1
+    places = np.zeros((copies, dims))
+    places[:, : len(shape)] = np.transpose(np.unravel_index(np.arange(copies), shape, order="F"))
+    return places
