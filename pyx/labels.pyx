@@ -82,7 +82,7 @@ def number_keys(const label_t[::1] keys):
     cdef Py_ssize_t i, row = 0, found = 0, rows = keys.shape[0]
     cdef int bits = 6
     while row < rows:  # with a larger table each time
-        bits += 2
+        bits += 2 if bits < 20 else 1
         table = np.full(2 << bits, -1, np.int64)
         distinct = np.concatenate([distinct, np.empty((1 << bits - 1) - found, np.int64)])
         with nogil:
