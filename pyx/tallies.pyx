@@ -314,11 +314,11 @@ def sum_offsets(points, labels, sizes, lower, upper, periods, int threads):
 
 
 def means_of(
-    const int64_t[:, ::1] sums, const int64_t[::1] sizes, const double[:, ::1] lower,
-    const double[:, ::1] upper,
+    totals, const int64_t[::1] sizes, const double[:, ::1] lower, const double[:, ::1] upper
 ):
     """The means that the totals of `sum_offsets` stand for, written over those totals."""
-    result = np.asarray(sums.base).view(np.float64)
+    result = totals.view(np.float64)
+    cdef const int64_t[:, ::1] sums = totals
     cdef double[:, ::1] means = result
     cdef Py_ssize_t i, axis
     cdef double low, high, offset

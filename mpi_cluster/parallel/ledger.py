@@ -11,11 +11,10 @@ On one rank the three are the same.
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import NOISE, Array, Bools, Ints, even_starts
+from mpi_cluster.arrays import NOISE, Array, Bools, Ints, even_starts, label_type
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.kernels.columns import put_rows, take_rows
 from mpi_cluster.kernels.labels import fold_rows, number_keys, relabel
@@ -91,7 +90,7 @@ class Ledger:
     def numbering(self, kept: Bools) -> tuple[Array, int]:
         """For a sliced choice of clusters: their new labels in order, dealt; and their count."""
         starts = self._comm.starts(int(np.count_nonzero(kept)))
-        numbers = np.full(len(kept), NOISE, _label_type(starts[-1]))
+        numbers = np.full(len(kept), NOISE, label_type(int(starts[-1])))
         numbers[kept] = np.arange(*starts[self._comm.rank : self._comm.rank + 2])
         return self.dealt(numbers), int(starts[-1])
 
@@ -108,7 +107,7 @@ class Ledger:
         count = max(self._comm.allgather(len(rows))) * ranks
         if count == 0:
             return None
-        numbers = np.full(len(self._dealt), NOISE, _label_type(count))
+        numbers = np.full(len(self._dealt), NOISE, label_type(count))
         numbers[rows] = np.arange(len(rows)) * ranks + self._comm.rank
         return Ledger(self.cloud, self.relabelled(numbers), count)
 
@@ -125,7 +124,3 @@ class Ledger:
     def _take(self, table: Array, places: Array) -> Array:
         rows = places.astype(np.int32, copy=False)
         return take_rows(np.ascontiguousarray(table), rows, None, self.cloud.threads)
-
-
-def _label_type(count: int) -> type[np.integer[Any]]:
-    return np.int32 if count < 2**31 else np.int64
