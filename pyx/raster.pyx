@@ -14,6 +14,12 @@ from mpi_cluster.kernels.types cimport real
 
 import numpy as np
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void *)
+
+cdef enum:
+    BATCH = 64  # points whose pixels are fetched from memory together
+
 cdef struct Pixel:
     int64_t label
     float lead
@@ -49,13 +55,20 @@ def plot(
     left, right, bottom, top = frame
     cdef Py_ssize_t i, height = pixels.shape[0], width = pixels.shape[1], outside = 0
     cdef double x, y, across = width / (right - left), down = height / (top - bottom)
-    if not xs.shape[0] == ys.shape[0] == labels.shape[0]:
+    cdef Py_ssize_t batch, start, stop, count = labels.shape[0]
+    cdef Pixel *targets[BATCH]
+    if not xs.shape[0] == ys.shape[0] == count:
         raise ValueError("the arrays do not match")
     with nogil:
-        for i in range(labels.shape[0]):
-            x, y = (xs[i] - left) * across, (top - ys[i]) * down
-            outside += not (0 <= x <= width and 0 <= y <= height)
-            vote(&pixels[clamped(y, height), clamped(x, width)], labels[i], 1)
+        for batch in range((count + BATCH - 1) // BATCH):
+            start, stop = batch * BATCH, min((batch + 1) * BATCH, count)
+            for i in range(start, stop):
+                x, y = (xs[i] - left) * across, (top - ys[i]) * down
+                outside += not (0 <= x <= width and 0 <= y <= height)
+                targets[i - start] = &pixels[clamped(y, height), clamped(x, width)]
+                prefetch(targets[i - start])
+            for i in range(start, stop):
+                vote(targets[i - start], labels[i], 1)
     return outside
 
 

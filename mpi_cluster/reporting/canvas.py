@@ -34,9 +34,14 @@ def frame_for(sample: Points, bounds: tuple[Floats, Floats] | None) -> Floats:
     lower = known.min(axis=0, where=near, initial=np.inf)
     upper = known.max(axis=0, where=near, initial=-np.inf)
     sides = upper - lower
-    # A coordinate that never varies still needs a side, and one that rounding can resolve.
     margins = MARGIN * np.where(sides > 0, sides, sides.max() or 1)
-    margins *= 1 if bounds is not None else 3
+    if bounds is None:
+        margins *= 3  # for the points that the sample missed
+    return widened(lower, upper, margins)
+
+
+def widened(lower: Floats, upper: Floats, margins: Floats) -> Floats:
+    """(low, high) of each coordinate, always far enough apart for rounding to resolve."""
     margins = np.maximum(margins, np.maximum(1e-12 * np.abs(upper), 1 / LARGEST))
     return np.column_stack([lower - margins, upper + margins])
 
@@ -85,14 +90,32 @@ class Canvas:
         self.outside = 0  # points, which are drawn on the edge
         self._pixels = np.zeros((DENSITY * height, DENSITY * width), PIXEL)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
     def add(self, projected: Points, labels: Array) -> None:
         xs, ys = (projected[:, each] for each in self.view.pair)
         self.outside += plot(self._pixels, xs, ys, labels.astype(np.int64), self.view.frame)
 
     def dots(self, cluster_radius: float | None = None) -> Array:
         """The pixels, with points grown into dots as large as there is room for."""
-        filled = max(1, np.count_nonzero(self._pixels["count"]))
+        filled = max(1, int(np.count_nonzero(self._pixels["count"])))
         radius = min(math.sqrt(COVER * self._pixels.size / (math.pi * filled)), LARGEST_DOT)
         if filled < self._pixels.size / 3:
             radius = max(radius, 1)
         return spread(self._pixels, cluster_radius or radius, max(0.8 * radius, min(radius, 1)))
+
+
+class CloseUp(Canvas):
+    """A window on the first two coordinates that leaves out the points around it, or behind it."""
+
+    def __init__(self, projection: Projection, window: Floats, width: int, height: int) -> None:
+        super().__init__(View.of(projection, (0, 1), window), width, height)
+        self._window = window
+
+    def add(self, projected: Points, labels: Array) -> None:
+        for axis, (low, high) in enumerate(self._window):
+            rows = np.flatnonzero((projected[:, axis] >= low) & (projected[:, axis] <= high))
+            projected, labels = projected.take(rows, axis=0), labels[rows]
+        super().add(projected, labels)

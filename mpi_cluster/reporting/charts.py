@@ -12,13 +12,13 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from PIL.Image import Image
 
 from mpi_cluster.reporting.markup import Html
 from mpi_cluster.reporting.style import CHARTS
 
-LEFT, RIGHT, TOP, BOTTOM = 76, 16, 22, 48  # room round a plot for its labels
+LEFT, RIGHT, TOP, BOTTOM = 80, 16, 22, 48  # room round a plot for its labels
 DENSITY = 2  # image pixels along one CSS pixel
 
 
@@ -50,7 +50,7 @@ class Chart:
         box = box or Box(LEFT, TOP, self.width - LEFT - RIGHT, self.height - TOP - BOTTOM)
         axes = self.figure.add_axes(self._fractions(box))
         axes.locator_params(axis="x", nbins=max(2, min(8, int(box.width / 75))))
-        axes.locator_params(axis="y", nbins=max(2, min(8, int(box.height / 45))))
+        axes.locator_params(axis="y", nbins=max(2, min(8, int(box.height / 34))))
         if image is not None:
             axes.spines[:].set_visible(True)
             self._images.append((image, box))
@@ -79,6 +79,12 @@ class Chart:
         return box.left / self.width, bottom, box.width / self.width, box.height / self.height
 
 
+def image_chart(width: int, size: tuple[int, int], image: Image) -> tuple[Chart, Axes]:
+    """One plot of `size`, filled by `image`, in the middle of a chart."""
+    chart = Chart(width, TOP + size[1] + BOTTOM)
+    return chart, chart.axes(Box((width + LEFT - RIGHT - size[0]) // 2, TOP, *size), image)
+
+
 def label_logarithmic(axis: Axis) -> None:
     """Plain numbers on a logarithmic axis, whose own labels need the mathematics parser."""
     low, high = sorted(axis.get_view_interval())
@@ -87,10 +93,15 @@ def label_logarithmic(axis: Axis) -> None:
     else:
         axis.set_major_locator(MaxNLocator(5))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    axis.set_major_formatter(_compact)
 
 
-def compact(value: float) -> str:
+def label_counts(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axis.set_major_formatter(_compact)
+
+
+def _compact(value: float, _: float) -> str:
     """1500 as 1.5k."""
     for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if unit <= value < 1000 * unit:
@@ -100,7 +111,7 @@ def compact(value: float) -> str:
 
 def _image_element(image: Image, box: Box) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, "png", compress_level=3)
+    image.save(buffer, "png", compress_level=1)
     return (
         f'<image x="{box.left:g}" y="{box.top:g}" width="{box.width:g}" height="{box.height:g}" '
         'preserveAspectRatio="none" '

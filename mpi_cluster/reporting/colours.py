@@ -7,55 +7,61 @@ from PIL import Image, ImageColor
 
 from mpi_cluster.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.kernels.columns import group_rows
+from mpi_cluster.kernels.labels import number_keys
 from mpi_cluster.kernels.raster import choose_colours
 
 PALETTE = (
     *("#2563c9", "#f07f0e", "#1a9e57", "#d6304a", "#8a52d1", "#14b4cc"),
     *("#e3b505", "#ea6bbb", "#8c5a2b", "#93c11f", "#1d2a6b", "#0b6b66"),
 )
-NOISE_GREY = "#b4bac4"
+NOISE_GREY = "#a9b0bb"
+HUES = (*PALETTE, NOISE_GREY)
 SHADES = 6  # of each colour. With the palette, this bounds a picture at 6.3 bits a pixel
-PALEST, DARKEST = 0.2, 0.14  # the share of white, and of black
+PALEST, DARKEST = 0.24, 0.1  # the share of white, and of black
 
 
 @dataclass(frozen=True)
 class Colouring:
-    labels: Ints  # of the clusters that can be seen, ascending
+    labels: Ints  # of the clusters that can be seen
     colours: Array  # their places in the palette
 
     @classmethod
     def of(cls, pictures: list[Array]) -> "Colouring":
         """One colour for each cluster in all the pictures. Those that cover most choose first."""
         sheet = _one_sheet(pictures)
-        places = np.flatnonzero(sheet >= 0).astype(np.int32)
-        labels, members, areas = np.unique(
-            sheet.ravel()[places], return_inverse=True, return_counts=True
-        )
-        turns = np.empty(len(labels), np.int32)
-        turns[np.argsort(-areas, kind="stable")] = np.arange(len(labels))
-        owners = np.full(sheet.shape, -1, np.int32)
-        owners.ravel()[places] = turns[members]
-        order, sizes = group_rows(turns[members], len(labels))
-        return cls(labels, choose_colours(owners, places[order], starts_of(sizes), LIKENESS)[turns])
+        labels, members = number_keys(sheet.ravel())
+        places = np.flatnonzero(members >= 0).astype(np.int32)
+        by_area = np.argsort(-np.bincount(members[places]), kind="stable")
+        turns = np.full(len(labels) + 1, -1, np.int32)  # the last is for no cluster
+        turns[by_area] = np.arange(len(labels))
+        owners = turns[members]
+        order, sizes = group_rows(owners[places], len(labels))
+        owners = owners.reshape(sheet.shape)
+        colours = choose_colours(owners, places[order], starts_of(sizes), LIKENESS)
+        return cls(labels[by_area], colours)
 
-    def of_label(self, label: int) -> str:
-        """Grey for a cluster that others hide."""
-        place = np.searchsorted(self.labels, label)
-        seen = place < len(self.labels) and self.labels[place] == label
-        return str(PALETTE[self.colours[place]]) if seen else NOISE_GREY
+    def of_labels(self, labels: Array | list[int]) -> list[str]:
+        """Grey for clusters that others hide."""
+        return [HUES[hue] for hue in self._hues(np.asarray(labels, np.int64))]
 
-    def paint(self, pixels: Array) -> Image.Image:
-        """The pixels of a canvas as an image of one byte a pixel. Other labels are grey."""
-        filled = pixels["count"] > 0
-        labels, counts = pixels["label"][filled], pixels["count"][filled]
-        places = np.searchsorted(self.labels, labels)
-        seen = np.append(self.labels, -2)[places] == labels
-        hues = np.where(seen, np.append(self.colours, np.uint8(0))[places], len(PALETTE))
-        indices = np.zeros(pixels.shape, np.uint8)
-        indices[filled] = 1 + SHADES * hues + _shades(counts)
-        image = Image.fromarray(indices)
-        image.putpalette(_shaded_palette())
-        return image
+    def paint(self, pictures: list[Array]) -> list[Image.Image]:
+        """The pixels of canvases as images of one byte a pixel."""
+        filled = [pixels["count"] > 0 for pixels in pictures]
+        labels = [pixels["label"][where] for pixels, where in zip(pictures, filled, strict=True)]
+        hues = np.split(self._hues(np.concatenate(labels)), np.cumsum([*map(len, labels)]))
+        images = []
+        for pixels, where, hue in zip(pictures, filled, hues, strict=False):
+            indices = np.zeros(pixels.shape, np.uint8)
+            indices[where] = 1 + SHADES * hue + _shades(pixels["count"][where])
+            images.append(Image.fromarray(indices))
+            images[-1].putpalette(_shaded_palette())
+        return images
+
+    def _hues(self, labels: Ints) -> Array:
+        known = len(self.labels)
+        places = number_keys(np.concatenate([self.labels, labels]))[1][known:]
+        hues: Array = np.append(self.colours, np.uint8(len(PALETTE)))[np.minimum(places, known)]
+        return hues
 
 
 def _one_sheet(pictures: list[Array]) -> Ints:
@@ -76,11 +82,11 @@ def _shades(counts: Array) -> Array:
 
 
 def _channels(colours: tuple[str, ...]) -> Floats:
-    return np.array([ImageColor.getrgb(colour) for colour in colours]) / 255
+    return np.divide([ImageColor.getrgb(colour) for colour in colours], 255.0)
 
 
 def _shaded_palette() -> bytes:
-    base = _channels((*PALETTE, NOISE_GREY))[:, None]
+    base = _channels(HUES)[:, None]
     tint = np.linspace(PALEST, -DARKEST, SHADES)[:, None]
     shaded = base * (1 - np.abs(tint)) + np.maximum(tint, 0)
     return b"\xff\xff\xff" + bytes(np.round(255 * shaded).astype(np.uint8))

@@ -31,6 +31,10 @@ def side_by_side(*children: str) -> Html:
     return tag("div", *children, class_="pair")
 
 
+def swatch(colour: str) -> Html:
+    return tag("span", class_="swatch", style=f"background:{colour}")
+
+
 def tiles(figures: Iterable[tuple[str, str]]) -> Html:
     """Large figures, each over its name."""
     cells = (tag("div", tag("b", value), tag("span", name)) for value, name in figures)
@@ -59,7 +63,7 @@ def readable(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.6g}" if isinstance(value, float) else shortened(str(value), 200)
+    return f"{value:,.6g}" if isinstance(value, float) else shortened(str(value), 200)
 
 
 def percent(part: float, whole: float) -> str:

@@ -5,8 +5,8 @@ import numpy as np
 from mpi_cluster.reporting import picture
 from mpi_cluster.reporting.charts import LEFT, Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
-from mpi_cluster.reporting.markup import Html, figure, joined, tag
-from mpi_cluster.reporting.scene import Scene, Stored, load_scene
+from mpi_cluster.reporting.markup import Html, joined, tag
+from mpi_cluster.reporting.scene import INPUT_LOST, Scene, Stored, load_scene
 from mpi_cluster.reporting.sections import answer, division, family, findings, sizes, timing
 from mpi_cluster.reporting.style import CSS, MUTED, WIDE
 
@@ -38,9 +38,8 @@ def _body(result: Stored, scene: Scene | None, census: sizes.Census, warnings: l
     colouring = Colouring(np.empty(0, np.int64), np.empty(0, np.uint8))
     if scene is not None:
         colouring = scene.colouring
-        chart = picture.cluster_picture(scene, census.largest)
-        parts.append(figure(chart.svg(), "The clusters.", picture.caption(scene)))
-    with_points = scene if scene is not None and not scene.centres_only else None
+        parts += picture.picture_figures(scene, census.largest)
+    with_points = scene if scene is not None and not scene.stand_in else None
     return joined(
         [
             *parts,
@@ -60,7 +59,7 @@ def _poster(result: Stored, scene: Scene | None, census: sizes.Census, no_input:
         chart = Chart(WIDE, head + 24)
     else:
         chart = picture.cluster_picture(scene, census.largest, head, crop=True)
-    remark = "the input has moved or changed, so only centres are drawn" if no_input else ""
+    remark = INPUT_LOST if no_input else ""
     for text, down, size, style in (
         (" ".join(answer.headline(result)), 34, 20, {"weight": "bold"}),
         (remark or answer.recipe(result), 56, 12, {"color": MUTED}),

@@ -1,17 +1,24 @@
 """The picture of the clusters."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from mpi_cluster.arrays import Array
-from mpi_cluster.reporting.canvas import Canvas
-from mpi_cluster.reporting.charts import BOTTOM, DENSITY, LEFT, RIGHT, TOP, Box, Chart
+from mpi_cluster.arrays import Array, Ints
+from mpi_cluster.reporting.charts import BOTTOM, DENSITY, LEFT, RIGHT, TOP, Box, Chart, image_chart
+from mpi_cluster.reporting.colours import PALETTE
+from mpi_cluster.reporting.markup import Html, figure
 from mpi_cluster.reporting.scene import Scene
-from mpi_cluster.reporting.style import WIDE
+from mpi_cluster.reporting.style import BADGE, CENTRED, INK, WIDE
 from mpi_cluster.words import counted
 
-BADGE_ROOM = 26  # CSS pixels between two numbers
-BADGE_COVER = 1200  # CSS pixels of a cluster that a number can sit on without hiding it
+# In CSS pixels.
+BADGE_ROOM = 24  # between two numbers
+BADGE_LIFT = 28  # above a cluster that its number would hide
+BADGE_COVER = 1200  # the area of a cluster that it would not
+LEAST_NUMBERED = 24  # the area below which a cluster cannot be made out
 
 
 def cluster_picture(scene: Scene, numbered: list[int], head: int = 0, crop: bool = False) -> Chart:
@@ -27,52 +34,71 @@ def cluster_picture(scene: Scene, numbered: list[int], head: int = 0, crop: bool
         boxes.append(Box(left + main.width + RIGHT + LEFT, top, side.width, side.height))
         top += side.height + BOTTOM + TOP
     chart = Chart(width, max(box.top + box.height for box in boxes) + BOTTOM)
-    for canvas, pixels, box in zip(scene.canvases, scene.pictures, boxes, strict=True):
-        axes = chart.axes(box, scene.colouring.paint(pixels))
+    images = scene.colouring.paint(scene.pictures)
+    for canvas, image, box in zip(scene.canvases, images, boxes, strict=True):
+        axes = chart.axes(box, image)
         canvas.view.dress(axes)
         if canvas is main:
-            _number(axes, main, pixels, scene, numbered)
+            _number(axes, scene, numbered)
     return chart
 
 
-def caption(scene: Scene) -> str:
+def picture_figures(scene: Scene, numbered: list[int]) -> list[Html]:
     outside = max(canvas.outside for canvas in scene.canvases)
+    repeating = len(scene.colouring.labels) > len(PALETTE)
     sentences = [
-        "Each dot is the centre of a cluster."
-        if scene.centres_only
+        f"Each dot is a cluster's {scene.stand_in}."
+        if scene.stand_in
         else "Every point is drawn, darker where there are more. Grey is noise.",
-        "The largest clusters carry their labels.",
-        "Colours repeat, but neighbours differ." if len(scene.colouring.labels) > 12 else "",
+        "Colours repeat, but neighbours differ." if repeating else "",
         scene.projection.remark,
         f"Drawn on the edge of the frame: {counted(outside, 'far point')}." if outside else "",
     ]
-    return " ".join(filter(None, sentences))
+    caption = " ".join(filter(None, sentences))
+    figures = [figure(cluster_picture(scene, numbered).svg(), "The clusters.", caption)]
+    if scene.close_up:
+        canvas, pixels = scene.close_up
+        chart, axes = image_chart(WIDE, canvas.size, *scene.colouring.paint([pixels]))
+        canvas.view.dress(axes)
+        depth = ", as deep as it is high" if len(scene.canvases) > 1 else ""
+        figures.append(figure(chart.svg(), "A close-up.", f"A window near the middle{depth}."))
+    return figures
 
 
-def _number(axes: Axes, canvas: Canvas, pixels: Array, scene: Scene, labels: list[int]) -> None:
+def _badges(pixels: Array, labels: list[int]) -> Iterator[tuple[int, Ints, int]]:
+    """Each cluster with room for a number, one of its pixels, and how far above it to write."""
     owners = np.where(pixels["count"] > 0, pixels["label"], -1)[::DENSITY, ::DENSITY]
     taken = np.empty((0, 2))
     for label in labels:
         places = np.argwhere(owners == label)
-        beside = len(places) < BADGE_COVER
-        places = places[:: len(places) // 2000 + 1]
-        spots = places - (15 * beside, 0)
-        free = (np.abs(spots[:, None] - taken) / (1, 1 + len(str(label)) / 4)).max(2) >= BADGE_ROOM
-        inside = (spots >= 8).all(1) & (spots < np.subtract(owners.shape, 8)).all(1)
-        spots = spots[free.all(1) & (inside | beside)]
-        if not len(spots):
+        if len(places) < LEAST_NUMBERED:
             continue
-        # The cluster's own pixel nearest to its middle, since a ring's middle is not on the ring.
-        row, column = spot = spots[np.square(spots - np.median(spots, axis=0)).sum(1).argmin()]
-        taken = np.vstack([taken, spot])
-        badge = {"boxstyle": "round,pad=0.28,rounding_size=0.7", "facecolor": "white"}
-        axes.text(
-            column / canvas.width,
-            1 - row / canvas.height,
-            str(label),
-            transform=axes.transAxes,
-            ha="center",
-            va="center_baseline",
-            size=11,
-            bbox=badge | {"edgecolor": scene.colouring.of_label(label), "linewidth": 1.3},
-        )
+        lift = BADGE_LIFT if len(places) < BADGE_COVER else 0
+        places = places[:: len(places) // 2000 + 1]
+        room = BADGE_ROOM * np.array([1, 1 + len(str(label)) / 4])
+        places = places[(np.abs(places[:, None] - (lift, 0) - taken) >= room).any(2).all(1)]
+        if len(places):
+            place = _heart(places)
+            taken = np.vstack([taken, place - (lift, 0)])
+            yield label, place, lift
+
+
+def _heart(places: Ints) -> Ints:
+    """A pixel well inside a cluster and near its middle, which for a ring is not on the ring."""
+    target = np.median(places, axis=0)
+    for _ in range(4):
+        place: Ints = places[np.square(places - target).sum(1).argmin()]
+        target = places[np.square(places - place).sum(1) < BADGE_ROOM**2].mean(0)
+    return place
+
+
+def _number(axes: Axes, scene: Scene, labels: list[int]) -> None:
+    width, height = scene.canvases[0].size
+    colours = dict(zip(labels, scene.colouring.of_labels(labels), strict=True))
+    for label, (row, column), lift in _badges(scene.pictures[0], labels):
+        x, y = (column + 0.5) / width, 1 - (row + 0.5) / height
+        top = y + lift / height
+        if lift:
+            axes.add_artist(Line2D([x, x], [y, top], lw=1, color=INK, transform=axes.transAxes))
+        box = BADGE | {"edgecolor": colours[label]}
+        axes.text(x, top, str(label), CENTRED, transform=axes.transAxes, bbox=box)

@@ -9,7 +9,7 @@ from mpi_cluster.arrays import Array, Floats, Ints, Points
 from mpi_cluster.cloud import splitmix64
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.columns import column_bounds
-from mpi_cluster.reporting.canvas import Canvas, View, frame_for
+from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
 from mpi_cluster.reporting.charts import BOTTOM, LEFT, RIGHT, TOP
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.projection import Projection, choose_projection
@@ -23,6 +23,10 @@ SAMPLE_ROWS = 100_000
 SAMPLE_VALUES = 1 << 21
 TALLEST = 680
 SIDE = 250  # the two further views of three coordinates
+CROWDED = 5_000  # clusters, from which a close-up is added
+CLOSE_UP = (WIDE - LEFT - RIGHT, 280)
+CLOSE_CLUSTERS = 500
+INPUT_LOST = "The input has moved or changed, so its points are not drawn."
 
 Stored = Result[Sliceable]
 
@@ -45,10 +49,11 @@ class Rows:
 class Scene:
     canvases: list[Canvas]  # the main view first
     pictures: list[Array]  # their dots
+    close_up: tuple[Canvas, Array] | None
     colouring: Colouring
     sample: Points  # in input units
     projected: Points  # the sample
-    centres_only: bool  # the clusters' centres stand in for the input
+    stand_in: str  # what is drawn where the input cannot be: "centre", "reference", or nothing
 
     @property
     def projection(self) -> Projection:
@@ -71,16 +76,25 @@ def load_scene(result: Stored) -> tuple[Scene | None, list[str]]:
     if not len(result.labels):
         return None, []
     try:
-        return _scene(result, _input_rows(result), centres_only=False), []
+        return _scene(result, _input_rows(result)), []
     except UserError as error:
-        warning = f"The points are not drawn, only what the result itself holds. {error}"
-    centres = Rows(
-        result.count,
-        len(result.column_names),
-        lambda start, stop: result.clusters.centroid[start:stop],
-        np.arange,
-    )
-    return _scene(result, centres, centres_only=True) if result.count else None, [warning]
+        warning = f"{INPUT_LOST} {error}"
+    if not result.count:
+        return None, [warning]
+    if "references" in result.found:
+        return _scene(result, reference_rows(result), "reference"), [warning]
+    return _scene(result, _centres(result), "centre"), [warning]
+
+
+def reference_rows(result: Stored) -> Rows:
+    points, labels = result.found["references"], result.found["reference_labels"]
+    dims = len(result.column_names)
+    return Rows(len(points), dims, lambda a, b: points[a:b], lambda a, b: labels[a:b])
+
+
+def _centres(result: Stored) -> Rows:
+    centroid = result.clusters.centroid
+    return Rows(result.count, len(result.column_names), lambda a, b: centroid[a:b], np.arange)
 
 
 def _input_rows(result: Stored) -> Rows:
@@ -96,7 +110,7 @@ def _input_rows(result: Stored) -> Rows:
     )
 
 
-def _scene(result: Stored, rows: Rows, centres_only: bool) -> Scene:
+def _scene(result: Stored, rows: Rows, stand_in: str = "") -> Scene:
     picked = _sample_rows(rows)
     sample, lower, upper = _survey(rows, picked)
     projection = choose_projection(sample, result.column_names, space_of(result), scale_of(result))
@@ -106,13 +120,17 @@ def _scene(result: Stored, rows: Rows, centres_only: bool) -> Scene:
         low, high = projection(np.array([lower, upper]), np.array([0, rows.count - 1]))
         bounds = low, high
     canvases = _canvases(projection, frame_for(projected, bounds))
+    crowded = result.count >= CROWDED and rows.dims > 1
+    close = [_close_up(projection, _centres(result))] if crowded else []
     for start, stop in rows.pieces():
         piece = projection(rows.points(start, stop), np.arange(start, stop))
         labels = rows.labels(start, stop)
-        for canvas in canvases:
+        for canvas in canvases + close:
             canvas.add(piece, labels)
-    pictures = [canvas.dots() for canvas in canvases]
-    return Scene(canvases, pictures, Colouring.of(pictures), sample, projected, centres_only)
+    pictures = [canvas.dots() for canvas in canvases + close]
+    colouring = Colouring.of(pictures)
+    close_up = (close[0], pictures.pop()) if close else None
+    return Scene(canvases, pictures, close_up, colouring, sample, projected, stand_in)
 
 
 def _sample_rows(rows: Rows) -> Ints:
@@ -144,3 +162,14 @@ def _canvases(projection: Projection, frame: Floats) -> list[Canvas]:
         rooms = {(0, 1): (width, width), (0, 2): side, (1, 2): side}
     views = [View.of(projection, pair, frame) for pair in rooms]
     return [Canvas(view, *view.size_within(*rooms[view.pair])) for view in views]
+
+
+def _close_up(projection: Projection, centres: Rows) -> Canvas:
+    """A window round a cluster near the middle, just wide enough for CLOSE_CLUSTERS of them."""
+    picked = _sample_rows(centres)
+    places = projection(_survey(centres, picked)[0], picked)
+    sides = np.array([*CLOSE_UP, CLOSE_UP[1]])[: places.shape[1]] / projection.stretch
+    middle = places[(np.abs(places - np.median(places, axis=0)) / sides).max(axis=1).argmin()]
+    distances = np.sort((np.abs(places - middle) / sides).max(axis=1))
+    reach = distances[max(CLOSE_CLUSTERS * len(places) // centres.count, 3)]
+    return CloseUp(projection, widened(middle, middle, reach * sides), *CLOSE_UP)

@@ -15,7 +15,8 @@ HALF = 484
 CHARTS: dict[str, Any] = {
     "axes.edgecolor": "#b9c1cc",
     "axes.facecolor": "none",
-    "axes.formatter.limits": (-3, 6),
+    "axes.formatter.limits": (-3, 7),
+    "axes.formatter.offset_threshold": 6,
     "axes.labelcolor": INK,
     "axes.labelpad": 6,
     "axes.spines.right": False,
@@ -37,6 +38,9 @@ CHARTS: dict[str, Any] = {
     "ytick.labelcolor": MUTED,
 }
 
+CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline", "size": 11.5}
+BADGE = {"boxstyle": "round,pad=0.3,rounding_size=0.6", "facecolor": "white", "linewidth": 1.3}
+
 CSS = f"""
 :root {{ color-scheme: only light; print-color-adjust: exact }}
 body {{ max-width: {WIDE}px; margin: 0 auto; padding: 48px 24px; background: white; color: {INK};
@@ -49,7 +53,7 @@ h2 {{ margin: 0 0 16px; font-size: 21px; letter-spacing: -.01em }}
 section, footer {{ margin-top: 40px; padding-top: 24px; border-top: 1px solid {RULE} }}
 p, li, pre, .words td, .tiles div {{ overflow-wrap: anywhere }}
 ul {{ margin: 16px 0 0; padding-left: 18px }}
-.tiles {{ display: flex; flex-wrap: wrap; gap: 12px 44px; padding: 16px 22px; background: #f4f6f9;
+.tiles {{ display: flex; flex-wrap: wrap; gap: 12px 36px; padding: 16px 22px; background: #f4f6f9;
   border-radius: 8px }}
 .tiles b {{ display: block; font-size: 21px; font-weight: 600 }}
 .tiles span, figcaption, footer {{ font-size: 13.5px }}

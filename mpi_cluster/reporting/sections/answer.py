@@ -45,10 +45,7 @@ def header(result: Stored, warnings: list[str]) -> Html:
     figures = [
         (percent(result.noise, len(result.labels)), f"noise, {counted(result.noise, 'point')}"),
         (result.method["name"], "method"),
-        *(
-            (readable(value), f"{key}, chosen automatically" if key in result.automatic else key)
-            for key, value in _parameters(result).items()
-        ),
+        *(_parameter_tile(result, key) for key in _parameters(result)),
     ]
     notes = [tag("li", note) for note in _sentences(result.run.notes)]
     cautions = _sentences([*warnings, *result.run.warnings])
@@ -101,6 +98,12 @@ def _parameters(result: Stored) -> dict[str, Any]:
     keys = dict.fromkeys([*result.automatic, *result.config["method"]])
     used = {key: result.method[key] for key in keys if key in result.method and key != "name"}
     return {key: value for key, value in used.items() if (key, value) not in IDLE}
+
+
+def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
+    unit = " m" if key == "eps" and result.method.get("metric") == "geographic" else ""
+    origin = "chosen from the data" if key in result.automatic else "as set"
+    return readable(result.method[key]) + unit, f"{key}, {origin}"
 
 
 def _sentences(texts: list[str]) -> list[str]:

@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from mpi_cluster.arrays import NOISE
 from mpi_cluster.reporting.charts import Chart
-from mpi_cluster.reporting.colours import NOISE_GREY, Colouring
+from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, side_by_side, tag
 from mpi_cluster.reporting.scene import Stored
 from mpi_cluster.reporting.style import HALF, MUTED, WIDE
@@ -35,11 +36,13 @@ def _dendrogram(tree: Tree, colouring: Colouring, width: int) -> Html:
 
     drawn = dendrogram(tree.linkage, MOST_BRANCHES, "lastp", no_plot=True)
     count = len(tree.leaves)
-    names, colours = [], []
-    for node in drawn["leaves"]:
-        leaf = node < count
-        names.append(str(tree.leaves[node]) if leaf else f"({tree.linkage[node - count, 3]:,.0f})")
-        colours.append(colouring.of_label(tree.leaves[node]) if leaf else NOISE_GREY)
+    nodes = drawn["leaves"]
+    labels = [tree.leaves[node] if node < count else NOISE for node in nodes]
+    names = [
+        str(tree.leaves[node]) if node < count else f"({tree.linkage[node - count, 3]:,.0f})"
+        for node in nodes
+    ]
+    colours = colouring.of_labels(labels)
     chart = Chart(width, HEIGHT)
     axes = chart.axes()
     joins = np.stack([drawn["icoord"], drawn["dcoord"]], axis=-1)
@@ -50,7 +53,7 @@ def _dendrogram(tree: Tree, colouring: Colouring, width: int) -> Html:
     axes.set_xticks(places, names, rotation=40 * crowded, size=12 - 2 * crowded)
     axes.tick_params(axis="x", length=0, pad=9 - 4 * crowded)
     axes.set(xlim=(0, 10 * len(names)), ylim=(0, 1.05 * joins[..., 1].max() or 1))
-    axes.set(xlabel="" if crowded else "cluster", ylabel="difference at the merge")
+    axes.set(xlabel="" if crowded else "cluster", ylabel="pass of the merge")
     axes.spines["bottom"].set_visible(False)
     told = "Clusters that join low down have the same kind of inner structure."
     if count > MOST_BRANCHES:
@@ -62,7 +65,7 @@ def _curves(tree: Tree, colouring: Colouring, width: int) -> Html:
     step = -(-len(tree.leaves) // MOST_CURVES)
     labels, dimensions = tree.leaves[::step], tree.dimensions[::step]
     few = len(labels) <= NAMED_CURVES
-    colours = [colouring.of_label(label) for label in labels]
+    colours = colouring.of_labels(labels)
     chart = Chart(width, HEIGHT)
     axes = chart.axes()
     lines = [np.column_stack([tree.q, curve]) for curve in dimensions]

@@ -2,29 +2,27 @@
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageColor
 
 from mpi_cluster.arrays import NOISE, Array
 from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.charts import (
-    BOTTOM,
     DENSITY,
     LEFT,
     RIGHT,
-    TOP,
-    Box,
     Chart,
-    compact,
+    image_chart,
+    label_counts,
 )
 from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
-from mpi_cluster.reporting.scene import PIECE_VALUES, Scene, Stored
+from mpi_cluster.reporting.scene import Scene, Stored, reference_rows
 from mpi_cluster.reporting.style import ACCENT, HALF, MARK, WIDE
 from mpi_cluster.words import counted
 
 CURVE_POINTS = 2_000
 PLOT = HALF - LEFT - RIGHT
-GREYS = 32
+GREYS = 16
 
 
 def findings_section(result: Stored, scene: Scene | None) -> str:
@@ -60,7 +58,7 @@ def _k_distances(result: Stored, _: Scene | None) -> str:
         chart.svg(),
         "The k-distance curve.",
         f"The radius that a point needs to hold {counted(result.method['min_samples'], 'point')}. "
-        f"Points below eps are core points: here {below:.0%}. A good eps is usually near the "
+        f"Points below eps are core points: here about {below:.0%}. A good eps is usually near the "
         "bend, where the curve leaves the clusters for the noise.",
     )
 
@@ -69,23 +67,21 @@ def _references(result: Stored, scene: Scene | None) -> str:
     counts = _candidate_counts(result)
     if scene is None:
         return side_by_side(counts)
-    references, labels = result.found["references"], result.found["reference_labels"]
+    references = reference_rows(result)
     view = scene.canvases[0].view
     canvas = Canvas(view, *view.size_within(PLOT, PLOT))
     canvas.add(scene.projected, np.full(len(scene.projected), NOISE))
-    step = max(1, PIECE_VALUES // len(result.column_names))
-    for start in range(0, len(references), step):
-        points = references[start : start + step]
+    for start, stop in references.pieces():
         # One column is drawn against rows, which references lack: they go half-way up.
-        rows = np.full(len(points), len(result.labels) / 2)
-        canvas.add(scene.projection(points, rows), labels[start : start + step])
-    radius = np.clip(0.2 * PLOT / np.sqrt(len(references) + 1), 0.5, 3.5) * DENSITY
-    chart = Chart(HALF, canvas.height + TOP + BOTTOM)
-    image = scene.colouring.paint(canvas.dots(radius))
-    view.dress(chart.axes(Box(LEFT, TOP, canvas.width, canvas.height), image))
+        rows = np.full(stop - start, len(result.labels) / 2)
+        places = scene.projection(references.points(start, stop), rows)
+        canvas.add(places, references.labels(start, stop))
+    radius = np.clip(0.2 * PLOT / np.sqrt(references.count + 1), 0.5, 3.5) * DENSITY
+    chart, axes = image_chart(HALF, canvas.size, *scene.colouring.paint([canvas.dots(radius)]))
+    view.dress(axes)
     told = "The candidates with enough points, in their clusters' colours, over the data in grey."
     return side_by_side(
-        figure(chart.svg(), f"{counted(len(references), 'reference')}.", told), counts
+        figure(chart.svg(), f"{counted(references.count, 'reference')}.", told), counts
     )
 
 
@@ -94,15 +90,14 @@ def _candidate_counts(result: Stored) -> Html:
     most = int(counts.max())
     width = most // 60 + 1
     edges = np.arange(0, most + width + 1, width) - 0.5
-    chart = Chart(HALF, 330)
+    chart = Chart(HALF, 320)
     axes = chart.axes()
     axes.stairs(np.histogram(counts, edges)[0], edges, fill=True, color=ACCENT, alpha=0.75)
     axes.axvline(threshold, color=MARK, linewidth=1.3, linestyle=(0, (5, 3)))
     axes.set_title(f"threshold = {readable(threshold)}", color=MARK, size=12, loc="right")
     axes.set(xlabel="points of a candidate", ylabel="candidates")
-    axes.locator_params(integer=True)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    label_counts(axes.xaxis)
+    label_counts(axes.yaxis)
     told = "Those left of the threshold are dropped as noise."
     return figure(chart.svg(), f"{counted(len(counts), 'candidate')}.", told)
 
@@ -155,8 +150,7 @@ def _cell_chart(
     image = Image.fromarray(np.ascontiguousarray(indices.T[::-1]))
     image.putpalette(palette)
     image = image.resize((DENSITY * width, DENSITY * height), Image.Resampling.NEAREST)
-    chart = Chart(HALF, height + TOP + BOTTOM)
-    axes = chart.axes(Box(LEFT, TOP, width, height), image)
+    chart, axes = image_chart(HALF, (width, height), image)
     lower, upper = result.found["grid_lower"][:], result.found["grid_upper"][:]
     skipping = {int(gap[0]) for gap in result.found["grid_gaps"][:]}
     for letter, axis, side in zip("xy", shown, shape, strict=True):

@@ -1,13 +1,13 @@
 """How large the clusters are, and the largest of them as a table."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter
 
 from mpi_cluster.arrays import Floats, Ints, starts_of
-from mpi_cluster.reporting.charts import Chart, compact, label_logarithmic
+from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import (
     Html,
@@ -16,11 +16,13 @@ from mpi_cluster.reporting.markup import (
     percent,
     section,
     shortened,
+    swatch,
     table,
     tag,
 )
 from mpi_cluster.reporting.scene import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
+from mpi_cluster.words import counted
 
 LISTED = 15
 COLUMNS_LISTED = 3
@@ -58,26 +60,29 @@ class Census:
 def sizes_section(result: Stored, census: Census, colouring: Colouring) -> str:
     if not result.count:
         return ""
-    spread = (
-        f"From {census.sizes[0]:,} points down to {census.sizes[-1]:,}, "
-        f"with a median of {census.median:,}."
-    )
-    if result.count > LISTED:
-        chart = figure(_ranked(census).svg(), f"All {result.count:,} clusters by size.", spread)
+    listing = _table(result, census, colouring)
+    largest, smallest = census.sizes[[0, -1]].tolist()
+    if result.count == 1:
+        return section("Sizes", listing)
+    if largest == smallest:
+        return section("Sizes", tag("p", f"Each has {counted(largest, 'point')}."), listing)
+    told = f"From {largest:,} points down to {smallest:,}"
+    if result.count <= LISTED:
+        chart, title = _bars(result, census, colouring), "Points in each cluster."
     else:
-        chart = figure(_bars(result, census, colouring).svg(), "Points in each cluster.", spread)
-    return section("Sizes", chart if result.count > 1 else "", _table(result, census, colouring))
+        chart, title = _ranked(census), f"All {result.count:,} clusters by size."
+        told += f", with a median of {census.median:,}"
+    return section("Sizes", figure(chart.svg(), title, f"{told}."), listing)
 
 
 def _bars(result: Stored, census: Census, colouring: Colouring) -> Chart:
     chart = Chart(WIDE, 230)
     axes = chart.axes()
-    colours = [colouring.of_label(label) for label in census.largest]
+    colours = colouring.of_labels(census.largest)
     axes.bar(range(result.count), np.repeat(census.sizes, census.clusters), 0.7, color=colours)
     axes.set_xticks(range(result.count), map(str, census.largest))
     axes.set(xlabel="cluster", ylabel="points", xlim=(-0.6, max(result.count, 8) - 0.4))
-    axes.locator_params(axis="y", integer=True)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    label_counts(axes.yaxis)
     axes.grid(axis="y")
     return chart
 
@@ -97,30 +102,29 @@ def _ranked(census: Census) -> Chart:
 
 
 def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
-    names = [shortened(name, 24) for name in result.column_names[:COLUMNS_LISTED]]
+    labels, clusters = census.largest, result.clusters
+    sizes = [int(clusters.size[label]) for label in labels]
     first = "cluster" if result.count <= LISTED else f"largest {LISTED}"
-    heads = [first, "points", "share", *(f"{name}: centre" for name in names)]
-    heads += [f"{name}: range" for name in names] if len(names) <= 2 else []
-    rows = []
-    for label in census.largest:
-        size = int(result.clusters.size[label])
-        centre, lower, upper = (
-            column[label][: len(names)]
-            for column in (result.clusters.centroid, result.clusters.lower, result.clusters.upper)
-        )
-        swatch = tag("span", class_="swatch", style=f"background:{colouring.of_label(label)}")
-        rows.append([joined([swatch, str(label)]), f"{size:,}", percent(size, len(result.labels))])
-        columns = [_coordinates(each) for each in np.column_stack([centre, lower, upper])]
-        rows[-1] += [middle for middle, _, _ in columns]
-        rows[-1] += [f"{low} to {high}" for _, low, high in columns] if len(names) <= 2 else []
+    swatches = map(swatch, colouring.of_labels(labels))
+    columns = [
+        [first, *map(joined, zip(swatches, map(str, labels), strict=True))],
+        ["points", *(f"{size:,}" for size in sizes)],
+        ["share", *(percent(size, len(result.labels)) for size in sizes)],
+    ]
+    corners = (clusters.centroid, clusters.lower, clusters.upper)
+    boxes = np.array([[each[label, :COLUMNS_LISTED] for label in labels] for each in corners])
+    for axis, name in enumerate(result.column_names[:COLUMNS_LISTED]):
+        centres, lowers, uppers = _coordinates(boxes[..., axis])
+        columns.append([f"{shortened(name, 20)}: centre", *centres])
+        if len(result.column_names) < COLUMNS_LISTED:
+            columns.append(["range", *map("{} to {}".format, lowers, uppers)])
+    heads, *rows = zip(*columns, strict=True)
     return table(heads, rows, "figures")
 
 
-def _coordinates(values: Floats) -> list[str]:
-    """Enough digits to resolve the cluster, however far it lies from the origin."""
-    width = np.ptp(values)
-    if not 1e-6 < (width or abs(values[0])) < 1e9 or np.abs(values).max() > 1e12:
-        return [f"{value:.6g}" for value in values]
-    if not width:
-        return [f"{value:.10g}" for value in values]
-    return [f"{value:z.{max(0, 2 - int(np.floor(np.log10(width))))}f}" for value in values]
+def _coordinates(boxes: Floats) -> list[list[str]]:
+    """With enough digits to resolve a typical cluster, however far it lies from the origin."""
+    width = np.median(np.ptp(boxes, axis=0))
+    plain = 1e-6 < width < 1e9 and np.abs(boxes).max() < 1e12
+    form = f"z.{max(0, 2 - math.floor(math.log10(width)))}f" if plain else ".7g"
+    return [[format(value, form) for value in row] for row in boxes]

@@ -2,10 +2,9 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
 
 from mpi_cluster.arrays import Array, even_starts
-from mpi_cluster.reporting.charts import Chart, compact
+from mpi_cluster.reporting.charts import Chart, label_counts
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import (
     Html,
@@ -14,6 +13,7 @@ from mpi_cluster.reporting.markup import (
     percent,
     section,
     side_by_side,
+    swatch,
     table,
     tag,
     tiles,
@@ -30,16 +30,16 @@ STAGE_COLOURS = (*PALETTE, "#9db8e8", "#f7c391", "#9ad3b4", "#eba3ae")
 def timing_section(run: Run) -> Html:
     threads = counted(int(run.threads.max()), "thread")
     figures = [
-        (f"{_seconds(run.seconds.sum(axis=1).max())} s", "from input to result"),
+        (f"{_seconds(run.seconds.sum(axis=1).max())} s", "input to result"),
         (f"{run.ranks:,}", f"{'rank' if run.ranks == 1 else 'ranks'} of {threads}"),
-        (in_bytes(run.peak_memory.max()), "peak memory of a rank"),
+        (in_bytes(run.peak_memory.max()), "peak per rank"),
     ]
     if run.ranks == 1:
         return section("Time and balance", tiles(figures), _stages(run))
     if run.points.any():
         figures += [
-            (f"{run.points.max() / run.points.mean():.2f}", "most points, over the mean"),
-            (percent(run.halo.sum(), run.points.sum()), "halo, as a share of points"),
+            (f"{run.points.max() / run.points.mean():.2f}", "fullest rank over mean"),
+            (percent(run.halo.sum(), run.points.sum()), "halo share"),
         ]
     figures.append((in_bytes(run.bytes_sent.sum()), "sent between ranks"))
     charts = side_by_side(_time_chart(run), _load_chart(run))
@@ -57,8 +57,8 @@ def _stages(run: Run) -> Html:
     for place, stage in enumerate(run.stages):
         length = 300 * slowest[place] / (slowest.max() or 1)
         bar = tag("div", class_="bar", style=f"width:{length:.0f}px;background:{_colour(place)}")
-        swatch = tag("span", class_="swatch", style=f"background:{_colour(place)}")
-        rows.append([joined([swatch, stage]), bar, *(f"{each[place]:.3f}" for each in columns)])
+        name = joined([swatch(_colour(place)), stage])
+        rows.append([name, bar, *(f"{each[place]:.3f}" for each in columns)])
     return table(heads, rows, "figures")
 
 
@@ -76,9 +76,8 @@ def _load_chart(run: Run) -> Html:
     axes = chart.axes()
     _stack(axes, np.column_stack([run.points, run.halo]), [ACCENT, HALO])
     axes.set_ylabel("points")
-    axes.locator_params(axis="y", integer=True)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
-    told = "Its own in blue, and in orange its halo: the copies of its neighbours' points."
+    label_counts(axes.yaxis)
+    told = "Its own in blue, and in orange any halo: the copies of its neighbours' points."
     return figure(chart.svg(), "Points by rank.", told + _grouping(run, "fullest"))
 
 
