@@ -30,11 +30,11 @@ def path(*corners: complex) -> Curve:
 
 def spiral(t: NDArray[np.float64]) -> Plane:
     along = np.sqrt(0.03 + 0.97 * t)  # for an even density
-    return 500 + 290j + 88 * along * np.exp(2j * np.pi * 2.4 * along)
+    return np.asarray(500 + 290j + 88 * along * np.exp(2j * np.pi * 2.4 * along))
 
 
 def wave(t: NDArray[np.float64]) -> Plane:
-    return 40 + 330 * t + 1j * (50 + 20 * np.sin(2 * np.pi * 2.5 * t))
+    return np.asarray(40 + 330 * t + 1j * (50 + 20 * np.sin(2 * np.pi * 2.5 * t)))
 
 
 # Each cluster is the stroke of a round brush: its curve, the brush's radius, and its points.

@@ -227,6 +227,20 @@ def test_a_launcher_that_starts_lone_copies(job):
     assert contents(job.folder) == before
 
 
+def test_the_mpirun_of_another_mpi(job):
+    """Where both are installed, as with the MPICH wheel beside a system's Open MPI."""
+
+    def is_hydra(launcher):
+        return b"HYDRA" in subprocess.run([launcher, "--version"], capture_output=True).stdout
+
+    own = is_hydra(commands.mpirun())
+    found = filter(None, (shutil.which("mpirun", path=each) for each in os.get_exec_path()))
+    others = [launcher for launcher in found if is_hydra(launcher) != own]
+    if not others:
+        pytest.skip("only one MPI is installed")
+    assert "does not match the MPI library" in refusal(job.folder, prefix=[others[0], "-n", "2"])
+
+
 def test_ranks_with_different_arguments(job):
     second = [":", "-n", "1", sys.executable, *commands.MODULE, "config.yaml", "method.eps=2"]
     assert "different arguments" in refusal(job.folder, *second, ranks=2)

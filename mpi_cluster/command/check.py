@@ -32,6 +32,7 @@ def describe_plan(plan: Plan) -> str:
         ("ranks", f"{ranks} (plan for another number with --ranks)"),
         ("each rank", f"{counted(plan.rows_per_rank, 'point')}; io {plan.preferred_io}"),
         ("memory", memory),
+        ("", f"up to {in_bytes(plan.fragmented_memory)} per rank if most clusters are tiny"),
         ("result", f"{near(config.output.path)}, over {in_bytes(plan.least_result_bytes)}"),
         *([("report", near(config.output.report))] if config.output.report else []),
         *(("note", note) for note in source.notes),

@@ -15,7 +15,7 @@ from typing import NoReturn
 from mpi_cluster.errors import UserError
 from mpi_cluster.exits import FAILURE, Stopped, explain, heeded_signals, tell
 from mpi_cluster.parallel.comm import World
-from mpi_cluster.storage.atomic import remove_unfinished
+from mpi_cluster.storage.atomic import cleared_by_another, remove_unfinished
 
 # A user's mistake reaches every rank, so it is worth a longer wait than a fault.
 MISTAKE_WAIT_SECONDS = 10.0
@@ -72,6 +72,8 @@ class Ending:
             # Rank 0 has most likely had the signal too.
             time.sleep(FAULT_WAIT_SECONDS + self._turn())
             message = f"Rank {self.rank}: {message}"
+        if self.world is not None and self.rank == 0 and cleared_by_another():
+            os._exit(status)  # the launcher is carrying out the abort of a rank that has said why
         self._abort(message, status)
 
     def _abort(self, message: str, status: int) -> NoReturn:

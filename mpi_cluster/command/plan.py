@@ -21,8 +21,8 @@ OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
 # Measured: Python with its libraries, the buffers for reading and writing, and MPI.
-PROCESS_BYTES = 90_000_000
-MPI_BYTES = 40_000_000
+PROCESS_BYTES = 70_000_000
+MPI_BYTES = 30_000_000
 LABEL_BYTES = 4
 
 
@@ -72,8 +72,14 @@ class Plan:
         dims, scaled = self.source.dims, self.config.input.scale is not None
         itemsize = 8 if scaled else self.source.dtype.itemsize
         working = self.config.method.bytes_per_point(dims, itemsize, self.ranks)
-        per_row = self.row_bytes + scaled * 8 * dims + working
-        return int(PROCESS_BYTES + MPI_BYTES * (self.ranks > 1) + self.rows_per_rank * per_row)
+        return self._memory(scaled * 8 * dims + working)
+
+    @property
+    def fragmented_memory(self) -> int:
+        """The same where nearly every point is a cluster, so that their table sets the peak."""
+        table_row = 8 + 24 * self.source.dims
+        copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
+        return max(self._memory(2 * LABEL_BYTES + copies * table_row), self.likely_memory)
 
     @property
     def least_result_bytes(self) -> int:
@@ -89,6 +95,10 @@ class Plan:
             f"The result needs over {in_bytes(self.least_result_bytes)}, but the disk of {folder} "
             f"has {in_bytes(disk.free)} free. Free some space, or change output.path."
         )
+
+    def _memory(self, working_bytes: float) -> int:
+        rows = self.rows_per_rank * (self.row_bytes + working_bytes)
+        return int(PROCESS_BYTES + MPI_BYTES * (self.ranks > 1) + rows)
 
 
 def scale_of(config: Config) -> Floats | None:

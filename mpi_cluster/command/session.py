@@ -14,7 +14,7 @@ from mpi_cluster.exits import MISTAKE, tell
 from mpi_cluster.journal import Journal
 from mpi_cluster.machine import usable_cores
 from mpi_cluster.parallel.comm import Comm, World
-from mpi_cluster.parallel.launch import Launch, yield_when_crowded
+from mpi_cluster.parallel.launch import Launch, would_abort_at_start, yield_when_crowded
 from mpi_cluster.reporting import write_report
 from mpi_cluster.storage.atomic import check_place
 from mpi_cluster.words import near
@@ -51,13 +51,18 @@ def _join(launch: Launch) -> World | None:
         return None
     yield_when_crowded(usable_cores())
     world = World()
+    mismatch = UserError(
+        f"{launch.launcher} started {launch.size or 'several'} copies that cannot reach each "
+        f"other, because it does not match the MPI library in use, {world.library}. Use that "
+        "library's own mpirun, or srun with --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI. "
+        "The mpich package from pip hides any other MPI: uninstall it to use your site's."
+    )
+    if would_abort_at_start(world.build):
+        raise mismatch
+    world.start()
     if world.comm.size == 1 and (launch.size is not None or launch.rank > 0):
         world.close()
-        raise UserError(
-            f"{launch.launcher} started {launch.size or 'several'} copies that cannot reach each "
-            f"other, because it does not match the MPI library in use, {world.library}. Use that "
-            "library's own mpirun, or srun with --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI."
-        )
+        raise mismatch
     return world
 
 

@@ -137,20 +137,25 @@ class World:
     """MPI's start and end, for a command that owns the process."""
 
     def __init__(self) -> None:
-        """Start MPI. Raises `UserError` where there is no MPI library to load."""
+        """Load the MPI library, without starting it. Raises `UserError` where there is none."""
         import mpi4py
 
-        mpi4py.rc.thread_level = "funneled"
+        mpi4py.rc.initialize = False
         try:
-            # mpi4py warns on every rank of a launcher that does not match; the caller checks that.
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                self._all = _library().COMM_WORLD
+            self._all = _library().COMM_WORLD
         except (ImportError, RuntimeError) as error:
             raise UserError(
                 f"No MPI library could be loaded ({str(error).splitlines()[0]}). Load your site's "
                 "MPI module, or install one with: pip install 'mpi-cluster[mpich]'"
             ) from None
         self.library: str = _library().get_vendor()[0]
+        self.build: str = _library().Get_library_version()
+        self.comm = Comm()
+
+    def start(self) -> None:
+        # mpi4py warns on every rank of a launcher that does not match; the caller checks that.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            _library().Init_thread(_library().THREAD_FUNNELED)
         # The work has a communicator of its own, so that `meet` never mixes with its collectives.
         self.comm = Comm(self._all.Dup())
 

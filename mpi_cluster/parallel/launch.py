@@ -65,6 +65,13 @@ def yield_when_crowded(cores: int) -> None:
         os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 
 
+def would_abort_at_start(build: str) -> bool:
+    """Whether the launcher speaks only PMIx, to an MPICH that was built with no outside PMI."""
+    only_pmix = "PMIX_NAMESPACE" in os.environ and "PMI_RANK" not in os.environ
+    options = [line for line in build.splitlines() if line.startswith("MPICH configure")]
+    return only_pmix and bool(options) and "--with-pmi" not in options[0]
+
+
 def terminal_width() -> int | None:
     """The columns of the terminal that stderr reaches, directly or through mpirun's pipe."""
     if os.environ.get("TERM") == "dumb":

@@ -101,6 +101,11 @@ def remove_unfinished() -> None:
             file.unlink()
 
 
+def cleared_by_another() -> bool:
+    """Whether another process that answers for this one's drafts has removed them."""
+    return bool(_unfinished) and not any(map(os.path.lexists, _unfinished.copy()))
+
+
 def _unwritable(path: Path, cause: str | None) -> UserError:
     return UserError(f"Cannot write {path}: {cause}. Choose another place.")
 
