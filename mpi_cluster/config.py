@@ -175,11 +175,12 @@ def _build(values: dict[Any, Any]) -> Config:
     if isinstance(cuts := parallel.get("breakpoints"), dict):  # JSON's keys are text
         axes = {int(axis) if str(axis).isdecimal() else axis: cuts[axis] for axis in cuts}
         parallel["breakpoints"] = (axes if len(axes) == len(cuts) else cuts) or None
+    hierarchy = _as_meant("hierarchy", BOOLEAN, values.get("hierarchy", False))
     return Config(
         input=_settings(InputSettings, _section(values, "input"), "input"),
         output=_settings(OutputSettings, _section(values, "output"), "output"),
         method=_method(_section(values, "method")),
-        hierarchy=BOOLEAN.check("hierarchy", _yes_or_no(values.get("hierarchy", False))),
+        hierarchy=BOOLEAN.check("hierarchy", hierarchy),
         parallel=_settings(ParallelSettings, parallel, "parallel"),
     )
 
@@ -215,19 +216,23 @@ def _settings(cls: type[Section], values: dict[Any, Any], name: str) -> Section:
     for key, value in values.items():
         if key not in known and (home := _home_of(key)):
             raise UserError(f"Unknown key {name}.{key}. {home}")
-        if key in known and known[key].metadata["kind"] is BOOLEAN:
-            values[key] = _yes_or_no(value)
-        if key in known and _needs_quotes(known[key].metadata["kind"], value):
-            raise UserError(f"{name}.{key} is text, so its number needs quotes: '{value}'.")
+        if key in known:
+            values[key] = _as_meant(f"{name}.{key}", known[key].metadata["kind"], value)
     return build(cls, values, f"{name}.")
 
 
-def _needs_quotes(kind: Kind, value: Any) -> bool:
-    return NUMBER.accepts(value) and not kind.accepts(value) and kind.accepts(str(value))
-
-
-def _yes_or_no(value: Any) -> Any:
-    return YES_OR_NO.get(value.lower(), value) if isinstance(value, str) else value
+def _as_meant(key: str, kind: Kind, value: Any) -> Any:
+    """Where a key cannot take a value as YAML read it, what else it can only have meant."""
+    if kind.accepts(value):
+        return value
+    if value is None:
+        raise UserError(f"{key} has no value. Give it {kind.description}.")
+    if NUMBER.accepts(value) and kind.accepts(str(value)):  # 007 and 1.50 are no longer as typed
+        raise UserError(f"{key} is text, so its number needs quotes.")
+    if isinstance(value, str):
+        meant = YES_OR_NO.get(value.lower(), yaml_text.unquoted(value))
+        return meant if meant is not None and kind.accepts(meant) else value
+    return value
 
 
 def _methods_with(key: Any) -> list[str]:

@@ -5,7 +5,6 @@ import resource
 import sys
 from collections import Counter
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -50,7 +49,7 @@ def core_share(seat: Seat, seats: list[Seat]) -> int:
     """The cores that fall to one of `seats`, when each is split among the ranks that may use it."""
     neighbours = [other for other in seats if other.host == seat.host]
     users = Counter(core for other in neighbours for core in other.cores)
-    share = int(sum(Fraction(1, users[core]) for core in seat.cores))
+    share = int(sum(1 / users[core] for core in seat.cores) + 1e-6)  # thirds add up short
     if seat.quota is not None:
         sharers = sum(other.quota == seat.quota for other in neighbours)
         share = min(share, int(seat.quota.amount / sharers))

@@ -1,6 +1,7 @@
 """The main job: python -m mpi_cluster.run CONFIG [KEY=VALUE ...]"""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -69,6 +70,8 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> int:
     if signal.SIGINT in heeded_signals():  # no traceback for Ctrl-C while libraries load
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not be fatal
+        sys.stdout.reconfigure(errors="backslashreplace")
     launch = Launch.detect()
     with launch.one_voice():
         options = parse_arguments(arguments)

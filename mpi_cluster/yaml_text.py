@@ -3,6 +3,7 @@
 That is YAML 1.2's reading of plain values, where PyYAML has 1.1's. A repeated key is an error.
 """
 
+import math
 import re
 from typing import Any, ClassVar
 
@@ -67,8 +68,16 @@ def parse(text: str | bytes, source: str) -> Any:
         raise UserError(f"{source} has a value that cannot be read: {error}.") from None
 
 
+def unquoted(text: str) -> Any:
+    """The number or boolean that text would be without its quotes; other text as it is."""
+    plain = any(re.fullmatch(pattern, text) for pattern in PLAIN_VALUES.values())
+    return parse(text, repr(text)) if plain else text
+
+
 def dump(value: Any) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None)
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=math.inf
+    )
 
 
 def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
@@ -83,7 +92,11 @@ def _describe(error: yaml.MarkedYAMLError, source: str) -> str:
         return f"{place}: YAML allows no tab here. Use spaces."
     if "alias" in context or "undefined alias" in problem:
         return f"{place}: a value that starts with * needs quotes, as in '*.h5'."
-    if context and error.context_mark:
-        context = f" ({context} from line {error.context_mark.line + 1})"
+    if mark and "\xa0" in (mark.buffer or ""):
+        line = mark.buffer[: mark.buffer.index("\xa0")].count("\n") + 1
+        if line <= mark.line + 1 and type(error) is not yaml.MarkedYAMLError:
+            problem += f"; line {line} has a non-breaking space, which is not a space to YAML"
+    start = error.context_mark
+    context = f" ({context} from line {start.line + 1})" if context and start else ""
     cure = " Check the indentation, brackets and quotes, and put a space after each colon."
     return f"{place}: {problem}{context}.{'' if type(error) is yaml.MarkedYAMLError else cure}"

@@ -219,6 +219,12 @@ def test_mistakes_get_one_message_and_touch_nothing(tmp_path, result, ranks, ove
     assert cause in refusal(tmp_path, *overrides, ranks=ranks)
 
 
+def test_names_that_the_locale_cannot_print(tmp_path, result):
+    done = succeed(tmp_path, "output.path=données 1.h5", env={"PYTHONIOENCODING": "ascii"})
+    assert done.stdout.endswith("donn\\xe9es 1.h5\n")
+    assert read_result(tmp_path / "données 1.h5").config["output"]["path"].endswith("données 1.h5")
+
+
 def test_one_process_needs_no_mpi_and_loads_little(tmp_path, result):
     done = succeed(tmp_path, program=WATCHED, env={"SLURM_NTASKS": "4"})
     assert done.stdout.endswith("loaded:\n")

@@ -122,8 +122,10 @@ def _locking(target: Path) -> Iterator[bool]:
     with lock.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if lock.stat().st_ino != os.fstat(file.fileno()).st_ino:
+                raise BlockingIOError  # its holder removed it just after we opened it
             locked = True
-        except BlockingIOError:
+        except (BlockingIOError, FileNotFoundError):
             raise UserError(
                 f"Another job is writing {target}. Wait for it, or choose another name."
             ) from None

@@ -53,6 +53,7 @@ class Outline:
     def extend(self, path: Path) -> None:
         """Give the file its length so far. NFS loses writes that share a page past a file's end."""
         self._file.flush()
+        path.touch()  # an empty draft that waited for days may have been taken for litter
         os.truncate(path, self._image.size)
 
     def save(self, path: Path) -> None:
