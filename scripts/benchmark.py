@@ -1,0 +1,70 @@
+"""Times mpi-cluster beside its peers, checks the labels that it times, and prints Markdown tables.
+
+python scripts/benchmark.py peers --data FOLDER
+python scripts/benchmark.py --scale 0.1 --seed 7
+
+The peers are scikit-learn and, if it is installed, `dbscan` (pip install dbscan). FOLDER holds HDF5
+files with a dataset `points` and the attributes `eps`, `min_samples` and, optionally, `metric`.
+"""
+
+import argparse
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+from benchmarks import commands, features, peers, sweeps
+from benchmarks.harness import Bench, hardware
+from speedup.tables import markdown_table
+
+from mpi_cluster.errors import ClusteringWarning
+
+SUITES = {
+    "peers": peers.peers,
+    "sizes": sweeps.sizes,
+    "columns": sweeps.columns,
+    "parameters": sweeps.parameters,
+    "shapes": sweeps.hard_shapes,
+    "machine": sweeps.machine,
+    "distances": features.distances,
+    "methods": features.methods,
+    "command": commands.command,
+    "tools": commands.tools,
+    "balance": commands.balance,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)} (default all)")
+    add("--data", type=Path, metavar="FOLDER", help="HDF5 sets to time beside the workloads")
+    add("--scale", type=float, default=1, help="multiplies the size of every generated set")
+    add("--seed", type=int, default=0)
+    add("--repeats", type=int, default=5, help="the best of these counts (default 5)")
+    add("--patience", type=float, default=60, help="seconds after which a peer is given up")
+    add("--plot", type=Path, metavar="PNG", help="draw the peers suite")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {', '.join(unknown)}")
+
+    warnings.simplefilter("ignore", ClusteringWarning)
+    print(hardware())
+    with tempfile.TemporaryDirectory() as scratch:
+        keys = ("data", "scale", "seed", "repeats", "patience", "plot")
+        bench = Bench(scratch=Path(scratch), **{key: getattr(options, key) for key in keys})
+        for name in options.suites or SUITES:
+            rows = []
+            for row in SUITES[name](bench):
+                print(*row.values(), sep="  ", file=sys.stderr)
+                rows.append(row)
+            if rows:
+                rows = [dict.fromkeys(rows[0], "") | row for row in rows]
+                print(f"\n## {name}\n\n{markdown_table(rows)}", flush=True)
+    return int(bench.wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
