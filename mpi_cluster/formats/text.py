@@ -21,10 +21,11 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, as_points, choose_columns
 from mpi_cluster.formats.cells import looks_numeric, parse_number
 from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, find_layout, split_rows
+from mpi_cluster.pipeline import MAX_COLUMNS
 
 HEAD_CHARACTERS = 1 << 16
 HEAD_LINES = 200
-MAX_LINE = 1 << 24  # characters: 256 for each of the most columns that a job takes
+MAX_LINE = 256 * MAX_COLUMNS  # characters
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
@@ -88,7 +89,10 @@ class _Lines:
                 "This is not UTF-8 text, Parquet, .npy, LAS or HDF5. For a spreadsheet's "
                 '"Unicode text", pass --encoding utf-16.'
             )
-        return list(io.StringIO(text))
+        lines = list(io.StringIO(text))
+        if any(max(len(line.split()), *map(line.count, ",;|\t")) > MAX_COLUMNS for line in lines):
+            raise UserError(f"A line has over {MAX_COLUMNS:,} cells. Write one point on each line.")
+        return lines
 
 
 class _Parser:
@@ -127,6 +131,8 @@ class _Parser:
             table = self._arrow_table(text)
         except pa.ArrowInvalid:
             return None
+        if quoted and table.num_rows != line_count:
+            line_count = sum(map(bool, text.split("\n")))
         if table.num_rows == 0 or (quoted and table.num_rows != line_count):
             return None
         if all(column.null_count for column in table.columns):  # some row may be blank
@@ -134,8 +140,10 @@ class _Parser:
         return [column.to_numpy() for column in table.columns]
 
     def _learn_types(self, text: str) -> None:
-        """Spare Arrow a failure on the columns whose first cell is not a whole number."""
-        for row in split_rows([text[: text.find("\n")]], self._layout.separator):
+        """Spare Arrow a failure on the columns whose first cells are not whole numbers."""
+        for row in split_rows(
+            re.findall(".+", text[:HEAD_CHARACTERS])[:10], self._layout.separator
+        ):
             for place in self._chosen:
                 if place < len(row.cells) and self._layout.decimal in row.cells[place]:
                     self._whole[place] = False
@@ -198,6 +206,8 @@ class _Parser:
             return parse_number(cell, decimal)
         except ValueError:
             fault = "is not a number. Mend it"
+            if not self._layout.named and row.line == self._layout.lines_above + 1:
+                fault += " (in a header, no name may be a number)"
             if looks_numeric(cell):
                 fault = f"is not a plain number, like -1234{decimal}5. Save it without formatting"
             raise UserError(

@@ -62,9 +62,11 @@ def find_layout(head: list[str], decimal: str | None, notes: list[str]) -> TextL
     columns = list(zip(*(row.cells for row in data), strict=True))
     numeric = [sum(map(looks_numeric, cells)) >= sum(map(is_word, cells)) for cells in columns]
     places = [place for place, cells in enumerate(columns) if numeric[place] and any(cells)]
+    if not places:
+        raise UserError("No column holds mostly numbers. Save them plain, without units.")
     first = next((row for row in data if _is_full(row, places)), data[0])
     above = [row for row in rows if row.line < first.line]
-    header = _header(above, len(columns), places) or _index_header(data, places)
+    header = _header(above, columns, places) or _index_header(data, places)
     if header is None:
         start = _start_without_header(above, first)
         names = [str(place) for place in range(len(columns))]
@@ -108,18 +110,16 @@ def _is_full(row: Row, places: list[int]) -> bool:
     return not any(map(is_word, cells)) and 2 * sum(map(looks_numeric, cells)) > len(cells)
 
 
-def _header(above: list[Row], width: int, places: list[int]) -> Row | None:
+def _header(above: list[Row], columns: list[tuple[str, ...]], places: list[int]) -> Row | None:
     """The last row above the numbers that names their columns."""
     named = []
     for row in above:
-        cells = row.cells[1:] if len(row.cells) > width and _is_comment(row) else row.cells
-        cells = [*cells, *[""] * (width - len(cells))]
-        words = [cells[place] for place in places if is_word(cells[place])]
-        numbers = [cells[place] for place in places if looks_numeric(cells[place])]
-        # pandas leaves the first column, its index, without a name.
-        fits = not any(cells[width:]) and len(words) >= len(places) - (cells[0] == "")
-        if words and not numbers and (fits or _is_sparse_header(row, width, words, places)):
-            named.append(row._replace(cells=cells[:width]))
+        cells = row.cells[1:] if len(row.cells) > len(columns) and _is_comment(row) else row.cells
+        # A header that is short of a column could be shifted either way.
+        if not any(cells[len(columns) :]) and not any(map(any, columns[len(cells) :])):
+            cells = (cells + [""] * len(columns))[: len(columns)]
+            if _are_names([cells[place] for place in places]):
+                named.append(row._replace(cells=cells))
     plain = [row for row in named if not _is_comment(row)]
     if len(plain) > 1 and plain[-2].last_line + 1 == plain[-1].line:
         upper, lower = plain[-2].line, plain[-1].line
@@ -130,9 +130,10 @@ def _header(above: list[Row], width: int, places: list[int]) -> Row | None:
     return (plain or named)[-1] if named else None
 
 
-def _is_sparse_header(row: Row, width: int, words: list[str], places: list[int]) -> bool:
-    """Some names may be blank, or read like missing values, as Na does."""
-    return len(row.cells) == width and 2 * len(words) > len(places)
+def _are_names(cells: list[str]) -> bool:
+    """Some may be blank, as that of pandas' index is, or read like missing values, as Na does."""
+    named = cells[1:] if cells[0] == "" else cells
+    return not any(map(looks_numeric, cells)) and 2 * sum(map(is_word, named)) > len(named)
 
 
 def _index_header(data: list[Row], places: list[int]) -> Row | None:
