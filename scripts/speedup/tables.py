@@ -46,7 +46,7 @@ def study_text(cases: list[Case], unit: str, cores: int | None) -> str:
             row[f"share of the {base.count}-{unit[:-1]} time"] = f"{share:.0%}"
             row |= _gains(case, base, projected=False)
         rows.append(row | {"clusters": f"{case.median.clusters:,}"})
-    parts = [f"## {title(base.study)}", _table(rows)]
+    parts = [f"## {title(base.study)}", markdown_table(rows)]
     if any(case.crowds(cores) for case in cases):
         parts.append(f"\\* Ranks or threads outnumber the {cores} cores here, and so take turns.")
         if base.value is None:
@@ -70,7 +70,7 @@ def _projection(cases: list[Case], unit: str) -> list[str]:
         f"in each stage and its bytes sent at {BANDWIDTH / 1e9:g} GB/s. It leaves out latency and "
         "waits for storage, and includes any CPU time that MPI spent waiting."
     )
-    return [basis, _table(rows)]
+    return [basis, markdown_table(rows)]
 
 
 def _gains(case: Case, base: Case, projected: bool) -> dict[str, str]:
@@ -81,7 +81,7 @@ def _gains(case: Case, base: Case, projected: bool) -> dict[str, str]:
     }
 
 
-def _table(rows: list[dict[str, str]]) -> str:
+def markdown_table(rows: list[dict[str, str]]) -> str:
     widths = [max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]]
     rule = [":".rjust(width, "-") for width in widths]
     lines = [list(rows[0]), rule, *(list(row.values()) for row in rows)]
