@@ -25,7 +25,7 @@ cdef extern from * nogil:
 cdef enum:
     LINE = 64  # bytes
     BATCH = 2048  # rows
-    AHEAD = 32
+    AHEAD = 96
     POINTS_PER_RECORD = 8  # with fewer, threads share one table
 
 cdef enum Phase:
