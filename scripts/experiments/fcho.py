@@ -11,6 +11,7 @@ from scenes.fractals import KNOWN, d2_20k
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
 
 from experiments import Row
 from mpi_cluster import pipeline
@@ -72,7 +73,9 @@ SEEDS = 20
 def run(data: Path | None) -> Iterator[Row]:
     yield from (first_groups(name) for name in TABLES)
     yield first_merges()
-    yield from (real_dimensions(data, name) for name in CORRELATION_DIMENSIONS)
+    for name in CORRELATION_DIMENSIONS:
+        yield real_clusters(data, name)
+        yield real_dimensions(data, name)
     yield known_dimensions()
     for scale in 1, 10:
         yield from families(scale)
@@ -102,13 +105,21 @@ def first_merges() -> Row:
     return Row(title, str(T8_MERGES), str(merges), merges == T8_MERGES)
 
 
+def real_clusters(data: Path | None, name: str) -> Row:
+    title, count = f"{name}: first clusters", len(CORRELATION_DIMENSIONS[name])
+    if (loaded := _load(data, name)) is None:
+        return Row(title, str(count), "", None, f"needs labelled/{name}.h5")
+    found = pipeline.cluster(loaded[0], DensityGrid())
+    ours = f"{found.count}, ARI {adjusted_rand_score(loaded[1], found.labels):.2f}"
+    return Row(title, str(count), ours, found.count == count, "with the automatic grid")
+
+
 def real_dimensions(data: Path | None, name: str) -> Row:
     theirs = np.sort(CORRELATION_DIMENSIONS[name])
     title, claim = f"{name}: D_2 of each cluster", f"{theirs[0]:.2f} to {theirs[-1]:.2f}"
-    if data is None or not (path := data / "labelled" / f"{name}.h5").exists():
+    if (loaded := _load(data, name)) is None:
         return Row(title, claim, "", None, f"needs labelled/{name}.h5")
-    with h5py.File(path) as file:
-        cloud, truth = Cloud.of(file["points"][()]), file["truth"][()].astype(np.int32)
+    cloud, truth = loaded
     _, shapes = measure(cloud, truth, len(theirs), np.full(2, np.inf))
     ours = np.sort(shapes.dimensions[:, rules.PAIRS])
     error = float(np.abs(ours - theirs).mean())
@@ -140,6 +151,13 @@ def families(scale: int, seeds: int = SEEDS) -> Iterator[Row]:
         f"of {seeds} seeds: FCHO {fcho}, single {single}, complete {complete}",
         bool(fcho == seeds and single == complete == 0),
     )
+
+
+def _load(data: Path | None, name: str) -> tuple[Cloud, Array] | None:
+    if data is None or not (path := data / "labelled" / f"{name}.h5").exists():
+        return None
+    with h5py.File(path) as file:
+        return Cloud.of(file["points"][()]), file["truth"][()].astype(np.int32)
 
 
 def _trial(seed: int, scale: int) -> list[bool]:
