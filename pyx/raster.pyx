@@ -4,8 +4,9 @@ Every point votes in one pixel. A pixel keeps the label that leads by Boyer and 
 vote, so a cluster with more than half of its votes always wins, and a count for shading. Any
 cluster outranks noise.
 
-Colours are dealt greedily. Each cluster looks along eight rays from each of its pixels to the next
-cluster. Rays cross only empty pixels, each at most eight times, so the whole costs O(pixels).
+Colours are dealt greedily. Each cluster looks along eight rays from each of its pixels for the
+clusters that chose before it. A ray ends at the first of them or at its own cluster, so rays are
+short both inside a cluster and in a crowd.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -19,6 +20,7 @@ cdef extern from * nogil:
 
 cdef enum:
     BATCH = 64  # points whose pixels are fetched from memory together
+    SIGHT = 200  # the longest ray, in pixels
 
 cdef struct Pixel:
     int64_t label
@@ -100,16 +102,17 @@ cdef void look_around(
     """Raise each colour's nearness to 1 / distance, where a ray meets an earlier cluster in it."""
     cdef Py_ssize_t height = owners.shape[0], width = owners.shape[1], ray, x, y, steps
     cdef Py_ssize_t row = place // width, column = place % width
-    cdef int32_t other
+    cdef int32_t other, own = owners[row, column]
     for ray in range(9):  # the middle one stands still, and meets its own cluster
-        y, x, steps, other = row, column, 0, -1
-        while other < 0:
-            y, x, steps = y + ray // 3 - 1, x + ray % 3 - 1, steps + 1
+        for steps in range(1, SIGHT):
+            y, x = row + steps * (ray // 3 - 1), column + steps * (ray % 3 - 1)
             if not (0 <= y < height and 0 <= x < width):
                 break
             other = owners[y, x]
-        if 0 <= other < owners[row, column]:
-            nearness[colours[other]] = max(nearness[colours[other]], 1.0 / steps)
+            if 0 <= other <= own:
+                if other < own:
+                    nearness[colours[other]] = max(nearness[colours[other]], 1.0 / steps)
+                break
 
 
 def choose_colours(
@@ -138,7 +141,8 @@ def choose_colours(
             for colour in range(palette):
                 if cluster < palette and uses[colour]:
                     continue
-                cost = 0.01 * uses[colour] / (cluster + 1)  # among equals, the least used
+                # Even use matters little among a few clusters, but keeps a crowd from a tint.
+                cost = 3.0 * uses[colour] / (cluster + 3000)
                 for other in range(palette):
                     cost += nearness[other] * likeness[colour, other]
                 if cost < least:

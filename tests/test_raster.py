@@ -81,6 +81,15 @@ def test_none_of_100_000_clusters_looks_like_a_neighbour(gap):
         assert LIKENESS[first, second].mean() < LIKENESS[~np.eye(len(PALETTE), dtype=bool)].mean()
 
 
+def test_specks_between_two_clusters_do_not_hide_them_from_each_other():
+    owners = 1000 + np.arange(200 * 200).reshape(200, 200)
+    for label, (row, column) in enumerate(np.ndindex(10, 10)):
+        owners[20 * row : 20 * row + 16, 20 * column : 20 * column + 16] = label
+    colours = np.reshape(Colouring.of([picture_of(owners)]).of_labels(range(100)), (10, 10))
+    assert (colours[1:] != colours[:-1]).all() and (colours[:, 1:] != colours[:, :-1]).all()
+    assert (colours[1:, 1:] != colours[:-1, :-1]).all()
+
+
 def test_few_clusters_all_differ_and_keep_their_colour_in_every_view():
     owners = np.repeat(np.arange(12) * 2**33, 3).reshape(4, 9)
     pictures = [picture_of(owners), picture_of(owners.T.copy())]

@@ -50,7 +50,7 @@ def picture_figures(scene: Scene, numbered: list[int]) -> list[Html]:
         f"Each dot is a cluster's {scene.stand_in}."
         if scene.stand_in
         else "Every point is drawn, darker where there are more. Grey is noise.",
-        "Colours repeat, but neighbours differ." if repeating else "",
+        "Colours repeat, and are dealt to set neighbours apart." if repeating else "",
         scene.projection.remark,
         f"Drawn on the edge of the frame: {counted(outside, 'far point')}." if outside else "",
     ]
