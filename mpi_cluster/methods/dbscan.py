@@ -14,6 +14,8 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
 from mpi_cluster.parameters import AUTO, COUNT, NULL, POSITIVE, list_of, one_of, parameter
 from mpi_cluster.space import METRICS, NORMS, SPHERES, Space
+from mpi_cluster.tuning.choice import Choice, choose_parameters
+from mpi_cluster.tuning.degenerate import warn_if_degenerate
 
 PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
 
@@ -68,9 +70,25 @@ class Dbscan(Method):
             cloud = replace(cloud, breakpoints=None)
         with cloud.journal.stage("check"):
             cloud = space.embed(cloud)
-        eps, min_samples = self.eps, self.min_samples
+        eps, min_samples, facts, curve = self._parameters(cloud, space)
         clustering = density.dbscan(cloud, space, space.reduced(eps), min_samples)
-        return replace(clustering, chosen={"eps": eps, "min_samples": min_samples})
+        if self.eps != "auto" or self.min_samples != "auto":
+            with cloud.journal.stage("check"):
+                curve = warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels, curve)
+        return replace(
+            clustering,
+            chosen={"eps": eps, "min_samples": min_samples},
+            facts=facts,
+            found={} if curve is None else {"k_distances": curve},
+        )
+
+    def _parameters(self, cloud: Cloud, space: Space) -> Choice:
+        eps = None if self.eps == "auto" else self.eps
+        min_samples = None if self.min_samples == "auto" else self.min_samples
+        if eps and min_samples:
+            return Choice(eps, min_samples, {}, None)
+        with cloud.journal.stage("choose"):
+            return choose_parameters(cloud, space, eps, min_samples)
 
     def cluster_nothing(self) -> Clustering:
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))

@@ -1,0 +1,62 @@
+"""Finds the scale of the clusters: thinning keeps large ones in view, and hides small ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.cloud import Cloud
+from mpi_cluster.index import Index
+from mpi_cluster.space import Space
+from mpi_cluster.tuning.match import Match, Matcher
+from mpi_cluster.tuning.neighbours import part_of
+from mpi_cluster.tuning.view import View
+
+ZOOM = 10  # each patch has this many times fewer points
+LEAST_ZOOM = 1.5
+SETTLED = 0.75  # a clarity that ends the search, if the clusters average:
+RESOLVED = 50  # points of the view
+PIECE = 1 << 20  # rows tested at once for lying in a patch
+
+
+@dataclass(frozen=True)
+class Scale:
+    view: View
+    matcher: Matcher
+    match: Match
+
+
+def best_scale(cloud: Cloud, space: Space, whole: View) -> Scale:
+    """Of the view of the whole cloud and those of ever smaller patches, the clearest. Collective."""
+    scales = []
+    for view in _views(cloud, space, whole):
+        matcher = Matcher(view)
+        match = matcher.best()
+        scales.append(Scale(view, matcher, match))
+        if match.clarity >= SETTLED and len(view) >= RESOLVED * match.clusters:
+            break
+    return max(scales, key=lambda scale: scale.match.score)
+
+
+def _views(cloud: Cloud, space: Space, view: View) -> Iterator[View]:
+    while len(view.gaps):
+        yield view
+        if view.thinning < LEAST_ZOOM:
+            return
+        patch = _patch(cloud, space, view)
+        if patch.total * LEAST_ZOOM > cloud.total * 1.2:  # mostly copies of a few points
+            return
+        cloud, view = patch, View(patch, space)
+
+
+def _patch(cloud: Cloud, space: Space, view: View) -> Cloud:
+    """A ball of the cloud, about a point of middling density."""
+    by_density = np.argsort(view.levels[:, -1], kind="stable")
+    centre = Index(view.points[by_density[len(view) // 2], None], space, cloud.threads)
+    reach = centre.nearest(cloud.sample(view.rows), 1)[0]
+    limit = np.quantile(reach, 1 / min(ZOOM, view.thinning), method="lower")
+    rows = [
+        start + np.flatnonzero(centre.count_within(cloud.points[start : start + PIECE], limit))
+        for start in range(0, len(cloud.points) + 1, PIECE)
+    ]
+    return part_of(cloud, np.concatenate(rows))

@@ -1,0 +1,201 @@
+"""Families of small labelled sets, of the kinds that clustering benchmarks hold.
+
+Each maps a random generator to `(points, truth)`, and draws its own sizes and spacings, so that
+seeds differ in difficulty. The automatic rule's constants were tuned on seeds 0 to 2 of `TUNED`,
+and on nothing in `HELD_BACK`.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from scenes.shapes import NOISE, Labelled, Points
+
+Family = Callable[[Generator], Labelled]
+
+
+def _joined(rng: Generator, parts: Sequence[Points], noise: float = 0) -> Labelled:
+    """The parts in shuffled rows, with a share `noise` of uniform points over their box."""
+    points = np.concatenate(parts)
+    truth = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    extra = round(len(points) * noise / (1 - noise))
+    background = rng.uniform(points.min(axis=0), points.max(axis=0), (extra, points.shape[1]))
+    order = rng.permutation(len(points) + extra)
+    truth = np.r_[truth, np.full(extra, NOISE)].astype(np.int32)
+    return np.concatenate([points, background])[order], truth[order]
+
+
+def _centres(rng: Generator, count: int, apart: float, dims: int = 2, room: float = 1.5) -> Points:
+    """Random places at least `apart` from each other."""
+    side, centres = room * apart * count ** (1 / dims), np.empty((0, dims))
+    while len(centres) < count:
+        centre = rng.random(dims) * side
+        if (np.linalg.norm(centres - centre, axis=1) >= apart).all():
+            centres = np.vstack([centres, centre])
+    return centres
+
+
+def _normal(rng: Generator, count: int, centre: Points | Sequence[float], width: float) -> Points:
+    return np.asarray(centre) + width * rng.standard_normal((count, len(centre)))
+
+
+def _polar(radius: Points | float, angle: Points) -> Points:
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
+
+
+def _blurred(rng: Generator, points: Points, width: float) -> Points:
+    return points + width * rng.standard_normal(points.shape)
+
+
+def _ellipse(rng: Generator, count: int, centre: Points, widths: NDArray[np.float64]) -> Points:
+    turn = np.linalg.qr(rng.standard_normal((len(centre), len(centre))))[0]
+    return centre + (rng.standard_normal((count, len(centre))) * widths) @ turn
+
+
+def _disc(rng: Generator, count: int, radius: float) -> Points:
+    return _polar(radius * np.sqrt(rng.random(count)), rng.uniform(0, 2 * np.pi, count))
+
+
+def touching(rng: Generator) -> Labelled:
+    """10 to 40 round Gaussians whose tails overlap."""
+    centres = _centres(rng, int(rng.integers(10, 40)), rng.uniform(3.8, 5), room=1.35)
+    size = int(rng.integers(80, 200))
+    return _joined(rng, [_normal(rng, size, centre, 1) for centre in centres])
+
+
+def square(rng: Generator) -> Labelled:
+    """Four close Gaussians, the first up to ten times the size of the others."""
+    corners = rng.uniform(4, 5.5) * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    shares = np.array([rng.choice([1, 3, 10]), 1, 1, 1])
+    sizes = 1000 * shares // shares.sum()
+    return _joined(rng, [_normal(rng, *each, 1) for each in zip(sizes, corners, strict=True)])
+
+
+def ellipses(rng: Generator) -> Labelled:
+    """Gaussians of mixed size, shape and density."""
+    centres = _centres(rng, int(rng.integers(3, 12)), 11)
+    sizes = rng.integers(30, 500, len(centres))
+    pairs = zip(sizes, centres, strict=True)
+    return _joined(rng, [_ellipse(rng, *each, rng.uniform(0.4, 2.5, 2)) for each in pairs])
+
+
+def long(rng: Generator) -> Labelled:
+    """Two long, parallel Gaussians."""
+    size, widths = int(rng.integers(150, 600)), [rng.uniform(6, 14), 1]
+    gap = rng.uniform(7, 11)
+    return _joined(rng, [_normal(rng, size, [0, y], 1) * widths for y in (0, gap)])
+
+
+def rings(rng: Generator) -> Labelled:
+    """Thin concentric rings round a blob."""
+    size, width = int(rng.integers(100, 400)), rng.uniform(0.01, 0.08)
+    circles = [_polar(r, rng.uniform(0, 2 * np.pi, size * r)) for r in (1, 2)]
+    parts = [_blurred(rng, circle, width) for circle in circles]
+    return _joined(rng, [*parts, _normal(rng, size // 2, [0, 0], 0.1)])
+
+
+def spirals(rng: Generator) -> Labelled:
+    """Two arms, sampled evenly or at random."""
+    size, even = int(rng.integers(200, 600)), rng.random() < 0.5
+    along = np.linspace(0, 1, size) if even else np.sqrt(rng.random(size))
+    arms = [_polar(0.5 + 3 * along, 9 * along + turn) for turn in (0, np.pi)]
+    return _joined(rng, [_blurred(rng, arm, 0.005 if even else 0.06) for arm in arms])
+
+
+def smile(rng: Generator) -> Labelled:
+    """Two eyes and a mouth in a ring."""
+    size = int(rng.integers(80, 300))
+    face = _blurred(rng, _polar(1, rng.uniform(0, 2 * np.pi, size)), 0.015)
+    mouth = _blurred(rng, _polar(0.55, rng.uniform(3.7, 5.7, size)), 0.015)
+    return _joined(rng, [face, mouth, *(_normal(rng, size, [x, 0.3], 0.04) for x in (-0.3, 0.3))])
+
+
+def noisy_blobs(rng: Generator) -> Labelled:
+    """A few Gaussians in 5% to 30% of noise."""
+    centres = _centres(rng, int(rng.integers(3, 9)), 12)
+    sizes = rng.integers(100, 700, len(centres))
+    parts = [
+        _normal(rng, *each, rng.uniform(0.7, 1.3)) for each in zip(sizes, centres, strict=True)
+    ]
+    return _joined(rng, parts, rng.uniform(0.05, 0.3))
+
+
+def bars(rng: Generator) -> Labelled:
+    """Uniform strips and a disc, with or without noise."""
+    size, width = int(rng.integers(150, 900)), rng.uniform(0.2, 1)
+    parts = [rng.random((size, 2)) * [10, width] + [0, 2 * y] for y in range(3)]
+    return _joined(rng, [*parts, _disc(rng, size, 1.5) + np.array([13, 2])], rng.choice([0, 0.08]))
+
+
+def columns(rng: Generator) -> Labelled:
+    """Gaussians in 3 to 32 columns."""
+    dims = int(rng.choice([3, 5, 10, 32]))
+    centres = _centres(rng, int(rng.integers(3, 10)), 5 + dims / 4, dims)
+    return _joined(rng, [_normal(rng, int(rng.integers(50, 300)), c, 1) for c in centres])
+
+
+def few(rng: Generator) -> Labelled:
+    """Two to four groups of 8 to 30 points."""
+    centres = _centres(rng, int(rng.integers(2, 5)), 10)
+    return _joined(rng, [_normal(rng, int(rng.integers(8, 30)), c, 1) for c in centres])
+
+
+def moons(rng: Generator) -> Labelled:
+    """Two interlocking half circles."""
+    size, width = int(rng.integers(100, 1500)), rng.uniform(0.04, 0.1)
+    upper, lower = (_polar(1, rng.uniform(0, np.pi, size)) for _ in range(2))
+    return _joined(rng, [_blurred(rng, p, width) for p in (upper, np.array([1, 0.5]) - lower)])
+
+
+def unbalanced(rng: Generator) -> Labelled:
+    """Three large, tight Gaussians and five small, loose ones."""
+    large = [_normal(rng, 2000, centre, 1) for centre in _centres(rng, 3, 10)]
+    return _joined(rng, [*large, *(_normal(rng, 100, c + 60, 2.5) for c in _centres(rng, 5, 18))])
+
+
+def lines(rng: Generator) -> Labelled:
+    """Four thin segments of unequal length."""
+    size = int(rng.integers(100, 300))
+    parts = [rng.random((size, 2)) * [rng.uniform(2, 8), 0.03] + [0, y] for y in range(4)]
+    return _joined(rng, parts)
+
+
+def discs(rng: Generator) -> Labelled:
+    """Uniform discs of mixed density in 5% of noise."""
+    centres = _centres(rng, int(rng.integers(4, 12)), 3)
+    parts = [c + _disc(rng, int(rng.integers(200, 600)), rng.uniform(0.7, 1.2)) for c in centres]
+    return _joined(rng, parts, 0.05)
+
+
+def heavy_tails(rng: Generator) -> Labelled:
+    """Three to six clusters from Student's distribution."""
+    centres = _centres(rng, int(rng.integers(3, 7)), 9)
+    return _joined(rng, [c + rng.standard_t(5, (int(rng.integers(200, 900)), 2)) for c in centres])
+
+
+def shells(rng: Generator) -> Labelled:
+    """Concentric spheres in three columns."""
+    size = int(rng.integers(300, 900))
+    directions = [_normal(rng, size * radius, [0, 0, 0], 1) for radius in (1, 2)]
+    spheres = [r * p / np.linalg.norm(p, axis=1)[:, None] for r, p in enumerate(directions, 1)]
+    return _joined(rng, [_blurred(rng, sphere, 0.06) for sphere in spheres])
+
+
+def rounded(rng: Generator) -> Labelled:
+    """Gaussians whose coordinates were rounded, so that most points are repeats."""
+    centres = _centres(rng, int(rng.integers(3, 8)), 22)
+    return _joined(rng, [np.round(_normal(rng, 1000, centre, 3)) for centre in centres])
+
+
+def many_blobs(rng: Generator, count: int, size: int, noise: float = 0.05) -> Labelled:
+    """`count` Gaussians of `size` points, at least 8 widths apart."""
+    return _joined(rng, [_normal(rng, size, c, 1) for c in _centres(rng, count, 8, room=2)], noise)
+
+
+TUNED: list[Family] = [
+    *(touching, square, ellipses, long, rings, spirals),
+    *(smile, noisy_blobs, bars, columns, few),
+]
+HELD_BACK: list[Family] = [moons, unbalanced, lines, discs, heavy_tails, shells, rounded]
