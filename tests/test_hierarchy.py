@@ -52,7 +52,8 @@ def cell_shares(points, level):
 def plain_dimensions(points, orders, points_per_cell, smoothed):
     grids = [cell_shares(points, level) for level in range(11 if smoothed else 9)]
     last = max(1, sum(len(p) * points_per_cell <= len(points) for _, p in grids) - 1)
-    levels, heights = range(np.clip(last - 2, 0, 2) if smoothed else 0, last + 1), []
+    first = np.clip(last - 2, 0, 2) if smoothed else 0
+    levels, heights = range(first, last + 1), []
     for cells, p in (grids[level] for level in levels):
         steps = np.abs(cells[:, None] - cells)
         low = (p * ((steps.max(axis=2) <= 1) & (steps.sum(axis=2) <= 2))).max(1) if smoothed else p
@@ -72,7 +73,7 @@ def test_dimensions_match_plain_box_counting(dims, rows):
     cloud, labels = spread(np.concatenate(walks), ALONE), np.repeat([0, 1], rows).astype(np.int32)
     spectra, shapes = dimensions.measure(cloud, labels, 2, np.full(dims, np.inf))
     for walk, spectrum, three in zip(walks, spectra, shapes.dimensions, strict=True):
-        np.testing.assert_allclose(spectrum, plain_dimensions(walk, range(-10, 11), 10, True))
+        np.testing.assert_allclose(spectrum, plain_dimensions(walk, range(-10, 11), 8, True))
         np.testing.assert_allclose(three, plain_dimensions(walk, (-10, 2, 10), 3, False))
 
 
@@ -90,9 +91,10 @@ def test_a_union_is_measured_from_sketches_as_from_points():
     assert np.abs(ours[::4, 1:2] - plain).mean() < 0.01
 
 
-@pytest.mark.parametrize("name", KNOWN)
-def test_known_sets_have_their_dimensions(name):
-    tree, _ = grow(KNOWN[name].sample(1, 100_000), np.zeros(100_000, int))
+# With seed 5, Cantor dust has just under 10 points a cell at the level that its D_2 needs.
+@pytest.mark.parametrize(("name", "seed"), [*((name, 1) for name in KNOWN), ("cantor_dust", 5)])
+def test_known_sets_have_their_dimensions(name, seed):
+    tree, _ = grow(KNOWN[name].sample(seed, 100_000), np.zeros(100_000, int))
     errors = np.abs(tree.dimensions[0] - [KNOWN[name].dimension(q) for q in tree.q])
     assert tree.q.tolist() == list(range(-10, 11))
     assert errors[tree.q == 2] <= 0.06
