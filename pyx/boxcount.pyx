@@ -21,7 +21,7 @@ cdef extern from * nogil:
 
 cdef enum:
     ORDER = 10  # q runs from -ORDER to ORDER
-    POINTS_PER_SPECTRUM_CELL = 8
+    POINTS_PER_SPECTRUM_CELL = 9
     COARSE_LEVELS = 2  # the box's outline, not the set, decides their counts
 
 ORDERS = range(-ORDER, ORDER + 1)

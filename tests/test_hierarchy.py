@@ -73,7 +73,7 @@ def test_dimensions_match_plain_box_counting(dims, rows):
     cloud, labels = spread(np.concatenate(walks), ALONE), np.repeat([0, 1], rows).astype(np.int32)
     spectra, shapes = dimensions.measure(cloud, labels, 2, np.full(dims, np.inf))
     for walk, spectrum, three in zip(walks, spectra, shapes.dimensions, strict=True):
-        np.testing.assert_allclose(spectrum, plain_dimensions(walk, range(-10, 11), 8, True))
+        np.testing.assert_allclose(spectrum, plain_dimensions(walk, range(-10, 11), 9, True))
         np.testing.assert_allclose(three, plain_dimensions(walk, (-10, 2, 10), 3, False))
 
 
