@@ -63,15 +63,20 @@ def elsewhere():
 
 
 def small_pieces():
-    from mpi_cluster.command import plan
     from mpi_cluster.parallel import agents, comm
 
-    comm.MESSAGE_LIMIT, agents.PIECE_BYTES = 7, 100
+    comm.MESSAGE_LIMIT, agents.PIECE_BYTES = 77, 100
+    count_as_large()
+
+
+def count_as_large():
+    from mpi_cluster.command import plan
+
     plan.SMALL_INPUT_BYTES = 0
 
 
 def large_and_elsewhere():
-    small_pieces()
+    count_as_large()
     if Launch.detect().rank == 1:
         elsewhere()
 

@@ -90,6 +90,7 @@ def test_the_demo_finds_its_ten_clusters_and_runs_twice(tmp_path):
     pairs = set(zip(truth[both], found.labels[both], strict=True))
     assert both.sum() > 0.999 * (truth >= 0).sum()
     assert found.count == len(pairs) == len({label for _, label in pairs}) == 10
+    assert np.median(found.found["k_distances"]) < 4 < found.found["k_distances"][-1]
     assert done.stdout.endswith("report   out/report.html\n")
     assert "<html" in (tmp_path / "out/report.html").read_text()
 

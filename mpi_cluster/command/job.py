@@ -10,6 +10,7 @@ import numpy as np
 from mpi_cluster import pipeline
 from mpi_cluster.arrays import Array, even_starts
 from mpi_cluster.cloud import Cloud
+from mpi_cluster.clustering import Clustering
 from mpi_cluster.clusters import describe
 from mpi_cluster.command.plan import OVERWRITE_CURE, Plan, scale_of
 from mpi_cluster.command.record import Outcome, write_result
@@ -23,8 +24,10 @@ from mpi_cluster.machine import Seat
 from mpi_cluster.parallel.agents import Agents
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.histograms import histograms
+from mpi_cluster.space import Space
 from mpi_cluster.storage.atomic import answering_for, creating
 from mpi_cluster.storage.writer import blaming
+from mpi_cluster.tuning.neighbours import Neighbours
 
 
 def run_job(comm: Comm, journal: Journal, config_path: str, overrides: list[str]) -> Summary:
@@ -106,9 +109,8 @@ def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)
         if cloud.total:
-            cut_axes = clustering.layout.get("breakpoints", np.empty((0, 2)))[:, 0].astype(int)
             scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
-            clustering.layout |= histograms(scaled, space.scaled(scale), cut_axes.tolist())
+            _add_for_report(clustering, scaled, space.scaled(scale), bool(config.output.report))
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):
@@ -116,3 +118,12 @@ def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
 
             tree = build_hierarchy(cloud, clustering.labels, clustering.count, space)
     return Outcome(cloud, clustering, table, tree)
+
+
+def _add_for_report(clustering: Clustering, cloud: Cloud, space: Space, wanted: bool) -> None:
+    """What a report shows and the method had no need of. The curve costs an index, so on demand."""
+    cut_axes = clustering.layout.get("breakpoints", np.empty((0, 2)))[:, 0].astype(int)
+    clustering.layout |= histograms(cloud, space, cut_axes.tolist())
+    min_samples = clustering.chosen.get("min_samples")
+    if wanted and min_samples and "k_distances" not in clustering.found:
+        clustering.found["k_distances"] = Neighbours(space.embed(cloud), space).curve(min_samples)
