@@ -20,7 +20,9 @@ from mpi_cluster.reporting.colours import PALETTE, SHADES
 from mpi_cluster.reporting.page import draw
 from mpi_cluster.reporting.sections import sizes
 from mpi_cluster.reporting.sections.division import ranks_of
+from mpi_cluster.reporting.sections.findings import curve_ceiling
 from mpi_cluster.storage.result import Clusters, Tree, read_result
+from mpi_cluster.storage.source import InputSettings, Source
 
 DBSCAN = {"name": "dbscan", "eps": 0.3, "min_samples": 5}
 DOOR = ("-m", "mpi_cluster.report")
@@ -62,6 +64,14 @@ def page_of(path):
     return Page(path.with_suffix(".html").read_bytes())
 
 
+def with_input(result, path, **changes):
+    """The result as if it had come from another file."""
+    settings = result.config["input"] | {"path": str(path)}
+    fingerprint = Source.survey(InputSettings(**settings)).fingerprint()
+    config = result.config | {"input": settings, "padding": ["x" * 1000] * 100}
+    return replace(result, config=config, fingerprint=fingerprint, **changes)
+
+
 @pytest.fixture(scope="module")
 def done(tmp_path_factory):
     """The result of a job on three ranks. Tests leave it as it is."""
@@ -94,6 +104,11 @@ def test_the_page_leads_with_the_answer_and_needs_no_network(done):
     assert not re.search(rb"https?://|@import|<script|<link", content)
 
 
+def test_only_drawing_loads_the_plotting_library(tmp_path):
+    code = "import sys, mpi_cluster.report; print('matplotlib' in sys.modules)"
+    assert finish(start(tmp_path, program=("-c", code))).stdout == "False\n"
+
+
 def test_points_are_given_the_rank_that_clustered_them(done):
     result = read_result(done)
     assert np.array_equal(np.bincount(ranks_of(blobs(), result)), result.run.points)
@@ -108,6 +123,12 @@ def test_the_picture_does_not_depend_on_the_pieces(done, monkeypatch):
     by_size = np.argsort(-result.clusters.size, kind="stable")
     assert census.largest == sizes.Census.of(result).largest == by_size[: sizes.LISTED].tolist()
     assert census.median == np.quantile(result.clusters.size, 0.5, method="lower")
+
+
+def test_the_k_distance_curve_stays_in_view_however_wrong_eps_is():
+    curve = np.r_[np.linspace(1, 2, 90), np.geomspace(3, 1e6, 9), np.inf]
+    assert 2 < curve_ceiling(curve, 1e-6) < 20
+    assert 1e3 < curve_ceiling(curve, 1e3) < 1e4
 
 
 def test_the_picture_alone(done, tmp_path):
@@ -192,13 +213,12 @@ def test_any_shape_of_input(tmp_path, recwarn, shape):
         assert page.picture().any() and page.colours() == min(count, len(PALETTE))
 
 
-def test_the_page_stays_small_for_the_largest_results(tmp_path):
+def test_the_page_stays_small_for_the_largest_results(done, tmp_path):
     """Pixels that cannot be compressed, and all that can be long made long."""
     rng = np.random.default_rng(6)
     rows, count, ranks, leaves = 4_000_000, 1_000_000, 4096, 20_000
     write_points(tmp_path / "large.h5", rng.random((rows, 2), np.float32) * np.float32([4, 3]))
-    small = read_result(job(tmp_path, blobs(), **DBSCAN))
-    settings = small.config["input"] | {"path": str(tmp_path / "large.h5")}
+    small = read_result(done)
     corners = np.indices((64, 64)).reshape(2, -1).T / 16
     layout = small.run.layout | {
         "block_lower": corners,
@@ -211,10 +231,9 @@ def test_the_page_stays_small_for_the_largest_results(tmp_path):
     seconds = rng.random((ranks, len(small.run.stages)))
     per_rank = dict.fromkeys(("points", "halo", "threads"), rng.integers(1, 1000, ranks))
     run = replace(small.run, ranks=ranks, seconds=seconds, layout=layout, **per_rank)
-    result = replace(
+    result = with_input(
         small,
-        config=small.config | {"input": settings, "padding": ["x" * 1000] * 100},
-        fingerprint=scene.Source.survey(scene.InputSettings(**settings)).fingerprint(),
+        tmp_path / "large.h5",
         count=count,
         labels=rng.integers(count, size=rows),
         clusters=Clusters(rng.zipf(1.5, count), *[rng.random((count, 2)) * [4, 3]] * 3),
@@ -228,19 +247,11 @@ def test_the_page_stays_small_for_the_largest_results(tmp_path):
         assert text in Page(content).text
 
 
-def test_memory_does_not_grow_with_the_rows(tmp_path):
+def test_memory_does_not_grow_with_the_rows(done, tmp_path):
     def peak(rows):
-        folder = tmp_path / str(rows)
-        folder.mkdir()
-        with h5py.File(folder / "points.h5", "w") as file:
-            file.create_dataset("points", (rows, 2), np.float32, fillvalue=1)
-        settings = small.config["input"] | {"path": str(folder / "points.h5")}
-        result = replace(
-            small,
-            config=small.config | {"input": settings},
-            fingerprint=scene.Source.survey(scene.InputSettings(**settings)).fingerprint(),
-            labels=np.broadcast_to(0, rows),
-        )
+        path = tmp_path / f"{rows}.h5"
+        write_points(path, None, shape=(rows, 2), dtype=np.float32, fillvalue=1)
+        result = with_input(read_result(done), path, labels=np.broadcast_to(0, rows))
         tracemalloc.start()
         try:
             assert scene.load_scene(result)[0].pictures[0]["count"].max() == rows
@@ -248,5 +259,4 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
         finally:
             tracemalloc.stop()
 
-    small = read_result(job(tmp_path, blobs(), **DBSCAN))
     assert peak(16_000_000) < peak(2_000_000) + 10_000_000

@@ -74,7 +74,8 @@ class View:
         axes.set(xlim=self.frame[:2], ylim=self.frame[2:], xlabel=across, ylabel=up)
         if isinstance(self.projection, Map):
             turn = self.projection.turn
-            axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 3, 6, 10]))
+            if self.frame[1] - self.frame[0] > 120:  # degrees, in thirties and sixties
+                axes.xaxis.set_major_locator(MaxNLocator(7, steps=[3, 6, 10]))
             axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _longitude(x, turn)))
 
 

@@ -1,12 +1,14 @@
 """What the method found on its way: a k-distance curve, references, or a density image."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageColor
 
-from mpi_cluster.arrays import NOISE, Array
-from mpi_cluster.reporting.canvas import Canvas
+from mpi_cluster.arrays import NOISE, Array, Floats
+from mpi_cluster.reporting.canvas import LARGEST, Canvas
 from mpi_cluster.reporting.charts import (
     DENSITY,
     LEFT,
@@ -23,6 +25,7 @@ from mpi_cluster.words import counted
 CURVE_POINTS = 2_000
 PLOT = HALF - LEFT - RIGHT
 GREYS = 16
+DASHED: dict[str, Any] = {"color": MARK, "linewidth": 1.3, "linestyle": (0, (5, 3))}
 
 
 def findings_section(result: Stored, scene: Scene | None) -> str:
@@ -36,20 +39,14 @@ def findings_section(result: Stored, scene: Scene | None) -> str:
 def _k_distances(result: Stored, _: Scene | None) -> str:
     curve, eps = result.found["k_distances"][:], result.method["eps"]
     places = np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int)
-    # The tail of the curve is long, and would flatten the knee.
-    top = 1.1 * min(
-        max(2 * eps, np.nan_to_num(curve[int(0.98 * (len(curve) - 1))])), 6 * eps, 1e300
-    )
+    top = curve_ceiling(curve, eps)
     chart = Chart(WIDE, 300)
     axes = chart.axes()
-    shares = (places + 0.5) / len(curve)
-    axes.plot(
-        shares, np.minimum(curve[places], 2 * top), color=ACCENT, marker="o" * (len(curve) < 50)
-    )
-    axes.axhline(eps, color=MARK, linewidth=1.3, linestyle=(0, (5, 3)))
-    axes.annotate(
-        f"eps = {readable(eps)}", (0, eps), (8, 7), textcoords="offset points", color=MARK
-    )
+    shares, heights = (places + 0.5) / len(curve), np.minimum(curve[places], 2 * top)
+    axes.plot(shares, heights, color=ACCENT, marker="o" if len(curve) < 50 else "")
+    axes.axhline(eps, **DASHED)
+    name = f"eps = {readable(eps)}"
+    axes.annotate(name, (0, eps), (8, 7), textcoords="offset points", color=MARK)
     axes.set(xlim=(0, 1), ylim=(0, top), xlabel="points, by that distance", ylabel="k-distance")
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.grid()
@@ -61,6 +58,13 @@ def _k_distances(result: Stored, _: Scene | None) -> str:
         f"Points below eps are core points: here about {below:.0%}. A good eps is usually near the "
         "bend, where the curve leaves the clusters for the noise.",
     )
+
+
+def curve_ceiling(curve: Floats, eps: float) -> float:
+    """High enough for eps and most of the curve, but not for a tail that would flatten the bend."""
+    finite = curve[np.isfinite(curve)]
+    middle, high = np.quantile(finite, [0.5, 0.98]) if len(finite) else (0, 0)
+    return float(min(max(2 * eps, 1.1 * min(high, 8 * max(middle, eps))), LARGEST))
 
 
 def _references(result: Stored, scene: Scene | None) -> str:
@@ -93,7 +97,7 @@ def _candidate_counts(result: Stored) -> Html:
     chart = Chart(HALF, 320)
     axes = chart.axes()
     axes.stairs(np.histogram(counts, edges)[0], edges, fill=True, color=ACCENT, alpha=0.75)
-    axes.axvline(threshold, color=MARK, linewidth=1.3, linestyle=(0, (5, 3)))
+    axes.axvline(threshold, **DASHED)
     axes.set_title(f"threshold = {readable(threshold)}", color=MARK, size=12, loc="right")
     axes.set(xlabel="points of a candidate", ylabel="candidates")
     label_counts(axes.xaxis)
