@@ -44,9 +44,8 @@ def _k_distances(result: Stored, _: Scene | None) -> str:
     axes = chart.axes()
     shares, heights = (places + 0.5) / len(curve), np.minimum(curve[places], 2 * top)
     axes.plot(shares, heights, color=ACCENT, marker="o" if len(curve) < 50 else "")
-    axes.axhline(eps, **DASHED)
-    name = f"eps = {readable(eps)}"
-    axes.annotate(name, (0, eps), (8, 7), textcoords="offset points", color=MARK)
+    axes.axhline(eps, label=f"eps = {readable(eps)}", **DASHED)
+    axes.legend(loc="upper left", labelcolor=MARK)
     axes.set(xlim=(0, 1), ylim=(0, top), xlabel="points, by that distance", ylabel="k-distance")
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.grid()
