@@ -11,6 +11,7 @@ import numpy as np
 
 from mpi_cluster.arrays import Array, Floats, Points
 from mpi_cluster.cloud import Cloud
+from mpi_cluster.errors import UserError
 
 SAMPLE_ROWS = 16_384
 SAMPLE_VALUES = 1 << 22  # fewer rows where there are very many columns
@@ -18,6 +19,7 @@ SLICES = 64  # equal shares of the values, of which the widest sixteenth is not 
 LEAST_DENSITY = 0.01  # share of the values within one bulk's length
 LEAST_PILE = 0.05  # share of the rows at which one repeated value is data, wherever it is
 MARGIN = 0.5  # in bulks
+LONGEST = 1e140
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,18 @@ class Extent:
     @property
     def lengths(self) -> Floats:
         """The box's sides, less the gaps."""
-        skipped = np.array([np.diff(gaps).sum() for gaps in self.gaps])
-        return np.asarray(np.maximum(self.upper - self.lower - skipped, 0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            skipped = np.array([np.diff(gaps).sum() for gaps in self.gaps])
+            return np.asarray(np.maximum(self.upper - self.lower - skipped, 0))
+
+    def check_scale(self) -> None:
+        """Refuse data whose squared distances would overflow or vanish."""
+        longest = self.lengths.max()
+        if longest and not 1 / LONGEST < longest < LONGEST:
+            raise UserError(
+                f"The points span {longest:.3g}, and from {1 / LONGEST:g} to {LONGEST:g} is "
+                "possible. Change their unit, for example with input.scale."
+            )
 
 
 def extent_of(cloud: Cloud) -> Extent:
@@ -73,7 +85,7 @@ def _axis_spans(values: Floats, counts: Array, bulk: float) -> Floats:
         belongs[offset : offset + len(dense)] |= dense
     kept = values[belongs] if belongs.any() else values
     starts, stops = kept - MARGIN * bulk, kept + MARGIN * bulk
-    apart = starts[1:] > stops[:-1]
+    apart = (starts[1:] > stops[:-1]) & (bulk > 0)
     return np.column_stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]])
 
 

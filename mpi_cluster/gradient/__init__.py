@@ -1,0 +1,1 @@
+"""From a grid of counts to clusters of cells, by edge detection."""

@@ -1,0 +1,1 @@
+"""The candidates and references of CURD, and the choice of their radius."""
