@@ -21,7 +21,7 @@ OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
 # Measured: Python with its libraries, the buffers for reading and writing, and MPI.
-PROCESS_BYTES = 70_000_000
+PROCESS_BYTES = 90_000_000
 MPI_BYTES = 30_000_000
 LABEL_BYTES = 4
 

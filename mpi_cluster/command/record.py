@@ -160,10 +160,9 @@ def _add_run(outline: Outline, plan: Plan, outcome: Outcome, summary: Summary) -
     journal, given = outcome.cloud.journal, plan.config.method_values()
     threads = summary.figures["threads"].max()
     outline.annotate("run", {"ranks": plan.ranks, "threads": threads, "io": summary.io})
-    automatic = [key for key in summary.method if isinstance(given.get(key, "auto"), str)]
     texts = {
         "stages": list(journal.seconds),
-        "automatic": [key for key in automatic if summary.method[key] != given.get(key)],
+        "automatic": [key for key, used in summary.method.items() if used != given.get(key)],
         "notes": journal.notes,
         "warnings": journal.warnings,
     }
