@@ -1,0 +1,96 @@
+"""The examples in the docs run, and their links lead somewhere."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from commands import PATIENCE, PERMISSIONS, ROOT, blobs, mpirun
+
+from mpi_cluster.config import load_config
+from mpi_cluster.storage.result import read_result
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def follow(page, folder, languages=("python", "sh")):
+    """Save each block that starts with a file's name, and run the others in turn."""
+    names = {}
+    for language, text in blocks(page):
+        if saved := re.match(r"# (\w+\.(?:py|yaml))\n", text):
+            (folder / saved[1]).write_text(text)
+        elif language == "python":
+            exec(text, names)
+        elif language in languages:
+            for line in text.splitlines():
+                programs = {"python": sys.executable, "mpirun": mpirun()}
+                command = [programs.get(word, word) for word in shlex.split(line, comments=True)]
+                done = subprocess.run(
+                    command, env=os.environ | PERMISSIONS, capture_output=True, timeout=PATIENCE
+                )
+                assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_recipes(folder):
+    import laspy
+
+    points = blobs(3000, 3)
+    scan = laspy.create(point_format=3)
+    scan.x, scan.y, scan.z = (3 * points + 1000).T
+    scan.write("scan.laz")
+    for part, rows in enumerate(np.split(blobs(3000, 3) / 10 - 1, 2)):
+        with h5py.File(f"snap.{part}.hdf5", "w") as file:
+            file["PartType1/Coordinates"] = rows % 32
+    lines = [f"stop;{52 + x / 1000:.6f};{13 + y / 1000:.6f}" for x, y, _ in points]
+    (folder / "visits.csv").write_text("\n".join(["name;latitude;longitude", *lines]))
+    with h5py.File("locs.hdf5", "w") as file:
+        file["locs"] = np.rec.fromarrays((points * [0.2, 0.2, 26]).T, names="x,y,z")
+    np.save("embeddings.npy", blobs(500, 64) - 15)
+
+    follow(ROOT / "docs" / "recipes.md", folder)
+    for name in ("scan", "halos", "places", "locs"):
+        assert 6 <= read_result(f"out/{name}.h5").count <= 12
+    assert (laspy.read("out/labelled.laz").cluster == read_result("out/scan.h5").labels).all()
+    assert len(np.loadtxt("out/halos.txt")) == read_result("out/halos.h5").count
+
+
+def test_python_page(folder):
+    follow(ROOT / "docs" / "python.md", folder)
+    assert (folder / "spread.py").exists()
+
+
+def test_examples_that_start_from_the_demo(folder):
+    job = [ROOT / "config.yaml", "output={path: out/result.h5}"]
+    subprocess.run([sys.executable, "-m", "mpi_cluster.run", *job], check=True, capture_output=True)
+    for name in ("README.md", "docs/result-format.md", "docs/methods.md"):
+        follow(ROOT / name, folder, ["python"])
+    follow(ROOT / "docs" / "report.md", folder)
+    assert (folder / "picture.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_configs_load_and_links_resolve(page, tmp_path):
+    for language, text in blocks(page):
+        if language == "yaml":
+            (tmp_path / "example.yaml").write_text(text)
+            assert load_config(str(tmp_path / "example.yaml"), []).output.path.endswith(".h5")
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -1,0 +1,74 @@
+"""The shape of the package, as docs/architecture.md gives it."""
+
+import re
+from graphlib import TopologicalSorter
+
+import pytest
+from commands import ROOT
+
+# A part may import its own row and those below it.
+LAYERS = [
+    "run report convert estimators __init__",
+    "command",
+    "config yaml_text reporting formats",
+    "pipeline storage",
+    "methods hierarchy",
+    "density tuning references gradient clusters grid",
+    "index space extent parallel cloud clustering",
+    "kernels",
+    "arrays errors exits journal machine parameters version words",
+]
+DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
+IMPORT = re.compile(r"^ *(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import ([\w.]+))", re.MULTILINE)
+
+
+def sources():
+    found = {}
+    for path in (ROOT / "mpi_cluster").rglob("*.py"):
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        found[name] = path.read_text()
+    for path in (ROOT / "pyx").glob("*.p*"):
+        name = f"mpi_cluster.kernels.{path.stem}"
+        found[name] = found.get(name, "") + path.read_text()
+    return found
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """What each module imports, at its top or inside a function."""
+    modules, graph = sources(), {}
+    for name, text in modules.items():
+        graph[name] = set()
+        for package, members, plain in IMPORT.findall(text):
+            inner = {f"{package}.{member}" for member in re.findall(r"\w+", members)} & set(modules)
+            graph[name] |= (inner or {package or plain}) - {name}
+    return graph
+
+
+def part(module):
+    return [*module.split("."), "__init__"][1]
+
+
+def test_imports_run_one_way(imports):
+    assert len(list(TopologicalSorter(imports).static_order())) > 100  # raises on a cycle
+    upward = [
+        (module, imported)
+        for module, found in imports.items()
+        for imported in found
+        if imported.startswith("mpi_cluster") and DEPTH[part(imported)] < DEPTH[part(module)]
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize(
+    ("library", "home"),
+    [
+        ("mpi4py", "mpi_cluster.parallel.comm"),
+        ("h5py", "mpi_cluster.storage"),
+        ("sklearn", "mpi_cluster.estimators"),
+        ("matplotlib", "mpi_cluster.reporting"),
+    ],
+)
+def test_each_library_has_one_home(imports, library, home):
+    users = [m for m, found in imports.items() if library in {i.split(".")[0] for i in found}]
+    assert users and [module for module in users if not module.startswith(home)] == []
