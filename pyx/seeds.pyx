@@ -59,10 +59,11 @@ cdef class Expand(Search):
     cdef void consider(
         self, Run *run, const double *centre, int32_t leaf, int lane, int references
     ) noexcept nogil:
+        cdef const Layout *tree = &self.tree.layout
         cdef double gap, length = 0
         cdef int axis, i, term
-        for axis in range(self.tree.layout.dims):
-            run.offset[axis] = coordinate(&self.tree.layout, leaf, lane, axis) - centre[axis * LANES]
+        for axis in range(tree.dims):
+            run.offset[axis] = coordinate(tree, leaf, lane, axis) - centre[axis * LANES]
             length += run.offset[axis] * run.offset[axis]
         for i in range(references):
             gap = length
@@ -77,12 +78,12 @@ cdef class Expand(Search):
         cdef int32_t position = self.nodes[leaf].begin + lane
         cdef int32_t first = self.nodes[run.start].begin, last = self.nodes[run.stop - 1].begin
         cdef const Node *node
-        cdef uint32_t found
+        cdef uint32_t found, row = 1u << lane
         cdef int i
         for i in range(references):
             run.gaps[i] = INFINITY
         aim(walk, &self.tree.layout, leaf)
-        aim_at_rows(walk, 1u << lane)
+        aim_at_rows(walk, row)
         set_out(walk, leaf)
         while advance(walk):
             node = self.nodes + walk.node
@@ -90,7 +91,7 @@ cdef class Expand(Search):
                 continue
             if not is_leaf(walk):
                 descend(walk)
-            elif self.unclaimed[walk.node] and walk.routines.tile(&walk.probe, walk.node, walk.rows):
+            elif self.unclaimed[walk.node] and walk.routines.tile(&walk.probe, walk.node, row):
                 found = walk.probe.masks[lane] & self.unclaimed[walk.node]
                 self.unclaimed[walk.node] &= ~found
                 while found:

@@ -17,7 +17,8 @@ from math import fsum
 
 import numpy as np
 
-cdef double PROMINENCE_SCALE = 1.31
+cdef double SCALE = 1.72  # of prominence
+cdef double MOST_POINTS = 750  # that lend support to a meeting
 
 
 def levels_of(const double[:, ::1] distances, const double[::1] ladder):
@@ -99,30 +100,36 @@ cdef class Graph:
 cdef struct Component:
     double mass
     double cores, entries, spread  # weighted sums over its points; see `basins`
+    int32_t size  # in distinct points, which are what tells chance from structure
     bint split  # whether it holds more than one basin
 
 
 cdef inline double prominence(
-    const Component *own, const Component *other, int level, double k
+    const Component *own, double level, double gap, double support
 ) noexcept nogil:
     """How clearly a component stood apart before it met another. Over 1, it is a cluster.
 
-    Its lifetime, less a part of the time that its cores waited to enter it, is set against the
-    scatter of levels that chance gives. The powers are fitted, and need only exact square roots.
+    Its lifetime is lengthened by an empty gap at the meeting, and shortened if its cores waited to
+    enter it, as they do in a chance clump. That is set against the scatter that chance gives to
+    levels. The factors and powers are fitted; the powers need only square roots, which are exact.
     """
-    cdef double lifetime = level - (own.entries + (own.entries - own.cores) / 4) / own.mass
-    cdef double sharpness = own.mass / own.spread, support = k * (own.mass + other.mass)
-    return (
-        PROMINENCE_SCALE * lifetime * sharpness * sqrt(sharpness) * own.mass / (own.mass + k / 2)
-        * sqrt(sqrt(sqrt(support * support * support / own.mass)))
-    )
+    if own.split or own.size < 2:
+        return INFINITY if own.split else 0
+    cdef double birth = (own.entries + (own.entries - own.cores) / 2) / own.mass
+    cdef double sharpness = own.mass / own.spread
+    return SCALE * (level + gap / 4 - birth) * sharpness * three_quarters(sharpness * sqrt(support))
+
+
+cdef inline double three_quarters(double value) noexcept nogil:
+    return sqrt(value * sqrt(value))
 
 
 cdef inline Component merged(const Component *a, const Component *b, int level) noexcept nogil:
     if a.mass < b.mass:
         a, b = b, a
     return Component(
-        a.mass + b.mass, a.cores + b.cores, a.entries + b.mass * level, a.spread + b.spread, False
+        a.mass + b.mass, a.cores + b.cores, a.entries + b.mass * level, a.spread + b.spread,
+        a.size + b.size, False,
     )
 
 
@@ -144,21 +151,23 @@ def basins(
     cdef Component *a
     cdef Component *b
     cdef int32_t root, basin_a, basin_b
-    cdef double height_a, height_b, mass
+    cdef double height_a, height_b, mass, gap, support, highest
     cdef bint apart, split
     with nogil:
         for i in range(count):
             mass = weights[i]
-            parts[i] = Component(mass, mass * cores[i], mass * cores[i], mass * spreads[i], False)
+            parts[i] = Component(mass, mass * cores[i], mass * cores[i], mass * spreads[i], 1, 0)
         for i in range(tree.shape[0]):
             a, b = parts + find(&parent[0], tree[i, 0]), parts + find(&parent[0], tree[i, 1])
             basin_a, basin_b = find(&basin[0], tree[i, 0]), find(&basin[0], tree[i, 1])
-            height_a = INFINITY if a.split else prominence(a, b, tree[i, 2], k)
-            height_b = INFINITY if b.split else prominence(b, a, tree[i, 2], k)
+            gap = tree[i, 2] - max(cores[tree[i, 0]], cores[tree[i, 1]])
+            support = k * min(a.size + b.size, MOST_POINTS)
+            height_a = prominence(a, tree[i, 2], gap, support)
+            height_b = prominence(b, tree[i, 2], gap, support)
             apart = min(height_a, height_b) > 1
             if not apart:
-                mass = max(height[basin_a], height[basin_b])
-                height[join(&basin[0], basin_a, basin_b)] = mass
+                highest = max(height[basin_a], height[basin_b])
+                height[join(&basin[0], basin_a, basin_b)] = highest
             if apart and not a.split:
                 height[basin_a] = height_a
             if apart and not b.split:
@@ -180,18 +189,23 @@ cdef class Judge:
     cdef const Py_ssize_t[:, ::1] orders, parts  # by target: `points` sorted by part, and the parts
     cdef int32_t[::1] clusters, labels  # of every core, and of `points`; noise is the row count
     cdef double[::1] cell, target_pairs
-    cdef double all_pairs
+    cdef double all_pairs, copies
 
-    def __init__(self, Graph graph, points, weights, targets):
-        """`weights` and each row of `targets` go with `points`."""
+    def __init__(self, Graph graph, points, weights, targets, double copies):
+        """`weights` and each row of `targets` go with `points`. Part 0 of a target is its noise.
+
+        The index is that of so many copies of the points, each with clusters of its own but all
+        with one class of noise: of the whole of which they are a patch.
+        """
         self.levels, self.rows = graph.levels, graph.rows
         self.points, self.weights = points, weights
         self.orders, self.parts = np.argsort(targets, kind="stable"), np.sort(targets)
         self.clusters = np.empty(len(self.rows), np.int32)
         self.labels = np.empty(len(points), np.int32)
         self.cell = np.zeros(len(self.rows) + 1)
-        self.all_pairs = fsum(weights) * fsum(weights)
-        self.target_pairs = np.array([fsum(np.square(np.bincount(t, weights))) for t in targets])
+        self.copies, self.all_pairs = copies, copies * fsum(weights) * fsum(weights)
+        pairs = [np.square(np.bincount(target, weights)) for target in targets]
+        self.target_pairs = np.array([fsum(each) + (copies - 1) * each[0] for each in pairs])
 
     def scores(self, const int32_t[:, ::1] tree, const int16_t[::1] cores, const int32_t[::1] at):
         """By target and level in `at`, which ascends. Without a new edge, a score is repeated."""
@@ -238,6 +252,7 @@ cdef class Judge:
             self.labels[i] = label
             pairs += self.weights[i] * (2 * cell[label] + self.weights[i])
             cell[label] += self.weights[i]
+        pairs += (self.copies - 1) * cell[noise] * cell[noise]
         memset(cell, 0, (noise + 1) * sizeof(double))
         return pairs
 
@@ -246,6 +261,7 @@ cdef class Judge:
         cdef const Py_ssize_t *parts = &self.parts[target, 0]
         cdef const int32_t *labels = &self.labels[0]
         cdef double *cell = &self.cell[0]
+        cdef const double *noise = cell + self.clusters.shape[0]
         cdef double weight, shared = 0, target_pairs = self.target_pairs[target]
         cdef Py_ssize_t i, start = 0, count = self.points.shape[0]
         for i in range(count):
@@ -253,6 +269,8 @@ cdef class Judge:
             shared += weight * (2 * cell[labels[order[i]]] + weight)
             cell[labels[order[i]]] += weight
             if i + 1 == count or parts[i + 1] != parts[i]:
+                if parts[i] == 0:
+                    shared += (self.copies - 1) * noise[0] * noise[0]
                 while start <= i:
                     cell[labels[order[start]]] = 0
                     start += 1

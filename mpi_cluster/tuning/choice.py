@@ -9,14 +9,13 @@ import numpy as np
 from mpi_cluster.arrays import Array, Floats
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.space import Space
-from mpi_cluster.tuning.match import Match
+from mpi_cluster.tuning.match import CLEAR, Match, Matcher
 from mpi_cluster.tuning.neighbours import Neighbours
 from mpi_cluster.tuning.view import NEIGHBOURS, View
-from mpi_cluster.tuning.zoom import Scale, best_scale
+from mpi_cluster.tuning.zoom import best_scale
 
-CLEAR = 0.35  # the least clarity that counts as structure
-MOST_MIN_SAMPLES = 256  # in points: more would cost time, and estimate density little better
-PROBES = 1000
+MOST_MIN_SAMPLES = 1000  # in points: more would cost time, and estimate density little better
+PROBES = 200
 KEPT_CORES = 0.9  # the share of a view's cores that must stay core in the whole cloud
 DIGITS = 4
 
@@ -37,28 +36,30 @@ def choose_parameters(
     clarity = scale.match.clarity if scale else 0.0
     if scale is None or (clarity < CLEAR and len(view) ** 2 <= view.rows):
         cloud.journal.note("The points lie in only a few places, each of which is taken alone.")
-        eps, min_samples = eps or rounded_eps(space, view.within_piles()), min_samples or 2
+        eps, min_samples = eps or _rounded_eps(space, view.within_piles()), min_samples or 2
     else:
-        cloud.journal.note(_verdict(scale))
+        cloud.journal.note(_verdict(scale.match))
         if eps is None:
             limit, min_samples = _limit_for(neighbours, scale, min_samples)
-            eps = rounded_eps(space, limit)
+            eps = _rounded_eps(space, limit)
         elif min_samples is None:
             min_samples = _min_samples_for(neighbours, scale, space.reduced(eps))
     return Choice(eps, min_samples, {"clarity": float(clarity)}, neighbours.curve(min_samples))
 
 
-def rounded_eps(space: Space, limit: float) -> float:
+def _rounded_eps(space: Space, limit: float) -> float:
     """The eps of a reduced distance, rounded up to a few digits, and allowed in the space."""
     eps = float(space.distance(np.array(min(limit, 1e300))))
     eps = float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(eps)))
     return min(eps, min(space.periods or [math.inf]) / 2)
 
 
-def _verdict(scale: Scale) -> str:
-    match = scale.match
-    if match.clusters == 1:
-        return "The points show one dense region in a background, and no separate clusters."
+def _verdict(match: Match) -> str:
+    if match.outline.count == 1:
+        return (
+            "The points have no clear structure of separate clusters, so the automatic parameters "
+            "take their dense part as one."
+        )
     if match.clarity < CLEAR:
         return (
             f"The points have no clear structure (clarity {match.clarity:.2f} of 1), so the "
@@ -67,11 +68,11 @@ def _verdict(scale: Scale) -> str:
     return f"The automatic parameters separate the clusters with clarity {match.clarity:.2f} of 1."
 
 
-def _limit_for(neighbours: Neighbours, scale: Scale, given: int | None) -> tuple[float, int]:
+def _limit_for(neighbours: Neighbours, scale: Matcher, given: int | None) -> tuple[float, int]:
     """The reduced eps, and min_samples if none is given."""
     view, match = scale.view, scale.match
     if given is not None and view.thinning == 1 and given <= NEIGHBOURS * view.typical_weight:
-        return view.ladder[scale.matcher.best(given / view.typical_weight).level], given
+        return view.ladder[scale.match_for(given / view.typical_weight).level], given
     limit, wanted = float(view.ladder[match.level]), _unthinned(view, match)
     most = MOST_MIN_SAMPLES * max(neighbours.mean_weight, 0.01)
     min_samples = given or _whole(min(wanted, most))
@@ -88,7 +89,7 @@ def _limit_for(neighbours: Neighbours, scale: Scale, given: int | None) -> tuple
     return float(scaled) or limit, min_samples
 
 
-def _min_samples_for(neighbours: Neighbours, scale: Scale, limit: float) -> int:
+def _min_samples_for(neighbours: Neighbours, scale: Matcher, limit: float) -> int:
     """Keep the density that makes a core, by scaling min_samples as the neighbourhoods grow."""
     view, match = scale.view, scale.match
     probes = view.points[_some_cores(view, match)]

@@ -8,15 +8,19 @@ from mpi_cluster.arrays import Floats
 from mpi_cluster.cloud import splitmix64
 from mpi_cluster.kernels.sweep import Judge
 from mpi_cluster.tuning.outline import Outline
-from mpi_cluster.tuning.view import View
+from mpi_cluster.tuning.view import Sweep, View
 
 KS = (4, 6, 8, 12, 16, 24, 32, 48, 64)  # up to a third of the points
 TINY_VIEW = 24  # under this, groups of three are looked for too
+STEADY_K = 16  # with less, a view that is thinned this much may owe its gaps to chance:
+THIN = 1.5
 OUTLINES = 4  # the best supported are tried
 MARGINS = {1: 0.3, 6: 0.05}  # the weight of the mean score within so many tries on each side
 STRIDE = 2  # levels between tries
 JUDGED = 2500  # points
 LEAST_CORES = 0.1
+CLEAR = 0.45  # chance reaches this clarity, in a view of as many points as:
+LARGE_VIEW = 2000
 PLAIN_K = 8  # where nothing stands out, for one cluster with:
 PLAIN_CORES = 0.95
 
@@ -25,49 +29,67 @@ PLAIN_CORES = 0.95
 class Match:
     level: int  # of eps
     k: float  # min_samples, in the view's typical weights
-    clusters: int = 0  # in the outline; 0 where there was none to match
-    score: float = 0  # the outline's evidence, times DBSCAN's agreement with it
-    clarity: float = 0  # the same, from 0 to 1 whatever the number of clusters
+    outline: Outline
+    agreement: float = 0
+
+    @property
+    def score(self) -> float:
+        return self.outline.evidence * self.agreement
+
+    @property
+    def clarity(self) -> float:
+        """The score, from 0 to 1 whatever the number of clusters."""
+        return self.score / (self.outline.separation or 1)
 
 
 class Matcher:
-    def __init__(self, view: View) -> None:
-        """The view must have a gap between two points."""
-        self._view = view
-        ks = [3] * (len(view) < TINY_VIEW) + [k for k in KS if 3 * k <= len(view)]
-        self._sweeps = [view.swept(k) for k in ks]
-        outlines = [Outline.of(view, sweep) for sweep in self._sweeps]
-        outlines.sort(key=lambda outline: -outline.evidence)
-        self._outlines = [each for each in outlines[:OUTLINES] if each.evidence] or outlines[:1]
-        self._judge = _judge_of(view, self._outlines)
+    """Finds `match`. If chance would give one as clear, the view is taken as one cluster."""
 
-    def best(self, k: float | None = None) -> Match:
-        """For any k, or for the one given, in typical weights."""
-        view, outlines, judge = self._view, self._outlines, self._judge
-        best, match = 0.0, self.plain(k)
+    def __init__(self, view: View, copies: float) -> None:
+        """The whole cloud is `copies` times the part in view, which has a gap between points."""
+        self.view, self._copies = view, copies
+        ks = [3] * (len(view) < TINY_VIEW) + [k for k in KS if 3 * k <= len(view)]
+        sweeps = [view.swept(k) for k in ks]
+        steady = [sweep for sweep in sweeps if sweep.k >= STEADY_K or view.thinning < THIN]
+        self._sweeps = steady or sweeps
+        outlines = sorted(
+            (Outline.of(view, sweep) for sweep in sweeps), key=lambda it: -it.evidence
+        )
+        self._outlines = outlines[:1] + [each for each in outlines[1:OUTLINES] if each.evidence]
+        self.match = self._best(self._sweeps, None)
+        by_chance = CLEAR * min(len(view) / LARGE_VIEW, 1)
+        if self.match.clarity <= by_chance and not self.match.outline.sure:
+            self._outlines = [Outline(PLAIN_K, np.zeros(len(view), np.int64))]
+            self.match = self._best(self._sweeps, None)
+
+    def match_for(self, k: float) -> Match:
+        return self._best([self.view.swept(k)], k)
+
+    def _best(self, sweeps: list[Sweep], k: float | None) -> Match:
+        best, match, outlines = 0.0, self._plain(k), self._outlines
+        judge = _judge_of(self.view, outlines, self._copies)
         if judge is None:
             return match
         supports = np.sqrt(np.sqrt([[outline.evidence or 1] for outline in outlines]))
-        for sweep in self._sweeps if k is None else [view.swept(k)]:
+        for sweep in sweeps:
             first = np.quantile(sweep.cores, LEAST_CORES, method="lower")
             levels = np.arange(first, sweep.tree[-1, 2] + STRIDE, STRIDE, dtype=np.int32)
             agreement = judge.scores(sweep.tree, sweep.cores, levels)
             merits = supports * _with_margins(agreement)
             which, place = divmod(int(merits.argmax()), len(levels))
             if merits[which, place] > best:
-                best, outline = merits[which, place], outlines[which]
-                score = outline.evidence * agreement[which, place]
-                clarity = score / (outline.separation or 1)
-                match = Match(int(levels[place]), sweep.k, outline.count, score, clarity)
+                best = merits[which, place]
+                match = Match(int(levels[place]), sweep.k, outlines[which], agreement[which, place])
         return match
 
-    def plain(self, k: float | None = None) -> Match:
+    def _plain(self, k: float | None) -> Match:
         """Nearly every point core."""
-        k = k or min(PLAIN_K, max(len(self._view) // 2, 2))
-        return Match(int(np.quantile(self._view.level_of(k), PLAIN_CORES, method="lower")), k)
+        k = k or min(PLAIN_K, max(len(self.view) // 2, 2))
+        level = np.quantile(self.view.level_of(k), PLAIN_CORES, method="lower")
+        return Match(int(level), k, self._outlines[0])
 
 
-def _judge_of(view: View, outlines: list[Outline]) -> Judge | None:
+def _judge_of(view: View, outlines: list[Outline], copies: float) -> Judge | None:
     """None if the outline is all one. Light points are judged by a sample that stands for them."""
     targets = np.array([outline.target(view) for outline in outlines])
     if targets.min() == targets.max():
@@ -76,7 +98,7 @@ def _judge_of(view: View, outlines: list[Outline]) -> Judge | None:
     heavy = view.weights > stride
     rows = np.flatnonzero(heavy | (splitmix64(np.arange(len(view))) % stride == 0))
     weights = np.where(heavy, view.weights, view.weights * stride)
-    return Judge(view.graph, rows, weights[rows], targets.take(rows, axis=1))
+    return Judge(view.graph, rows, weights[rows], targets.take(rows, axis=1), copies)
 
 
 def _with_margins(scores: Floats) -> Floats:

@@ -14,7 +14,7 @@ from mpi_cluster.space import Space
 
 MOST_NEIGHBOURS = 1024  # a search that needs more runs on a thinned cloud
 THINNED = 256  # neighbours that stand for them there
-CURVE_POINTS = 1000
+CURVE_POINTS = 500
 WEIGHT_SAMPLE = 4096
 WEIGHT_SLACK = 1 - 1e-12  # ten times 0.1 makes 1
 
@@ -49,6 +49,8 @@ class Neighbours:
     @cached_property
     def mean_weight(self) -> float:
         """Of a sample, with negative weights as 0."""
+        if self.cloud.weights is None:
+            return 1
         weights = np.maximum(sample_weights(self.cloud, WEIGHT_SAMPLE), 0)
         return math.fsum(weights / len(weights))
 
@@ -59,7 +61,7 @@ class Neighbours:
         """The reduced distance at which each query has `k` points, or that much weight, in reach.
 
         It is exact up to MOST_NEIGHBOURS points of mean weight, and an estimate beyond. A query
-        that gets there with no fewer than 4 * MOST_NEIGHBOURS points has its farthest one's.
+        that all the points, or four times that many, do not satisfy gets the last one's distance.
         """
         total = self.cloud.total
         needed = min(k / self.mean_weight, total) if self.mean_weight else 1

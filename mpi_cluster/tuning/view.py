@@ -19,7 +19,6 @@ NEIGHBOURS = 64
 FAR_NEIGHBOURS = 24  # at each thinning by 4, to find the gaps that the table does not span
 FAR_DISCOUNT = 5  # levels: between thinned points, a gap looks wider than it is
 STEP = 1.02  # from one level's distance to the next
-LO, HI = 0.5, 2
 MOST_LEVELS = 4000
 HEAVIEST = 1e9  # and lightest, in typical weights
 
@@ -74,17 +73,20 @@ class View:
         return sweep.levels_of(self._reduced, self.ladder)
 
     def level_of(self, k: float) -> Array:
-        """Where each point has `k` typical weights in reach, and at least one other point."""
+        """Where each point has `k` typical weights in reach, on at least k / 4 other points."""
         last = self.levels.shape[1] - 1
         if self._masses is None:
             return self.levels[:, min(max(math.ceil(k) - 1, 1), last)].copy()
-        columns = np.clip(np.count_nonzero(self._masses < k, axis=1), 1, last)
+        columns = np.clip(np.count_nonzero(self._masses < k, axis=1), max(int(k) // 4, 1), last)
         found: Array = self.levels[np.arange(len(self)), columns]
         return found
 
     def spreads(self, k: int) -> Floats:
-        """The rise in level that doubles each point's neighbours: small in many dimensions."""
-        few, many = max(int(k * LO), 2), min(int(k * HI), self.levels.shape[1])
+        """The rise in level that doubles each point's neighbours, near `k` of them.
+
+        It falls as the local dimension grows, and so does the scatter of levels by chance.
+        """
+        few, many = max(k // 4, 2), min(2 * k, self.levels.shape[1])
         rise = self.levels[:, many - 1] - self.levels[:, few - 1]
         return np.maximum(rise / math.log2(max(many / few, 1.5)), 0.5)
 

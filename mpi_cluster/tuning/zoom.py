@@ -1,50 +1,41 @@
 """Finds the scale of the clusters: thinning keeps large ones in view, and hides small ones."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.index import Index
 from mpi_cluster.space import Space
-from mpi_cluster.tuning.match import Match, Matcher
+from mpi_cluster.tuning.match import THIN, Matcher
 from mpi_cluster.tuning.neighbours import part_of
 from mpi_cluster.tuning.view import View
 
 ZOOM = 10  # each patch has this many times fewer points
-LEAST_ZOOM = 1.5
+LEAST_SHRINK = 0.8
 SETTLED = 0.75  # a clarity that ends the search, if the clusters average:
 RESOLVED = 50  # points of the view
 PIECE = 1 << 20  # rows tested at once for lying in a patch
 
 
-@dataclass(frozen=True)
-class Scale:
-    view: View
-    matcher: Matcher
-    match: Match
-
-
-def best_scale(cloud: Cloud, space: Space, whole: View) -> Scale:
-    """Of the view of the whole cloud and those of ever smaller patches, the clearest. Collective."""
-    scales = []
+def best_scale(cloud: Cloud, space: Space, whole: View) -> Matcher:
+    """The best of the views of the whole cloud and of ever smaller patches. Collective."""
+    matchers = []
     for view in _views(cloud, space, whole):
-        matcher = Matcher(view)
-        match = matcher.best()
-        scales.append(Scale(view, matcher, match))
-        if match.clarity >= SETTLED and len(view) >= RESOLVED * match.clusters:
+        matchers.append(Matcher(view, cloud.total / (view.rows * view.thinning)))
+        match = matchers[-1].match
+        if match.clarity >= SETTLED and len(view) >= RESOLVED * match.outline.count:
             break
-    return max(scales, key=lambda scale: scale.match.score)
+    return max(matchers, key=lambda matcher: matcher.match.score)
 
 
 def _views(cloud: Cloud, space: Space, view: View) -> Iterator[View]:
     while len(view.gaps):
         yield view
-        if view.thinning < LEAST_ZOOM:
+        if view.thinning < THIN:
             return
         patch = _patch(cloud, space, view)
-        if patch.total * LEAST_ZOOM > cloud.total * 1.2:  # mostly copies of a few points
+        if patch.total > cloud.total * LEAST_SHRINK:  # mostly copies of a few points
             return
         cloud, view = patch, View(patch, space)
 

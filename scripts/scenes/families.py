@@ -1,7 +1,7 @@
 """Families of small labelled sets, of the kinds that clustering benchmarks hold.
 
 Each maps a random generator to `(points, truth)`, and draws its own sizes and spacings, so that
-seeds differ in difficulty. The automatic rule's constants were tuned on seeds 0 to 2 of `TUNED`,
+seeds differ in difficulty. The automatic rule's constants were tuned on seeds 0 to 4 of `TUNED`,
 and on nothing in `HELD_BACK`.
 """
 
@@ -189,9 +189,18 @@ def rounded(rng: Generator) -> Labelled:
     return _joined(rng, [np.round(_normal(rng, 1000, centre, 3)) for centre in centres])
 
 
-def many_blobs(rng: Generator, count: int, size: int, noise: float = 0.05) -> Labelled:
+def many_blobs(rng: Generator, count: int, size: int, noise: float = 0) -> Labelled:
     """`count` Gaussians of `size` points, at least 8 widths apart."""
-    return _joined(rng, [_normal(rng, size, c, 1) for c in _centres(rng, count, 8, room=2)], noise)
+    return _joined(rng, [_normal(rng, size, c, 1) for c in _centres(rng, count, 8, room=4)], noise)
+
+
+def shapes_in_noise(rng: Generator, count: int, noise: float) -> Labelled:
+    """A ring round a disc, a strip and a Gaussian, well apart; the noise falls on them too."""
+    size = round(count * (1 - noise) / 10)
+    ring = _polar(np.sqrt(rng.uniform(17**2, 20**2, 4 * size)), rng.uniform(0, 2 * np.pi, 4 * size))
+    strip = rng.random((2 * size, 2)) * [80, 4] + [-20, -50]
+    parts = [ring, _disc(rng, 2 * size, 6), strip, _normal(rng, 2 * size, [50, 0], 2.5)]
+    return _joined(rng, parts, noise)
 
 
 TUNED: list[Family] = [
