@@ -66,7 +66,7 @@ clean:
 $(BUILT): pyproject.toml setup.py $(wildcard pyx/*) | .venv/bin/pip
 	rm -f .venv/built-*
 	$(if $(filter site,$(MPI)),.venv/bin/pip uninstall --quiet --yes mpich)
-	@echo "Installing the libraries and compiling the kernels takes a minute or two."
+	@echo "Installing the libraries and compiling the kernels takes a few minutes."
 	.venv/bin/pip install --quiet --disable-pip-version-check --editable "$(PACKAGE)"
 	touch $@
 
