@@ -13,6 +13,7 @@ from mpi_cluster.kernels.image import basins, join_hills
 SIGNIFICANT = 3.0  # standard deviations of the height
 FRINGE_SIGNIFICANT = 4.0  # and of one cell's count
 PEAK_CAP = 1.2  # times the height of the region's mean density
+COHESION = 0.7  # log likelihood for each face shared with a region
 VALLEY_RATIO = 0.72  # to the lower peak's height: about half its density
 
 
@@ -71,14 +72,19 @@ def _saddles(hills: Regions, height: Floats, inside: Bools) -> tuple[Array, Floa
 
 
 def _settle_borders(labels: Array, regions: Regions, noise_ceiling: float) -> None:
-    """A cell joins the densest region beside it, if its count is likelier there than at home."""
+    """A cell joins a denser region beside it, if its count and neighbours make that likelier."""
     cell, other = regions.borders
+    unlike = np.bincount(cell)[cell]
+    pairs = cell * len(regions.cells) + regions.of_cell[other]
+    _, firsts, shared = np.unique(pairs, return_index=True, return_counts=True)
+    cell, other, alike = cell[firsts], other[firsts], 2 * regions.image.ndim - unlike[firsts]
     home, away = regions.density[regions.of_cell[cell]], regions.density[regions.of_cell[other]]
     home = np.where(labels[cell] == NOISE, np.minimum(home, noise_ceiling), home)
     with np.errstate(divide="ignore", invalid="ignore"):
-        likelier = regions.counts[cell] * np.log(away / home) > away - home
-    moves = np.flatnonzero(likelier & (away > home) & (labels[other] != NOISE))
-    moves = moves[np.argsort(-away[moves], kind="stable")]
+        gain = regions.counts[cell] * np.log(away / home) - (away - home)
+    gain += COHESION * (shared - alike)
+    moves = np.flatnonzero((gain > 0) & (away > home) & (labels[other] != NOISE))
+    moves = moves[np.argsort(-gain[moves], kind="stable")]
     moves = moves[np.unique(cell[moves], return_index=True)[1]]
     labels[cell[moves]] = labels[other[moves]]
 

@@ -12,7 +12,7 @@ from mpi_cluster.kernels.image import basins
 from mpi_cluster.kernels.merging import merge_regions
 
 # The more cells, the more chances for a difference in density to be luck.
-DEVIANCE_PER_LOG_CELL = 4.5
+DEVIANCE_PER_LOG_CELL = 5.5
 # With enough points any difference is significant, such as that made by half-filled border cells.
 LEAST_RATIO = 1.25
 

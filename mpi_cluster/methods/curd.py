@@ -1,7 +1,7 @@
 """Ma et al., "A fast clustering algorithm based on reference and density" (2003).
 
 A few thousand *references* stand for the points: the centres of balls that hold many of them.
-Touching balls make a cluster. Every rank holds all the references, and no point leaves its rank.
+Touching balls make a cluster. Every rank holds all the references and scans only its own rows.
 """
 
 from dataclasses import dataclass

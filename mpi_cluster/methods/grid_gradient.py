@@ -44,7 +44,7 @@ class GradientGrid(Method):
 
     coef_m: float | str = parameter(
         AUTO | POSITIVE,
-        "The mean number of points in a cell. auto makes about 20 * 2^columns * sqrt(rows) cells.",
+        "The mean number of points in a cell. auto makes 80 sqrt(rows) cells, or 220 in 3-D.",
         "auto",
     )
     sigma: float = parameter(
@@ -106,7 +106,7 @@ class GradientGrid(Method):
             return self.coef_m
         # Past a million rows the cells grow more slowly, so that binning stays the main cost.
         plane = 80 * min(math.sqrt(rows), 10 * math.cbrt(rows))
-        cells = [1, 2 * math.sqrt(plane), plane, 2 * plane][varying_columns]
+        cells = [1, 2 * math.sqrt(plane), plane, 2.75 * plane][varying_columns]
         return rows / min(cells, MAX_CELLS - 1)
 
 
