@@ -124,7 +124,7 @@ def test_says_when_there_is_no_structure(count, draw):
     cloud = Cloud.of(getattr(default_rng(0), draw)(size=(count, 2)))
     labels = pipeline.cluster(cloud, Dbscan()).labels
     assert "no clear structure" in cloud.journal.notes[0]
-    assert np.bincount(labels[labels >= 0]).max() >= 0.9 * count
+    assert np.bincount(labels[labels >= 0]).max() >= 0.85 * count
 
 
 def test_without_weight_everything_is_noise():

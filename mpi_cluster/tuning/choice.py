@@ -9,11 +9,12 @@ import numpy as np
 from mpi_cluster.arrays import Array, Floats
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.space import Space
-from mpi_cluster.tuning.match import CLEAR, Match, Matcher
+from mpi_cluster.tuning.match import Match, Matcher
 from mpi_cluster.tuning.neighbours import Neighbours
 from mpi_cluster.tuning.view import NEIGHBOURS, View
 from mpi_cluster.tuning.zoom import best_scale
 
+CLEAR = 0.45  # the least clarity that counts as structure
 MOST_MIN_SAMPLES = 1000  # in points: more would cost time, and estimate density little better
 PROBES = 200
 KEPT_CORES = 0.9  # the share of a view's cores that must stay core in the whole cloud

@@ -7,20 +7,19 @@ import numpy as np
 from mpi_cluster.arrays import Floats
 from mpi_cluster.cloud import splitmix64
 from mpi_cluster.kernels.sweep import Judge
-from mpi_cluster.tuning.outline import Outline
+from mpi_cluster.tuning.outline import Outline, likely_outlines, single_outlines
 from mpi_cluster.tuning.view import Sweep, View
 
 KS = (4, 6, 8, 12, 16, 24, 32, 48, 64)  # up to a third of the points
 TINY_VIEW = 24  # under this, groups of three are looked for too
 STEADY_K = 16  # with less, a view that is thinned this much may owe its gaps to chance:
 THIN = 1.5
-OUTLINES = 4  # the best supported are tried
 MARGINS = {1: 0.3, 6: 0.05}  # the weight of the mean score within so many tries on each side
 STRIDE = 2  # levels between tries
 JUDGED = 2500  # points
 LEAST_CORES = 0.1
-CLEAR = 0.45  # chance reaches this clarity, in a view of as many points as:
-LARGE_VIEW = 2000
+CHANCE_PER_POINT = 2e-4  # the clarity that views without structure reach, up to:
+MOST_BY_CHANCE = 0.6
 PLAIN_K = 8  # where nothing stands out, for one cluster with:
 PLAIN_CORES = 0.95
 
@@ -52,14 +51,11 @@ class Matcher:
         sweeps = [view.swept(k) for k in ks]
         steady = [sweep for sweep in sweeps if sweep.k >= STEADY_K or view.thinning < THIN]
         self._sweeps = steady or sweeps
-        outlines = sorted(
-            (Outline.of(view, sweep) for sweep in sweeps), key=lambda it: -it.evidence
-        )
-        self._outlines = outlines[:1] + [each for each in outlines[1:OUTLINES] if each.evidence]
+        self._outlines = likely_outlines(view, sweeps) or single_outlines(view)
         self.match = self._best(self._sweeps, None)
-        by_chance = CLEAR * min(len(view) / LARGE_VIEW, 1)
-        if self.match.clarity <= by_chance and not self.match.outline.sure:
-            self._outlines = [Outline(PLAIN_K, np.zeros(len(view), np.int64))]
+        by_chance = min(CHANCE_PER_POINT * len(view), MOST_BY_CHANCE)
+        if self.match.clarity < by_chance and not any(each.sure for each in self._outlines):
+            self._outlines = single_outlines(view)
             self.match = self._best(self._sweeps, None)
 
     def match_for(self, k: float) -> Match:
@@ -70,7 +66,7 @@ class Matcher:
         judge = _judge_of(self.view, outlines, self._copies)
         if judge is None:
             return match
-        supports = np.sqrt(np.sqrt([[outline.evidence or 1] for outline in outlines]))
+        supports = np.sqrt(np.sqrt([[each.trust * each.evidence or 1] for each in outlines]))
         for sweep in sweeps:
             first = np.quantile(sweep.cores, LEAST_CORES, method="lower")
             levels = np.arange(first, sweep.tree[-1, 2] + STRIDE, STRIDE, dtype=np.int32)
@@ -91,7 +87,7 @@ class Matcher:
 
 def _judge_of(view: View, outlines: list[Outline], copies: float) -> Judge | None:
     """None if the outline is all one. Light points are judged by a sample that stands for them."""
-    targets = np.array([outline.target(view) for outline in outlines])
+    targets = np.array([outline.labels for outline in outlines])
     if targets.min() == targets.max():
         return None
     stride = -(-len(view) // JUDGED)

@@ -1,59 +1,89 @@
 """The clusters of a view as one would draw them, free of DBSCAN's single density threshold."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Bools
+from mpi_cluster.arrays import Array, Floats
 from mpi_cluster.kernels.sweep import basins
 from mpi_cluster.tuning.view import Sweep, View
 
+BEST = 4  # of the outlines, one for each k, so many are tried
+STRICT = 1.5  # times the scatter by chance, which halves every prominence
+SECOND_CHOICE = 0.7  # the trust in a strict outline, or in a faint background
 SURE = 3  # a prominence that chance does not reach in a basin of so many points:
 SURE_MASS = 30
-LEAST_BACKGROUND_K = 8
-BAND = 0.4  # half a histogram band, in doublings of the neighbours
+
+LEAST_K = 8  # for the background's density
+BAND = 0.4  # half a band of the histogram, in doublings of the neighbours
 LEAST_KINK = 1.5  # in square roots of counts, so three standard deviations
+PLAIN_KINK = 1.3  # the outer bands' geometric mean over the inner one; under it, a kink is faint
+MOST_TIES = 0.25
 
 
 @dataclass(frozen=True)
 class Outline:
     k: int
-    basins: Array  # numbered from 0
+    labels: Array  # 0 for the background, then the basins
     count: int = 1
     separation: float = 0  # the share of pairs of points that are in different basins
     evidence: float = 0  # the same, with each basin discounted by the doubt that it is real
     sure: bool = False  # whether two basins are beyond doubt
+    trust: float = 1
 
-    @classmethod
-    def of(cls, view: View, sweep: Sweep) -> "Outline":
-        k = int(sweep.k)
-        names, heights = basins(sweep.tree, sweep.cores, view.weights, view.spreads(k), k)
-        is_name = names == np.arange(len(names))
-        labels = (np.cumsum(is_name) - 1)[names]
-        masses = np.bincount(labels, view.weights)
-        shares, heights = masses / math.fsum(masses), np.maximum(heights[is_name], 1)
-        apart = shares * (1 - shares)
-        evidence = math.fsum(apart * (1 - 1 / (heights * heights)))
-        sure = np.count_nonzero((heights > SURE) & (masses >= SURE_MASS)) > 1
-        return cls(k, labels, len(masses), math.fsum(apart), evidence, bool(sure))
 
-    def target(self, view: View) -> Array:
-        """The labels for DBSCAN to match: 0 for the background, then the basins."""
-        return np.where(self._background(view), 0, self.basins + 1)
+def likely_outlines(view: View, sweeps: list[Sweep]) -> list[Outline]:
+    """The best supported first. Empty where no sweep shows two basins."""
 
-    def _background(self, view: View) -> Bools:
-        """The points beyond a kink in the histogram of levels, each taken from its basin's median.
+    def ranked(scatter: float) -> list[Outline]:
+        drawn = [_basins_of(view, sweep, scatter) for sweep in sweeps]
+        return sorted((each for each in drawn if each.evidence), key=lambda each: -each.evidence)
 
-        The sparse side of that histogram falls ever faster in a cluster's own tail, whatever its
-        shape. Where it flattens out again, a background of its own density has taken over.
-        """
-        k = max(self.k, LEAST_BACKGROUND_K)
-        levels, sizes = view.level_of(k).astype(np.int32), np.bincount(self.basins)
-        ordered = levels[np.lexsort((levels, self.basins))]
-        excess = levels - ordered[np.cumsum(sizes) - (sizes + 1) // 2][self.basins]
-        half = int(BAND * np.median(view.spreads(k))) + 1
-        edges = np.arange(excess.max() + 1) + half * np.array([[-3], [-1], [1], [3]])
-        below, within, above = np.diff(np.searchsorted(np.sort(excess), edges, "right"), axis=0)
-        kinks = np.sqrt(np.sqrt(below * above)) - np.sqrt(within)
-        return np.asarray((excess > kinks.argmax()) & (kinks.max() > LEAST_KINK))
+    drawn = ranked(1)[:BEST] + [replace(each, trust=SECOND_CHOICE) for each in ranked(STRICT)[:1]]
+    return [variant for outline in drawn for variant in _with_backgrounds(view, outline)]
+
+
+def single_outlines(view: View) -> list[Outline]:
+    """One cluster, in its background if it has one."""
+    return _with_backgrounds(view, Outline(LEAST_K, np.ones(len(view), np.int64)))[:1]
+
+
+def _basins_of(view: View, sweep: Sweep, scatter: float) -> Outline:
+    k = int(sweep.k)
+    names, heights = basins(sweep.tree, sweep.cores, view.weights, scatter * view.spreads(k), k)
+    is_name = names == np.arange(len(names))
+    labels = np.cumsum(is_name)[names]
+    masses, heights = np.bincount(labels, view.weights)[1:], np.maximum(heights[is_name], 1)
+    shares = masses / math.fsum(masses)
+    apart = shares * (1 - shares)
+    evidence = math.fsum(apart * (1 - 1 / (heights * heights)))
+    sure = np.count_nonzero((heights > SURE) & (masses >= SURE_MASS)) > 1
+    return Outline(k, labels, len(masses), math.fsum(apart), evidence, bool(sure))
+
+
+def _with_backgrounds(view: View, outline: Outline) -> list[Outline]:
+    """Background lies beyond a kink in the histogram of levels, each from its basin's median.
+
+    In a cluster's own tail, that histogram falls ever faster. Where it flattens out again, points
+    of another density have taken over. A faint kink gives a second, less trusted outline.
+    """
+    k = max(outline.k, LEAST_K)
+    levels, sizes = view.level_of(k).astype(np.int32), np.bincount(outline.labels)
+    ordered = levels[np.lexsort((levels, outline.labels))]
+    excess = levels - ordered[np.cumsum(sizes) - (sizes + 1) // 2][outline.labels]
+    if view.weighted and np.mean(excess == 0) > MOST_TIES:  # a lattice's levels are all kinks
+        return [outline]
+    half = int(BAND * np.median(view.spreads(k))) + 1
+    edges = np.arange(excess.max() + 1) + half * np.array([[-3], [-1], [1], [3]])
+    below, within, above = np.diff(np.searchsorted(np.sort(excess), edges, "right"), axis=0)
+    outer = np.sqrt(np.sqrt(below * above))
+
+    def beyond(kinks: Floats, trust: float) -> Outline:
+        labels = np.where(excess > kinks.argmax(), 0, outline.labels)
+        return replace(outline, labels=labels, trust=outline.trust * trust)
+
+    plain, faint = outer - np.sqrt(PLAIN_KINK * within), outer - np.sqrt(within)
+    if plain.max() > LEAST_KINK:
+        return [beyond(plain, 1)]
+    return [outline, beyond(faint, SECOND_CHOICE)] if faint.max() > LEAST_KINK else [outline]

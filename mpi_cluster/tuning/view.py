@@ -47,6 +47,7 @@ class View:
         self.points, weights = _distinct(cloud.sample(self.rows), sample_weights(cloud, self.rows))
         self.typical_weight = float(np.median(weights)) if len(weights) else 1.0
         self.weights = np.clip(weights / self.typical_weight, 1 / HEAVIEST, HEAVIEST)
+        self.weighted = bool((self.weights != 1).any())
         self._space, self._threads = space, cloud.threads
         reduced, self.neighbours = self._nearest(self.points, NEIGHBOURS)
         # The reduced distance to the next point, where that can be told from 0 and infinity.
@@ -75,7 +76,7 @@ class View:
     def level_of(self, k: float) -> Array:
         """Where each point has `k` typical weights in reach, on at least k / 4 other points."""
         last = self.levels.shape[1] - 1
-        if self._masses is None:
+        if not self.weighted:
             return self.levels[:, min(max(math.ceil(k) - 1, 1), last)].copy()
         columns = np.clip(np.count_nonzero(self._masses < k, axis=1), max(int(k) // 4, 1), last)
         found: Array = self.levels[np.arange(len(self)), columns]
@@ -95,8 +96,8 @@ class View:
         return Sweep(k, cores, self.graph.tree(cores))
 
     @cached_property
-    def _masses(self) -> Floats | None:
-        return None if (self.weights == 1).all() else self.weights[self.neighbours].cumsum(axis=1)
+    def _masses(self) -> Floats:
+        return self.weights[self.neighbours].cumsum(axis=1)
 
     @cached_property
     def graph(self) -> sweep.Graph:

@@ -1,8 +1,8 @@
 """Families of small labelled sets, of the kinds that clustering benchmarks hold.
 
 Each maps a random generator to `(points, truth)`, and draws its own sizes and spacings, so that
-seeds differ in difficulty. The automatic rule's constants were tuned on seeds 0 to 4 of `TUNED`,
-and on nothing in `HELD_BACK`.
+seeds differ in difficulty. The automatic rule's constants were tuned on seeds of `TUNED` under
+200, and on nothing in `HELD_BACK`.
 """
 
 from collections.abc import Callable, Sequence
@@ -189,6 +189,27 @@ def rounded(rng: Generator) -> Labelled:
     return _joined(rng, [np.round(_normal(rng, 1000, centre, 3)) for centre in centres])
 
 
+def bananas(rng: Generator) -> Labelled:
+    """Three thick, nested arcs."""
+    size, width = int(rng.integers(200, 1500)), rng.uniform(0.06, 0.13)
+    arcs = [_polar(radius, rng.uniform(0, 2.5, size)) for radius in (2, 3, 4)]
+    return _joined(rng, [_blurred(rng, arc, width) for arc in arcs])
+
+
+def lattice(rng: Generator) -> Labelled:
+    """9 to 49 small Gaussians in rows and columns."""
+    side, size = int(rng.integers(3, 8)), int(rng.integers(30, 120))
+    centres = rng.uniform(5, 8) * np.indices((side, side)).reshape(2, -1).T
+    return _joined(rng, [_normal(rng, size, centre, 1) for centre in centres])
+
+
+def widths(rng: Generator) -> Labelled:
+    """Three to six Gaussians, the widest up to eight times the narrowest."""
+    centres = _centres(rng, int(rng.integers(3, 7)), 22)
+    size = int(rng.integers(100, 1000))
+    return _joined(rng, [_normal(rng, size, c, 0.4 * 8 ** rng.random()) for c in centres])
+
+
 def many_blobs(rng: Generator, count: int, size: int, noise: float = 0) -> Labelled:
     """`count` Gaussians of `size` points, at least 8 widths apart."""
     return _joined(rng, [_normal(rng, size, c, 1) for c in _centres(rng, count, 8, room=4)], noise)
@@ -205,6 +226,6 @@ def shapes_in_noise(rng: Generator, count: int, noise: float) -> Labelled:
 
 TUNED: list[Family] = [
     *(touching, square, ellipses, long, rings, spirals),
-    *(smile, noisy_blobs, bars, columns, few),
+    *(smile, noisy_blobs, bars, columns, few, moons, unbalanced, rounded),
 ]
-HELD_BACK: list[Family] = [moons, unbalanced, lines, discs, heavy_tails, shells, rounded]
+HELD_BACK: list[Family] = [lines, discs, heavy_tails, shells, bananas, lattice, widths]
