@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 from mpi_cluster import DBSCAN
 
 Sets = Iterator[tuple[str, Labelled]]
-UNSEEN_SEEDS = range(200, 205)
+UNSEEN_SEEDS = range(400, 405)
 
 
 def public(data: Path) -> Sets:

@@ -43,6 +43,10 @@ def test_a_chain_that_thinning_breaks_does_not_join_clusters():
     assert score(*shapes.cure_ds1(0)) >= 0.95
 
 
+def test_a_gap_that_looks_wider_between_thinned_points_is_kept():
+    assert score(*families.ellipses(default_rng(200))) >= 0.98
+
+
 @pytest.mark.parametrize("size", [20, 200])
 def test_a_thousand_blobs(size):
     assert score(*blobs(1000, size)) >= 0.95
@@ -70,6 +74,10 @@ def test_repeated_rows_change_nothing(copies):
 def test_rounded_coordinates(size):
     points, truth = blobs(3, size)
     assert score(np.round(points), truth) >= 0.95
+
+
+def test_a_lattice_has_no_false_background():
+    assert score(*families.rounded(default_rng(300))) >= 0.95
 
 
 @pytest.mark.parametrize("fill", [1, 1000])

@@ -94,4 +94,6 @@ class Dbscan(Method):
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
-        return 8
+        embedded = 0 if self.metric in NORMS else 8 * (dims + (self.metric in SPHERES))
+        row = embedded or dims * itemsize
+        return embedded + density.bytes_per_point(dims, row, ranks)

@@ -44,7 +44,7 @@ def last_inflection(values: Floats) -> float:
     n = len(values)
     if n < 5:
         return math.nan
-    places = np.arange(n) - (n - 1) / 2
+    places = np.arange(n, dtype=np.float64) - (n - 1) / 2
     square = (3 * n * n - 13) / 14
 
     def basis(t: Floats) -> list[Floats]:

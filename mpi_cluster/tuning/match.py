@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.arrays import Floats
+from mpi_cluster.arrays import Array, Floats
 from mpi_cluster.cloud import splitmix64
 from mpi_cluster.kernels.sweep import Judge
 from mpi_cluster.tuning.outline import Outline, likely_outlines, single_outlines
@@ -62,27 +62,36 @@ class Matcher:
         return self._best([self.view.swept(k)], k)
 
     def _best(self, sweeps: list[Sweep], k: float | None) -> Match:
-        best, match, outlines = 0.0, self._plain(k), self._outlines
+        outlines = self._outlines
         judge = _judge_of(self.view, outlines, self._copies)
         if judge is None:
-            return match
+            return self._plain(k)
         supports = np.sqrt(np.sqrt([[each.trust * each.evidence or 1] for each in outlines]))
-        for sweep in sweeps:
-            first = np.quantile(sweep.cores, LEAST_CORES, method="lower")
-            levels = np.arange(first, sweep.tree[-1, 2] + STRIDE, STRIDE, dtype=np.int32)
-            agreement = judge.scores(sweep.tree, sweep.cores, levels)
-            merits = supports * _with_margins(agreement)
-            which, place = divmod(int(merits.argmax()), len(levels))
-            if merits[which, place] > best:
-                best = merits[which, place]
-                match = Match(int(levels[place]), sweep.k, outlines[which], agreement[which, place])
-        return match
+        tries = [_levels_to_try(sweep) for sweep in sweeps]
+        scores = [judge.scores(it.tree, it.cores, at) for it, at in zip(sweeps, tries, strict=True)]
+        merits = [supports * _with_margins(each) for each in scores]
+        while True:
+            best = int(np.argmax([each.max() for each in merits]))
+            which, place = divmod(int(merits[best].argmax()), len(tries[best]))
+            if merits[best][which, place] <= 0:
+                return self._plain(k)
+            sweep, level = sweeps[best], int(tries[best][place])
+            if self.view.confirms(sweep, level):
+                return Match(level, sweep.k, outlines[which], scores[best][which, place])
+            for index, levels in enumerate(tries):  # a gap is narrower than it looked
+                scores[index][:, levels >= level] = 0
+                merits[index] = supports * _with_margins(scores[index]) * (levels < level)
 
     def _plain(self, k: float | None) -> Match:
         """Nearly every point core."""
         k = k or min(PLAIN_K, max(len(self.view) // 2, 2))
         level = np.quantile(self.view.level_of(k), PLAIN_CORES, method="lower")
         return Match(int(level), k, self._outlines[0])
+
+
+def _levels_to_try(sweep: Sweep) -> Array:
+    first = np.quantile(sweep.cores, LEAST_CORES, method="lower")
+    return np.arange(first, sweep.tree[-1, 2] + STRIDE, STRIDE, dtype=np.int32)
 
 
 def _judge_of(view: View, outlines: list[Outline], copies: float) -> Judge | None:

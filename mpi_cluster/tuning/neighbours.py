@@ -14,7 +14,8 @@ from mpi_cluster.space import Space
 
 MOST_NEIGHBOURS = 1024  # a search that needs more runs on a thinned cloud
 THINNED = 256  # neighbours that stand for them there
-CURVE_POINTS = 500
+CURVE_POINTS = (50, 500)  # least and most
+CURVE_VALUES = 8000  # points times columns: with many columns, each query reads every point
 WEIGHT_SAMPLE = 4096
 WEIGHT_SLACK = 1 - 1e-12  # ten times 0.1 makes 1
 
@@ -73,19 +74,20 @@ class Neighbours:
 
     def curve(self, k: int) -> Floats:
         """A sample's ascending k-distances, in the unit of eps. A point is its own first."""
-        return self.space.distance(np.sort(self.kth(self.cloud.sample(CURVE_POINTS), k)))
+        queries = self.cloud.sample(int(np.clip(CURVE_VALUES // self.cloud.dims, *CURVE_POINTS)))
+        return self.space.distance(np.sort(self.kth(queries, k)))
 
     def _search(self, queries: Points, k: float, width: int) -> Floats:
         """Search `width` neighbours, and twice as many for the queries that they do not satisfy."""
-        most = min(4 * MOST_NEIGHBOURS, self.cloud.total)
+        comm, most = self.cloud.comm, min(4 * MOST_NEIGHBOURS, self.cloud.total)
         reduced, weights = self._nearest(queries, min(width, most))
         if weights is None:
-            found: Floats = self.cloud.comm.concatenate(reduced[:, -1].copy())
+            found: Floats = comm.concatenate(reduced[:, -1].copy())
             return found
         enough = np.cumsum(weights, axis=1) >= k * WEIGHT_SLACK
         short = ~enough.any(axis=1)
         found = reduced[np.arange(len(reduced)), np.where(short, -1, enough.argmax(axis=1))]
-        found, short = map(self.cloud.comm.concatenate, (found, short))
+        found, short = comm.concatenate(found), comm.concatenate(np.asarray(short))
         if short.any() and width < most:
             found[short] = self._search(queries[short], k, 2 * width)
         return found

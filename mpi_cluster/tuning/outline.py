@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Floats
+from mpi_cluster.arrays import Array, Bools
 from mpi_cluster.kernels.sweep import basins
 from mpi_cluster.tuning.view import Sweep, View
 
@@ -19,7 +19,7 @@ LEAST_K = 8  # for the background's density
 BAND = 0.4  # half a band of the histogram, in doublings of the neighbours
 LEAST_KINK = 1.5  # in square roots of counts, so three standard deviations
 PLAIN_KINK = 1.3  # the outer bands' geometric mean over the inner one; under it, a kink is faint
-MOST_TIES = 0.25
+MOST_TIES = 0.1  # the share of points at their basin's median level, short of a lattice
 
 
 @dataclass(frozen=True)
@@ -63,27 +63,29 @@ def _basins_of(view: View, sweep: Sweep, scatter: float) -> Outline:
 
 
 def _with_backgrounds(view: View, outline: Outline) -> list[Outline]:
-    """Background lies beyond a kink in the histogram of levels, each from its basin's median.
+    """The outline less its background. A faint one gives a second, less trusted outline."""
+    for k, kink in ((LEAST_K, PLAIN_KINK), (outline.k, PLAIN_KINK), (outline.k, 1)):
+        background = _background(view, outline.labels, max(k, LEAST_K), kink)
+        if background.any():
+            less = replace(outline, labels=np.where(background, 0, outline.labels))
+            faint = kink < PLAIN_KINK
+            return [outline, replace(less, trust=less.trust * SECOND_CHOICE)] if faint else [less]
+    return [outline]
+
+
+def _background(view: View, labels: Array, k: int, kink: float) -> Bools:
+    """The points beyond a kink in the histogram of levels, each taken from its basin's median.
 
     In a cluster's own tail, that histogram falls ever faster. Where it flattens out again, points
-    of another density have taken over. A faint kink gives a second, less trusted outline.
+    of another density have taken over.
     """
-    k = max(outline.k, LEAST_K)
-    levels, sizes = view.level_of(k).astype(np.int32), np.bincount(outline.labels)
-    ordered = levels[np.lexsort((levels, outline.labels))]
-    excess = levels - ordered[np.cumsum(sizes) - (sizes + 1) // 2][outline.labels]
+    levels, sizes = view.level_of(k).astype(np.int32), np.bincount(labels)
+    ordered = levels[np.lexsort((levels, labels))]
+    excess = levels - ordered[np.cumsum(sizes) - (sizes + 1) // 2][labels]
     if view.weighted and np.mean(excess == 0) > MOST_TIES:  # a lattice's levels are all kinks
-        return [outline]
+        return np.zeros(len(view), np.bool_)
     half = int(BAND * np.median(view.spreads(k))) + 1
     edges = np.arange(excess.max() + 1) + half * np.array([[-3], [-1], [1], [3]])
     below, within, above = np.diff(np.searchsorted(np.sort(excess), edges, "right"), axis=0)
-    outer = np.sqrt(np.sqrt(below * above))
-
-    def beyond(kinks: Floats, trust: float) -> Outline:
-        labels = np.where(excess > kinks.argmax(), 0, outline.labels)
-        return replace(outline, labels=labels, trust=outline.trust * trust)
-
-    plain, faint = outer - np.sqrt(PLAIN_KINK * within), outer - np.sqrt(within)
-    if plain.max() > LEAST_KINK:
-        return [beyond(plain, 1)]
-    return [outline, beyond(faint, SECOND_CHOICE)] if faint.max() > LEAST_KINK else [outline]
+    kinks = np.sqrt(np.sqrt(below * above)) - np.sqrt(kink * within)
+    return np.asarray((excess > kinks.argmax()) & (kinks.max() > LEAST_KINK))

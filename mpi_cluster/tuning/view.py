@@ -10,6 +10,9 @@ from mpi_cluster.arrays import Array, Floats, Points
 from mpi_cluster.cloud import Cloud, splitmix64
 from mpi_cluster.index import Index
 from mpi_cluster.kernels import sweep
+from mpi_cluster.kernels.counting import CORE_KIND
+from mpi_cluster.kernels.linking import Components
+from mpi_cluster.kernels.tree import Tree
 from mpi_cluster.space import Space
 from mpi_cluster.tuning.neighbours import sample_weights
 
@@ -67,7 +70,7 @@ class View:
         steps = np.full(MOST_LEVELS, STEP * STEP if self._space.norm == 0 else STEP)
         steps[0] = 1.01 * np.quantile(self.gaps, 0.02, method="lower")
         with np.errstate(over="ignore"):
-            return np.minimum(np.cumprod(steps), np.finfo(float).max)
+            return np.cumprod(steps).clip(max=np.finfo(float).max)
 
     @cached_property
     def levels(self) -> Array:
@@ -89,11 +92,22 @@ class View:
         """
         few, many = max(k // 4, 2), min(2 * k, self.levels.shape[1])
         rise = self.levels[:, many - 1] - self.levels[:, few - 1]
-        return np.maximum(rise / math.log2(max(many / few, 1.5)), 0.5)
+        return np.asarray(np.maximum(rise / math.log2(max(many / few, 1.5)), 0.5))
 
     def swept(self, k: float) -> Sweep:
         cores = self.level_of(k)
         return Sweep(k, cores, self.graph.tree(cores))
+
+    def confirms(self, sweep: Sweep, level: int) -> bool:
+        """Whether the cores are truly in as many clusters as the sweep has, wide gaps and all."""
+        cores = sweep.cores <= level
+        if np.count_nonzero(self.levels[cores, -1] <= level) < 2:  # the table has every pair
+            return True
+        tree = Tree(self.points[cores], self._space.norm, self._space.periods, self._threads)
+        found = Components(tree, self.ladder[level], np.full(len(tree), CORE_KIND, np.uint8))
+        return bool(
+            len(found.first_rows) >= len(tree) - np.count_nonzero(sweep.tree[:, 2] <= level)
+        )
 
     @cached_property
     def _masses(self) -> Floats:

@@ -2,7 +2,7 @@
 
 Each maps a random generator to `(points, truth)`, and draws its own sizes and spacings, so that
 seeds differ in difficulty. The automatic rule's constants were tuned on seeds of `TUNED` under
-200, and on nothing in `HELD_BACK`.
+400, and on nothing in `HELD_BACK`.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ def _centres(rng: Generator, count: int, apart: float, dims: int = 2, room: floa
 
 
 def _normal(rng: Generator, count: int, centre: Points | Sequence[float], width: float) -> Points:
-    return np.asarray(centre) + width * rng.standard_normal((count, len(centre)))
+    return rng.normal(centre, width, (count, len(centre)))
 
 
 def _polar(radius: Points | float, angle: Points) -> Points:
@@ -51,7 +51,7 @@ def _blurred(rng: Generator, points: Points, width: float) -> Points:
 
 def _ellipse(rng: Generator, count: int, centre: Points, widths: NDArray[np.float64]) -> Points:
     turn = np.linalg.qr(rng.standard_normal((len(centre), len(centre))))[0]
-    return centre + (rng.standard_normal((count, len(centre))) * widths) @ turn
+    return np.asarray(centre + (rng.standard_normal((count, len(centre))) * widths) @ turn)
 
 
 def _disc(rng: Generator, count: int, radius: float) -> Points:
