@@ -18,12 +18,9 @@ from mpi_cluster.kernels.search cimport (
 )
 from mpi_cluster.kernels.tile cimport LANES, Layout, Node, first_bits, pop_bit
 from mpi_cluster.kernels.tree cimport Tree
-from mpi_cluster.kernels.types cimport real
+from mpi_cluster.kernels.types cimport prefetch, real
 
 import numpy as np
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void *address)
 
 cdef enum:
     BACKLOG = 32  # rim leaves that wait while their points come from memory

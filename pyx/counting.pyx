@@ -1,36 +1,45 @@
 """Counts or weighs each point's neighbours, and from that finds DBSCAN's core points.
 
-Neighbours are consumed as they are found, never stored. A leaf searches outward from itself, and
-each of its points drops out when it has enough. A node whose points all reach each other, and are
-enough, needs no search. Weights are integers, so the order of a sum cannot matter.
+Neighbours are consumed as they are found, never stored. The search works outward, and each point
+drops out when it has enough. A node whose points all reach each other, and are enough, needs no
+search. Weights are integers, so the order of a sum cannot matter.
 """
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from mpi_cluster.kernels.search cimport (
-    LEAVES_PER_TASK, Search, Walk, advance, aim, descend, is_leaf, set_out
-)
-from mpi_cluster.kernels.tile cimport LANES, Node, Probe, first_bits, pop_bit
+from mpi_cluster.kernels.groups cimport GroupSearch, Party, take_rows
+from mpi_cluster.kernels.search cimport Walk, aim_at_rows
+from mpi_cluster.kernels.tile cimport LANES, LISTED, SLOTS, Node, Probe, first_bits, pop_bit
 from mpi_cluster.kernels.tree cimport Tree
 from mpi_cluster.kernels.types cimport ALONE, CORE, FRINGE
 
 import numpy as np
 
 ALONE_KIND, CORE_KIND = ALONE, CORE
-cdef int64_t BULK = 32  # walks that need more than this try to add inner nodes whole
+cdef int64_t BULK = 200  # searches that need more points than this try to add inner nodes whole
+
+cdef struct Tally:  # of one group
+    int64_t sums[LANES][LANES]
+    uint32_t rows[LANES]  # that are still short
+    bint eager  # whether the last group was all core: then this one will probably finish early
 
 
-cdef class Count(Search):
-    cdef Tree queries
+cdef class Count(GroupSearch):
+    cdef Tree asked
     cdef int32_t wanted  # queries from this row on are skipped
     cdef int64_t enough, least
-    cdef bint weighted, in_bulk
+    cdef double typical  # how many points make `enough`
+    cdef bint weighted
     cdef const int64_t[::1] weights  # by position
     cdef int64_t[::1] masses  # by node, at most `enough`
     cdef int64_t[::1] sums  # by row; or else:
     cdef uint8_t[::1] kinds  # by position
     cdef bint classifying
+    cdef int64_t[:, ::1] tallies
+
+    cdef inline Tally *tally(self, const Party *party) noexcept nogil:
+        return <Tally *>&self.tallies[party.thread, 0]
 
     cdef inline int64_t mass(self, int32_t node) noexcept nogil:
         return self.masses[node] if self.weighted else self.tree.layout.nodes[node].size
@@ -48,115 +57,159 @@ cdef class Count(Search):
                     mass = min(mass + self.weights[i], self.enough)
             self.masses[index] = mass
 
-    cdef inline void add(self, Probe *probe, int row, int64_t mass) noexcept nogil:
-        probe.sums[row] += mass
-        probe.rows &= ~(<uint32_t>(probe.sums[row] >= self.enough) << row)
+    cdef uint32_t interested(self, Party *party, int32_t node, uint32_t leaves) noexcept nogil:
+        cdef Tally *tally = self.tally(party)
+        cdef uint32_t whole
+        cdef int index, row
+        if self.typical > BULK:
+            whole = party.boxes.routines.enclosing(&party.boxes.probe, node, leaves)
+            leaves &= ~whole
+            while whole:
+                index = pop_bit(&whole)
+                for row in range(LANES):
+                    tally.sums[index][row] = min(tally.sums[index][row] + self.mass(node), self.enough)
+                    tally.rows[index] &= ~(<uint32_t>(tally.sums[index][row] >= self.enough) << row)
+                if not tally.rows[index]:
+                    party.boxes.probe.rows &= ~(1u << index)
+        return leaves
 
-    cdef void add_weights(self, Walk *walk) noexcept nogil:
-        cdef const int64_t *weights = &self.weights[self.tree.layout.nodes[walk.node].begin]
-        cdef uint32_t found, rows = walk.routines.tile(&walk.probe, walk.node, walk.rows)
-        cdef int64_t mass
-        cdef int row
-        while rows:
-            row = pop_bit(&rows)
-            found, mass = walk.probe.masks[row], 0
-            while found:
-                mass += weights[pop_bit(&found)]
-            self.add(&walk.probe, row, mass)
-
-    cdef void add_whole(self, Walk *walk) noexcept nogil:
-        """Add the node to the rows that enclose it, and open it for the others."""
-        cdef Probe *probe = &walk.probe
-        cdef uint32_t whole = walk.routines.enclosing(probe, walk.node, walk.rows)
-        cdef uint32_t unfinished, partly = walk.rows & ~whole
-        while whole:
-            self.add(probe, pop_bit(&whole), self.mass(walk.node))
-        if partly:
-            unfinished, probe.rows = probe.rows, partly
-            descend(walk)
-            probe.rows = unfinished
-
-    cdef void count(self, Walk *walk, int32_t leaf, uint32_t rows) noexcept nogil:
-        cdef Probe *probe = &walk.probe
-        cdef int row
-        for row in range(LANES):
-            probe.sums[row] = 0
-        aim(walk, &self.queries.layout, leaf)
-        probe.rows, probe.enough = rows, self.enough
-        set_out(walk, leaf if self.queries is self.tree else self.tree.layout.root)
-        while advance(walk):
-            if is_leaf(walk):
-                if self.weighted:
-                    self.add_weights(walk)
-                else:
-                    probe.rows &= ~walk.routines.tally(probe, walk.node, walk.rows)
-            elif self.in_bulk:
-                self.add_whole(walk)
-            else:
-                descend(walk)
-
-    cdef int32_t crowd_around(self, Walk *walk, int32_t node) noexcept nogil:
-        """The highest node over this leaf whose points all reach each other, if they are enough."""
-        cdef int32_t crowd = -1
-        while node >= 0 and walk.routines.tight(&walk.probe, node, 0):
-            crowd, node = node, self.tree.layout.nodes[node].above
-        return crowd if crowd >= 0 and self.mass(crowd) >= self.enough else -1
-
-    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Walk *walk = self.walk(thread)
-        cdef const Node *nodes = self.queries.layout.nodes
-        cdef const int32_t *row_at = self.queries.row_at
-        cdef int32_t leaf, crowd, begin, size, i, crowded_until = 0
+    cdef void weigh(self, Probe *probe, const int32_t *leaves, int count) noexcept nogil:
+        cdef int64_t weight
         cdef uint32_t rows
-        cdef int64_t total
-        cdef uint8_t *kinds
-        for leaf in range(start, stop):
-            begin, size = nodes[leaf].begin, nodes[leaf].size
-            if self.classifying and begin >= crowded_until:
-                crowd = self.crowd_around(walk, leaf)
-                if crowd >= 0:
-                    crowded_until = nodes[crowd].begin + nodes[crowd].size
-            if begin < crowded_until:
-                memset(&self.kinds[begin], CORE, size)
-                continue
-            rows = first_bits(size)
-            if self.wanted < nodes[self.queries.layout.root].size:
-                for i in range(size):
-                    rows &= ~(<uint32_t>(row_at[begin + i] >= self.wanted) << i)
-            self.count(walk, leaf, rows)
-            if self.classifying:
-                kinds = &self.kinds[begin]
-                for i in range(size):
-                    total = walk.probe.sums[i]
-                    kinds[i] = CORE if total >= self.least else FRINGE if total > 1 else ALONE
-                    if self.weighted and rows >> i & 1:
-                        kinds[i] = max(kinds[i], <uint8_t>FRINGE)
+        cdef int i, row
+        for i in range(self.routines.pairs(probe, leaves, count)):
+            weight, rows = self.weights[probe.batch.positions[i]], probe.batch.hits[i]
+            while rows:
+                row = pop_bit(&rows)
+                probe.sums[row] = min(probe.sums[row] + weight, self.enough)
+        for row in range(LANES):
+            probe.rows &= ~(<uint32_t>(probe.sums[row] >= self.enough) << row)
+
+    cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
+        cdef Tally *tally = self.tally(party)
+        cdef Probe *probe = &party.points.probe
+        cdef uint32_t focused = tally.rows[index]
+        cdef int step, size = SLOTS
+        if tally.eager and party.patience == 0:
+            own_first(leaves, count, party.first + index)
+            size = <int>min(2 + self.typical / 6, <double>SLOTS)
+        take_rows(self, party, party.first + index, focused)
+        memcpy(probe.sums, tally.sums[index], sizeof(probe.sums))
+        probe.enough = self.enough
+        while True:
+            step = min(size, count)
+            if self.weighted:
+                self.weigh(probe, leaves, step)
             else:
-                for i in range(size):
-                    self.sums[row_at[begin + i]] = walk.probe.sums[i]
+                self.routines.count(probe, leaves, step)
+            leaves, count, size = leaves + step, count - step, min(2 * size, <int>SLOTS)
+            if not count or not probe.rows:
+                break
+            if probe.rows != focused and count > SLOTS // 2:
+                focused = probe.rows
+                aim_at_rows(party.points, focused)
+                self.routines.focus(probe)
+        memcpy(tally.sums[index], probe.sums, sizeof(probe.sums))
+        tally.rows[index] = probe.rows
+        return probe.rows != 0
+
+    cdef bint crowded(self, Walk *walk, int32_t node) noexcept nogil:
+        """Whether the node, or one over it, has enough points that all reach each other."""
+        while node >= 0 and self.routines.tight(&walk.probe, node, 1):
+            if self.mass(node) >= self.enough:
+                return True
+            node = self.tree.layout.nodes[node].above
+        return False
+
+    cdef uint32_t wanted_rows(self, const Node *leaf) noexcept nogil:
+        cdef uint32_t rows = first_bits(leaf.size)
+        cdef int i
+        if self.wanted < self.queries.nodes[self.queries.root].size:
+            for i in range(leaf.size):
+                rows &= ~(<uint32_t>(self.asked.row_at[leaf.begin + i] >= self.wanted) << i)
+        return rows
+
+    cdef void search(self, Party *party, int32_t group) noexcept nogil:
+        cdef const Node *nodes = self.queries.nodes
+        cdef const Node *leaf = nodes + party.first
+        cdef Tally *tally = self.tally(party)
+        cdef uint32_t leaves = 0, tight = 0
+        cdef int index, finished = 0, count = nodes[group].children
+        if self.classifying:
+            if self.crowded(party.points, group):
+                memset(&self.kinds[nodes[group].begin], CORE, nodes[group].size)
+                return
+            tight = self.routines.tight(&party.points.probe, party.first, first_bits(count))
+        for index in range(count):
+            tally.rows[index] = self.wanted_rows(leaf + index)
+            memset(tally.sums[index], 0, sizeof(tally.sums[index]))
+            if tight >> index & 1 and self.mass(party.first + index) >= self.enough:
+                tally.rows[index] = 0
+            leaves |= <uint32_t>(tally.rows[index] != 0) << index
+        party.patience = 0 if tally.eager else LISTED
+        self.explore(party, group, leaves)
+        for index in range(count):
+            if tally.rows[index]:
+                self.record(leaf + index, tally.sums[index])
+            else:
+                memset(&self.kinds[leaf[index].begin], CORE, leaf[index].size)
+                finished += 1
+        tally.eager = 2 * finished > count
+
+    cdef void record(self, const Node *leaf, const int64_t *sums) noexcept nogil:
+        cdef int64_t least = self.least, alone = -INT64_MAX if self.weighted else 1
+        cdef uint8_t *kinds
+        cdef int row
+        if self.classifying:
+            kinds = &self.kinds[leaf.begin]
+            for row in range(leaf.size):
+                kinds[row] = (sums[row] > alone) + (sums[row] >= least)
+        else:
+            for row in range(leaf.size):
+                self.sums[self.asked.row_at[leaf.begin + row]] = sums[row]
+
+    cdef count(self, Tree tree, Tree queries, double limit):
+        self.asked = queries
+        self.tallies = np.zeros((tree.threads, sizeof(Tally) // 8 + 8), np.int64)
+        self.prepare_groups(tree, queries, limit, NULL)
+        self.search_groups(queries)
+
+
+cdef void own_first(int32_t *leaves, int count, int32_t own) noexcept nogil:
+    """Reorder a leaf's siblings by how far along the list they are from it."""
+    cdef int32_t[2 * LANES] ordered
+    cdef int i, below = 0, above, placed = 0
+    for i in range(count):
+        below += leaves[i] < own
+    above = below
+    while placed < count:
+        if above < count:
+            ordered[placed], placed, above = leaves[above], placed + 1, above + 1
+        if below:
+            ordered[placed], placed, below = leaves[below - 1], placed + 1, below - 1
+    memcpy(leaves, ordered, count * sizeof(int32_t))
 
 
 def classify(Tree tree, double limit, int64_t least, int32_t wanted, weights=None):
     """Each position's kind: CORE where its neighbours weigh `least`, or are that many.
 
-    Rows from `wanted` on count as neighbours but may be left ALONE. `weights` are by position.
+    Rows from `wanted` on count as neighbours but get no sound kind. `weights` are by position.
     """
     if weights is None and least <= 1:
-        return np.full(len(tree), CORE, np.uint8)
+        return np.full(len(tree) + LANES, CORE, np.uint8)[:len(tree)]
     cdef Count job = Count()
-    kinds = np.empty(len(tree), np.uint8)
-    job.prepare(tree, limit)
-    job.queries, job.wanted, job.kinds, job.classifying = tree, wanted, kinds, True
-    job.least = job.enough = least
-    job.in_bulk = least > BULK
+    kinds = np.empty(len(tree) + LANES, np.uint8)[:len(tree)]  # see mask_of_kind
+    job.wanted, job.kinds, job.classifying = wanted, kinds, True
+    job.least, job.enough, job.typical = least, least, least
     if weights is not None:
         job.weighted, job.weights = True, weights
         job.masses = np.empty(tree.layout.root + 1, np.int64)
         if weights.min() < 0:  # no sum is final before its last term
             job.enough = INT64_MAX
+        job.tree = tree
         job.weigh_nodes()
-        job.in_bulk = job.enough > BULK * max(weights.mean(), 0)
-    job.run(tree.layout.leaves, LEAVES_PER_TASK, tree.threads)
+        job.typical = job.enough / max(weights.mean(), 1)
+    job.count(tree, tree, limit)
     return kinds
 
 
@@ -164,8 +217,7 @@ def count_within(Tree tree, Tree queries, double limit):
     """How many of the tree's points are in reach of each row of `queries`."""
     cdef Count job = Count()
     sums = np.empty(len(queries), np.int64)
-    job.prepare(tree, limit)
-    job.queries, job.wanted, job.sums = queries, len(queries), sums
-    job.enough, job.in_bulk = INT64_MAX, True
-    job.run(queries.layout.leaves, LEAVES_PER_TASK // 8, tree.threads)
+    job.wanted, job.sums = len(queries), sums
+    job.enough, job.typical = INT64_MAX, INT64_MAX
+    job.count(tree, queries, limit)
     return sums

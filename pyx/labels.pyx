@@ -6,12 +6,9 @@ Each is one random access a row, so each fetches its table some rows ahead.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from mpi_cluster.kernels.jobs cimport Job
-from mpi_cluster.kernels.types cimport label_t
+from mpi_cluster.kernels.types cimport label_t, prefetch
 
 import numpy as np
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void *)
 
 cdef enum:
     AHEAD = 32

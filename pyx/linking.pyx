@@ -1,18 +1,19 @@
 """Joins core points that are in reach of each other into components.
 
-The tree is linked from the leaves up: on each level every node is crossed with its siblings, by a
-descent of both. A node remembers when all its cores have become one component. Two such nodes with
-one root are skipped, and with different roots stop at the first close pair, so dense regions cost
-almost nothing. The components do not depend on the order of the joins.
+First each leaf is linked within itself, then with the leaves before it. A node remembers when all
+its cores have become one component. Two such nodes with one root pass each other by, so dense
+regions cost almost nothing. The components do not depend on the order of the joins.
 """
 
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t
 
+from mpi_cluster.kernels.groups cimport GroupSearch, Party, take_rows
 from mpi_cluster.kernels.jobs cimport Job, fetch_add
-from mpi_cluster.kernels.search cimport LEAVES_PER_TASK, Search, Walk, aim, aim_box
-from mpi_cluster.kernels.tile cimport LANES, Node, first_bits, lowest_bit, pop_bit
+from mpi_cluster.kernels.tile cimport (
+    LANES, LISTED, SLOTS, Batch, Node, first_bits, lowest_bit, pop_bit
+)
 from mpi_cluster.kernels.tree cimport Tree
-from mpi_cluster.kernels.types cimport CORE
+from mpi_cluster.kernels.types cimport CORE, mask_of_kind
 from mpi_cluster.kernels.unionfind cimport find, join, load_shared, store_shared, swap_if
 
 import numpy as np
@@ -23,122 +24,73 @@ cdef enum:  # a node's unity, if not the position of a core that stands for all 
 
 cdef enum:
     NOT_CORE = -1  # in `parent`, where component c is written -2 - c once it has been counted
-    LONG_CROSSING = 2048  # points in a node
-
-cdef enum Step:
-    BOTTOM, CROSS, SETTLE
 
 
-cdef class Link(Search):
+cdef class Link(GroupSearch):
     cdef const Node *nodes
     cdef int32_t *parent
     cdef const uint8_t[::1] kinds
     cdef uint16_t[::1] cores  # by leaf, as masks
     cdef int32_t[::1] unity  # by node
     cdef bint fresh  # whether `parent` is still to be filled
-    cdef Step stage
-    cdef int32_t level_start
+    cdef bint within_leaves
 
-    cdef void link_leaf(self, Walk *walk, int32_t leaf, int32_t anchor) noexcept nogil:
-        """Link within a leaf. `anchor` is a core known to reach all of it, or negative."""
+    cdef inline void gather(self, int32_t leaf, uint32_t members, int32_t root) noexcept nogil:
+        """Join some of a leaf's cores to a core that is no later than any of them."""
+        cdef int32_t i, begin = self.nodes[leaf].begin
+        cdef int32_t *parent = self.parent + begin
+        if not self.fresh:
+            while members:
+                join(self.parent, root, begin + pop_bit(&members))
+        elif members == first_bits(self.nodes[leaf].size):
+            for i in range(self.nodes[leaf].size):
+                parent[i] = root
+        else:
+            while members:
+                parent[pop_bit(&members)] = root
+
+    cdef void link_leaf(self, Party *party, int32_t leaf) noexcept nogil:
+        cdef Batch *batch = &party.batch
         cdef int32_t i, root, begin = self.nodes[leaf].begin
-        cdef int32_t *parent = self.parent
-        cdef const uint8_t *kinds = &self.kinds[begin]
-        cdef uint32_t group, frontier, cores = 0
-        cdef bint tight
-        for i in range(self.nodes[leaf].size):
-            cores |= <uint32_t>(kinds[i] == CORE) << i
-            if self.fresh:
-                parent[begin + i] = NOT_CORE
-        self.cores[leaf], self.unity[leaf] = cores, NO_CORES
-        if not cores:
-            return
-        tight = anchor >= 0 or cores & (cores - 1) == 0 or walk.routines.tight(&walk.probe, leaf, 0)
-        if not tight:
-            aim(walk, &self.tree.layout, leaf)
-            walk.routines.tile(&walk.probe, leaf, cores)
+        cdef uint32_t[LANES] reached
+        cdef uint32_t members, frontier, cores = self.cores[leaf]
+        take_rows(self, party, leaf, first_bits(self.nodes[leaf].size))
+        for i in range(self.routines.pairs(&party.points.probe, &leaf, 1)):
+            reached[batch.positions[i] - begin] = batch.hits[i]
         while cores:
-            root = anchor if anchor >= 0 else begin + lowest_bit(cores)
+            root, members, frontier = begin + lowest_bit(cores), 0, cores & -cores
             self.unity[leaf] = root if self.unity[leaf] == NO_CORES else MIXED
-            group, frontier = cores if tight else 0, 0 if tight else cores & -cores
-            while frontier and group | frontier != cores:
+            while frontier and members | frontier != cores:
                 i = lowest_bit(frontier)
-                group |= 1u << i
-                frontier = (frontier | walk.probe.masks[i]) & cores & ~group
-            group |= frontier
-            cores &= ~group
-            while group:
-                if self.fresh:
-                    parent[begin + pop_bit(&group)] = root
-                else:
-                    join(parent, root, begin + pop_bit(&group))
+                members |= 1u << i
+                frontier = (frontier | reached[i]) & cores & ~members
+            self.gather(leaf, members | frontier, root)
+            cores &= ~(members | frontier)
 
-    cdef inline bint done(self, int32_t a, int32_t b) noexcept nogil:
-        """Whether crossing two nodes could join nothing."""
-        cdef int32_t first = self.unity[a], second = self.unity[b]
-        if first < 0 or second < 0:
-            return first == NO_CORES or second == NO_CORES
-        return find(self.parent, first) == find(self.parent, second)
-
-    cdef void cross_leaves(self, Walk *walk, int32_t a, int32_t b, uint32_t rows) noexcept nogil:
-        cdef int32_t a_begin = self.nodes[a].begin, b_begin = self.nodes[b].begin
-        cdef uint32_t found, cores = self.cores[b], joined = 0
-        cdef bint a_united = self.unity[a] >= 0, b_united = self.unity[b] >= 0
-        cdef int row
-        rows = walk.routines.tile(&walk.probe, b, rows)
-        while rows:
-            row = pop_bit(&rows)
-            found = walk.probe.masks[row] & cores & ~joined
-            if a_united:
-                joined |= found
-            while found:
-                join(self.parent, a_begin + row, b_begin + pop_bit(&found))
-                if b_united:
-                    if a_united:
-                        return
-                    break
-
-    cdef void cross_children(
-        self, Walk *walk, int32_t a, int32_t node, uint32_t children, int thread
-    ) noexcept nogil:
-        """Cross a node with some children of `node`, which is one level higher."""
-        cdef int32_t first = self.nodes[node].child
-        cdef uint32_t[LANES] rows
-        cdef uint32_t candidates
-        cdef int child
-        aim_box(walk, &self.tree.layout, a)
-        candidates, children = walk.routines.near(&walk.probe, node, children), 0
-        if self.nodes[a].children:
-            while candidates:
-                self.cross(walk, a, first + pop_bit(&candidates), thread)
-            return
-        while candidates:
-            child = pop_bit(&candidates)
-            children |= <uint32_t>(not self.done(a, first + child)) << child
-        if not children:
-            return
-        aim(walk, &self.tree.layout, a)
-        walk.probe.rows = self.cores[a]
-        children = walk.routines.sift(&walk.probe, node, children)
-        for child in range(LANES):
-            rows[child] = walk.probe.masks[child]
-        while children:
-            child = pop_bit(&children)
-            if not self.done(a, first + child):
-                self.cross_leaves(walk, a, first + child, rows[child])
-
-    cdef void cross(self, Walk *walk, int32_t a, int32_t b, int thread) noexcept nogil:
-        """Join the cores of two inner nodes of one level."""
-        cdef uint32_t children
-        cdef int32_t child
-        if self.done(a, b) or self.nodes[a].size > LONG_CROSSING and self.should_stop(thread):
-            return
-        aim_box(walk, &self.tree.layout, b)
-        children = walk.routines.near(&walk.probe, a, first_bits(LANES))
-        while children:
-            child = self.nodes[a].child + pop_bit(&children)
-            if not self.done(child, b):
-                self.cross_children(walk, child, b, first_bits(LANES), thread)
+    cdef void link_leaves(self, Party *party, int32_t group) noexcept nogil:
+        """Link within each leaf of a group, and within the group if all of it is in reach."""
+        cdef const Node *node = self.nodes + group
+        cdef int32_t i, leaf, root = NO_CORES
+        cdef int32_t *parent = self.parent + node.begin
+        cdef bint all_tight = self.routines.tight(&party.points.probe, group, 1)
+        cdef uint32_t cores, tight = self.routines.tight(&party.points.probe, node.child, -1)
+        if self.fresh:
+            for i in range(node.size):
+                parent[i] = NOT_CORE
+        self.unity[group] = NO_CORES
+        for leaf in range(node.child, node.child + node.children):
+            cores = mask_of_kind(&self.kinds[self.nodes[leaf].begin], self.nodes[leaf].size, CORE)
+            self.cores[leaf], self.unity[leaf] = cores, NO_CORES
+            if not cores:
+                continue
+            if tight >> (leaf - node.child) & 1 or cores & (cores - 1) == 0:
+                if root < 0 or not all_tight:
+                    root = self.nodes[leaf].begin + lowest_bit(cores)
+                self.gather(leaf, cores, root)
+                self.unity[leaf] = root
+            else:
+                self.link_leaf(party, leaf)
+            self.unity[group] = root if all_tight else MIXED
 
     cdef bint unite(self, int32_t node) noexcept nogil:
         """Find whether the cores of a node that was MIXED are now one component."""
@@ -162,48 +114,81 @@ cdef class Link(Search):
         self.unity[node] = root
         return True
 
-    cdef void settle(self, int32_t node) noexcept nogil:
-        cdef int32_t child
-        for child in range(self.nodes[node].child, self.nodes[node].child + self.nodes[node].children):
-            if self.unity[child] == MIXED:
-                self.unite(child)
-        self.unity[node] = MIXED
-        self.unite(node)
+    cdef inline int32_t root_of(self, int32_t node) noexcept nogil:
+        """The root of all the node's cores, or else its unity."""
+        cdef int32_t root = self.unity[node]
+        if root >= 0 and load_shared(self.parent + root) != root:
+            root = self.unity[node] = find(self.parent, root)
+        return root
 
-    cdef void link_bottom(self, Walk *walk, int32_t node, int thread) noexcept nogil:
-        """Link the leaves of a node, within each and then between them."""
-        cdef int32_t leaf, anchor = NO_CORES, first = self.nodes[node].child
-        cdef bint tight = walk.routines.tight(&walk.probe, node, 0)
-        for leaf in range(first, first + self.nodes[node].children):
-            self.link_leaf(walk, leaf, anchor)
-            if tight:
-                anchor = max(anchor, self.unity[leaf])
-            elif self.cores[leaf] and leaf > first:
-                self.cross_children(walk, leaf, node, first_bits(leaf - first), thread)
-        self.settle(node)
+    cdef uint32_t interested(self, Party *party, int32_t node, uint32_t leaves) noexcept nogil:
+        cdef int32_t root, group = self.nodes[party.first].above
+        cdef uint32_t rest = leaves
+        cdef int index
+        if node == group:
+            return 0 if self.unity[group] >= 0 else leaves & ~1u
+        if self.nodes[node].begin > self.nodes[group].begin:
+            return 0
+        if self.unity[node] == MIXED and not self.unite(node):
+            return leaves
+        root = self.root_of(node)
+        if root == NO_CORES:
+            return 0
+        if self.unity[group] >= 0 or party.patience < LISTED and self.unite(group):
+            party.patience = 1  # one pair will do
+            return 0 if self.root_of(group) == root else leaves
+        while rest:
+            index = pop_bit(&rest)
+            leaves &= ~(<uint32_t>(self.root_of(party.first + index) == root) << index)
+        return leaves
 
-    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Walk *walk = self.walk(thread)
-        cdef Py_ssize_t task
-        cdef int32_t node, sibling
-        for task in range(start, stop):
-            if self.stage == BOTTOM:
-                self.link_bottom(walk, self.level_start + task, thread)
-            elif self.stage == SETTLE:
-                self.settle(self.level_start + task)
-            else:  # nearest siblings first: they are the likeliest to join
-                node = self.level_start + task // LANES
-                sibling = node - 1 - task % LANES
-                if sibling >= self.nodes[self.nodes[node].above].child:
-                    self.cross(walk, node, sibling, thread)
+    cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
+        cdef Batch *batch = &party.batch
+        cdef int32_t root, other, leaf = party.first + index, begin = self.nodes[leaf].begin
+        cdef const int32_t *unity = &self.unity[0]
+        cdef int32_t[SLOTS] chosen
+        cdef uint32_t rows
+        cdef int i, size, kept, most = 1 if party.patience < LISTED else SLOTS
+        cdef bint taken = False
+        while count:
+            root, kept, size = self.root_of(leaf), 0, 0
+            for i in range(count):
+                other = leaves[kept] = leaves[i]
+                kept += (other < leaf) & (unity[other] != NO_CORES) & ((unity[other] != root) | (root < 0))
+            count = kept
+            while count and size < most:
+                count -= 1
+                other = chosen[size] = leaves[count]  # the latest are the likeliest
+                size += root < 0 or self.root_of(other) != root
+            if not size:
+                break
+            if not taken:
+                take_rows(self, party, leaf, first_bits(self.nodes[leaf].size))
+                party.points.probe.rows, taken = self.cores[leaf], True
+            for i in range(self.routines.pairs(&party.points.probe, chosen, size)):
+                other, rows = batch.positions[i], batch.hits[i]
+                if root >= 0:
+                    if load_shared(self.parent + other) != root:
+                        root = join(self.parent, root, other)
+                else:
+                    while rows:
+                        other = join(self.parent, other, begin + pop_bit(&rows))
+            if root < 0:
+                self.unite(leaf)
+            most = min(2 * most, <int>SLOTS)
+        return True
 
-    cdef on_level(self, Step stage, int level):
-        cdef Py_ssize_t tasks = self.tree.levels[level + 1] - self.tree.levels[level]
-        cdef Py_ssize_t step = LEAVES_PER_TASK // 8 if level == 1 else 1
-        self.stage, self.level_start = stage, self.tree.levels[level]
-        if stage == CROSS:
-            tasks, step = tasks * LANES, max(1, min(tasks // 8, 4 * LANES))
-        self.run(tasks, step, self.tree.threads)
+    cdef void search(self, Party *party, int32_t group) noexcept nogil:
+        cdef uint32_t leaves = 0
+        cdef int index, full = 0, count = self.nodes[group].children
+        if self.within_leaves:
+            self.link_leaves(party, group)
+        elif self.unity[group] != NO_CORES:
+            for index in range(count):
+                leaves |= <uint32_t>(self.cores[party.first + index] != 0) << index
+                full += self.cores[party.first + index] == first_bits(self.nodes[party.first + index].size)
+            party.patience = 1 if 2 * full > count else LISTED
+            self.explore(party, group, leaves)
 
 
 cdef enum Task:
@@ -223,7 +208,6 @@ cdef class Components(Job):
     def __init__(self, Tree tree, double limit, kinds, parent=None):
         """`parent` is a union-find over positions that has cores joined already, or None."""
         cdef Link link = Link()
-        link.prepare(tree, limit)
         link.fresh = parent is None
         self.tree = tree
         self.codes = np.empty(len(tree), np.int32) if link.fresh else np.where(
@@ -232,11 +216,10 @@ cdef class Components(Job):
         self.parent = self.codes
         link.nodes, link.parent, link.kinds = tree.layout.nodes, &self.parent[0], kinds
         link.cores = np.empty(tree.layout.leaves, np.uint16)
-        link.unity = np.empty(tree.layout.root + 1, np.int32)
-        link.on_level(BOTTOM, 1)
-        for level in range(1, len(tree.levels) - 2):
-            link.on_level(CROSS, level)
-            link.on_level(SETTLE, level + 1)
+        link.unity = np.full(tree.layout.root + 1, MIXED, np.int32)
+        link.prepare_groups(tree, tree, limit, &link.cores[0])
+        for link.within_leaves in (True, False):
+            link.search_groups(tree)
         self.sweep(NAME_ROOTS)
         self.firsts = self.first_rows = np.full(self.count, INT32_MAX, np.int32)
         self.sweep(NAME_CORES)
@@ -253,7 +236,7 @@ cdef class Components(Job):
 
     cdef sweep(self, Task task):
         self.task = task
-        self.run(self.parent.shape[0], LANES * LEAVES_PER_TASK * 8, self.tree.threads)
+        self.run(self.parent.shape[0], 1 << 14, self.tree.threads)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef int32_t *parent = &self.parent[0]

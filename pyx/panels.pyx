@@ -164,7 +164,7 @@ cdef class Pairs(Search):
 
     cdef void refresh(self, Py_ssize_t node) noexcept nogil:
         cdef int32_t a, b
-        if self.settled[node] >= 0 or self.queries is not self.targets:
+        if self.queries is not self.targets or self.settled[node] >= 0:
             return
         if node >= self.targets.first_panel:
             self.settled[node] = self.settle(node - self.targets.first_panel)

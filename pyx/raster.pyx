@@ -11,12 +11,9 @@ short both inside a cluster and in a crowd.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from mpi_cluster.kernels.types cimport real
+from mpi_cluster.kernels.types cimport prefetch, real
 
 import numpy as np
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void *)
 
 cdef enum:
     BATCH = 64  # points whose pixels are fetched from memory together

@@ -15,6 +15,12 @@ cdef extern from "vectors.h" nogil:
     uint32_t floats_at_most(floats a, floats b)
 
 
+cdef inline floats add_term(int norm, floats total, floats gap) noexcept nogil:
+    if norm == EUCLIDEAN:
+        return add_square(total, gap)
+    return total + magnitude(gap) if norm == MANHATTAN else larger_floats(total, magnitude(gap))
+
+
 cdef inline uint32_t screen_rows(
     int norm, Screening *found, const float *panel, const float *other, int first
 ) noexcept nogil:
@@ -34,12 +40,7 @@ cdef inline uint32_t screen_rows(
                     i = row * PANEL_PARTS + part
                     gap = load_floats(other + axis * PANEL + part * FLOATS)
                     gap = gap - splat_floats(panel[axis * PANEL + first + row])
-                    if norm == EUCLIDEAN:
-                        totals[i] = add_square(totals[i], gap)
-                    elif norm == MANHATTAN:
-                        totals[i] = totals[i] + magnitude(gap)
-                    else:
-                        totals[i] = larger_floats(totals[i], magnitude(gap))
+                    totals[i] = add_term(norm, totals[i], gap)
         least = totals[0]
         for i in range(1, 8):
             least = smaller_floats(least, totals[i])

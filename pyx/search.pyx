@@ -18,6 +18,8 @@ cdef class Search(Job):
             walk = self.walk(thread)
             walk.routines, walk.probe.tree, walk.probe.limit = tree.routines, &tree.layout, limit
             walk.probe.lanes = <double *>(<size_t>&self.walks[thread, header] & ~<size_t>63)
+            walk.probe.row_lower = walk.probe.row_upper = walk.probe.lanes
+            walk.probe.row_stride = LANES
             walk.reach = (sqrt(limit) + 1e-160 if tree.layout.norm == EUCLIDEAN else limit) * 1.01
         return 0
 

@@ -14,12 +14,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.jobs cimport Job
-from mpi_cluster.kernels.types cimport real
+from mpi_cluster.kernels.types cimport prefetch, real
 
 import numpy as np
 
 cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void *)
     int leading_zeros "__builtin_clzll"(uint64_t)
 
 cdef enum:

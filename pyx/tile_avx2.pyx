@@ -1,4 +1,3 @@
 """The vector routines for AVX2."""
 
 include "tile.pxi"
-include "screen.pxi"

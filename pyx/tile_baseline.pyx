@@ -1,4 +1,3 @@
 """The vector routines for any processor."""
 
 include "tile.pxi"
-include "screen.pxi"

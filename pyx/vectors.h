@@ -61,3 +61,33 @@ typedef int float_bits __attribute__((vector_size(8 * WIDTH)));
 #define at_most(a, b) (LANE(a, b, 0) | LANE(a, b, 1))
 #define floats_at_most(a, b) (at_most(a, b) | LANE(a, b, 2) | LANE(a, b, 3))
 #endif
+
+#define FLOAT_PARTS (16 / FLOATS)
+typedef float_bits counts;
+#define store_floats(values, lanes) (*(floats *)(values) = (lanes))
+#define no_counts() ((counts){0})
+#define HALF(values, origin) __builtin_convertvector(load(values) - splat(origin), half_floats)
+
+#if WIDTH == 8
+#define narrow(values, origin) \
+    _mm512_insertf32x8(_mm512_castps256_ps512(HALF(values, origin)), HALF(values + 8, origin), 1)
+#define count_at_most(total, a, b) (counts) _mm512_mask_sub_epi32( \
+    (__m512i)(total), floats_at_most(a, b), (__m512i)(total), _mm512_set1_epi32(-1))
+static inline int append_bits(int *items, int first, unsigned mask) {
+    counts all = first + (counts){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    _mm512_storeu_si512(items, _mm512_mask_compress_epi32((__m512i)all, mask, (__m512i)all));
+    return __builtin_popcount(mask);
+}
+#else
+#if WIDTH == 4
+#define narrow(values, origin) _mm256_set_m128(HALF(values + 4, origin), HALF(values, origin))
+#else
+#define narrow(v, origin) ((floats){(v)[0] - origin, (v)[1] - origin, (v)[2] - origin, (v)[3] - origin})
+#endif
+#define count_at_most(total, a, b) ((total) - ((a) <= (b)))
+static inline int append_bits(int *items, int first, unsigned mask) {
+    int count = 0;
+    for (; mask; mask &= mask - 1) items[count++] = first + __builtin_ctz(mask);
+    return count;
+}
+#endif

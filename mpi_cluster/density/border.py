@@ -14,6 +14,7 @@ from mpi_cluster.index import Index
 from mpi_cluster.space import Space
 
 VALUES_PER_ROUND = 1 << 22  # of each rank's queries, divided by the number of ranks
+LAST = np.iinfo(np.int64).max
 
 
 @dataclass
@@ -34,7 +35,8 @@ class BorderRule:
         for start in range(0, int(np.diff(cloud.starts).max()), step):
             mine = queries[start : start + step]
             found = self._search(comm.concatenate(mine), cloud.threads).astype(np.int64)
-            lowest = comm.min(found.view(np.uint64)).view(np.int64)  # unsigned puts NOISE last
+            lowest = comm.min(np.where(found == NOISE, LAST, found))
+            lowest[lowest == LAST] = NOISE
             answers[start : start + step] = lowest[comm.starts(len(mine))[comm.rank] :][: len(mine)]
         return answers
 

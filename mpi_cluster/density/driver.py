@@ -1,6 +1,5 @@
 """Parallel DBSCAN: cut, scatter with a halo of one eps, cluster the blocks, merge, number."""
 
-import os
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -19,6 +18,8 @@ from mpi_cluster.space import Space
 
 MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
 
+PANEL_COLUMNS = 12  # from here up, panels beat the tree
+
 
 def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -> Linker:
     if suits_panels(block.cloud.dims, space, limit):
@@ -29,7 +30,7 @@ def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -
 
 
 def suits_panels(dims: int, space: Space, limit: float) -> bool:
-    return dims >= int(os.environ.get("W", 12)) and space.periods is None and 1e-200 < limit < 1e200
+    return dims >= PANEL_COLUMNS and space.periods is None and 1e-200 < limit < 1e200
 
 
 def dbscan(
@@ -63,6 +64,14 @@ def dbscan(
         del linker
     with stage("gather"):
         return Clustering(block.gather(labels), count, block.gather(core), layout=layout)
+
+
+def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
+    """An estimate of the peak beyond the input, for each own point of a rank."""
+    halo = min(ranks - 1, 0.02 * 1.5 ** min(dims, 64))  # a fit to 8 neighbours in uniform data
+    received = row_bytes if ranks > 1 else 0
+    indexed = 10 * dims + 50 if dims >= PANEL_COLUMNS else 1.3 * row_bytes + 20
+    return (received + indexed) * (1 + halo)
 
 
 def _scatter(

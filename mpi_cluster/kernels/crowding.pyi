@@ -1,0 +1,3 @@
+from mpi_cluster.arrays import Ints, Points
+
+def cell_counts(points: Points, probes: Points, side: float, threads: int) -> Ints: ...

@@ -1,0 +1,182 @@
+# One leaf's points against several leaves at once, in two loops with no branch to mispredict: keep
+# the points near the probe's box, then measure each against all 16 rows.
+#
+# Both run in float32, on coordinates taken from the middle of the box, which triples the lanes'
+# yield. That moves a point near the box by at most 2^-24 of its distance from the middle, and a
+# sum of d terms errs by at most (d + 3) * 2^-24 of itself; `focus` allows twice each. What falls
+# between the bounds goes to `measure_lanes`, as does everything where float32 would not serve.
+
+cdef extern from "vectors.h" nogil:
+    ctypedef int counts  # FLOATS of them
+    enum: FLOAT_PARTS
+    floats narrow(const double *values, double origin)
+    void store_floats(float *values, floats lanes)
+    counts no_counts()
+    counts count_at_most(counts total, floats a, floats b)
+    int append_bits(int32_t *items, int32_t first, uint32_t mask)
+
+cdef double ROUNDING = 2.0**-23
+
+
+cdef inline bint focus_batch(Form form, const Probe *probe) noexcept nogil:
+    """Whether float32 will serve."""
+    cdef Batch *batch = probe.batch
+    cdef double low, high, origin, moved, summed, widths = 0
+    cdef double reach = sqrt(probe.limit) if form.norm == EUCLIDEAN else probe.limit
+    cdef Py_ssize_t axis, part
+    if probe.wraps or form.dims > QUICK_DIMS or not 1e-12 < reach < 1e12:
+        return False
+    for axis in range(form.dims):
+        low, high = probe.lower[axis * probe.stride], probe.upper[axis * probe.stride]
+        origin = <float>((low + high) / 2) if probe.tree.single else (low + high) / 2
+        batch.origin[axis], batch.half_widths[axis] = origin, max(high - origin, origin - low)
+        widths += batch.half_widths[axis]
+        for part in range(FLOAT_PARTS):
+            store_floats(
+                batch.rows + axis * LANES + part * FLOATS,
+                narrow(probe.lanes + axis * LANES + part * FLOATS, origin),
+            )
+    moved, summed = ROUNDING * (2 * widths + form.dims * reach), ROUNDING * (form.dims + 3)
+    low, high = reach - moved, reach + moved
+    batch.inner = (low * low if form.norm == EUCLIDEAN else low) * (1 - summed)
+    batch.outer = (high * high if form.norm == EUCLIDEAN else high) * (1 + summed)
+    return moved < reach / 8
+
+
+cdef inline uint32_t near_box(
+    Form form, Batch *batch, const real *points, Py_ssize_t size, int slot, uint32_t *enclosed
+) noexcept nogil:
+    """Copy a leaf to its slot. Which points may reach the box, and which surely reach all of it?"""
+    cdef floats offset, half, nearest, farthest, zero = splat_floats(0)
+    cdef Py_ssize_t axis, part
+    cdef uint32_t near = 0
+    for part in range(FLOAT_PARTS):
+        nearest = farthest = zero
+        for axis in range(form.dims):
+            if real is float:
+                offset = load_floats(points + axis * size + part * FLOATS)
+                offset = offset - splat_floats(batch.origin[axis])
+            else:
+                offset = narrow(points + axis * size + part * FLOATS, batch.origin[axis])
+            store_floats(batch.points + axis * PLACES + slot * LANES + part * FLOATS, offset)
+            offset, half = magnitude(offset), splat_floats(batch.half_widths[axis])
+            nearest = add_term(form.norm, nearest, larger_floats(offset - half, zero))
+            if enclosed:
+                farthest = add_term(form.norm, farthest, offset + half)
+        near |= floats_at_most(nearest, splat_floats(batch.outer)) << part * FLOATS
+        if enclosed:
+            enclosed[0] |= floats_at_most(farthest, splat_floats(batch.inner)) << part * FLOATS
+    return near
+
+
+cdef inline floats from_rows(
+    Form form, const Batch *batch, Py_ssize_t candidate, Py_ssize_t part
+) noexcept nogil:
+    cdef floats gap, total = splat_floats(0)
+    cdef Py_ssize_t axis
+    for axis in range(form.dims):
+        gap = load_floats(batch.rows + axis * LANES + part * FLOATS)
+        gap = gap - splat_floats(batch.points[axis * PLACES + candidate])
+        total = add_term(form.norm, total, gap)
+    return total
+
+
+cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) noexcept nogil:
+    """Gives the rows in doubt, whose sums it leaves alone."""
+    cdef Batch *batch = probe.batch
+    cdef const int32_t *leaves = batch.leaves
+    cdef const Node *leaf
+    cdef counts[4] sure, possible
+    cdef int32_t[LANES] fewest, most
+    cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
+    cdef uint32_t near, enclosed, doubtful = 0, finished = 0
+    cdef int slot, part, row, i, candidates = 0, everyones = 0
+    for slot in range(batch.size):
+        leaf, enclosed = probe.tree.nodes + leaves[slot], 0
+        near = near_box(form, batch, values + leaf.begin * form.dims, leaf.size, slot, &enclosed)
+        everyones += count_bits(enclosed & first_bits(leaf.size))
+        near &= ~enclosed & first_bits(leaf.size)
+        candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
+    for part in range(FLOAT_PARTS):
+        sure[part] = possible[part] = no_counts()
+    for i in range(candidates):
+        for part in range(FLOAT_PARTS):
+            total = from_rows(form, batch, batch.candidates[i], part)
+            sure[part] = count_at_most(sure[part], total, inner)
+            possible[part] = count_at_most(possible[part], total, outer)
+    memcpy(fewest, sure, sizeof(fewest))
+    memcpy(most, possible, sizeof(most))
+    for row in range(LANES):
+        doubtful |= (1u << row) & -<uint32_t>(fewest[row] != most[row])
+        probe.sums[row] += (fewest[row] + everyones) & -<int32_t>(fewest[row] == most[row])
+        finished |= (1u << row) & -<uint32_t>(probe.sums[row] >= probe.enough)
+    probe.rows &= ~finished
+    return doubtful & probe.rows
+
+
+cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept nogil:
+    cdef Batch *batch = probe.batch
+    cdef const int32_t *leaves = batch.leaves
+    cdef const Node *nodes = probe.tree.nodes
+    cdef const Node *leaf
+    cdef const real *points
+    cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
+    cdef uint32_t near, sure, possible, candidate, rows = probe.rows
+    cdef int slot, part, i, candidates = 0, found = 0
+    cdef bint quick = batch.quick
+    for slot in range(batch.size):
+        leaf = nodes + leaves[slot]
+        points = values + leaf.begin * form.dims
+        if quick:
+            near = near_box(form, batch, points, leaf.size, slot, NULL)
+        else:
+            near = measure_lanes(
+                form, BOXES, points, points, leaf.size,
+                probe.lower, probe.upper, probe.stride, probe.limit, NULL,
+            )
+        near &= batch.eligible[leaves[slot]] if batch.eligible else first_bits(leaf.size)
+        candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
+    for i in range(candidates):
+        candidate, sure, possible = batch.candidates[i], 0, rows
+        leaf = nodes + leaves[candidate // LANES]
+        if quick:
+            possible = 0
+            for part in range(FLOAT_PARTS):
+                total = from_rows(form, batch, candidate, part)
+                sure |= floats_at_most(total, inner) << part * FLOATS
+                possible |= floats_at_most(total, outer) << part * FLOATS
+        if (sure ^ possible) & rows:
+            points = values + leaf.begin * form.dims + candidate % LANES
+            sure = measure_lanes(
+                form, POINTS, <const double *>probe.lanes, <const double *>probe.lanes, LANES,
+                points, points, leaf.size, probe.limit, NULL,
+            )
+        batch.positions[found], batch.hits[found] = leaf.begin + candidate % LANES, sure & rows
+        found += sure & rows != 0
+    return found
+
+
+cdef inline void prefetch_leaves(const Layout *tree, int32_t first, uint32_t leaves) noexcept nogil:
+    cdef Py_ssize_t line, row_size = tree.dims * (4 if tree.single else 8)
+    cdef const char *points
+    while leaves:
+        points = <const char *>tree.values + tree.nodes[first + pop_bit(&leaves)].begin * row_size
+        for line in range(row_size // 5 + 1):
+            prefetch(points + 64 * line)
+
+
+cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t rows) noexcept nogil:
+    cdef Batch *batch = probe.batch
+    cdef int32_t first = probe.tree.nodes[node].child
+    cdef int row, length, longest = 0
+    cdef uint32_t near, listed = 0
+    while rows:
+        row = pop_bit(&rows)
+        near = children_near(
+            form, probe, node, probe.row_lower + row, probe.row_upper + row, probe.row_stride, NULL
+        )
+        length = batch.lengths[row]
+        length += append_bits(&batch.lists[row][length], first, near)
+        batch.lengths[row], longest, listed = length, max(longest, length), listed | near
+    prefetch_leaves(probe.tree, first, listed)
+    return longest

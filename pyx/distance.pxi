@@ -1,0 +1,148 @@
+# The one exact distance routine, `measure_lanes`, and its direct uses.
+#
+# It measures 16 points or boxes, held in vector lanes, against one point or box: in float64, axis
+# by axis, in column order. Rounding is monotone, so the same formula on the gap between two boxes
+# never exceeds its value for points inside them, and the tree prunes exactly, with no margin.
+
+cdef extern from "vectors.h" nogil:
+    ctypedef double vector  # WIDTH doubles, with C's arithmetic
+    enum: WIDTH, PARTS
+    vector splat(double value)
+    vector load(const double *values)
+    vector widen(const float *values)
+    void store(double *values, vector lanes)
+    vector larger(vector a, vector b)
+    vector smaller(vector a, vector b)
+    uint32_t at_most(vector a, vector b)
+    int count_bits "__builtin_popcount"(uint32_t mask)
+
+ctypedef fused other_real:
+    float
+    double
+
+cdef enum Lanes:
+    POINTS, BOXES, DIAGONALS
+
+cdef struct Form:
+    int norm
+    Py_ssize_t dims
+    const double *periods
+
+
+cdef inline vector fetch(const real *values) noexcept nogil:
+    if real is float:
+        return widen(values)
+    else:
+        return load(values)
+
+
+cdef inline uint32_t measure_lanes(
+    Form form, Lanes kind,
+    const real *lower, const real *upper, Py_ssize_t stride,
+    const other_real *one_lower, const other_real *one_upper, Py_ssize_t one_stride,
+    double limit, double *reduced,
+) noexcept nogil:
+    """The lanes within `limit`. Swapping lower and upper on both sides gives the farthest."""
+    cdef vector[LANES] totals
+    cdef vector gap, low, high, one_low, one_high, zero = splat(0)
+    cdef Py_ssize_t axis, part
+    cdef uint32_t mask = 0
+    for part in range(PARTS):
+        totals[part] = zero
+    for axis in range(form.dims):
+        one_low, one_high = splat(one_lower[axis * one_stride]), splat(one_upper[axis * one_stride])
+        for part in range(PARTS):
+            low = fetch(lower + axis * stride + part * WIDTH)
+            if kind == DIAGONALS:
+                gap = fetch(upper + axis * stride + part * WIDTH) - low
+            elif kind == BOXES:
+                high = fetch(upper + axis * stride + part * WIDTH)
+                gap = larger(larger(low - one_high, one_low - high), zero)
+                if form.periods:
+                    low = splat(form.periods[axis]) - larger(high - one_low, one_high - low)
+                    gap = smaller(gap, larger(low, zero))
+            else:
+                gap = low - one_low
+                if form.periods:
+                    gap = larger(gap, -gap)
+                    gap = smaller(gap, splat(form.periods[axis]) - gap)
+                if form.norm != EUCLIDEAN:
+                    gap = larger(gap, -gap)
+            if form.norm == EUCLIDEAN:
+                gap = gap * gap
+            if form.norm == CHEBYSHEV:
+                totals[part] = larger(totals[part], gap)
+            else:
+                totals[part] = gap if axis == 0 and form.dims <= 3 else totals[part] + gap
+    for part in range(PARTS):
+        mask |= at_most(totals[part], splat(limit)) << (part * WIDTH)
+        if reduced:
+            store(reduced + part * WIDTH, totals[part])
+    return mask
+
+
+cdef inline uint32_t children_near(
+    Form form, Probe *probe, int32_t node,
+    const double *lower, const double *upper, Py_ssize_t stride, double *reduced,
+) noexcept nogil:
+    cdef const Layout *tree = probe.tree
+    cdef int32_t first = tree.nodes[node].child
+    return first_bits(tree.nodes[node].children) & measure_lanes(
+        form, BOXES, tree.lower + first, tree.upper + first, tree.stride,
+        lower, upper, stride, probe.limit, reduced,
+    )
+
+
+cdef inline uint32_t rows_near(
+    Form form, Probe *probe, const double *lower, const double *upper, bint farthest
+) noexcept nogil:
+    cdef const double *row_lower = probe.row_upper if farthest else probe.row_lower
+    cdef const double *row_upper = probe.row_lower if farthest else probe.row_upper
+    if farthest:
+        lower, upper = upper, lower
+    return measure_lanes(
+        form, BOXES, row_lower, row_upper, probe.row_stride,
+        lower, upper, probe.tree.stride, probe.limit, NULL,
+    )
+
+
+cdef inline uint32_t sift_children(
+    Form form, Probe *probe, int32_t node, uint32_t children
+) noexcept nogil:
+    cdef const double *lower = probe.tree.lower + probe.tree.nodes[node].child
+    cdef const double *upper = probe.tree.upper + probe.tree.nodes[node].child
+    cdef uint32_t found, kept = 0, rows = probe.rows
+    cdef int child
+    while children:
+        child = pop_bit(&children)
+        found = rows & rows_near(form, probe, lower + child, upper + child, False)
+        probe.masks[child] = found
+        kept |= <uint32_t>(found != 0) << child
+    return kept
+
+
+cdef inline uint32_t against_leaf(
+    Use use, Form form, Probe *probe, const Node *leaf, const real *values, uint32_t rows
+) noexcept nogil:
+    cdef const real *points = values + leaf.begin * form.dims
+    cdef const double *lanes = probe.lanes
+    cdef Py_ssize_t row, size = leaf.size
+    cdef uint32_t found, result = 0, present = first_bits(size)
+    cdef double limit = probe.limit
+    if use == MEASURE:
+        return present & measure_lanes(
+            form, POINTS, points, points, size, lanes + rows, lanes + rows, LANES, limit,
+            probe.reduced,
+        )
+    while rows:
+        row = pop_bit(&rows)
+        found = present & measure_lanes(
+            form, POINTS, points, points, size, lanes + row, lanes + row, LANES, limit, NULL
+        )
+        if use == TALLY:
+            probe.sums[row] += count_bits(found)
+            result |= <uint32_t>(probe.sums[row] >= probe.enough) << row
+        else:
+            probe.masks[row] = found
+            result |= <uint32_t>(found != 0) << row
+    return result
