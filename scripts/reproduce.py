@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import pkgutil
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
-import experiments
 from experiments import Row
 
+PAPERS = ("af_dbscan", "curd", "grid_gradient", "fcho")
 VERDICTS = {True: "yes", False: "**no**", None: "not run"}
 
 
@@ -20,9 +19,8 @@ def table(rows: Iterable[Row]) -> str:
 
 
 def main() -> None:
-    papers = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--papers", nargs="+", choices=papers, default=papers)
+    parser.add_argument("--papers", nargs="+", choices=PAPERS, default=PAPERS)
     parser.add_argument(
         "--data",
         type=Path,
