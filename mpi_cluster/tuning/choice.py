@@ -66,7 +66,7 @@ def _verdict(match: Match) -> str:
             f"The points have no clear structure (clarity {match.clarity:.2f} of 1), so the "
             "automatic parameters are a guess. Check the columns' units, or set the parameters."
         )
-    return f"The automatic parameters separate the clusters with clarity {match.clarity:.2f} of 1."
+    return f"The points show separate clusters, with clarity {match.clarity:.2f} of 1."
 
 
 def _limit_for(neighbours: Neighbours, scale: Matcher, given: int | None) -> tuple[float, int]:
