@@ -1,5 +1,6 @@
 """Names for the kinds of array that the package passes around."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,3 +35,11 @@ def even_starts(total: int, parts: int) -> Ints:
 
 def label_type(count: int) -> type[np.int32] | type[np.int64]:
     return np.int32 if count < 2**31 else np.int64
+
+
+def narrowed(labels: Array, count: int) -> tuple[Array, Callable[[Array], Array]]:
+    """Labels below `count` as the kernels' int32, in the same order; and the way back."""
+    if label_type(count) is np.int32:
+        return labels.astype(np.int32, copy=False), lambda same: same
+    distinct, places = np.unique(labels, return_inverse=True)
+    return places.astype(np.int32), np.append(distinct, NOISE).take

@@ -5,13 +5,15 @@ those that could not better what its points have found. Labels are compared as u
 -1, for none, above them all.
 """
 
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
 
 from mpi_cluster.kernels.groups cimport GroupSearch, Party, take_rows
 from mpi_cluster.kernels.jobs cimport Job
-from mpi_cluster.kernels.tile cimport LANES, LISTED, SLOTS, Batch, Layout, Node, first_bits, pop_bit
+from mpi_cluster.kernels.memo cimport Hits, Memo
+from mpi_cluster.kernels.tile cimport LANES, LISTED, SLOTS, Layout, Node, first_bits, pop_bit
 from mpi_cluster.kernels.tree cimport Tree
-from mpi_cluster.kernels.types cimport CORE, FRINGE, mask_of_kind, prefetch
+from mpi_cluster.kernels.types cimport FRINGE, mask_of_kind, prefetch
 
 import numpy as np
 
@@ -55,9 +57,7 @@ cdef class Survey(Job):
 cdef class Attach(GroupSearch):
     cdef Tree asked
     cdef Survey known
-    cdef const uint8_t[::1] kinds  # by position, when the queries are the tree's own points
     cdef uint32_t[::1] answers  # by row
-    cdef uint8_t[::1] core  # by row
     cdef uint32_t[:, ::1] choices
 
     cdef inline Choices *choices_of(self, const Party *party) noexcept nogil:
@@ -71,28 +71,38 @@ cdef class Attach(GroupSearch):
             hopeful |= (1u << index) & -<uint32_t>(lowest < worst[index])
         return leaves & hopeful
 
+    cdef inline void choose(
+        self, uint32_t *best, const int32_t *positions, const uint32_t *hits, int count
+    ) noexcept nogil:
+        cdef const uint32_t *labels = &self.known.labels[0]
+        cdef uint32_t label, rows
+        cdef int i, row
+        for i in range(count):
+            label, rows = labels[positions[i]], hits[i]
+            while rows:
+                row = pop_bit(&rows)
+                best[row] = min(best[row], label)
+
+    cdef inline uint32_t *best_of(self, const Party *party, int index) noexcept nogil:
+        cdef const Node *leaves = self.queries.nodes + party.first
+        return self.choices_of(party).best + (leaves[index].begin - leaves[0].begin)
+
     cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
         cdef Choices *choices = self.choices_of(party)
-        cdef const Node *leaf = self.queries.nodes + party.first + index
-        cdef uint32_t *best = choices.best + leaf.begin - self.queries.nodes[party.first].begin
+        cdef uint32_t *best = self.best_of(party, index)
         cdef const uint32_t *lowest = &self.known.lowest[0]
-        cdef Batch *batch = &party.batch
-        cdef uint32_t label, rows, worst = choices.worst[index]
-        cdef int i, row, size, kept = 0
+        cdef uint32_t rows, worst = choices.worst[index]
+        cdef int i, size, kept = 0
         for i in range(count):
             leaves[kept] = leaves[i]
             kept += lowest[leaves[i]] < worst
-        if not kept:
-            return True
-        take_rows(self, party, party.first + index, choices.rows[index])
+        if kept:
+            take_rows(self, party, party.first + index, choices.rows[index])
         while kept:
             size = min(kept, <int>SLOTS)
             kept -= size
-            for i in range(self.routines.pairs(&party.points.probe, leaves + kept, size)):
-                label, rows = self.known.labels[batch.positions[i]], batch.hits[i]
-                while rows:
-                    row = pop_bit(&rows)
-                    best[row] = min(best[row], label)
+            size = self.routines.pairs(&party.points.probe, leaves + kept, size)
+            self.choose(best, party.batch.positions, party.batch.hits, size)
         if count >= party.patience:  # more will come
             rows, worst = choices.rows[index], 0
             while rows:
@@ -100,36 +110,31 @@ cdef class Attach(GroupSearch):
             choices.worst[index] = worst
         return True
 
-    cdef void search(self, Party *party, int32_t group) noexcept nogil:
-        cdef const Node *nodes = self.queries.nodes
-        cdef const Node *leaf
+    cdef uint32_t asking(self, const Node *leaf) noexcept nogil:
+        return first_bits(leaf.size)
+
+    cdef void find_best(self, Party *party, int32_t group) noexcept nogil:
         cdef Choices *choices = self.choices_of(party)
-        cdef int32_t i, index, begin = nodes[group].begin, size = nodes[group].size
-        cdef const int32_t *row_at = self.asked.row_at + begin
+        cdef uint32_t leaves = 0
+        cdef int index
+        memset(choices.best, 255, self.queries.nodes[group].size * sizeof(uint32_t))
+        for index in range(self.queries.nodes[group].children):
+            choices.rows[index] = self.asking(self.queries.nodes + party.first + index)
+            choices.worst[index] = -1
+            leaves |= <uint32_t>(choices.rows[index] != 0) << index
+        if leaves:
+            self.explore(party, group, leaves, LISTED)
+
+    cdef void search(self, Party *party, int32_t group) noexcept nogil:
+        cdef const int32_t *row_at = self.asked.row_at + self.queries.nodes[group].begin
+        cdef const uint32_t *best = self.choices_of(party).best
         cdef uint32_t *answers = &self.answers[0]
-        cdef uint32_t rows, leaves = 0
-        cdef bint own = self.asked is self.tree
-        cdef const uint8_t *kinds = &self.kinds[begin] if own else NULL
-        cdef uint8_t *core = &self.core[0] if own else NULL
+        cdef int i, size = self.queries.nodes[group].size
         for i in range(size):
             prefetch(answers + row_at[i])
-            if own:
-                prefetch(core + row_at[i])
-            choices.best[i] = self.known.labels[begin + i] if own else -1
-        for index in range(nodes[group].children):
-            leaf = nodes + party.first + index
-            rows = first_bits(leaf.size)
-            if own:
-                rows = mask_of_kind(&self.kinds[leaf.begin], leaf.size, FRINGE)
-            choices.rows[index], choices.worst[index] = rows, -1
-            leaves |= <uint32_t>(rows != 0) << index
-        if leaves:
-            party.patience = LISTED
-            self.explore(party, group, leaves)
+        self.find_best(party, group)
         for i in range(size):
-            answers[row_at[i]] = choices.best[i]
-            if own:
-                core[row_at[i]] = kinds[i] == CORE
+            answers[row_at[i]] = best[i]
 
     cdef object attach(self, Tree tree, double limit, labels, Tree queries):
         answers = np.empty(len(queries), np.int32)
@@ -140,12 +145,56 @@ cdef class Attach(GroupSearch):
         return answers
 
 
-def attach_borders(Tree tree, double limit, labels, kinds):
+cdef class AttachOwn(Attach):
+    """The tree's own points ask. A core's answer is -2 - label, which saves a scatter of flags."""
+    cdef const uint8_t[::1] kinds  # by position
+    cdef Memo memo
+
+    cdef uint32_t asking(self, const Node *leaf) noexcept nogil:
+        return mask_of_kind(&self.kinds[leaf.begin], leaf.size, FRINGE)
+
+    cdef void find_best(self, Party *party, int32_t group) noexcept nogil:
+        cdef const Node *node = self.queries.nodes + group
+        cdef const int32_t *labels = <const int32_t *>&self.known.labels[node.begin]
+        cdef int32_t *best = <int32_t *>self.choices_of(party).best
+        cdef int64_t start = self.memo.starts[group - self.queries.leaves]
+        cdef int32_t i, leaf
+        cdef Hits hits
+        if start < 0:
+            Attach.find_best(self, party, group)
+        else:
+            memset(best, 255, node.size * sizeof(int32_t))
+            for i in range(node.children):
+                leaf = node.child + i
+                start = self.memo.recall(
+                    start, leaf, self.asking(self.queries.nodes + leaf), INT32_MAX, &self.kinds[0], &hits
+                )
+                self.choose(self.best_of(party, i), hits.positions, hits.rows, hits.count)
+        for i in range(node.size):
+            best[i] = best[i] if labels[i] < 0 else -2 - labels[i]
+
+
+cdef class Decode(Job):
+    cdef int32_t[::1] labels
+    cdef uint8_t[::1] core
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef int32_t *labels = &self.labels[0]
+        cdef uint8_t *core = &self.core[0]
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            core[i], labels[i] = labels[i] < -1, max(labels[i], -2 - labels[i])
+
+
+def attach_borders(Tree tree, double limit, labels, kinds, Memo memo):
     """From the cores' int32 labels by position, every row's label and whether it is core."""
-    cdef Attach job = Attach()
-    core = np.empty(len(tree), np.bool_)
-    job.kinds, job.core = kinds, core.view(np.uint8)
-    return job.attach(tree, limit, labels, tree), core
+    cdef AttachOwn job = AttachOwn()
+    cdef Decode decode = Decode()
+    job.kinds, job.memo = kinds, memo
+    answers, core = job.attach(tree, limit, labels, tree), np.empty(len(tree), np.bool_)
+    decode.labels, decode.core = answers, core.view(np.uint8)
+    decode.run(len(tree), 1 << 16, tree.threads)
+    return answers, core
 
 
 def lowest_within(Tree tree, Tree queries, double limit, labels):

@@ -168,15 +168,19 @@ cdef inline void prefetch_leaves(const Layout *tree, int32_t first, uint32_t lea
 cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t rows) noexcept nogil:
     cdef Batch *batch = probe.batch
     cdef int32_t first = probe.tree.nodes[node].child
+    cdef uint32_t[LANES] near
+    cdef uint32_t rest = rows, listed = 0
     cdef int row, length, longest = 0
-    cdef uint32_t near, listed = 0
-    while rows:
-        row = pop_bit(&rows)
-        near = children_near(
+    while rest:  # apart from the stores below, so that the children's boxes stay in registers
+        row = pop_bit(&rest)
+        near[row] = children_near(
             form, probe, node, probe.row_lower + row, probe.row_upper + row, probe.row_stride, NULL
         )
+        listed |= near[row]
+    while rows:
+        row = pop_bit(&rows)
         length = batch.lengths[row]
-        length += append_bits(&batch.lists[row][length], first, near)
-        batch.lengths[row], longest, listed = length, max(longest, length), listed | near
+        length += append_bits(&batch.lists[row][length], first, near[row])
+        batch.lengths[row], longest = length, max(longest, length)
     prefetch_leaves(probe.tree, first, listed)
     return longest

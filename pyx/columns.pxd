@@ -1,6 +1,10 @@
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.types cimport real
+
+
+cdef const uint8_t[::1] bytes_of(array)
 
 
 cdef inline void copy_row(char *target, const char *source, Py_ssize_t size) noexcept nogil:

@@ -26,7 +26,9 @@ cdef class GroupSearch(Search):
         self, Tree tree, Tree queries, double limit, const uint16_t *eligible
     ) except -1
     cdef int search_groups(self, Tree queries) except -1
-    cdef void explore(self, Party *party, int32_t group, uint32_t leaves) noexcept nogil
+    cdef void explore(
+        self, Party *party, int32_t group, uint32_t leaves, int patience
+    ) noexcept nogil
     cdef void meet_lists(self, Party *party) noexcept nogil
 
     # What a pass overrides:

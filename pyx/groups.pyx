@@ -40,7 +40,6 @@ cdef class GroupSearch(Search):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Party *party = party_of(self, thread)
         cdef Py_ssize_t group
-        party.patience = LISTED
         for group in range(start, stop):
             party.first = self.queries.nodes[self.queries.leaves + group].child
             self.search(party, self.queries.leaves + group)
@@ -56,10 +55,14 @@ cdef class GroupSearch(Search):
         """Take the group's leaf `index` through some leaves near it. Does it want more?"""
         return False
 
-    cdef void explore(self, Party *party, int32_t group, uint32_t leaves) noexcept nogil:
+    cdef void explore(
+        self, Party *party, int32_t group, uint32_t leaves, int patience
+    ) noexcept nogil:
+        """Search for the masked leaves. Little patience suits a search that may end early."""
         cdef const Layout *tree = &self.tree.layout
         cdef Walk *walk = &party.boxes
         cdef uint32_t unfinished
+        party.patience = patience
         aim_box(walk, self.queries, group)
         walk.probe.row_lower = self.queries.lower + party.first
         walk.probe.row_upper = self.queries.upper + party.first

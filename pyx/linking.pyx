@@ -1,20 +1,22 @@
-"""Joins core points that are in reach of each other into components.
+"""Joins core points that are in reach of each other, in a union-find over positions.
 
-First each leaf is linked within itself, then with the leaves before it. A node remembers when all
-its cores have become one component. Two such nodes with one root pass each other by, so dense
-regions cost almost nothing. The components do not depend on the order of the joins.
+First each leaf is linked within itself, then with the leaves before it: from the memo, or else by a
+search. A node remembers when all its cores have become one component. Two such nodes with one root
+pass each other by, so dense regions cost almost nothing.
 """
 
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
 
 from mpi_cluster.kernels.groups cimport GroupSearch, Party, take_rows
-from mpi_cluster.kernels.jobs cimport Job, fetch_add
+from mpi_cluster.kernels.memo cimport Hits, Memo
+from mpi_cluster.kernels.search cimport aim
 from mpi_cluster.kernels.tile cimport (
-    LANES, LISTED, SLOTS, Batch, Node, first_bits, lowest_bit, pop_bit
+    LANES, LISTED, SLOTS, Batch, Node, Probe, first_bits, lowest_bit, pop_bit
 )
 from mpi_cluster.kernels.tree cimport Tree
-from mpi_cluster.kernels.types cimport CORE, mask_of_kind
-from mpi_cluster.kernels.unionfind cimport find, join, load_shared, store_shared, swap_if
+from mpi_cluster.kernels.types cimport CORE, NOT_CORE, mask_of_kind
+from mpi_cluster.kernels.unionfind cimport find, join, load_shared
 
 import numpy as np
 
@@ -22,8 +24,7 @@ cdef enum:  # a node's unity, if not the position of a core that stands for all 
     NO_CORES = -1
     MIXED = -2
 
-cdef enum:
-    NOT_CORE = -1  # in `parent`, where component c is written -2 - c once it has been counted
+cdef int GUESSES = 4  # earlier siblings that one point of a dense leaf tries, before any search
 
 
 cdef class Link(GroupSearch):
@@ -32,8 +33,9 @@ cdef class Link(GroupSearch):
     cdef const uint8_t[::1] kinds
     cdef uint16_t[::1] cores  # by leaf, as masks
     cdef int32_t[::1] unity  # by node
+    cdef Memo memo
     cdef bint fresh  # whether `parent` is still to be filled
-    cdef bint within_leaves
+    cdef bint within_groups
 
     cdef inline void gather(self, int32_t leaf, uint32_t members, int32_t root) noexcept nogil:
         """Join some of a leaf's cores to a core that is no later than any of them."""
@@ -49,48 +51,75 @@ cdef class Link(GroupSearch):
             while members:
                 parent[pop_bit(&members)] = root
 
-    cdef void link_leaf(self, Party *party, int32_t leaf) noexcept nogil:
-        cdef Batch *batch = &party.batch
-        cdef int32_t i, root, begin = self.nodes[leaf].begin
-        cdef uint32_t[LANES] reached
+    cdef void flood(self, Probe *probe, int32_t leaf, bint known) noexcept nogil:
+        """Link within a leaf. probe.masks has each core's neighbours if `known`; else it is aimed."""
         cdef uint32_t members, frontier, cores = self.cores[leaf]
-        take_rows(self, party, leaf, first_bits(self.nodes[leaf].size))
-        for i in range(self.routines.pairs(&party.points.probe, &leaf, 1)):
-            reached[batch.positions[i] - begin] = batch.hits[i]
+        cdef int32_t row, root
         while cores:
-            root, members, frontier = begin + lowest_bit(cores), 0, cores & -cores
+            root, members, frontier = self.nodes[leaf].begin + lowest_bit(cores), 0, cores & -cores
             self.unity[leaf] = root if self.unity[leaf] == NO_CORES else MIXED
             while frontier and members | frontier != cores:
-                i = lowest_bit(frontier)
-                members |= 1u << i
-                frontier = (frontier | reached[i]) & cores & ~members
+                row = lowest_bit(frontier)
+                members |= 1u << row
+                if not known:
+                    self.routines.tile(probe, leaf, 1u << row)
+                frontier = (frontier | probe.masks[row]) & cores & ~members
             self.gather(leaf, members | frontier, root)
             cores &= ~(members | frontier)
 
-    cdef void link_leaves(self, Party *party, int32_t group) noexcept nogil:
-        """Link within each leaf of a group, and within the group if all of it is in reach."""
+    cdef int64_t link_from_memo(self, Probe *probe, int32_t leaf, int64_t start) noexcept nogil:
+        cdef int32_t i, begin = self.nodes[leaf].begin
+        cdef Hits hits
+        cdef uint32_t[LANES + 1] reached  # the last is for other leaves' points
+        memset(reached, 0, sizeof(reached))
+        start = self.memo.recall(
+            start, leaf, self.cores[leaf], begin + self.nodes[leaf].size, &self.kinds[0], &hits
+        )
+        for i in range(hits.count):
+            reached[min(<uint32_t>(hits.positions[i] - begin), <uint32_t>LANES)] = hits.rows[i]
+        for i in range(LANES):
+            probe.masks[i] = reached[i]
+        self.flood(probe, leaf, True)
+        return start
+
+    cdef void guess(self, Probe *probe, int32_t leaf, int32_t first) noexcept nogil:
+        """In a dense group, a point or two usually join a leaf to its earlier siblings."""
+        cdef uint32_t found
+        cdef int32_t other, row = lowest_bit(self.cores[leaf])
+        for other in range(leaf - 1, max(first, leaf - GUESSES) - 1, -1):
+            if self.unity[other] >= 0 and self.root_of(other) != self.root_of(leaf):
+                self.routines.tile(probe, other, 1u << row)
+                found = probe.masks[row] & self.cores[other]
+                if found:
+                    join(self.parent, self.unity[leaf], self.unity[other])
+
+    cdef void link_within(self, Party *party, int32_t group) noexcept nogil:
         cdef const Node *node = self.nodes + group
+        cdef Probe *probe = &party.points.probe
+        cdef int64_t start = self.memo.starts[group - self.queries.leaves]
         cdef int32_t i, leaf, root = NO_CORES
         cdef int32_t *parent = self.parent + node.begin
-        cdef bint all_tight = self.routines.tight(&party.points.probe, group, 1)
-        cdef uint32_t cores, tight = self.routines.tight(&party.points.probe, node.child, -1)
-        if self.fresh:
-            for i in range(node.size):
-                parent[i] = NOT_CORE
-        self.unity[group] = NO_CORES
+        cdef bint all_tight = start < 0 and self.routines.tight(probe, group, 1)
+        cdef uint32_t cores, tight = self.routines.tight(probe, node.child, first_bits(LANES))
+        for i in range(node.size if self.fresh else 0):
+            parent[i] = NOT_CORE
         for leaf in range(node.child, node.child + node.children):
             cores = mask_of_kind(&self.kinds[self.nodes[leaf].begin], self.nodes[leaf].size, CORE)
             self.cores[leaf], self.unity[leaf] = cores, NO_CORES
-            if not cores:
-                continue
-            if tight >> (leaf - node.child) & 1 or cores & (cores - 1) == 0:
+            if start >= 0:
+                start = self.link_from_memo(probe, leaf, start)
+            elif cores:
                 if root < 0 or not all_tight:
                     root = self.nodes[leaf].begin + lowest_bit(cores)
-                self.gather(leaf, cores, root)
-                self.unity[leaf] = root
-            else:
-                self.link_leaf(party, leaf)
-            self.unity[group] = root if all_tight else MIXED
+                    aim(party.points, self.queries, leaf)
+                if tight >> (leaf - node.child) & 1:
+                    self.gather(leaf, cores, root)
+                    self.unity[leaf] = root
+                else:
+                    self.flood(probe, leaf, False)
+                if not all_tight and self.unity[leaf] >= 0:
+                    self.guess(probe, leaf, node.child)
+        self.unite(group)
 
     cdef bint unite(self, int32_t node) noexcept nogil:
         """Find whether the cores of a node that was MIXED are now one component."""
@@ -142,19 +171,31 @@ cdef class Link(GroupSearch):
             leaves &= ~(<uint32_t>(self.root_of(party.first + index) == root) << index)
         return leaves
 
+    cdef inline void join_hits(
+        self, int32_t leaf, const int32_t *positions, const uint32_t *hits, int count
+    ) noexcept nogil:
+        cdef int32_t i, other, root = self.unity[leaf], begin = self.nodes[leaf].begin
+        cdef uint32_t rows
+        for i in range(count):
+            other, rows = positions[i], hits[i]
+            if root < 0:
+                while rows:
+                    other = join(self.parent, other, begin + pop_bit(&rows))
+            elif load_shared(self.parent + other) != root:
+                root = join(self.parent, root, other)
+
     cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
         cdef Batch *batch = &party.batch
-        cdef int32_t root, other, leaf = party.first + index, begin = self.nodes[leaf].begin
+        cdef int32_t root, other, leaf = party.first + index
         cdef const int32_t *unity = &self.unity[0]
         cdef int32_t[SLOTS] chosen
-        cdef uint32_t rows
         cdef int i, size, kept, most = 1 if party.patience < LISTED else SLOTS
         cdef bint taken = False
         while count:
             root, kept, size = self.root_of(leaf), 0, 0
             for i in range(count):
                 other = leaves[kept] = leaves[i]
-                kept += (other < leaf) & (unity[other] != NO_CORES) & ((unity[other] != root) | (root < 0))
+                kept += (other < leaf) & (unity[other] != NO_CORES) & (unity[other] != max(root, -1))
             count = kept
             while count and size < most:
                 count -= 1
@@ -165,114 +206,46 @@ cdef class Link(GroupSearch):
             if not taken:
                 take_rows(self, party, leaf, first_bits(self.nodes[leaf].size))
                 party.points.probe.rows, taken = self.cores[leaf], True
-            for i in range(self.routines.pairs(&party.points.probe, chosen, size)):
-                other, rows = batch.positions[i], batch.hits[i]
-                if root >= 0:
-                    if load_shared(self.parent + other) != root:
-                        root = join(self.parent, root, other)
-                else:
-                    while rows:
-                        other = join(self.parent, other, begin + pop_bit(&rows))
+            size = self.routines.pairs(&party.points.probe, chosen, size)
+            self.join_hits(leaf, batch.positions, batch.hits, size)
             if root < 0:
                 self.unite(leaf)
             most = min(2 * most, <int>SLOTS)
         return True
 
     cdef void search(self, Party *party, int32_t group) noexcept nogil:
+        cdef int64_t start = self.memo.starts[group - self.queries.leaves]
+        cdef int32_t leaf, full = 0, count = self.nodes[group].children
         cdef uint32_t leaves = 0
-        cdef int index, full = 0, count = self.nodes[group].children
-        if self.within_leaves:
-            self.link_leaves(party, group)
+        cdef Hits hits
+        if self.within_groups:
+            self.link_within(party, group)
+        elif start >= 0:
+            for leaf in range(party.first, party.first + count):
+                start = self.memo.recall(
+                    start, leaf, self.cores[leaf], self.nodes[leaf].begin, &self.kinds[0], &hits
+                )
+                self.join_hits(leaf, hits.positions, hits.rows, hits.count)
         elif self.unity[group] != NO_CORES:
-            for index in range(count):
-                leaves |= <uint32_t>(self.cores[party.first + index] != 0) << index
-                full += self.cores[party.first + index] == first_bits(self.nodes[party.first + index].size)
-            party.patience = 1 if 2 * full > count else LISTED
-            self.explore(party, group, leaves)
+            for leaf in range(party.first, party.first + count):
+                leaves |= <uint32_t>(self.cores[leaf] != 0) << (leaf - party.first)
+                full += self.cores[leaf] == first_bits(self.nodes[leaf].size)
+            self.explore(party, group, leaves, 1 if 2 * full > count else LISTED)
 
 
-cdef enum Task:
-    NAME_ROOTS, NAME_CORES, PAINT
-
-
-cdef class Components(Job):
-    """The connected components of the cores, numbered in no particular order."""
-    cdef readonly object first_rows  # of each component's cores
-    cdef Tree tree
-    cdef object codes
-    cdef int32_t[::1] parent, firsts
-    cdef const int32_t[::1] numbers
-    cdef Py_ssize_t count
-    cdef Task task
-
-    def __init__(self, Tree tree, double limit, kinds, parent=None):
-        """`parent` is a union-find over positions that has cores joined already, or None."""
-        cdef Link link = Link()
-        link.fresh = parent is None
-        self.tree = tree
-        self.codes = np.empty(len(tree), np.int32) if link.fresh else np.where(
-            kinds == CORE, parent, np.int32(NOT_CORE)
-        )
-        self.parent = self.codes
-        link.nodes, link.parent, link.kinds = tree.layout.nodes, &self.parent[0], kinds
-        link.cores = np.empty(tree.layout.leaves, np.uint16)
-        link.unity = np.full(tree.layout.root + 1, MIXED, np.int32)
-        link.prepare_groups(tree, tree, limit, &link.cores[0])
-        for link.within_leaves in (True, False):
-            link.search_groups(tree)
-        self.sweep(NAME_ROOTS)
-        self.firsts = self.first_rows = np.full(self.count, INT32_MAX, np.int32)
-        self.sweep(NAME_CORES)
-
-    def at(self, positions):
-        """The component at each position, or -1 where there is no core."""
-        return -2 - self.codes[positions]
-
-    def paint(self, numbers):
-        """Each position's number, from one per component; -1 where there is no core. Call last."""
-        self.numbers = np.concatenate([np.array([-1], np.int32), numbers])
-        self.sweep(PAINT)
-        return self.codes
-
-    cdef sweep(self, Task task):
-        self.task = task
-        self.run(self.parent.shape[0], 1 << 14, self.tree.threads)
-
-    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef int32_t *parent = &self.parent[0]
-        cdef const int32_t *numbers
-        cdef Py_ssize_t i
-        if self.task == NAME_ROOTS:
-            self.name_roots(parent, start, stop)
-        elif self.task == NAME_CORES:
-            self.name_cores(parent, start, stop)
-        else:
-            numbers = &self.numbers[0]
-            for i in range(start, stop):
-                parent[i] = numbers[-1 - parent[i]]
-
-    cdef void name_roots(self, int32_t *parent, int32_t start, int32_t stop) noexcept nogil:
-        cdef int32_t i, name, roots = 0
-        for i in range(start, stop):
-            roots += parent[i] == i
-        name, i = fetch_add(&self.count, roots), start
-        while roots:
-            if parent[i] == i:
-                parent[i], name, roots = -2 - name, name + 1, roots - 1
-            i += 1
-
-    cdef void name_cores(self, int32_t *parent, int32_t start, int32_t stop) noexcept nogil:
-        cdef const int32_t *row_at = self.tree.row_at
-        cdef int32_t i, code, first
-        cdef int32_t *place
-        for i in range(start, stop):
-            code = parent[i]
-            if code == NOT_CORE:
-                continue
-            while code >= 0:
-                code = load_shared(parent + code)
-            store_shared(parent + i, code)
-            place = &self.firsts[-2 - code]
-            first = load_shared(place)
-            while row_at[i] < first and not swap_if(place, first, row_at[i]):
-                first = load_shared(place)
+def link(Tree tree, double limit, kinds, Memo memo, joined=None):
+    """The union-find's parents, with NOT_CORE for other points. `joined` is one to start from."""
+    cdef Link job = Link()
+    job.fresh = joined is None
+    parents = (
+        np.empty(len(tree), np.int32) if job.fresh
+        else np.where(kinds == CORE, joined, np.int32(NOT_CORE))
+    )
+    cdef int32_t[::1] parent = parents
+    job.nodes, job.parent, job.kinds, job.memo = tree.layout.nodes, &parent[0], kinds, memo
+    job.cores = np.empty(tree.layout.leaves, np.uint16)
+    job.unity = np.full(tree.layout.root + 1, MIXED, np.int32)
+    job.prepare_groups(tree, tree, limit, &job.cores[0])
+    for job.within_groups in (True, False):
+        job.search_groups(tree)
+    return parents

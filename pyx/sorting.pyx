@@ -14,7 +14,7 @@ from libc.string cimport memcpy, memset
 from mpi_cluster.kernels.columns cimport copy_row, widen_box
 from mpi_cluster.kernels.jobs cimport Job
 from mpi_cluster.kernels.tile cimport CHEBYSHEV, EUCLIDEAN, LANES
-from mpi_cluster.kernels.types cimport real
+from mpi_cluster.kernels.types cimport prefetch, real
 
 import numpy as np
 
@@ -114,11 +114,15 @@ cdef void find_digits(
 cdef void scatter(
     const char *points, const int32_t *rows, int32_t first_row, const uint16_t *digits,
     Py_ssize_t count, Py_ssize_t size, int32_t *cursors, char *new_points, int32_t *new_rows,
+    bint far,
 ) noexcept nogil:
     cdef Py_ssize_t i, place
     for i in range(count):
         place = cursors[digits[i]]
         cursors[digits[i]] = place + 1
+        if far:
+            prefetch(new_points + place * size + 128)
+            prefetch(new_rows + place + 16)
         new_rows[place] = rows[i] if rows else first_row + i
         copy_row(new_points + place * size, points + i * size, size)
 
@@ -264,7 +268,7 @@ cdef class Sorter(Job):
             starts[bucket + 2] += starts[bucket + 1]
         scatter(
             points, &self.rows[span.begin], 0, &self.digits[span.begin], count, self.row_size,
-            &starts[1], spare_points, &self.spare_rows[spare],
+            &starts[1], spare_points, &self.spare_rows[spare], False,
         )
         self.copy_back(span.begin, spare, count)
         self.divide(&plan, &span, starts, 0, thread)
@@ -292,13 +296,13 @@ cdef class Sorter(Job):
         elif self.from_source:
             scatter(
                 points, NULL, begin, &self.digits[begin], count, self.row_size,
-                &self.cursors[start // self.step, 0], <char *>&self.values[0], &self.rows[0],
+                &self.cursors[start // self.step, 0], <char *>&self.values[0], &self.rows[0], True,
             )
         else:
             scatter(
                 points, &self.rows[begin], 0, &self.digits[begin], count, self.row_size,
                 &self.cursors[start // self.step, 0], <char *>&self.spare_values[0],
-                &self.spare_rows[0],
+                &self.spare_rows[0], True,
             )
 
     cdef postpone(self, Range span):

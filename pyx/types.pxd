@@ -18,6 +18,9 @@ ctypedef fused label_t:
 cdef enum:
     ALONE, FRINGE, CORE
 
+cdef enum:
+    NOT_CORE = -1  # in place of a parent in the union-find
+
 
 cdef inline uint32_t mask_of_kind(const uint8_t *kinds, int size, uint8_t kind) noexcept nogil:
     """Which of up to 16 kinds are FRINGE, or CORE. Reads all 16, eight at a time."""

@@ -140,7 +140,7 @@ def test_a_line_is_not_broken_at_block_edges(comm, count, message_limit, monkeyp
 
 
 def test_more_clusters_than_32_bits_can_number(comm, monkeypatch):
-    monkeypatch.setattr("mpi_cluster.density.driver.label_type", lambda count: np.int64)
+    monkeypatch.setattr("mpi_cluster.arrays.label_type", lambda count: np.int64)
     points = np.random.default_rng(1).random((400, 2))
     assert_exact(comm, points, {"eps": 0.04, "min_samples": 4})
 

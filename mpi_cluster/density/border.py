@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import NOISE, Array, Floats, Points
+from mpi_cluster.arrays import NOISE, Array, Floats, Ints, Points, narrowed
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.density.driver import suits_panels
 from mpi_cluster.density.wide import lowest_within
@@ -20,7 +20,8 @@ LAST = np.iinfo(np.int64).max
 @dataclass
 class BorderRule:
     cores: Points  # in input units
-    labels: Array
+    rows: Ints  # of the cores
+    labels: Ints  # of all rows
     scale: Floats | None
     space: Space
     limit: float
@@ -43,10 +44,9 @@ class BorderRule:
     def _search(self, queries: Points, threads: int) -> Array:
         if not len(self.cores) or not len(queries):
             return np.full(len(queries), NOISE)
-        if self.labels.dtype == np.int32:
-            return self._lowest(queries, self.labels, threads)
-        names, numbers = np.unique(self.labels, return_inverse=True)
-        return np.append(names, NOISE)[self._lowest(queries, numbers.astype(np.int32), threads)]
+        labels = self.labels[self.rows]
+        numbers, restore = narrowed(labels, int(labels.max()) + 1)
+        return restore(self._lowest(queries, numbers, threads))
 
     def _lowest(self, queries: Points, labels: Array, threads: int) -> Array:
         cores = self._embedded

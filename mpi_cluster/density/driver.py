@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mpi_cluster.arrays import NOISE, Array, Bools, label_type
+from mpi_cluster.arrays import Array, narrowed
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.clustering import Clustering
 from mpi_cluster.density.costs import costed_sample
@@ -60,10 +60,11 @@ def dbscan(
             keys = cluster_keys(block, keys, shared, halo)
         numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
     with stage("attach"):
-        labels, core = _attach(linker, numbers, count)
+        numbers, restore = narrowed(numbers, count)
+        labels, core = linker.attach(numbers)
         del linker
     with stage("gather"):
-        return Clustering(block.gather(labels), count, block.gather(core), layout=layout)
+        return Clustering(block.gather(restore(labels)), count, block.gather(core), layout=layout)
 
 
 def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
@@ -92,12 +93,3 @@ def _scatter(
                 block = ScatteredBlock(cloud, partition, reach, periods)
     cloud.journal.counts |= {"points": block.owned, "halo": block.halo}
     return block, layout
-
-
-def _attach(linker: Linker, numbers: Array, count: int) -> tuple[Array, Bools]:
-    if label_type(count) is np.int32:
-        return linker.attach(numbers.astype(np.int32, copy=False))
-    # The kernels' labels are 32-bit, so give them the order of this rank's clusters alone.
-    distinct, places = np.unique(numbers, return_inverse=True)
-    labels, core = linker.attach(places.astype(np.int32))
-    return np.append(distinct, NOISE)[labels], core

@@ -7,8 +7,10 @@ import numpy as np
 from mpi_cluster.arrays import Array, Bools, Ints
 from mpi_cluster.kernels.attaching import attach_borders
 from mpi_cluster.kernels.columns import take_rows
+from mpi_cluster.kernels.components import Components
 from mpi_cluster.kernels.counting import ALONE_KIND, CORE_KIND, classify
-from mpi_cluster.kernels.linking import Components
+from mpi_cluster.kernels.linking import link
+from mpi_cluster.kernels.memo import Memo
 from mpi_cluster.kernels.tree import Tree
 from mpi_cluster.parallel.blocks import Block
 from mpi_cluster.space import Space
@@ -55,19 +57,23 @@ class TreeLinker:
     def count(self, least: int, weights: Ints | None) -> Bools:
         if weights is not None:
             weights = take_rows(weights, self.tree.rows, None, self.tree.threads)
-        self.kinds = classify(self.tree, self.limit, least, self.owned, weights)
+        self._memo = Memo(self.tree)
+        self.kinds = classify(self.tree, self.limit, least, weights, self._memo)
         return np.equal(self.kinds[self._shared], CORE_KIND)
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
         self.kinds[self._halo] = np.where(halo_cores, CORE_KIND, ALONE_KIND)
-        found = self._components = self.find_components()
+        parents = link(self.tree, self.limit, self.kinds, self._memo, self.head_start())
+        found = self._components = Components(self.tree, parents)
         return found.first_rows, found.at(self._shared), found.at(self._halo)
 
-    def find_components(self) -> Components:
-        return Components(self.tree, self.limit, self.kinds)
+    def head_start(self) -> Array | None:
+        """A union-find over positions in which some cores are joined already."""
+        return None
 
     def attach(self, numbers: Array) -> tuple[Array, Bools]:
-        return attach_borders(self.tree, self.limit, self._components.paint(numbers), self.kinds)
+        labels = self._components.paint(numbers)
+        return attach_borders(self.tree, self.limit, labels, self.kinds, self._memo)
 
 
 def _boundary_positions(tree: Tree, block: Block) -> tuple[Array, Array]:

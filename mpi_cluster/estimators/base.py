@@ -15,6 +15,7 @@ from mpi_cluster.cloud import Cloud
 from mpi_cluster.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
+from mpi_cluster.kernels.selection import as_int64
 from mpi_cluster.methods.base import Method
 from mpi_cluster.parameters import POSITIVE, build, declared, list_of
 
@@ -67,7 +68,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             delattr(self, name)
         found = {f"{name}_": v for name, v in (result.chosen | result.facts | result.found).items()}
         vars(self).update(found, _found=list(found))
-        self.labels_, self.n_clusters_ = result.labels.astype(np.int64), result.count
+        self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
 
     def __sklearn_clone__(self) -> Self:
         keys = self.get_params() | {"comm": None}

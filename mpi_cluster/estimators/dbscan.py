@@ -16,12 +16,17 @@ from mpi_cluster.density.border import BorderRule
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.inputs import cloud_of
-from mpi_cluster.kernels.columns import take_rows
+from mpi_cluster.kernels.selection import select_rows
 from mpi_cluster.methods.af_dbscan import AfDbscan
 from mpi_cluster.methods.dbscan import Dbscan
 from mpi_cluster.parameters import one_of
 
-SPELLINGS = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean", "infinity": "chebyshev"}
+SPELLINGS = {
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "l2": "euclidean",
+    "infinity": "chebyshev",
+}
 MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
@@ -35,7 +40,9 @@ class DensityEstimator(Estimator):
         Collective if the fit was.
         """
         check_is_fitted(self)
-        with cloud_of(X, self.comm, self.n_jobs, None, partial(validate_data, self, reset=False)) as cloud:
+        with cloud_of(
+            X, self.comm, self.n_jobs, None, partial(validate_data, self, reset=False)
+        ) as cloud:
             if cloud.comm.size != self._ranks:
                 raise UserError(
                     f"This model holds one rank's share of a fit on {self._ranks} ranks. "
@@ -46,13 +53,11 @@ class DensityEstimator(Estimator):
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
         assert result.core is not None
-        self.core_sample_indices_ = np.flatnonzero(result.core)
-        rows = self.core_sample_indices_.astype(np.int32)
-        self.components_ = take_rows(cloud.points, rows, None, cloud.threads)
-        labels = take_rows(result.labels, rows, None, cloud.threads)
+        rows, cores = select_rows(cloud.points, result.core, cloud.threads)
+        self.core_sample_indices_, self.components_ = rows, cores
         space = method.space(cloud.dims).scaled(scale)
         limit = space.reduced(self.eps_) if result.count else 0
-        self._border = BorderRule(self.components_, labels, scale, space, limit)
+        self._border = BorderRule(cores, rows, self.labels_, scale, space, limit)
         self._scale, self._ranks = scale, cloud.comm.size
 
 
@@ -97,7 +102,9 @@ class DBSCAN(DensityEstimator, Dbscan):
         if self.metric not in ("minkowski", "p"):
             return SPELLINGS.get(self.metric, self.metric)
         if power not in MINKOWSKI:
-            raise UserError(f"metric='minkowski' is supported for p = 1, 2 and inf, not p={power!r}.")
+            raise UserError(
+                f"metric='minkowski' is supported for p = 1, 2 and inf, not p={power!r}."
+            )
         return MINKOWSKI[power]
 
 

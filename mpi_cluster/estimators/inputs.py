@@ -23,7 +23,11 @@ MOST_THREADS = 1024
 
 @contextmanager
 def cloud_of(
-    X: Any, mpi: Any, n_jobs: int | None, weights: Any = None, check: Callable[..., Any] = check_array
+    X: Any,
+    mpi: Any,
+    n_jobs: int | None,
+    weights: Any = None,
+    check: Callable[..., Any] = check_array,
 ) -> Iterator[Cloud]:
     """This rank's rows as a cloud, whose warnings are issued when the block ends."""
     with Comm.borrowing(mpi) as comm:

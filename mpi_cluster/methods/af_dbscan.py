@@ -11,11 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from mpi_cluster import density
-from mpi_cluster.arrays import NOISE, Ints
+from mpi_cluster.arrays import NOISE, Array, Ints
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.clustering import Clustering
 from mpi_cluster.density.linker import TreeLinker
-from mpi_cluster.kernels.linking import Components
 from mpi_cluster.kernels.seeds import expand
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import Dbscan
@@ -61,9 +60,9 @@ class SeededLinker(TreeLinker):
         super().__init__(block, space, limit, min_samples)
         self._tally = tally
 
-    def find_components(self) -> Components:
+    def head_start(self) -> Array:
         parent, self._tally[:] = expand(self.tree, self.limit, self.kinds, self.owned)
-        return Components(self.tree, self.limit, self.kinds, parent)
+        return parent
 
 
 def _account(cloud: Cloud, clustering: Clustering, tally: Ints) -> dict[str, int]:

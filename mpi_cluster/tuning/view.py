@@ -8,11 +8,9 @@ import numpy as np
 
 from mpi_cluster.arrays import Array, Floats, Points
 from mpi_cluster.cloud import Cloud, splitmix64
+from mpi_cluster.density import dbscan
 from mpi_cluster.index import Index
 from mpi_cluster.kernels import sweep
-from mpi_cluster.kernels.counting import CORE_KIND
-from mpi_cluster.kernels.linking import Components
-from mpi_cluster.kernels.tree import Tree
 from mpi_cluster.space import Space
 from mpi_cluster.tuning.neighbours import sample_weights
 
@@ -103,11 +101,9 @@ class View:
         cores = sweep.cores <= level
         if np.count_nonzero(self.levels[cores, -1] <= level) < 2:  # the table has every pair
             return True
-        tree = Tree(self.points[cores], self._space.norm, self._space.periods, self._threads)
-        found = Components(tree, self.ladder[level], np.full(len(tree), CORE_KIND, np.uint8))
-        return bool(
-            len(found.first_rows) >= len(tree) - np.count_nonzero(sweep.tree[:, 2] <= level)
-        )
+        cloud = Cloud.of(self.points[cores], threads=self._threads)
+        found = dbscan(cloud, self._space, self.ladder[level], 1).count
+        return bool(found >= cloud.total - np.count_nonzero(sweep.tree[:, 2] <= level))
 
     @cached_property
     def _masses(self) -> Floats:

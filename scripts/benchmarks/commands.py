@@ -36,7 +36,8 @@ def write_job(folder: Path, case: Case) -> Path:
 def call(module: str, *arguments: Any, ranks: int = 1) -> None:
     command = [sys.executable, "-m", f"mpi_cluster.{module}", *map(str, arguments)]
     if ranks > 1:
-        Here(None).start(command, ranks, stdout=subprocess.DEVNULL).check_returncode()
+        if status := Here(None).start(command, ranks, subprocess.DEVNULL).wait():
+            raise subprocess.CalledProcessError(status, command)
     else:
         subprocess.run(command, check=True, capture_output=True)
 

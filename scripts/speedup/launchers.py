@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Generator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TextIO
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.machine import usable_cores
@@ -49,18 +49,18 @@ class Here:
                 "name the launcher with --mpirun."
             )
 
+    def start(self, job: list[str], ranks: int, log: TextIO | int) -> subprocess.Popen[bytes]:
+        command, environment = [*self._mpirun, "-n", str(ranks), *job], OPEN_MPI | dict(os.environ)
+        return subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
+        )
+
     def run(self, trials: list[Trial]) -> Generator[Trial]:
         for trial in trials:
             job = [sys.executable, "-m", "mpi_cluster.run", str(trial.file(".yaml")), "--quiet"]
             with (
                 trial.file(".log").open("w") as log,
-                subprocess.Popen(
-                    [*self._mpirun, "-n", str(trial.count), *job],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env={**OPEN_MPI, **os.environ},
-                ) as process,
+                self.start(job, trial.count, log) as process,
             ):
                 try:
                     process.wait()
