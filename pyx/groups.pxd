@@ -14,6 +14,7 @@ cdef struct Party:
     Walk *points  # its rows are one leaf's points
     int32_t first  # leaf
     int patience  # the length at which the lists are met
+    int misses  # for a pass's own use; 0 when a search starts
     int thread
 
 

@@ -62,7 +62,7 @@ cdef class GroupSearch(Search):
         cdef const Layout *tree = &self.tree.layout
         cdef Walk *walk = &party.boxes
         cdef uint32_t unfinished
-        party.patience = patience
+        party.patience, party.misses = patience, 0
         aim_box(walk, self.queries, group)
         walk.probe.row_lower = self.queries.lower + party.first
         walk.probe.row_upper = self.queries.upper + party.first

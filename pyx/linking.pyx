@@ -11,6 +11,7 @@ from libc.string cimport memset
 from mpi_cluster.kernels.groups cimport GroupSearch, Party, take_rows
 from mpi_cluster.kernels.memo cimport Hits, Memo
 from mpi_cluster.kernels.search cimport aim
+from mpi_cluster.kernels.slabs cimport Slabs
 from mpi_cluster.kernels.tile cimport (
     LANES, LISTED, SLOTS, Batch, Node, Probe, first_bits, lowest_bit, pop_bit
 )
@@ -25,6 +26,7 @@ cdef enum:  # a node's unity, if not the position of a core that stands for all 
     MIXED = -2
 
 cdef int GUESSES = 4  # earlier siblings that one point of a dense leaf tries, before any search
+cdef int STUBBORN = 4  # nodes of other components that a group meets before it tries their slabs
 
 
 cdef class Link(GroupSearch):
@@ -34,6 +36,7 @@ cdef class Link(GroupSearch):
     cdef uint16_t[::1] cores  # by leaf, as masks
     cdef int32_t[::1] unity  # by node
     cdef Memo memo
+    cdef Slabs slabs
     cdef bint fresh  # whether `parent` is still to be filled
     cdef bint within_groups
 
@@ -164,8 +167,12 @@ cdef class Link(GroupSearch):
         if root == NO_CORES:
             return 0
         if self.unity[group] >= 0 or party.patience < LISTED and self.unite(group):
-            party.patience = 1  # one pair will do
-            return 0 if self.root_of(group) == root else leaves
+            if self.root_of(group) == root:
+                return 0
+            party.patience, party.misses = 1, party.misses + 1  # one pair will do
+            if party.misses > STUBBORN and not party.boxes.probe.wraps:
+                return 0 if self.slabs.part(group, node) else leaves
+            return leaves
         while rest:
             index = pop_bit(&rest)
             leaves &= ~(<uint32_t>(self.root_of(party.first + index) == root) << index)
@@ -243,6 +250,7 @@ def link(Tree tree, double limit, kinds, Memo memo, joined=None):
     )
     cdef int32_t[::1] parent = parents
     job.nodes, job.parent, job.kinds, job.memo = tree.layout.nodes, &parent[0], kinds, memo
+    job.slabs = Slabs(tree, limit)
     job.cores = np.empty(tree.layout.leaves, np.uint16)
     job.unity = np.full(tree.layout.root + 1, MIXED, np.int32)
     job.prepare_groups(tree, tree, limit, &job.cores[0])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from reference import brute_dbscan, labels_of_graph, reduced_distances
+from scenes.workloads import WORKLOADS
 from support import fit
 
 from mpi_cluster.errors import UserError
@@ -194,3 +195,31 @@ def test_angles_equal_their_formula(comm, metric):
 def test_refusals_reach_every_rank(comm, points, keys, weights, words):
     with pytest.raises(UserError, match=words):
         fit(Dbscan(eps=1, min_samples=2, **keys), points, comm, weights=weights)
+
+
+@pytest.mark.parametrize("bridged", [False, True])
+@pytest.mark.parametrize("dims", [3, 4])
+def test_tilted_sheets_just_over_eps_apart(dims, bridged):
+    rng = np.random.default_rng(dims)
+    flat = rng.random((200_000, dims)) * 1.5
+    flat[:, -1] = (np.arange(len(flat)) % 2) * (1 + 1e-6)
+    if bridged:  # one pair alone is in reach
+        flat[-1], flat[-1, -1] = flat[-2], 1 - 1e-9
+    points = flat @ np.linalg.qr(rng.normal(size=(dims, dims)))[0]
+    labels = fit(Dbscan(eps=1, min_samples=5), points, comm_module.Comm(), threads=2).labels
+    np.testing.assert_array_equal(labels, np.arange(len(flat)) % 2 * (not bridged))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_deep_trees_equal_scikit_learn(name, monkeypatch):
+    from sklearn.cluster import DBSCAN
+
+    points, eps, min_samples = WORKLOADS[name](70_000 if name[-1] in "23" else 12_000, 0)
+    if name.startswith("walks"):  # or scikit-learn's lists fill the memory
+        eps, min_samples = eps / 6, min_samples // 4
+    labels = DBSCAN(eps, min_samples=min_samples, algorithm="kd_tree").fit_predict(points)
+    for threads, isa in enumerate(instruction_sets(), 1):
+        monkeypatch.setenv("MPI_CLUSTER_ISA", isa)
+        method = Dbscan(eps=eps, min_samples=min_samples)
+        result = fit(method, points, comm_module.Comm(), threads=threads)
+        np.testing.assert_array_equal(result.labels, labels)
