@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpi_cluster.arrays import NOISE, Array, Floats, Ints, Points
+from mpi_cluster.arrays import Array, Floats, Ints, Points
 from mpi_cluster.kernels import attaching, counting, nearest
 from mpi_cluster.kernels.columns import take_rows
 from mpi_cluster.kernels.tree import Tree
@@ -25,13 +25,6 @@ class Index:
             return np.zeros(len(queries), np.int64)
         return counting.count_within(self.tree, self._tree_of(queries), limit)
 
-    def lowest_within(self, queries: Points, limit: float, labels: Array) -> Array:
-        """For each query, the lowest label in reach that is not NOISE, or else NOISE."""
-        if self.tree is None or not len(queries):
-            return np.full(len(queries), NOISE, np.int32)
-        by_position = take_rows(labels.astype(np.int32), self.tree.rows, None, self._threads)
-        return attaching.lowest_within(self.tree, self._build(queries), limit, by_position)
-
     def _tree_of(self, queries: Points) -> Tree:
         """Queries go in spatial order, up to 16 at a time: as the leaves of their own tree."""
         if queries is self._points and self.tree is not None:
@@ -41,3 +34,17 @@ class Index:
     def _build(self, points: Points) -> Tree:
         space = self._space
         return Tree(np.ascontiguousarray(points), space.norm, space.periods, self._threads)
+
+
+class LabelledIndex(Index):
+    def __init__(self, points: Points, labels: Array, space: Space, threads: int) -> None:
+        """At least one point, and an int32 label for each."""
+        super().__init__(points, space, threads)
+        assert self.tree is not None
+        self._known = attaching.Labelling(
+            self.tree, take_rows(labels, self.tree.rows, None, threads)
+        )
+
+    def lowest_within(self, queries: Points, limit: float) -> Array:
+        """For each of at least one query, the lowest label in reach but NOISE; or else NOISE."""
+        return attaching.lowest_within(self._known, self._build(queries), limit)

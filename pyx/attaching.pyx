@@ -11,7 +11,7 @@ from libc.string cimport memset
 from mpi_cluster.kernels.groups cimport GroupSearch, Party, take_rows
 from mpi_cluster.kernels.jobs cimport Job
 from mpi_cluster.kernels.memo cimport Hits, Memo
-from mpi_cluster.kernels.tile cimport LANES, LISTED, SLOTS, Layout, Node, first_bits, pop_bit
+from mpi_cluster.kernels.tile cimport LANES, SLOTS, Node, first_bits, pop_bit
 from mpi_cluster.kernels.tree cimport Tree
 from mpi_cluster.kernels.types cimport FRINGE, mask_of_kind, prefetch
 
@@ -23,8 +23,9 @@ cdef struct Choices:  # of one group
     uint32_t worst[LANES]  # and the highest of their best
 
 
-cdef class Survey(Job):
-    cdef const Layout *tree
+cdef class Labelling(Job):
+    """A tree's points with int32 labels, by position."""
+    cdef Tree tree
     cdef const uint32_t[::1] labels  # by position
     cdef uint32_t[::1] lowest  # by node
     cdef uint16_t[::1] labelled  # by leaf, as masks
@@ -32,7 +33,7 @@ cdef class Survey(Job):
     def __init__(self, Tree tree, labels):
         cdef const Node *nodes = tree.layout.nodes
         cdef int32_t node, child
-        self.tree, self.labels = &tree.layout, labels.view(np.uint32)
+        self.tree, self.labels = tree, labels.view(np.uint32)
         self.lowest = np.empty(tree.layout.root + 1, np.uint32)
         self.labelled = np.empty(tree.layout.leaves, np.uint16)
         self.run(tree.layout.leaves, 1024, tree.threads)
@@ -47,8 +48,8 @@ cdef class Survey(Job):
         cdef Py_ssize_t leaf
         cdef int i
         for leaf in range(start, stop):
-            labels, mask, lowest = &self.labels[self.tree.nodes[leaf].begin], 0, -1
-            for i in range(self.tree.nodes[leaf].size):
+            labels, mask, lowest = &self.labels[self.tree.layout.nodes[leaf].begin], 0, -1
+            for i in range(self.tree.layout.nodes[leaf].size):
                 lowest = min(lowest, labels[i])
                 mask |= (~labels[i] >> 31) << i
             self.lowest[leaf], self.labelled[leaf] = lowest, mask
@@ -56,7 +57,7 @@ cdef class Survey(Job):
 
 cdef class Attach(GroupSearch):
     cdef Tree asked
-    cdef Survey known
+    cdef Labelling known
     cdef uint32_t[::1] answers  # by row
     cdef uint32_t[:, ::1] choices
 
@@ -76,9 +77,11 @@ cdef class Attach(GroupSearch):
     ) noexcept nogil:
         cdef const uint32_t *labels = &self.known.labels[0]
         cdef uint32_t label, rows
-        cdef int i, row
-        for i in range(count):
-            label, rows = labels[positions[i]], hits[i]
+        cdef int row, i = 0
+        while i < count:
+            label, rows = labels[positions[i]], 0
+            while i < count and labels[positions[i]] == label:
+                rows, i = rows | hits[i], i + 1
             while rows:
                 row = pop_bit(&rows)
                 best[row] = min(best[row], label)
@@ -91,24 +94,26 @@ cdef class Attach(GroupSearch):
         cdef Choices *choices = self.choices_of(party)
         cdef uint32_t *best = self.best_of(party, index)
         cdef const uint32_t *lowest = &self.known.lowest[0]
-        cdef uint32_t rows, worst = choices.worst[index]
-        cdef int i, size, kept = 0
-        for i in range(count):
-            leaves[kept] = leaves[i]
-            kept += lowest[leaves[i]] < worst
-        if kept:
-            take_rows(self, party, party.first + index, choices.rows[index])
-        while kept:
-            size = min(kept, <int>SLOTS)
-            kept -= size
-            size = self.routines.pairs(&party.points.probe, leaves + kept, size)
-            self.choose(best, party.batch.positions, party.batch.hits, size)
-        if count >= party.patience:  # more will come
-            rows, worst = choices.rows[index], 0
-            while rows:
-                worst = max(worst, best[pop_bit(&rows)])
-            choices.worst[index] = worst
-        return True
+        cdef uint32_t rest, least, hopeful, rows = 0
+        cdef int i, size, kept
+        while True:
+            kept, least, hopeful = 0, -1, 0
+            for i in range(count):
+                leaves[kept], least = leaves[i], min(least, lowest[leaves[i]])
+                kept += lowest[leaves[kept]] < choices.worst[index]
+            if not kept:
+                return True
+            for i in range(LANES):
+                hopeful |= <uint32_t>(best[i] > least) << i
+            if rows != choices.rows[index] & hopeful:
+                rows = choices.rows[index] & hopeful
+                take_rows(self, party, party.first + index, rows)
+            size = min(kept, <int>SLOTS)  # the first are the nearest
+            count = self.routines.pairs(&party.points.probe, leaves, size)
+            self.choose(best, party.batch.positions, party.batch.hits, count)
+            leaves, count, rest, choices.worst[index] = leaves + size, kept - size, choices.rows[index], 0
+            while rest:
+                choices.worst[index] = max(choices.worst[index], best[pop_bit(&rest)])
 
     cdef uint32_t asking(self, const Node *leaf) noexcept nogil:
         return first_bits(leaf.size)
@@ -123,7 +128,7 @@ cdef class Attach(GroupSearch):
             choices.worst[index] = -1
             leaves |= <uint32_t>(choices.rows[index] != 0) << index
         if leaves:
-            self.explore(party, group, leaves, LISTED)
+            self.explore(party, group, leaves, SLOTS)
 
     cdef void search(self, Party *party, int32_t group) noexcept nogil:
         cdef const int32_t *row_at = self.asked.row_at + self.queries.nodes[group].begin
@@ -136,9 +141,10 @@ cdef class Attach(GroupSearch):
         for i in range(size):
             answers[row_at[i]] = best[i]
 
-    cdef object attach(self, Tree tree, double limit, labels, Tree queries):
+    cdef object attach(self, Labelling known, Tree queries, double limit):
+        cdef Tree tree = known.tree
         answers = np.empty(len(queries), np.int32)
-        self.asked, self.known, self.answers = queries, Survey(tree, labels), answers.view(np.uint32)
+        self.asked, self.known, self.answers = queries, known, answers.view(np.uint32)
         self.choices = np.empty((tree.threads, sizeof(Choices) // 4 + 16), np.uint32)
         self.prepare_groups(tree, queries, limit, &self.known.labelled[0])
         self.search_groups(queries)
@@ -191,13 +197,13 @@ def attach_borders(Tree tree, double limit, labels, kinds, Memo memo):
     cdef AttachOwn job = AttachOwn()
     cdef Decode decode = Decode()
     job.kinds, job.memo = kinds, memo
-    answers, core = job.attach(tree, limit, labels, tree), np.empty(len(tree), np.bool_)
+    answers, core = job.attach(Labelling(tree, labels), tree, limit), np.empty(len(tree), np.bool_)
     decode.labels, decode.core = answers, core.view(np.uint8)
     decode.run(len(tree), 1 << 16, tree.threads)
     return answers, core
 
 
-def lowest_within(Tree tree, Tree queries, double limit, labels):
-    """For each row of another tree, the lowest in reach of the int32 labels by position, or -1."""
+def lowest_within(Labelling known, Tree queries, double limit):
+    """For each row of another tree, the lowest label in reach, or -1."""
     cdef Attach job = Attach()
-    return job.attach(tree, limit, labels, queries)
+    return job.attach(known, queries, limit)

@@ -3,9 +3,11 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.types cimport prefetch
 
 import numpy as np
 
+cdef Py_ssize_t AHEAD = 32  # rows
 cdef Py_ssize_t PIECE = 1 << 15  # values in one task: they stay in cache between its loops
 
 
@@ -79,6 +81,7 @@ cdef class Move(Job):
         cdef Py_ssize_t i, size = self.size
         if self.taking:
             for i in range(start, stop):
+                prefetch(listed + rows[min(i + AHEAD, stop - 1)] * size)
                 copy_row(packed + i * size, listed + rows[i] * size, size)
         else:
             for i in range(start, stop):
@@ -113,3 +116,17 @@ def group_rows(const int32_t[::1] groups, Py_ssize_t count):
             rows[cursor[groups[i]]] = i
             cursor[groups[i]] += 1
     return order, sizes
+
+
+def find_marked(const int32_t[::1] rows, marked):
+    """`np.flatnonzero(marked[rows])` for distinct rows. As bits, the marks stay in cache."""
+    cdef const uint8_t[::1] bits = np.packbits(marked, bitorder="little")
+    places = np.empty(np.count_nonzero(marked), np.int32)
+    cdef int32_t[::1] found = places
+    cdef Py_ssize_t i, count = 0
+    with nogil:
+        for i in range(rows.shape[0]):
+            if bits[rows[i] >> 3] >> (rows[i] & 7) & 1:
+                found[count] = i
+                count += 1
+    return places

@@ -16,23 +16,23 @@ cdef double WHOLE = 1.5 * 2.0**52  # adding it rounds to a whole number, in the 
 
 
 cdef void hash_cells(
-    const real *points, Py_ssize_t count, Py_ssize_t dims, double per_side, uint64_t *keys
+    const real[:, :] points, Py_ssize_t start, Py_ssize_t stop, double per_side, uint64_t *keys
 ) noexcept nogil:
     cdef Py_ssize_t row, axis
     cdef uint64_t key, bits
     cdef double cell
-    for row in range(count):
+    for row in range(start, stop):
         key = 0
-        for axis in range(dims):
-            cell = points[row * dims + axis] * per_side + WHOLE
+        for axis in range(points.shape[1]):
+            cell = points[row, axis] * per_side + WHOLE
             memcpy(&bits, &cell, 8)
             key = ((key ^ key >> 29) + bits) * 0x9E3779B97F4A7C15ull
-        keys[row] = key
+        keys[row - start] = key
 
 
 cdef class Crowding(Job):
-    cdef const float[:, ::1] narrow
-    cdef const double[:, ::1] wide
+    cdef const float[:, :] narrow
+    cdef const double[:, :] wide
     cdef bint single, noting
     cdef double per_side
     cdef int shift
@@ -52,9 +52,9 @@ cdef class Crowding(Job):
         cdef uint64_t *keys = &self.keys[start] if self.noting else found
         cdef Py_ssize_t i, slot
         if self.single:
-            hash_cells(&self.narrow[start, 0], stop - start, self.narrow.shape[1], self.per_side, keys)
+            hash_cells(self.narrow, start, stop, self.per_side, keys)
         else:
-            hash_cells(&self.wide[start, 0], stop - start, self.wide.shape[1], self.per_side, keys)
+            hash_cells(self.wide, start, stop, self.per_side, keys)
         if not self.noting:
             for i in range(stop - start):
                 slot = keys[i] >> self.shift

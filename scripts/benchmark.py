@@ -17,6 +17,7 @@ from benchmarks import commands, features, peers, sweeps
 from benchmarks.harness import Bench, hardware
 from speedup.tables import markdown_table
 
+import mpi_cluster
 from mpi_cluster.errors import ClusteringWarning
 
 SUITES = {
@@ -52,6 +53,7 @@ def main() -> int:
 
     warnings.simplefilter("ignore", ClusteringWarning)
     print(hardware())
+    mpi_cluster.DBSCAN().fit([[0.0]])  # loads the libraries, off the clock
     with tempfile.TemporaryDirectory() as scratch:
         keys = ("data", "scale", "seed", "repeats", "patience", "plot")
         bench = Bench(scratch=Path(scratch), **{key: getattr(options, key) for key in keys})

@@ -1,5 +1,6 @@
 """DBSCAN's border rule for new points, against the cores that a fit left on each rank."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from mpi_cluster.arrays import NOISE, Array, Floats, Ints, Points, narrowed
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.density.driver import suits_panels
 from mpi_cluster.density.wide import lowest_within
-from mpi_cluster.index import Index
+from mpi_cluster.index import LabelledIndex
 from mpi_cluster.space import Space
 
 VALUES_PER_ROUND = 1 << 22  # of each rank's queries, divided by the number of ranks
@@ -44,17 +45,19 @@ class BorderRule:
     def _search(self, queries: Points, threads: int) -> Array:
         if not len(self.cores) or not len(queries):
             return np.full(len(queries), NOISE)
-        labels = self.labels[self.rows]
-        numbers, restore = narrowed(labels, int(labels.max()) + 1)
-        return restore(self._lowest(queries, numbers, threads))
-
-    def _lowest(self, queries: Points, labels: Array, threads: int) -> Array:
-        cores = self._embedded
+        cores, (numbers, restore) = self._embedded, self._numbers
         if suits_panels(queries.shape[1], self.space, self.limit):
-            return lowest_within(cores.points, labels, queries, self.space, self.limit, threads)
+            return restore(
+                lowest_within(cores.points, numbers, queries, self.space, self.limit, threads)
+            )
         if "_index" not in vars(self):
-            self._index = Index(cores.points, self.space, threads)
-        return self._index.lowest_within(self.space.beside(queries, cores), self.limit, labels)
+            self._index = LabelledIndex(cores.points, numbers, self.space, threads)
+        return restore(self._index.lowest_within(self.space.beside(queries, cores), self.limit))
+
+    @cached_property
+    def _numbers(self) -> tuple[Array, Callable[[Array], Array]]:
+        labels = self.labels[self.rows]
+        return narrowed(labels, int(labels.max()) + 1)
 
     @cached_property
     def _embedded(self) -> Cloud:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_cluster.arrays import Array, Bools, Ints
 from mpi_cluster.kernels.attaching import attach_borders
-from mpi_cluster.kernels.columns import take_rows
+from mpi_cluster.kernels.columns import find_marked, take_rows
 from mpi_cluster.kernels.components import Components
 from mpi_cluster.kernels.counting import ALONE_KIND, CORE_KIND, classify
 from mpi_cluster.kernels.linking import link
@@ -82,7 +82,7 @@ def _boundary_positions(tree: Tree, block: Block) -> tuple[Array, Array]:
         return block.shared, block.shared
     marked = np.zeros(len(tree), np.bool_)
     marked[block.shared] = marked[block.owned :] = True
-    positions = np.flatnonzero(take_rows(marked, tree.rows, None, tree.threads))
-    position_of = np.empty(len(tree), np.int32)
-    position_of[tree.rows[positions]] = positions
-    return position_of[block.shared], position_of[block.owned :].copy()
+    positions = find_marked(tree.rows, marked)
+    positions = positions[np.argsort(tree.rows[positions])]
+    own, halo = np.split(positions, [len(positions) - block.halo])
+    return own[np.searchsorted(tree.rows[own], block.shared)], halo

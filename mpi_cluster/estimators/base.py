@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -43,7 +42,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self._fit(X, None)
 
     def _fit(self, X: Any, weights: Any) -> Self:
-        with cloud_of(X, self.comm, self.n_jobs, weights, partial(validate_data, self)) as cloud:
+        with cloud_of(X, self.comm, self.n_jobs, weights, self._validated) as cloud:
             with agreeing_on_faults(cloud.comm):
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
             settings = vars(method), None if scale is None else scale.tolist()
@@ -51,6 +50,14 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise UserError("Every rank must give the estimator the same parameters.")
             self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
         return self
+
+    def _validated(self, X: Any, **options: Any) -> Any:
+        # scikit-learn's search for a DataFrame takes a quarter of a small fit.
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
+            vars(self).pop("feature_names_in_", None)
+            self.n_features_in_ = X.shape[1]
+            return np.ascontiguousarray(X)
+        return validate_data(self, X, **options)
 
     def _method_keys(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in declared(self._method)}

@@ -16,7 +16,7 @@ from mpi_cluster.density.border import BorderRule
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.inputs import cloud_of
-from mpi_cluster.kernels.selection import select_rows
+from mpi_cluster.kernels.selection import as_int64, select_rows
 from mpi_cluster.methods.af_dbscan import AfDbscan
 from mpi_cluster.methods.dbscan import Dbscan
 from mpi_cluster.parameters import one_of
@@ -48,7 +48,8 @@ class DensityEstimator(Estimator):
                     f"This model holds one rank's share of a fit on {self._ranks} ranks. "
                     "Set its comm to theirs, and call predict on all of them."
                 )
-            return self._border.labels_of(pipeline.checked(cloud, self._scale)).astype(np.int64)
+            labels = self._border.labels_of(pipeline.checked(cloud, self._scale))
+        return as_int64(labels, cloud.threads)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)

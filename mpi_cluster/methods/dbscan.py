@@ -74,7 +74,7 @@ class Dbscan(Method):
         clustering = density.dbscan(cloud, space, space.reduced(eps), min_samples)
         if self.eps != "auto" or self.min_samples != "auto":
             with cloud.journal.stage("check"):
-                curve = warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels, curve)
+                warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels)
         return replace(
             clustering,
             chosen={"eps": eps, "min_samples": min_samples},

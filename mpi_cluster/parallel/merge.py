@@ -6,7 +6,7 @@ points or all clusters.
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Ints
+from mpi_cluster.arrays import Array, Ints, starts_of
 from mpi_cluster.kernels.unionfind import lowest_connected
 from mpi_cluster.parallel.blocks import Block
 from mpi_cluster.parallel.comm import Comm
@@ -53,9 +53,9 @@ def number_in_order(comm: Comm, starts: Ints, rows: Array) -> tuple[Array, int]:
 
 
 def _places(rows: Array, size: int) -> tuple[Array, int]:
-    named = np.zeros(size, np.bool_)
-    named[rows] = True
-    distinct = np.flatnonzero(named)
-    place_of = np.empty(size, np.int32)
-    place_of[distinct] = np.arange(len(distinct), dtype=np.int32)
-    return place_of[rows], len(distinct)
+    """With a bit for each row, a row's place is the number of bits set before it."""
+    words, bits = rows >> 6, np.uint64(1) << (rows & 63).astype(np.uint64)
+    named = np.zeros(size // 64 + 1, np.uint64)
+    np.bitwise_or.at(named, words, bits)
+    before = starts_of(np.bitwise_count(named))
+    return before[words] + np.bitwise_count(named[words] & (bits - np.uint64(1))), int(before[-1])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ def tools(bench: Bench) -> Rows:
         paths = folder / f"points.{kind}", folder / "converted.h5"
         jobs[f"convert {kind}"] = ["convert", *paths, "--overwrite"]
     for name, arguments in jobs.items():
-        seconds = bench.time(lambda arguments=arguments: call(*arguments))[0]
+        seconds = bench.time(partial(call, *arguments))[0]
         yield {"command": name, "points": f"{len(case.points):,}", "time (s)": figure(seconds)}
 
 
@@ -103,15 +104,18 @@ def balance(bench: Bench) -> Rows:
         path = write_job(bench.scratch, case)
         config = load_config(str(path), [])
         large = tiled(config, Source.survey(config.input), bench.size(10_000_000), bench.scratch)
-        call("run", path, "--quiet", f"input.path={large.input.path}", ranks=MANY_RANKS)
+        times = []
+        for _ in range(min(bench.repeats, 3)):  # the blocks are the same each time
+            call("run", path, "--quiet", f"input.path={large.input.path}", ranks=MANY_RANKS)
+            run = read_result(bench.scratch / "result.h5").run
+            times.append(run.cpu_seconds[:, np.isin(run.stages, KERNEL_STAGES)].sum(axis=1))
         Path(str(large.input.path)).unlink()
-        run = read_result(bench.scratch / "result.h5").run
-        kernels = run.cpu_seconds[:, np.isin(run.stages, KERNEL_STAGES)].sum(axis=1)
+        kernels = np.min(times, axis=0)
         yield {
             "set": case.name,
             "points": f"{run.points.sum():,}",
             "ranks": str(MANY_RANKS),
-            "busiest kernel time / mean": figure(kernels.max() / kernels.mean()),
+            "busiest / mean, one run": figure(times[0].max() / times[0].mean()),
+            "each rank's least": figure(kernels.max() / kernels.mean()),
             "halo": f"{run.halo.sum() / run.points.sum():.1%}",
-            "bytes sent a point": figure(run.bytes_sent.sum() / run.points.sum()),
         }

@@ -18,8 +18,8 @@ def distances(bench: Bench) -> Rows:
     """eps is set for the same number of neighbours as in the Euclidean case."""
     for name in ("uniform2", "uniform3", "blobs3"):
         plain = bench.workload(name)
-        usual = bench.time(plain.fit)[0]
         for label, case in _variants(plain):
+            usual = bench.time(plain.fit)[0]  # anew, since a shared machine's speed drifts
             seconds, verdict = bench.ours(case)
             row = {"set": name, "distance": label, "time (s)": figure(seconds)}
             yield row | {"x Euclidean": figure(seconds / usual), "labels": verdict}
