@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -13,6 +13,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Points: TypeAlias = NDArray[np.floating[Any]]  # (rows, columns), C order, float32 or float64
 
 NOISE = -1
+HUGE_PAGE = 1 << 21
 
 
 def point_type(*stored: np.dtype[Any]) -> np.dtype[np.floating[Any]]:
@@ -43,3 +44,12 @@ def narrowed(labels: Array, count: int) -> tuple[Array, Callable[[Array], Array]
         return labels.astype(np.int32, copy=False), lambda same: same
     distinct, places = np.unique(labels, return_inverse=True)
     return places.astype(np.int32), np.append(distinct, NOISE).take
+
+
+def large_empty(count: int, dtype: DTypeLike) -> Array:
+    """`np.empty`, on whole huge pages if it is large: small pages cost more to touch."""
+    size = count * np.dtype(dtype).itemsize
+    if size < HUGE_PAGE // 2:
+        return np.empty(count, dtype)
+    memory = np.empty(size + 2 * HUGE_PAGE, np.uint8)  # NumPy asks for huge pages from 4 MiB up
+    return memory[-memory.ctypes.data % HUGE_PAGE :][:size].view(dtype)

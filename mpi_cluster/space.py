@@ -88,7 +88,7 @@ class Space:
         return cloud
 
     def beside(self, queries: Points, cloud: Cloud) -> Points:
-        """Embedded queries, moved by whole boxes if need be to within range of an embedded cloud."""
+        """Embedded queries, moved by whole boxes if need be, to be in range of a cloud."""
         if self.periods is None:
             return queries
         (lower, upper), periods = cloud.bounds, np.array(self.periods)

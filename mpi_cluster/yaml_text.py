@@ -92,7 +92,7 @@ def _describe(error: yaml.MarkedYAMLError, source: str) -> str:
         return f"{place}: YAML allows no tab here. Use spaces."
     if "alias" in context or "undefined alias" in problem:
         return f"{place}: a value that starts with * needs quotes, as in '*.h5'."
-    if mark and "\xa0" in (mark.buffer or ""):
+    if mark and mark.buffer and "\xa0" in mark.buffer:
         line = mark.buffer[: mark.buffer.index("\xa0")].count("\n") + 1
         if line <= mark.line + 1 and type(error) is not yaml.MarkedYAMLError:
             problem += f"; line {line} has a non-breaking space, which is not a space to YAML"

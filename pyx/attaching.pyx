@@ -17,6 +17,8 @@ from mpi_cluster.kernels.types cimport FRINGE, mask_of_kind, prefetch
 
 import numpy as np
 
+from mpi_cluster.arrays import large_empty
+
 cdef struct Choices:  # of one group
     uint32_t best[LANES * LANES]  # by position
     uint32_t rows[LANES]  # by leaf: those that search
@@ -111,7 +113,8 @@ cdef class Attach(GroupSearch):
             size = min(kept, <int>SLOTS)  # the first are the nearest
             count = self.routines.pairs(&party.points.probe, leaves, size)
             self.choose(best, party.batch.positions, party.batch.hits, count)
-            leaves, count, rest, choices.worst[index] = leaves + size, kept - size, choices.rows[index], 0
+            leaves, count = leaves + size, kept - size
+            rest, choices.worst[index] = choices.rows[index], 0
             while rest:
                 choices.worst[index] = max(choices.worst[index], best[pop_bit(&rest)])
 
@@ -143,7 +146,7 @@ cdef class Attach(GroupSearch):
 
     cdef object attach(self, Labelling known, Tree queries, double limit):
         cdef Tree tree = known.tree
-        answers = np.empty(len(queries), np.int32)
+        answers = large_empty(len(queries), np.int32)
         self.asked, self.known, self.answers = queries, known, answers.view(np.uint32)
         self.choices = np.empty((tree.threads, sizeof(Choices) // 4 + 16), np.uint32)
         self.prepare_groups(tree, queries, limit, &self.known.labelled[0])
@@ -165,6 +168,7 @@ cdef class AttachOwn(Attach):
         cdef int32_t *best = <int32_t *>self.choices_of(party).best
         cdef int64_t start = self.memo.starts[group - self.queries.leaves]
         cdef int32_t i, leaf
+        cdef uint32_t rows
         cdef Hits hits
         if start < 0:
             Attach.find_best(self, party, group)
@@ -172,9 +176,8 @@ cdef class AttachOwn(Attach):
             memset(best, 255, node.size * sizeof(int32_t))
             for i in range(node.children):
                 leaf = node.child + i
-                start = self.memo.recall(
-                    start, leaf, self.asking(self.queries.nodes + leaf), INT32_MAX, &self.kinds[0], &hits
-                )
+                rows = self.asking(self.queries.nodes + leaf)
+                start = self.memo.recall(start, leaf, rows, INT32_MAX, &self.kinds[0], &hits)
                 self.choose(self.best_of(party, i), hits.positions, hits.rows, hits.count)
         for i in range(node.size):
             best[i] = best[i] if labels[i] < 0 else -2 - labels[i]
@@ -197,7 +200,8 @@ def attach_borders(Tree tree, double limit, labels, kinds, Memo memo):
     cdef AttachOwn job = AttachOwn()
     cdef Decode decode = Decode()
     job.kinds, job.memo = kinds, memo
-    answers, core = job.attach(Labelling(tree, labels), tree, limit), np.empty(len(tree), np.bool_)
+    answers = job.attach(Labelling(tree, labels), tree, limit)
+    core = large_empty(len(tree), np.bool_)
     decode.labels, decode.core = answers, core.view(np.uint8)
     decode.run(len(tree), 1 << 16, tree.threads)
     return answers, core

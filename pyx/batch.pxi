@@ -7,15 +7,39 @@
 # between the bounds goes to `measure_lanes`, as does everything where float32 would not serve.
 
 cdef extern from "vectors.h" nogil:
-    ctypedef int counts  # FLOATS of them
+    ctypedef int ints  # FLOATS of them
     enum: FLOAT_PARTS
     floats narrow(const double *values, double origin)
     void store_floats(float *values, floats lanes)
-    counts no_counts()
-    counts count_at_most(counts total, floats a, floats b)
-    int append_bits(int32_t *items, int32_t first, uint32_t mask)
+    ints splat_ints(int value)
+    ints count_at_most(ints total, floats a, floats b)
+    void compress(int32_t *items, int32_t first, uint32_t mask)  # AVX-512 only
 
 cdef double ROUNDING = 2.0**-23
+
+cdef struct Octet:
+    int32_t bits[8]  # the positions of a byte's set bits
+    int32_t count
+
+cdef Octet[256] OCTETS
+for byte in range(256):
+    OCTETS[byte].bits = sorted(range(8), key=lambda bit: not byte >> bit & 1)
+    OCTETS[byte].count = byte.bit_count()
+
+
+cdef inline int append_bits(int32_t *items, int32_t first, uint32_t mask) noexcept nogil:
+    """Writes `first` plus each set bit's position, and gives their number. Overruns up to 16."""
+    cdef int32_t[8] bits
+    cdef int half, i, count = 0
+    if WIDTH == 8:
+        compress(items, first, mask)
+        return count_bits(mask)
+    for half in range(2):
+        bits = OCTETS[mask >> 8 * half & 255].bits
+        for i in range(8):
+            items[count + i] = first + 8 * half + bits[i]
+        count += OCTETS[mask >> 8 * half & 255].count
+    return count
 
 
 cdef inline bint focus_batch(Form form, const Probe *probe) noexcept nogil:
@@ -86,7 +110,7 @@ cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) 
     cdef Batch *batch = probe.batch
     cdef const int32_t *leaves = batch.leaves
     cdef const Node *leaf
-    cdef counts[4] sure, possible
+    cdef ints[4] sure, possible
     cdef int32_t[LANES] fewest, most
     cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
     cdef uint32_t near, enclosed, doubtful = 0, finished = 0
@@ -98,7 +122,7 @@ cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) 
         near &= ~enclosed & first_bits(leaf.size)
         candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
     for part in range(FLOAT_PARTS):
-        sure[part] = possible[part] = no_counts()
+        sure[part] = possible[part] = splat_ints(0)
     for i in range(candidates):
         for part in range(FLOAT_PARTS):
             total = from_rows(form, batch, batch.candidates[i], part)
@@ -182,5 +206,6 @@ cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t ro
         length = batch.lengths[row]
         length += append_bits(&batch.lists[row][length], first, near[row])
         batch.lengths[row], longest = length, max(longest, length)
-    prefetch_leaves(probe.tree, first, listed)
+    if batch.fetching:
+        prefetch_leaves(probe.tree, first, listed)
     return longest

@@ -6,6 +6,7 @@ Each thread counts into a grid of its own. A row's cell number later turns into 
 from libc.stdint cimport int32_t
 
 from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport RowJob
 from mpi_cluster.kernels.types cimport real
 
 import numpy as np
@@ -28,11 +29,7 @@ cdef inline void find_cells(
         cells[i] = (a * y.cells + b) * z.cells + c if (a | b | c) >= 0 else -1
 
 
-cdef class Bin(Job):
-    cdef const float[:, ::1] singles
-    cdef const double[:, ::1] doubles
-    cdef bint single
-    cdef Py_ssize_t dims
+cdef class Bin(RowJob):
     cdef Axis axes[3]
     cdef int32_t[::1] cells
     cdef int32_t[:, ::1] counts  # thread, cell + 1
@@ -41,10 +38,10 @@ cdef class Bin(Job):
         cdef int32_t *cells = &self.cells[start]
         cdef int32_t *counts = &self.counts[thread, 1]
         cdef Py_ssize_t i, count = stop - start
-        if self.single:
-            find_cells(&self.singles[start, 0], count, self.dims, self.axes, cells)
+        if self.floats:
+            find_cells(self.floats + start * self.columns, count, self.columns, self.axes, cells)
         else:
-            find_cells(&self.doubles[start, 0], count, self.dims, self.axes, cells)
+            find_cells(self.doubles + start * self.columns, count, self.columns, self.axes, cells)
         for i in range(count):
             counts[cells[i]] += 1
 
@@ -54,11 +51,8 @@ def bin_points(points, axes, int threads):
     cdef Bin job = Bin()
     if not points.shape[1] == len(axes) <= 3:
         raise ValueError("one axis for each of at most 3 columns is needed")
-    job.dims, job.single, size = len(axes), points.itemsize == 4, 1
-    if job.single:
-        job.singles = points
-    else:
-        job.doubles = points
+    job.read(points)
+    size = 1
     job.axes[1].cells = job.axes[2].cells = 1
     for i, axis in enumerate(axes):
         job.axes[i], size = axis_from(axis), size * axis.cells

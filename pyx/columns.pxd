@@ -1,10 +1,6 @@
-from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.types cimport real
-
-
-cdef const uint8_t[::1] bytes_of(array)
 
 
 cdef inline void copy_row(char *target, const char *source, Py_ssize_t size) noexcept nogil:
@@ -26,22 +22,39 @@ cdef inline void copy_row(char *target, const char *source, Py_ssize_t size) noe
         memcpy(target, source, size)
 
 
+cdef enum:
+    RUN = 96  # values
+
+
+cdef inline void widen_by_runs(
+    const real *rows, Py_ssize_t count, Py_ssize_t dims, Py_ssize_t together,
+    double *lower, double *upper,
+) noexcept nogil:
+    """Some rows together are a run of values, whose extremes the compiler finds in vectors."""
+    cdef real[RUN] low, high
+    cdef Py_ssize_t i, axis, start = 0, length = together * dims, last = (count - together) * dims
+    for i in range(length):
+        low[i] = high[i] = rows[last + i]
+    while start < last:
+        for i in range(length):
+            low[i] = low[i] if low[i] < rows[start + i] else rows[start + i]
+            high[i] = high[i] if high[i] > rows[start + i] else rows[start + i]
+        start += length
+    for i in range(together):
+        for axis in range(dims):
+            lower[axis] = min(lower[axis], low[i * dims + axis])
+            upper[axis] = max(upper[axis], high[i * dims + axis])
+
+
 cdef inline void widen_box(
     const real *rows, Py_ssize_t count, Py_ssize_t dims, double *lower, double *upper
 ) noexcept nogil:
-    """Widen a box to hold `count` rows. Two columns at a time, to keep the extremes in registers."""
-    cdef Py_ssize_t i, axis, other
-    cdef real low, high, other_low, other_high, x, y
-    if count == 0:
+    """Widen a box to hold `count` rows."""
+    cdef Py_ssize_t i, axis
+    if count >= 16 and dims <= RUN // 4:
+        widen_by_runs(rows, count, dims, 16 if dims <= 3 and count > 64 else 4, lower, upper)
         return
-    for axis in range(0, dims, 2):
-        other = min(axis + 1, dims - 1)
-        low = high = rows[axis]
-        other_low = other_high = rows[other]
-        for i in range(1, count):
-            x, y = rows[i * dims + axis], rows[i * dims + other]
-            low, high = low if low < x else x, high if high > x else x
-            other_low = other_low if other_low < y else y
-            other_high = other_high if other_high > y else y
-        lower[axis], upper[axis] = min(lower[axis], low), max(upper[axis], high)
-        lower[other], upper[other] = min(lower[other], other_low), max(upper[other], other_high)
+    for i in range(count):
+        for axis in range(dims):
+            lower[axis] = min(lower[axis], rows[i * dims + axis])
+            upper[axis] = max(upper[axis], rows[i * dims + axis])

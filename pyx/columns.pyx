@@ -1,8 +1,10 @@
 """Whole-array chores that NumPy does slowly on narrow rows, or on one thread only."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport RowJob, bytes_of
 from mpi_cluster.kernels.types cimport prefetch
 
 import numpy as np
@@ -11,36 +13,33 @@ cdef Py_ssize_t AHEAD = 32  # rows
 cdef Py_ssize_t PIECE = 1 << 15  # values in one task: they stay in cache between its loops
 
 
-cdef const uint8_t[::1] bytes_of(array):
-    if not array.flags.c_contiguous:
-        raise ValueError("a C-ordered array is needed")
-    return array.reshape(-1).view(np.uint8)
-
-
-cdef class Survey(Job):
-    cdef const uint8_t[::1] values
-    cdef Py_ssize_t dims
-    cdef bint single
+cdef class Survey(RowJob):
     cdef double[:, :, ::1] boxes  # thread, lower or upper, axis
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef const void *values = &self.values[0]
         cdef double *lower = &self.boxes[thread, 0, 0]
         cdef double *upper = &self.boxes[thread, 1, 0]
-        if self.single:
-            survey(<const float *>values + start * self.dims, stop - start, self.dims, lower, upper)
+        if self.floats:
+            survey(self.floats + start * self.columns, stop - start, self.columns, lower, upper)
         else:
-            survey(<const double *>values + start * self.dims, stop - start, self.dims, lower, upper)
+            survey(self.doubles + start * self.columns, stop - start, self.columns, lower, upper)
 
 
 cdef void survey(
     const real *rows, Py_ssize_t count, Py_ssize_t dims, double *lower, double *upper
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef real finite = 1
-    for i in range(count * dims):
-        finite = finite if rows[i] - rows[i] == 0 else 0
-    if not finite:
+    cdef real[16] zeros  # 0 times a value is NaN unless the value is finite
+    cdef Py_ssize_t lane, whole = count * dims // 16
+    memset(zeros, 0, sizeof(zeros))
+    for i in range(whole):
+        for lane in range(16):
+            zeros[lane] += <real>0 * rows[16 * i + lane]
+    for i in range(16 * whole, count * dims):
+        zeros[0] += <real>0 * rows[i]
+    for lane in range(1, 16):
+        zeros[0] += zeros[lane]
+    if zeros[0] != 0:
         lower[dims] = 0  # the spare column
     widen_box(rows, count, dims, lower, upper)
 
@@ -48,15 +47,15 @@ cdef void survey(
 def column_bounds(points, int threads):
     """Each column's lowest and highest value; all infinite if any value is not finite."""
     cdef Survey job = Survey()
-    job.values, job.dims, job.single = bytes_of(points), points.shape[1], points.itemsize == 4
-    boxes = np.full((threads, 2, job.dims + 1), np.inf)
+    job.read(points)
+    boxes = np.full((threads, 2, job.columns + 16), np.inf)  # threads keep apart
     boxes[:, 1] = -np.inf
     job.boxes = boxes
-    job.run(len(points), PIECE // job.dims, threads)
+    job.run(len(points), PIECE // job.columns, threads)
     lower, upper = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
-    if lower[job.dims] == 0:
+    if lower[job.columns] == 0:
         lower[:], upper[:] = -np.inf, np.inf
-    return lower[:job.dims], upper[:job.dims]
+    return lower[:job.columns], upper[:job.columns]
 
 
 cdef class Move(Job):

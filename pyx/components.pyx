@@ -70,18 +70,26 @@ cdef class Components(Job):
                 parent[i], name, roots = -2 - name, name + 1, roots - 1
             i += 1
 
-    cdef void name_cores(self, int32_t *parent, int32_t start, int32_t stop) noexcept nogil:
-        cdef const int32_t *row_at = self.tree.row_at
-        cdef int32_t i, code, first
-        cdef int32_t *place
-        for i in range(start, stop):
-            code = parent[i]
-            if code == NOT_CORE:
-                continue
-            while code >= 0:
-                code = load_shared(parent + code)
-            store_shared(parent + i, code)
-            place = &self.firsts[-2 - code]
+    cdef inline void lower_first(self, int32_t code, int32_t row) noexcept nogil:
+        cdef int32_t *place = &self.firsts[-2 - code]
+        cdef int32_t first = load_shared(place)
+        while row < first and not swap_if(place, first, row):
             first = load_shared(place)
-            while row_at[i] < first and not swap_if(place, first, row_at[i]):
-                first = load_shared(place)
+
+    cdef void name_cores(self, int32_t *parent, int32_t start, int32_t stop) noexcept nogil:
+        """Cores come in runs with one parent, which is followed up once for each run."""
+        cdef const int32_t *row_at = self.tree.row_at
+        cdef int32_t i, above, other, last = NOT_CORE, code = NOT_CORE, row = INT32_MAX
+        for i in range(start, stop):
+            above = parent[i]
+            other = -<int32_t>(above == NOT_CORE)  # all ones, to spare a branch
+            if (above != last) & (above != NOT_CORE):
+                if code != NOT_CORE:
+                    self.lower_first(code, row)
+                last, code, row = above, above, INT32_MAX
+                while code >= 0:
+                    code = load_shared(parent + code)
+            store_shared(parent + i, code | other)
+            row = min(row, row_at[i] | (other & INT32_MAX))
+        if code != NOT_CORE:
+            self.lower_first(code, row)

@@ -18,6 +18,8 @@ from mpi_cluster.kernels.types cimport ALONE, CORE
 
 import numpy as np
 
+from mpi_cluster.arrays import large_empty
+
 ALONE_KIND, CORE_KIND = ALONE, CORE
 cdef double FEW = 32  # points that make a core, up to which the memo is tried
 cdef double MANY = 200  # and from which inner nodes are tried whole
@@ -258,7 +260,7 @@ def classify(Tree tree, double limit, int64_t least, weights, Memo memo):
     `weights` are by position, or None.
     """
     cdef Classify job = Classify()
-    kinds = np.empty(len(tree) + LANES, np.uint8)[:len(tree)]  # with room for mask_of_kind
+    kinds = large_empty(len(tree) + LANES, np.uint8)[:len(tree)]  # with room for mask_of_kind
     if weights is None and least <= 1:
         kinds[:] = CORE
         return kinds

@@ -2,32 +2,22 @@
 
 from libc.math cimport cos, fabs, sin, sqrt
 
-from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport RowJob, value_at
 
 import numpy as np
 
 cdef Py_ssize_t PIECE = 1 << 14  # values in one task
 
 
-cdef class Embedding(Job):
-    cdef const float[:, ::1] narrow
-    cdef const double[:, ::1] wide
-    cdef bint single
+cdef class Embedding(RowJob):
     cdef double[:, ::1] vectors
 
     cdef object fill(self, points, Py_ssize_t dims, int threads):
-        self.single = points.itemsize == 4
-        if self.single:
-            self.narrow = points
-        else:
-            self.wide = points
+        self.read(points)
         vectors = np.empty((len(points), dims))
         self.vectors = vectors
         self.run(len(points), PIECE // dims, threads)
         return vectors
-
-    cdef inline double value(self, Py_ssize_t row, Py_ssize_t axis) noexcept nogil:
-        return self.narrow[row, axis] if self.single else self.wide[row, axis]
 
 
 cdef class Sphere(Embedding):
@@ -37,10 +27,11 @@ cdef class Sphere(Embedding):
         cdef Py_ssize_t row
         cdef double latitude, longitude, ring
         for row in range(start, stop):
-            latitude = self.value(row, 0) * self.radians
-            longitude = self.value(row, 1) * self.radians
+            latitude = value_at(self, row, 0) * self.radians
+            longitude = value_at(self, row, 1) * self.radians
             ring, self.vectors[row, 2] = cos(latitude), sin(latitude)
-            self.vectors[row, 0], self.vectors[row, 1] = ring * cos(longitude), ring * sin(longitude)
+            self.vectors[row, 0] = ring * cos(longitude)
+            self.vectors[row, 1] = ring * sin(longitude)
 
 
 def on_sphere(points, double radians, int threads):
@@ -60,7 +51,7 @@ cdef class Directions(Embedding):
         for row in range(start, stop):
             vector, largest, length = &self.vectors[row, 0], 0, 0
             for axis in range(dims):
-                vector[axis] = self.value(row, axis)
+                vector[axis] = value_at(self, row, axis)
                 largest = max(largest, fabs(vector[axis]))
             if largest == 0:
                 self.met_zero = True

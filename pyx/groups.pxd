@@ -38,7 +38,9 @@ cdef class GroupSearch(Search):
     cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil
 
 
-cdef inline void take_rows(GroupSearch job, Party *party, int32_t leaf, uint32_t rows) noexcept nogil:
+cdef inline void take_rows(
+    GroupSearch job, Party *party, int32_t leaf, uint32_t rows
+) noexcept nogil:
     """Make the batch's probe some rows of a query leaf."""
     aim(party.points, job.queries, leaf)
     if rows != party.points.probe.rows:

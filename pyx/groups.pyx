@@ -1,4 +1,4 @@
-"""The search behind DBSCAN's passes, which takes a group of sibling leaves through the tree at once.
+"""The search behind DBSCAN's passes: a group of sibling leaves goes through the tree at once.
 
 A walk with the leaves' boxes as its rows finds the groups in their reach, nearest first, and each
 leaf collects a list of the leaves near it. `meet` then takes a leaf's list in batches. So the tree
@@ -63,6 +63,7 @@ cdef class GroupSearch(Search):
         cdef Walk *walk = &party.boxes
         cdef uint32_t unfinished
         party.patience, party.misses = patience, 0
+        party.batch.fetching = patience == LISTED
         aim_box(walk, self.queries, group)
         walk.probe.row_lower = self.queries.lower + party.first
         walk.probe.row_upper = self.queries.upper + party.first
@@ -78,7 +79,7 @@ cdef class GroupSearch(Search):
                 walk.probe.rows = unfinished
             elif <int>self.routines.spread(&walk.probe, walk.node, leaves) >= party.patience:
                 self.meet_lists(party)
-                party.patience = min(4 * party.patience + LANES, <int>LISTED)
+                party.patience = min(2 * party.patience + 12, <int>LISTED)
                 if party.patience == LISTED and self.should_stop(party.thread):
                     return
         self.meet_lists(party)

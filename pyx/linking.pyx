@@ -21,6 +21,8 @@ from mpi_cluster.kernels.unionfind cimport find, join, load_shared
 
 import numpy as np
 
+from mpi_cluster.arrays import large_empty
+
 cdef enum:  # a node's unity, if not the position of a core that stands for all its cores
     NO_CORES = -1
     MIXED = -2
@@ -55,7 +57,7 @@ cdef class Link(GroupSearch):
                 parent[pop_bit(&members)] = root
 
     cdef void flood(self, Probe *probe, int32_t leaf, bint known) noexcept nogil:
-        """Link within a leaf. probe.masks has each core's neighbours if `known`; else it is aimed."""
+        """Link within a leaf: by probe.masks if `known`, or else by a probe aimed at it."""
         cdef uint32_t members, frontier, cores = self.cores[leaf]
         cdef int32_t row, root
         while cores:
@@ -199,10 +201,10 @@ cdef class Link(GroupSearch):
         cdef int i, size, kept, most = 1 if party.patience < LISTED else SLOTS
         cdef bint taken = False
         while count:
-            root, kept, size = self.root_of(leaf), 0, 0
+            root, kept, size = max(self.root_of(leaf), <int32_t>NO_CORES), 0, 0
             for i in range(count):
                 other = leaves[kept] = leaves[i]
-                kept += (other < leaf) & (unity[other] != NO_CORES) & (unity[other] != max(root, -1))
+                kept += (other < leaf) & (unity[other] != NO_CORES) & (unity[other] != root)
             count = kept
             while count and size < most:
                 count -= 1
@@ -245,7 +247,7 @@ def link(Tree tree, double limit, kinds, Memo memo, joined=None):
     cdef Link job = Link()
     job.fresh = joined is None
     parents = (
-        np.empty(len(tree), np.int32) if job.fresh
+        large_empty(len(tree), np.int32) if job.fresh
         else np.where(kinds == CORE, joined, np.int32(NOT_CORE))
     )
     cdef int32_t[::1] parent = parents

@@ -10,12 +10,14 @@ from mpi_cluster.kernels.types cimport CORE
 
 import numpy as np
 
+from mpi_cluster.arrays import large_empty
+
 
 cdef class Memo:
     def __init__(self, Tree tree):
         dims = tree.layout.dims
         room = len(tree) * (2 if dims <= 3 else min(dims, 8))
-        self.positions, self.rows = np.empty(room, np.int32), np.empty(room, np.uint16)
+        self.positions, self.rows = large_empty(room, np.int32), large_empty(room, np.uint16)
         self.counts = np.empty(tree.layout.leaves, np.uint8)
         self.starts = np.full(tree.levels[2] - tree.levels[1], -1, np.int64)
 
@@ -47,9 +49,10 @@ cdef class Memo:
         """The cores before a position that reach some of a leaf's rows. Gives the next `start`."""
         cdef const int32_t *positions = &self.positions[0] + start
         cdef const uint16_t *reached = &self.rows[0] + start
-        cdef int i, count = 0
+        cdef int i, wanted, count = 0
         for i in range(self.counts[leaf] if rows else 0):
             hits.positions[count], hits.rows[count] = positions[i], reached[i] & rows
-            count += (reached[i] & rows != 0) & (positions[i] < before) & (kinds[positions[i]] == CORE)
+            wanted = (reached[i] & rows != 0) & (positions[i] < before)
+            count += wanted & (kinds[positions[i]] == CORE)
         hits.count = count
         return start + self.counts[leaf]

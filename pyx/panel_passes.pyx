@@ -1,4 +1,4 @@
-"""DBSCAN's three passes over the pairs that `panels` finds. Arrays are by position in the panels."""
+"""DBSCAN's three passes over the pairs that `panels` finds. Arrays are by position there."""
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
 

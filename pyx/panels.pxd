@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, uint32_t
 
-from mpi_cluster.kernels.screen cimport Screen, Screening
+from mpi_cluster.kernels.rows cimport RowJob
+from mpi_cluster.kernels.screen cimport Screen
 from mpi_cluster.kernels.search cimport Search
 
 
@@ -12,9 +13,7 @@ cdef class Panels:
     cdef const float[::1] inner, outer  # by position
     cdef float[:, :, ::1] boxes  # node, lower or upper, leading column
     cdef float[::1] reach  # by node: the greatest `outer` below it
-    cdef const float[:, ::1] narrow
-    cdef const double[:, ::1] wide
-    cdef bint single
+    cdef RowJob points
 
 
 cdef class Pairs(Search):
@@ -23,7 +22,7 @@ cdef class Pairs(Search):
     cdef int32_t[::1] settled  # by node of the targets: negative, or what `settle` gave
     cdef bint on_diagonal
 
-    cdef int sweep(self, Panels queries, Panels targets, int norm, double limit, int threads) except -1
+    cdef sweep(self, Panels queries, Panels targets, int norm, double limit, int threads)
     cdef bint in_reach(self, int32_t query, int32_t target, int thread) noexcept nogil
     cdef bint boxes_meet(self, Py_ssize_t query, Py_ssize_t target) noexcept nogil
     cdef bint needless(self, Py_ssize_t query, Py_ssize_t target) noexcept nogil

@@ -10,7 +10,8 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY
 
 from mpi_cluster.kernels.jobs cimport Job
-from mpi_cluster.kernels.screen cimport PANEL, STRIDE
+from mpi_cluster.kernels.rows cimport value_at
+from mpi_cluster.kernels.screen cimport PANEL, STRIDE, Screening
 from mpi_cluster.kernels.search cimport Walk
 from mpi_cluster.kernels.tile cimport CHEBYSHEV, EUCLIDEAN, LANES, Layout, pop_bit
 from mpi_cluster.kernels.tree cimport Tree
@@ -53,11 +54,8 @@ cdef class Panels:
         self.rows = self.row_at = rows
         self.size, self.count = len(rows), (len(rows) + PANEL - 1) // PANEL
         self.first_panel = max(1 << int(self.count - 1).bit_length(), BLOCK)
-        self.single = points.itemsize == 4
-        if self.single:
-            self.narrow = points
-        else:
-            self.wide = points
+        self.points = RowJob()
+        self.points.read(points)
 
         padded = np.pad(rows, (0, self.count * PANEL - self.size), mode="edge")
         self.inner, self.outer = inner[padded], outer[padded]
@@ -87,7 +85,7 @@ cdef inline void read_row(
 ) noexcept nogil:
     cdef Py_ssize_t axis
     for axis in range(dims):
-        values[axis * step] = panels.narrow[row, axis] if panels.single else panels.wide[row, axis]
+        values[axis * step] = value_at(panels.points, row, axis)
 
 
 cdef inline uint32_t present(Panels panels, Py_ssize_t panel) noexcept nogil:
@@ -97,8 +95,8 @@ cdef inline uint32_t present(Panels panels, Py_ssize_t panel) noexcept nogil:
 cdef class Pairs(Search):
     """Hands `consume` the pairs of positions that are in reach, a pair of panels at a time."""
 
-    cdef int sweep(self, Panels queries, Panels targets, int norm, double limit, int threads) except -1:
-        dims = targets.narrow.shape[1] if targets.single else targets.wide.shape[1]
+    cdef sweep(self, Panels queries, Panels targets, int norm, double limit, int threads):
+        dims = targets.points.columns
         self.prepare(Tree(np.zeros((1, dims)), norm, None, threads), limit)  # for `in_reach`
         self.queries, self.targets = queries, targets
         self.screen = <Screen>PyCapsule_GetPointer(vector_module().screen, NULL)
@@ -107,7 +105,7 @@ cdef class Pairs(Search):
             self.on_diagonal = True
             self.run(queries.count, 16 * BLOCK, threads)
             self.on_diagonal = False
-        return self.run(queries.count, BLOCK, threads)
+        self.run(queries.count, BLOCK, threads)
 
     cdef int32_t settle(self, Py_ssize_t panel) noexcept nogil:
         """Not negative once the panel can learn nothing from others that `agree` with it."""
@@ -181,7 +179,8 @@ cdef class Pairs(Search):
         if self.needless(node, self.targets.first_panel + other):
             return
         found.norm, found.dims = self.tree.layout.norm, self.targets.values.shape[1]
-        found.inner, found.outer = &self.queries.inner[panel * PANEL], &self.queries.outer[panel * PANEL]
+        found.inner = &self.queries.inner[panel * PANEL]
+        found.outer = &self.queries.outer[panel * PANEL]
         rows = rest = self.screen(
             &found, &self.queries.values[panel, 0, 0], &self.targets.values[other, 0, 0],
             present(self.queries, panel) & self.wanted_rows(panel, other),
@@ -206,7 +205,7 @@ cdef class Pairs(Search):
     cdef void descend(
         self, Py_ssize_t block, Py_ssize_t node, Py_ssize_t first, Py_ssize_t width, int thread
     ) noexcept nogil:
-        """Meet the block of query panels from `block` with the `width` target panels from `first`."""
+        """Meet BLOCK query panels from `block` with `width` target panels from `first`."""
         cdef Py_ssize_t panel
         if first >= (block if self.queries is self.targets else self.targets.count):
             return

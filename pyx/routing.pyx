@@ -1,8 +1,8 @@
-"""Takes points down the tree of breakpoints: to their own block's rank, and to the others in reach."""
+"""Takes points down the tree of breakpoints: to their block's rank, and to others in reach."""
 
 from libc.stdint cimport int32_t
 
-from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport RowJob, value_at
 from mpi_cluster.kernels.types cimport real
 
 import numpy as np
@@ -32,20 +32,14 @@ cdef void find_blocks(
         found[row] = names[~node]
 
 
-cdef class Descent(Job):
-    cdef const float[:, ::1] narrow
-    cdef const double[:, ::1] wide
-    cdef bint single
+cdef class Descent(RowJob):
     cdef const unsigned char[::1] cut_bytes
     cdef const Cut *cuts
     cdef const int32_t[::1] names  # by block
 
     def __init__(self, points, cuts, names):
-        self.single, self.names = points.itemsize == 4, names
-        if self.single:
-            self.narrow = points
-        else:
-            self.wide = points
+        self.read(points)
+        self.names = names
         self.cut_bytes = cuts.view(np.uint8)
         self.cuts = <const Cut *>&self.cut_bytes[0]
 
@@ -56,11 +50,11 @@ cdef class Owners(Descent):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef const int32_t *names = &self.names[0]
         cdef int32_t *found = &self.found[start]
-        cdef Py_ssize_t count = stop - start
-        if self.single:
-            find_blocks(&self.narrow[start, 0], count, self.narrow.shape[1], self.cuts, names, found)
+        cdef Py_ssize_t count = stop - start, dims = self.columns
+        if self.floats:
+            find_blocks(self.floats + start * dims, count, dims, self.cuts, names, found)
         else:
-            find_blocks(&self.wide[start, 0], count, self.wide.shape[1], self.cuts, names, found)
+            find_blocks(self.doubles + start * dims, count, dims, self.cuts, names, found)
 
 
 def owners(points, cuts, names, int threads):
@@ -74,7 +68,7 @@ def owners(points, cuts, names, int threads):
 
 cdef class Halo(Descent):
     cdef double reach
-    cdef const double[::1] periods
+    cdef const double[::1] wraps  # by axis: points this far apart, or more, meet round the back
     cdef int32_t rank
     cdef int32_t[:, ::1] last_sent  # thread, rank: the row
     cdef int32_t[:, :, ::1] pairs  # thread, row or rank, index
@@ -101,8 +95,8 @@ cdef class Halo(Descent):
         cdef bint below, above
         while node >= 0:
             cut = self.cuts + node
-            x = self.narrow[row, cut.axis] if self.single else self.wide[row, cut.axis]
-            far = self.periods[cut.axis]  # points this far apart, or more, meet round the back
+            x = value_at(self, row, cut.axis)
+            far = self.wraps[cut.axis]
             below = (x - cut.value <= self.reach) | (x - cut.low >= far)
             above = (cut.value - x <= self.reach) | (cut.high - x >= far)
             if below and above:
@@ -121,9 +115,9 @@ cdef class Halo(Descent):
 
 
 def halo(points, cuts, ranks, int32_t rank, double reach, periods, int threads):
-    """Each row, with each rank but `rank` that has a block within `reach` of it along every axis."""
+    """Each row, with each other rank that has a block within `reach` of it along every axis."""
     cdef Halo job = Halo(points, cuts, ranks)
-    job.rank, job.reach, job.periods = rank, reach, periods * (1 - 1e-12) - reach
+    job.rank, job.reach, job.wraps = rank, reach, periods * (1 - 1e-12) - reach
     job.last_sent = np.full((threads, ranks.max() + 17), -1, np.int32)
     job.pairs, job.filled = np.empty((threads, 2, PIECE), np.int32), np.zeros((threads, 8), np.intp)
     job.pieces = []

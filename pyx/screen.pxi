@@ -26,7 +26,7 @@ cdef inline uint32_t screen_rows(
 ) noexcept nogil:
     cdef floats[8] totals  # PANEL_ROWS by PANEL_PARTS
     cdef floats gap, least
-    cdef Py_ssize_t stride, axis, row, part, i
+    cdef Py_ssize_t stride, axis, row, part, lane, i
     cdef uint32_t hit = 0
     cdef float outer = found.outer[first]
     for row in range(PANEL_ROWS):
@@ -51,8 +51,9 @@ cdef inline uint32_t screen_rows(
     for row in range(PANEL_ROWS):
         for part in range(PANEL_PARTS):
             least, i = totals[row * PANEL_PARTS + part], first + row
-            found.sure[i] |= floats_at_most(least, splat_floats(found.inner[i])) << part * FLOATS
-            found.possible[i] |= floats_at_most(least, splat_floats(found.outer[i])) << part * FLOATS
+            lane = part * FLOATS
+            found.sure[i] |= floats_at_most(least, splat_floats(found.inner[i])) << lane
+            found.possible[i] |= floats_at_most(least, splat_floats(found.outer[i])) << lane
         hit |= <uint32_t>(found.possible[first + row] != 0) << (first + row)
     return hit
 

@@ -78,7 +78,8 @@ cdef inline void fill_lanes(
 
 cdef inline void aim(Walk *walk, const Layout *queries, int32_t leaf) noexcept nogil:
     """Take a leaf's points and box, from the tree being searched or from another."""
-    cdef Py_ssize_t size = queries.nodes[leaf].size, first = queries.nodes[leaf].begin * queries.dims
+    cdef Py_ssize_t size = queries.nodes[leaf].size
+    cdef Py_ssize_t first = queries.nodes[leaf].begin * queries.dims
     if queries.single:
         fill_lanes(walk.probe.lanes, <const float *>queries.values + first, size, queries.dims)
     else:

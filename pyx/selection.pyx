@@ -2,10 +2,13 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from mpi_cluster.kernels.columns cimport bytes_of, copy_row
+from mpi_cluster.kernels.columns cimport copy_row
 from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport bytes_of
 
 import numpy as np
+
+from mpi_cluster.arrays import large_empty
 
 cdef enum:
     PIECE = 1 << 12
@@ -27,7 +30,7 @@ def as_int64(labels, int threads):
     if labels.dtype != np.int32:
         return labels
     cdef Widen job = Widen()
-    wide = np.empty(len(labels), np.int64)
+    wide = large_empty(len(labels), np.int64)
     job.narrow, job.wide = labels, wide
     job.run(len(labels), 16 * PIECE, threads)
     return wide
@@ -71,7 +74,8 @@ def select_rows(points, chosen, int threads):
     job.ends, job.counting = ends, True
     job.run(len(points), PIECE, threads)
     count = ends.cumsum(out=ends)[len(ends) - 1]
-    rows, copies = np.empty(count, np.int64), np.empty((count, points.shape[1]), points.dtype)
+    rows, dims = large_empty(count, np.int64), points.shape[1]
+    copies = large_empty(count * dims, points.dtype).reshape(count, dims)
     job.rows, job.copies, job.counting = rows, bytes_of(copies), False
     job.run(len(points), PIECE, threads)
     return rows, copies

@@ -56,7 +56,8 @@ cdef double orthogonalise(double *vector, const double *basis, int count, int di
 
 
 cdef void find_heights(
-    const Layout *tree, int32_t of, int32_t node, const double *normal, double thickest, double *span
+    const Layout *tree, int32_t of, int32_t node, const double *normal, double thickest,
+    double *span,
 ) noexcept nogil:
     """The range of one node's points over another's corner. Stops once it is past `thickest`."""
     cdef int32_t leaf

@@ -18,6 +18,8 @@ from mpi_cluster.kernels.types cimport prefetch, real
 
 import numpy as np
 
+from mpi_cluster.arrays import large_empty
+
 cdef enum:
     MOST_BITS = 11
     BIG_BITS = 8  # beyond the cache, more buckets than this scatter slowly
@@ -32,83 +34,10 @@ cdef struct Range:
     int depth  # of the binary tree, at this range
     int stalls
 
-cdef struct Plan:
-    int bits
-    int clump_bits  # after this many, cells are no wider than eps
-    bint by_exponent
-    int axes  # that are halved at all
-    Py_ssize_t axis[MOST_BITS]
-    int halvings[MOST_BITS]
-    double origin[MOST_BITS]
-    double scale[MOST_BITS]
-    int table_at[MOST_BITS]
-    uint16_t tables[BUCKETS + 2 * MOST_BITS]  # from an axis's cell to its bits of the digit
-
 cdef enum Step:
     BOUND, COUNT, SCATTER, COPY_BACK, FINISH
 
-
-cdef inline uint64_t ordinal(double value) noexcept nogil:
-    """Grows with the value, by one for each float64."""
-    cdef uint64_t bits
-    memcpy(&bits, &value, 8)
-    return ~bits if bits >> 63 else bits | (<uint64_t>1 << 63)
-
-
-cdef void fill_tables(Plan *plan, const int *halved) noexcept nogil:
-    """`halved` lists the plan's axes in the order that they are halved."""
-    cdef int slot, bit, cell, filled, used = 0
-    cdef uint16_t *table
-    for slot in range(plan.axes):
-        plan.table_at[slot], table, filled = used, plan.tables + used, 1
-        table[0] = 0
-        for bit in range(plan.bits):
-            if halved[plan.bits - 1 - bit] == slot:
-                for cell in range(filled):
-                    table[filled + cell] = table[cell] | (1 << bit)
-                filled *= 2
-        used += filled
-
-
-cdef void find_digits(
-    Plan *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int slot
-    cdef const real *x
-    cdef const real *y
-    cdef const real *z
-    cdef const uint16_t *xs
-    cdef const uint16_t *ys
-    cdef const uint16_t *zs
-    cdef double x0, y0, z0, sx, sy, sz
-    if plan.by_exponent:
-        x = points + plan.axis[0]
-        for i in range(count):
-            digits[i] = (ordinal(x[i * dims] + 0.0) - ordinal(plan.origin[0])) >> plan.halvings[0]
-        return
-    for slot in range(0, plan.axes, 3):  # three axes at a time stay in registers
-        x, xs = points + plan.axis[slot], &plan.tables[plan.table_at[slot]]
-        x0, sx = plan.origin[slot], plan.scale[slot]
-        y, ys, y0, sy = x, xs, x0, sx
-        if slot + 1 < plan.axes:
-            y, ys = points + plan.axis[slot + 1], &plan.tables[plan.table_at[slot + 1]]
-            y0, sy = plan.origin[slot + 1], plan.scale[slot + 1]
-        if slot + 2 < plan.axes:
-            z, zs = points + plan.axis[slot + 2], &plan.tables[plan.table_at[slot + 2]]
-            z0, sz = plan.origin[slot + 2], plan.scale[slot + 2]
-            for i in range(count):
-                digits[i] = (
-                    (digits[i] if slot else 0) | xs[<Py_ssize_t>((x[i * dims] - x0) * sx)]
-                    | ys[<Py_ssize_t>((y[i * dims] - y0) * sy)]
-                    | zs[<Py_ssize_t>((z[i * dims] - z0) * sz)]
-                )
-        else:
-            for i in range(count):
-                digits[i] = (
-                    (digits[i] if slot else 0) | xs[<Py_ssize_t>((x[i * dims] - x0) * sx)]
-                    | ys[<Py_ssize_t>((y[i * dims] - y0) * sy)]
-                )
+include "digits.pxi"
 
 
 cdef void scatter(
@@ -137,7 +66,7 @@ cdef class Sorter(Job):
     cdef uint8_t[::1] values, cuts, spare_values
     cdef int32_t[::1] rows, spare_rows
     cdef uint16_t[::1] digits
-    cdef double[:, :, ::1] boxes  # thread, lower or upper, axis
+    cdef double[:, :, ::1] boxes  # thread; lower, upper or width; axis
     cdef Py_ssize_t spare_each  # rows of spare room for each thread
     # The step that all threads are on:
     cdef Step stage
@@ -161,47 +90,12 @@ cdef class Sorter(Job):
         for axis in range(self.dims):
             self.boxes[thread, 0, axis], self.boxes[thread, 1, axis] = INFINITY, -INFINITY
 
-    cdef void make_plan(self, Plan *plan, Range span, int thread) noexcept nogil:
-        """Choose the halvings for the box that `bound` left. No bits means coinciding points."""
-        cdef const double *lower = &self.boxes[thread, 0, 0]
-        cdef const double *upper = &self.boxes[thread, 1, 0]
-        cdef double *widths = &self.boxes[thread, 2, 0]
-        cdef Py_ssize_t axis, widest, count = span.end - span.begin
-        cdef int slot, most = BIG_BITS if count > SMALL else MOST_BITS
-        cdef int[MOST_BITS] halved
-        cdef double diameter
-        for axis in range(self.dims):
-            widths[axis] = upper[axis] - lower[axis]
-        plan.bits, plan.axes, plan.clump_bits, plan.by_exponent = 0, 0, MOST_BITS + 1, False
-        while True:
-            widest, diameter = 0, 0
-            for axis in range(self.dims):
-                widest = axis if widths[axis] > widths[widest] else widest
-                diameter += widths[axis] * (widths[axis] if self.norm == EUCLIDEAN else 1)
-            if (widths[widest] if self.norm == CHEBYSHEV else diameter) <= self.limit:
-                plan.clump_bits = min(plan.clump_bits, plan.bits)
-            if plan.bits == most or count >> plan.bits < 3 or widths[widest] == 0:
-                break
-            if span.stalls >= PATIENCE or not 1e-290 < widths[widest] < INFINITY:
-                if plan.bits:
-                    break
-                plan.bits, plan.by_exponent, plan.clump_bits = BIG_BITS, True, MOST_BITS + 1
-                plan.axis[0], plan.origin[0], plan.halvings[0] = widest, lower[widest] + 0.0, 0
-                while ordinal(upper[widest] + 0.0) - ordinal(plan.origin[0]) >> plan.halvings[0] >> BIG_BITS:
-                    plan.halvings[0] += 1
-                return
-            slot = 0
-            while slot < plan.axes and plan.axis[slot] != widest:
-                slot += 1
-            if slot == plan.axes:
-                plan.axis[slot], plan.origin[slot] = widest, lower[widest]
-                plan.scale[slot] = (1 - 1e-9) / widths[widest]  # keeps the top in the last cell
-                plan.axes += 1
-            plan.scale[slot] *= 2
-            widths[widest] /= 2
-            halved[plan.bits] = slot
-            plan.bits += 1
-        fill_tables(plan, halved)
+    cdef void plan_for(self, Plan *plan, Range span, int thread) noexcept nogil:
+        """For the box that `bound` left."""
+        make_plan(
+            plan, span, &self.boxes[thread, 0, 0], &self.boxes[thread, 1, 0],
+            &self.boxes[thread, 2, 0], self.dims, self.norm, self.limit,
+        )
 
     cdef void count(
         self, Plan *plan, const char *points, Py_ssize_t begin, Py_ssize_t end, int32_t *sizes
@@ -257,7 +151,7 @@ cdef class Sorter(Job):
         cdef int32_t[BUCKETS + 2] starts
         self.empty_box(thread)
         self.bound(points, count, thread)
-        self.make_plan(&plan, span, thread)
+        self.plan_for(&plan, span, thread)
         if plan.bits == 0 or plan.clump_bits == 0 and self.least_clump <= count <= CLUMP:
             self.chop(span.begin, span.end, span.depth)
             return
@@ -279,7 +173,8 @@ cdef class Sorter(Job):
         memcpy(&self.rows[begin], &self.spare_rows[spare], count * sizeof(int32_t))
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t task, begin = self.big.begin + start, count = stop - start
+        cdef Py_ssize_t task, piece = start // self.step
+        cdef Py_ssize_t begin = self.big.begin + start, count = stop - start
         cdef const char *points
         if self.stage == FINISH:
             for task in range(start, stop):
@@ -290,18 +185,18 @@ cdef class Sorter(Job):
         if self.stage == BOUND:
             self.bound(points, count, thread)
         elif self.stage == COUNT:
-            self.count(&self.plan, points, begin, begin + count, &self.cursors[start // self.step, 0])
+            self.count(&self.plan, points, begin, begin + count, &self.cursors[piece, 0])
         elif self.stage == COPY_BACK:
             self.copy_back(begin, start, count)
         elif self.from_source:
             scatter(
                 points, NULL, begin, &self.digits[begin], count, self.row_size,
-                &self.cursors[start // self.step, 0], <char *>&self.values[0], &self.rows[0], True,
+                &self.cursors[piece, 0], <char *>&self.values[0], &self.rows[0], True,
             )
         else:
             scatter(
                 points, &self.rows[begin], 0, &self.digits[begin], count, self.row_size,
-                &self.cursors[start // self.step, 0], <char *>&self.spare_values[0],
+                &self.cursors[piece, 0], <char *>&self.spare_values[0],
                 &self.spare_rows[0], True,
             )
 
@@ -338,14 +233,15 @@ cdef class Sorter(Job):
             for axis in range(self.dims):
                 self.boxes[0, 0, axis] = min(self.boxes[0, 0, axis], self.boxes[thread, 0, axis])
                 self.boxes[0, 1, axis] = max(self.boxes[0, 1, axis], self.boxes[thread, 1, axis])
-        self.make_plan(&self.plan, span, 0)
+        self.plan_for(&self.plan, span, 0)
         if self.plan.bits == 0:
             if self.from_source:
                 memcpy(&self.values[0], &self.source[0], count * self.row_size)
                 np.asarray(self.rows)[:] = np.arange(count, dtype=np.int32)
             self.chop(span.begin, span.end, span.depth)
             return
-        self.cursors = np.zeros(((count - 1) // self.piece_size() + 1, 1 << self.plan.bits), np.int32)
+        pieces = (count - 1) // self.piece_size() + 1
+        self.cursors = np.zeros((pieces, 1 << self.plan.bits), np.int32)
         self.together(COUNT)
         for bucket in range(self.cursors.shape[1]):
             starts[bucket] = placed
@@ -374,11 +270,12 @@ def sort_points(points, bounds, int norm, double limit, Py_ssize_t least_clump, 
     job.dims, job.single = points.shape[1], points.itemsize == 4
     job.row_size = job.dims * points.itemsize
     job.norm, job.limit, job.least_clump, job.threads = norm, limit, least_clump, threads
-    values = np.empty(count * job.dims + LANES, points.dtype)
+    values = large_empty(count * job.dims + LANES, points.dtype)
     values[count * job.dims:] = 0
-    rows, cuts = np.empty(count, np.int32), np.zeros(count, np.uint8)
+    rows, cuts = large_empty(count, np.int32), large_empty(count, np.uint8)
+    cuts[:] = 0
     job.source, job.values = points.reshape(-1).view(np.uint8), values.view(np.uint8)
-    job.rows, job.cuts, job.digits = rows, cuts, np.empty(count, np.uint16)
+    job.rows, job.cuts, job.digits = rows, cuts, large_empty(count, np.uint16)
     job.spare_rows, job.boxes = rows[:0], np.empty((threads, 3, job.dims + 8))
     job.big_ranges, job.small_ranges = [], []
     job.cut(0, 0)

@@ -13,7 +13,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport RowJob, value_at
 from mpi_cluster.kernels.types cimport prefetch, real
 
 import numpy as np
@@ -36,13 +36,12 @@ cdef struct Batch:
     char *records[BATCH + AHEAD]
 
 
-cdef class Tally(Job):
+cdef class Tally(RowJob):
     """Opens a record per cluster, adds each labelled row to its record, and closes the records."""
     cdef const int32_t[::1] labels
-    cdef const void *points
     cdef const double[::1] periods
-    cdef bint single, periodic
-    cdef Py_ssize_t dims, count, stride, copies, shares
+    cdef bint periodic
+    cdef Py_ssize_t count, stride, copies, shares
     cdef char *table
     cdef Phase phase
 
@@ -55,10 +54,8 @@ cdef class Tally(Job):
     cdef void close(self, Py_ssize_t cluster, const char *record, bint first) noexcept nogil:
         pass
 
-    cdef read(self, points, periods):
-        cdef const uint8_t[:, ::1] values = points.view(np.uint8)
-        self.points = &values[0, 0] if len(points) else NULL
-        self.single, self.dims = points.itemsize == 4, points.shape[1]
+    cdef prepare(self, points, periods):
+        self.read(points)
         self.periodic = periods is not None and np.isfinite(periods).any()
         if self.periodic:
             self.periods = periods
@@ -71,7 +68,7 @@ cdef class Tally(Job):
         self.labels, self.count, self.stride = labels, count, 4
         while self.stride < size:
             self.stride += min(self.stride, <Py_ssize_t>LINE)
-        if len(labels) * max(self.dims, 1) < 16 * BATCH:
+        if len(labels) * max(self.columns, 1) < 16 * BATCH:
             threads = 1
         self.copies = threads if count * threads * POINTS_PER_RECORD <= len(labels) else 1
         self.shares = threads // self.copies
@@ -158,7 +155,7 @@ cdef class Enclose(Tally):
 
     cdef void open(self, Py_ssize_t cluster, char *record) noexcept nogil:
         cdef double *box = <double *>record + 1
-        cdef Py_ssize_t axis, dims = self.dims
+        cdef Py_ssize_t axis, dims = self.columns
         (<double *>record)[0] = 0
         for axis in range(dims):
             box[axis], box[dims + axis] = INFINITY, -INFINITY
@@ -167,10 +164,10 @@ cdef class Enclose(Tally):
 
     cdef void add(self, const Batch *batch) noexcept nogil:
         cdef const double *periods = &self.periods[0] if self.periodic else NULL
-        if self.single:
-            enclose_any(batch, <const float *>self.points, self.dims, periods)
+        if self.floats:
+            enclose_any(batch, self.floats, self.columns, periods)
         else:
-            enclose_any(batch, <const double *>self.points, self.dims, periods)
+            enclose_any(batch, self.doubles, self.columns, periods)
 
     cdef void close(self, Py_ssize_t cluster, const char *record, bint first) noexcept nogil:
         cdef const double *box = <const double *>record + 1
@@ -180,8 +177,8 @@ cdef class Enclose(Tally):
         cdef double low, high
         cdef Py_ssize_t axis
         self.sizes[cluster] = size + (0 if first else self.sizes[cluster])
-        for axis in range(self.dims):
-            low, high = box[axis] + 0.0, box[self.dims + axis] + 0.0  # no zero is negative
+        for axis in range(self.columns):
+            low, high = box[axis] + 0.0, box[self.columns + axis] + 0.0  # no zero is negative
             lower[axis] = low if first else min(low, lower[axis])
             upper[axis] = high if first else max(high, upper[axis])
 
@@ -221,11 +218,11 @@ def enclose_labels(points, labels, Py_ssize_t count, int threads, periods=None, 
     With `periods`, points count at their image just above their label's row of `seams`.
     """
     cdef Enclose job = Enclose()
-    job.read(points, periods)
+    job.prepare(points, periods)
     sizes = np.empty(count, np.int64)
-    lower, upper = np.empty((count, job.dims)), np.empty((count, job.dims))
+    lower, upper = np.empty((count, job.columns)), np.empty((count, job.columns))
     job.seams, job.sizes, job.lower, job.upper = seams, sizes, lower, upper
-    job.fill(labels, count, 8 + (24 if job.periodic else 16) * job.dims, threads)
+    job.fill(labels, count, 8 + (24 if job.periodic else 16) * job.columns, threads)
     return sizes, lower, upper
 
 
@@ -251,7 +248,7 @@ cdef class Sum(Tally):
     cdef int64_t[:, ::1] sums
 
     cdef void open(self, Py_ssize_t cluster, char *record) noexcept nogil:
-        cdef Py_ssize_t axis, dims = self.dims
+        cdef Py_ssize_t axis, dims = self.columns
         cdef double low, high
         for axis in range(dims):
             low, high = self.lower[cluster, axis], self.upper[cluster, axis]
@@ -261,16 +258,17 @@ cdef class Sum(Tally):
 
     cdef void add(self, const Batch *batch) noexcept nogil:
         cdef const double *periods = &self.periods[0] if self.periodic else NULL
-        if self.single:
-            add_offsets_any(batch, <const float *>self.points, self.dims, periods)
+        if self.floats:
+            add_offsets_any(batch, self.floats, self.columns, periods)
         else:
-            add_offsets_any(batch, <const double *>self.points, self.dims, periods)
+            add_offsets_any(batch, self.doubles, self.columns, periods)
 
     cdef void close(self, Py_ssize_t cluster, const char *record, bint first) noexcept nogil:
         cdef int64_t *sums = &self.sums[cluster, 0]
+        cdef const int64_t *partial = <const int64_t *>record + self.columns
         cdef Py_ssize_t axis
-        for axis in range(self.dims):
-            sums[axis] = (<const int64_t *>record)[self.dims + axis] + (0 if first else sums[axis])
+        for axis in range(self.columns):
+            sums[axis] = partial[axis] + (0 if first else sums[axis])
 
 
 cdef void add_offsets_any(
@@ -305,10 +303,10 @@ cdef inline void add_offsets(
 def sum_offsets(points, labels, sizes, lower, upper, periods, int threads):
     """Each label's fixed-point sums, given its size and box over all ranks."""
     cdef Sum job = Sum()
-    job.read(points, periods)
+    job.prepare(points, periods)
     sums = np.empty(lower.shape, np.int64)
     job.sizes, job.lower, job.upper, job.sums = sizes, lower, upper, sums
-    job.fill(labels, len(sizes), 18 * job.dims, threads)
+    job.fill(labels, len(sizes), 18 * job.columns, threads)
     return sums
 
 
@@ -340,16 +338,15 @@ cdef class Occupy(Tally):
     cdef const double[::1] starts
 
     cdef void add(self, const Batch *batch) noexcept nogil:
-        cdef Py_ssize_t i, axis, place
+        cdef Py_ssize_t i, axis
         cdef double x, period, start, per_unit
         cdef uint64_t arc
-        for axis in range(self.dims):
+        for axis in range(self.columns):
             start, period = self.starts[axis], self.periods[axis]
             per_unit = ARCS / period
             for i in range(batch.size if period < INFINITY else 0):
                 prefetch(batch.records[i + AHEAD] + axis * ARCS // 8)
-                place = batch.rows[i] * self.dims + axis
-                x = (<float *>self.points)[place] if self.single else (<double *>self.points)[place]
+                x = value_at(self, batch.rows[i], axis)
                 arc = <int64_t>((image_from(x, start, period) - start) * per_unit)
                 arc = axis * ARCS + min(arc, <uint64_t>ARCS - 1)
                 (<uint64_t *>batch.records[i])[arc // 64] |= <uint64_t>1 << arc % 64
@@ -358,10 +355,10 @@ cdef class Occupy(Tally):
 def occupied_arcs(points, labels, Py_ssize_t count, starts, periods, int threads):
     """For each label and axis, int64 words with a bit for each arc from `starts` with a point."""
     cdef Occupy job = Occupy()
-    job.read(points, periods)
-    job.starts, size = starts, job.dims * ARCS // 8
+    job.prepare(points, periods)
+    job.starts, size = starts, job.columns * ARCS // 8
     copies = job.fill(labels, count, size, threads, True).view(np.int64)
-    return np.bitwise_or.reduce(copies[..., :size // 8]).reshape(count, job.dims, ARCS // 64)
+    return np.bitwise_or.reduce(copies[..., :size // 8]).reshape(count, job.columns, ARCS // 64)
 
 
 def widest_gaps(const int64_t[:, ::1] masks):

@@ -47,6 +47,7 @@ cdef struct Batch:
     int32_t candidates[PLACES]  # slot * LANES + lane
     int32_t positions[PLACES]  # what `pairs` found: a point of the tree,
     uint32_t hits[PLACES]  # and the rows in its reach
+    bint fetching  # whether `spread` should start to load the leaves that it lists
     int32_t lengths[LANES]  # what `spread` found for each row
     int32_t lists[LANES][LISTED + LANES]
 

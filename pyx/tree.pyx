@@ -7,15 +7,18 @@ node's points are consecutive. float32 input stays float32.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport bytes_of
 from mpi_cluster.kernels.tile cimport LANES, Node
 from mpi_cluster.kernels.types cimport real
 
 import numpy as np
 
+from mpi_cluster.arrays import large_empty
 from mpi_cluster.kernels.cpu import vector_module
 from mpi_cluster.kernels.sorting import sort_points
 
@@ -39,13 +42,44 @@ cdef void lay_out_leaves(
             (<double *>tree.upper)[axis * tree.stride + leaf] = high
 
 
-cdef class Leaves(Job):
+cdef void lay_out_nodes(const Layout *tree, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Fill in inner nodes from their children."""
+    cdef Node *nodes = <Node *>tree.nodes
+    cdef Py_ssize_t node, child, axis, first, last
+    cdef double low, high
+    for node in range(start, stop):
+        first, last = nodes[node].child, nodes[node].child + nodes[node].children - 1
+        nodes[node].begin = nodes[first].begin
+        nodes[node].size = nodes[last].begin + nodes[last].size - nodes[first].begin
+        for child in range(first, last + 1):
+            nodes[child].above = node
+        for axis in range(tree.dims):
+            low, high = INFINITY, -INFINITY
+            for child in range(axis * tree.stride + first, axis * tree.stride + last + 1):
+                low, high = min(low, tree.lower[child]), max(high, tree.upper[child])
+            (<double *>tree.lower)[axis * tree.stride + node] = low
+            (<double *>tree.upper)[axis * tree.stride + node] = high
+
+
+cdef class Level(Job):
     cdef const Layout *tree
+    cdef const int32_t[::1] starts  # among the points, or the nodes of the level below
+    cdef int32_t first, first_below
     cdef double[:, ::1] spare
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Node *nodes = <Node *>self.tree.nodes + self.first
         cdef void *spare = &self.spare[thread, 0]
-        if self.tree.single:
+        cdef int32_t i, begin, size
+        for i in range(start, stop):
+            begin, size = self.starts[i], self.starts[i + 1] - self.starts[i]
+            nodes[i] = (
+                Node(0, 0, self.first_below + begin, size, -1) if self.first
+                else Node(begin, size, 0, 0, -1)
+            )
+        if self.first:
+            lay_out_nodes(self.tree, self.first + start, self.first + stop)
+        elif self.tree.single:
             lay_out_leaves(self.tree, <float *>self.tree.values, <float *>spare, start, stop)
         else:
             lay_out_leaves(self.tree, <double *>self.tree.values, <double *>spare, start, stop)
@@ -57,19 +91,19 @@ cdef object group_starts(const uint8_t[::1] cuts, Py_ssize_t fewest):
     starts = np.empty(count + 1, np.int32)
     cdef int32_t[::1] start_of = starts
     while count - start > LANES:
-        start_of[groups], best = start, start + fewest
-        for i in range(start + fewest, start + LANES + 1):
-            best = i if cuts[i] <= cuts[best] else best
-        groups, start = groups + 1, best
+        start_of[groups], best = start, 255 * 32 + 31
+        for i in range(fewest, LANES + 1):
+            best = min(best, cuts[start + i] * 32 + LANES - i)  # of equals, the farthest
+        groups, start = groups + 1, start + LANES - best % 32
     start_of[groups], start_of[groups + 1] = start, count
     return starts[:groups + 2].copy()
 
 
 cdef list level_starts(cuts):
     """For each level, where its nodes start among those of the level below, or the points."""
-    starts = np.flatnonzero(cuts != 0)
-    levels = [np.append(starts, len(cuts))]
-    cuts = cuts[starts]
+    starts = cuts.astype(np.bool_).nonzero()[0]
+    levels = [np.concatenate([starts, [len(cuts)]], dtype=np.int32, casting="unsafe")]
+    cuts = cuts.take(starts)
     while len(cuts) > 1 or len(levels) == 1:
         starts = group_starts(cuts, 1)
         if 2 * len(starts) > len(cuts):  # a lopsided tree: insist on some fan-out
@@ -88,7 +122,9 @@ cdef class Tree:
         cdef Layout *tree = &self.layout
         self.routines = (<Routines *>PyCapsule_GetPointer(vector_module().routines, NULL))[0]
         self.threads = threads
-        self.values, self.rows, cuts = sort_points(points, bounds, norm, limit, least_clump, threads)
+        self.values, self.rows, cuts = sort_points(
+            points, bounds, norm, limit, least_clump, threads
+        )
         starts = level_starts(cuts)
         self.levels = [0]
         for level in starts:
@@ -97,8 +133,8 @@ cdef class Tree:
         tree.dims, tree.norm, tree.single = points.shape[1], norm, points.itemsize == 4
         tree.leaves, tree.root = self.levels[1], self.levels[len(starts)] - 1
         tree.stride = tree.root + LANES
-        self.nodes = np.empty((tree.root + 1) * sizeof(Node), np.uint8)
-        self.boxes = np.empty((2, tree.dims, tree.stride))
+        self.nodes = large_empty((tree.root + 1) * sizeof(Node), np.uint8)
+        self.boxes = large_empty(2 * tree.dims * tree.stride, np.float64).reshape(2, tree.dims, -1)
         self.boxes[:, :, tree.root + 1:] = 0
         self.periods = None if periods is None else np.array(periods, np.float64)
         if periods is not None:
@@ -108,43 +144,16 @@ cdef class Tree:
         tree.upper = tree.lower + tree.dims * tree.stride
         self.row_at = <const int32_t *>address(self.rows)
 
-        place_leaves(tree, starts[0])
-        cdef Leaves job = Leaves()
+        cdef Level job = Level()
         job.tree, job.spare = tree, np.empty((threads, (tree.dims + 1) * LANES))
-        job.run(tree.leaves, 1024, threads)
-        for level in range(1, len(starts)):
-            place_level(tree, starts[level], self.levels[level - 1], self.levels[level])
+        for level, job.starts in enumerate(starts):
+            job.first_below, job.first = job.first, self.levels[level]
+            job.run(job.starts.shape[0] - 1, 512, threads)
 
     def __len__(self):
         return len(self.rows)
 
 
 cdef void *address(array) except NULL:
-    cdef const uint8_t[::1] memory = array.reshape(-1).view(np.uint8)
+    cdef const uint8_t[::1] memory = bytes_of(array)
     return <void *>&memory[0]
-
-
-cdef void place_leaves(const Layout *tree, const Py_ssize_t[::1] starts) noexcept nogil:
-    cdef Py_ssize_t leaf
-    for leaf in range(tree.leaves):
-        (<Node *>tree.nodes)[leaf] = Node(starts[leaf], starts[leaf + 1] - starts[leaf], 0, 0, -1)
-
-
-cdef void place_level(
-    const Layout *tree, const int32_t[::1] starts, int32_t first_child, int32_t first
-) noexcept nogil:
-    cdef Node *nodes = <Node *>tree.nodes
-    cdef Py_ssize_t group, node, child, axis, start, stop
-    cdef double low, high
-    for group in range(starts.shape[0] - 1):
-        node, start, stop = first + group, first_child + starts[group], first_child + starts[group + 1]
-        nodes[node] = Node(nodes[start].begin, 0, start, stop - start, -1)
-        for child in range(start, stop):
-            nodes[node].size += nodes[child].size
-            nodes[child].above = node
-        for axis in range(0, tree.dims):
-            low, high = tree.lower[axis * tree.stride + start], tree.upper[axis * tree.stride + start]
-            for child in range(axis * tree.stride + start, axis * tree.stride + stop):
-                low, high = min(low, tree.lower[child]), max(high, tree.upper[child])
-            (<double *>tree.lower)[axis * tree.stride + node] = low
-            (<double *>tree.upper)[axis * tree.stride + node] = high

@@ -20,19 +20,22 @@
 
 #define PARTS (16 / WIDTH)
 #define FLOATS (2 * WIDTH)
+#define FLOAT_PARTS (16 / FLOATS)
 #define PANEL_PARTS (32 / FLOATS)
 #define PANEL_ROWS (8 / PANEL_PARTS)
 typedef double vector __attribute__((vector_size(8 * WIDTH), aligned(8)));
 typedef float floats __attribute__((vector_size(8 * WIDTH), aligned(4)));
 typedef float half_floats __attribute__((vector_size(4 * WIDTH), aligned(4)));
-typedef int float_bits __attribute__((vector_size(8 * WIDTH)));
+typedef int ints __attribute__((vector_size(8 * WIDTH)));
 
 #define splat(value) ((double)(value) - (vector){0})
 #define splat_floats(value) ((float)(value) - (floats){0})
 #define load(values) (*(const vector *)(values))
 #define load_floats(values) (*(const floats *)(values))
 #define store(values, lanes) (*(vector *)(values) = (lanes))
-#define magnitude(a) ((floats)((float_bits)(a) & 0x7fffffff))
+#define store_floats(values, lanes) (*(floats *)(values) = (lanes))
+#define splat_ints(value) ((value) + (ints){0})
+#define magnitude(a) ((floats)((ints)(a) & 0x7fffffff))
 
 #if WIDTH > 2
 #define widen(values) X86(cvtps_pd)(*(const half_floats *)(values))
@@ -52,7 +55,7 @@ typedef int float_bits __attribute__((vector_size(8 * WIDTH)));
 #define floats_at_most(a, b) AT_MOST(ps, a, b)
 #else
 #define PICK(type, test, a, b) \
-    (type)(((float_bits)(test) & (float_bits)(a)) | (~(float_bits)(test) & (float_bits)(b)))
+    (type)(((ints)(test) & (ints)(a)) | (~(ints)(test) & (ints)(b)))
 #define larger(a, b) PICK(vector, (a) > (b), a, b)
 #define smaller(a, b) PICK(vector, (a) < (b), a, b)
 #define larger_floats(a, b) PICK(floats, (a) > (b), a, b)
@@ -62,32 +65,20 @@ typedef int float_bits __attribute__((vector_size(8 * WIDTH)));
 #define floats_at_most(a, b) (at_most(a, b) | LANE(a, b, 2) | LANE(a, b, 3))
 #endif
 
-#define FLOAT_PARTS (16 / FLOATS)
-typedef float_bits counts;
-#define store_floats(values, lanes) (*(floats *)(values) = (lanes))
-#define no_counts() ((counts){0})
 #define HALF(values, origin) __builtin_convertvector(load(values) - splat(origin), half_floats)
-
 #if WIDTH == 8
-#define narrow(values, origin) \
-    _mm512_insertf32x8(_mm512_castps256_ps512(HALF(values, origin)), HALF(values + 8, origin), 1)
-#define count_at_most(total, a, b) (counts) _mm512_mask_sub_epi32( \
-    (__m512i)(total), floats_at_most(a, b), (__m512i)(total), _mm512_set1_epi32(-1))
-static inline int append_bits(int *items, int first, unsigned mask) {
-    counts all = first + (counts){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    _mm512_storeu_si512(items, _mm512_mask_compress_epi32((__m512i)all, mask, (__m512i)all));
-    return __builtin_popcount(mask);
-}
+#define narrow(v, origin) _mm512_insertf32x8(_mm512_castps256_ps512(HALF(v, origin)), HALF(v + 8, origin), 1)
+#define count_at_most(total, a, b) \
+    (ints) _mm512_mask_sub_epi32((__m512i)(total), floats_at_most(a, b), (__m512i)(total), _mm512_set1_epi32(-1))
+#define ALL(first) (__m512i)(first + (ints){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+#define compress(items, first, mask) \
+    _mm512_storeu_si512(items, _mm512_mask_compress_epi32(ALL(first), mask, ALL(first)))
 #else
 #if WIDTH == 4
-#define narrow(values, origin) _mm256_set_m128(HALF(values + 4, origin), HALF(values, origin))
+#define narrow(v, origin) _mm256_set_m128(HALF(v + 4, origin), HALF(v, origin))
 #else
 #define narrow(v, origin) ((floats){(v)[0] - origin, (v)[1] - origin, (v)[2] - origin, (v)[3] - origin})
 #endif
 #define count_at_most(total, a, b) ((total) - ((a) <= (b)))
-static inline int append_bits(int *items, int first, unsigned mask) {
-    int count = 0;
-    for (; mask; mask &= mask - 1) items[count++] = first + __builtin_ctz(mask);
-    return count;
-}
+#define compress(items, first, mask)
 #endif

@@ -6,7 +6,7 @@ A point in no cell has the code -1.
 from libc.stdint cimport uint8_t
 
 from mpi_cluster.kernels.binning cimport Axis, axis_from, cell_along
-from mpi_cluster.kernels.jobs cimport Job
+from mpi_cluster.kernels.rows cimport RowJob
 from mpi_cluster.kernels.tallies cimport image_from, middle
 from mpi_cluster.kernels.types cimport real
 
@@ -17,17 +17,13 @@ cdef enum:
     MOST_AXES = 63
 
 
-cdef class Coding(Job):
-    cdef const void *points
-    cdef bint single
-    cdef Py_ssize_t columns
+cdef class Coding(RowJob):
     cdef int dims
     cdef int64_t spread[1 << SPREAD_BITS]
 
-    cdef read(self, points, int dims):
-        cdef const uint8_t[:, ::1] values = points.view(np.uint8)
-        self.points = &values[0, 0] if len(points) else NULL
-        self.single, self.columns, self.dims = points.itemsize == 4, points.shape[1], dims
+    cdef prepare(self, points, int dims):
+        self.read(points)
+        self.dims = dims
         fill_spread(self.spread, dims)
 
 
@@ -39,10 +35,10 @@ cdef class GridCoding(Coding):
         cdef Py_ssize_t axis, first = start * self.columns
         cdef int64_t *codes = &self.codes[start]
         for axis in range(self.dims):
-            if self.single:
-                add_axis(self, <const float *>self.points + first, stop - start, axis, codes)
+            if self.floats:
+                add_axis(self, self.floats + first, stop - start, axis, codes)
             else:
-                add_axis(self, <const double *>self.points + first, stop - start, axis, codes)
+                add_axis(self, self.doubles + first, stop - start, axis, codes)
 
 
 cdef void add_axis(
@@ -68,7 +64,7 @@ def grid_codes(points, axes, int threads):
     cdef GridCoding job = GridCoding()
     if not points.shape[1] == len(axes) <= MOST_AXES:
         raise ValueError("one axis for each column is needed")
-    job.read(points, len(axes))
+    job.prepare(points, len(axes))
     for i, axis in enumerate(axes):
         job.axes[i] = axis_from(axis)
     job.codes = codes = np.zeros(len(points), np.int64)
@@ -106,10 +102,10 @@ cdef class BoxCoding(Coding):
         for i in range(count):
             codes[i] = -1 if labels[i] < 0 else <int64_t>labels[i] << self.dims * self.levels
         for axis in range(self.dims):
-            if self.single:
-                add_side(self, <const float *>self.points + first, labels, count, axis, codes)
+            if self.floats:
+                add_side(self, self.floats + first, labels, count, axis, codes)
             else:
-                add_side(self, <const double *>self.points + first, labels, count, axis, codes)
+                add_side(self, self.doubles + first, labels, count, axis, codes)
         if self.is_wide:
             for i in range(count):
                 self.wide[start + i] = codes[i]
@@ -145,7 +141,7 @@ def box_codes(
     cdef BoxCoding job = BoxCoding()
     cdef Py_ssize_t label, axis
     cdef double low, high, half_side
-    job.read(points, len(columns))
+    job.prepare(points, len(columns))
     job.labels, job.chosen, job.periods, job.levels = labels, columns, periods, levels
     job.frames = np.zeros((lower.shape[0] + 1, job.dims, 3))
     for axis in range(job.dims):

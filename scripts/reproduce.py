@@ -8,7 +8,7 @@ from pathlib import Path
 
 from experiments import Row
 
-PAPERS = ("af_dbscan", "curd", "grid_gradient", "fcho")
+PAPERS = ("parallel_dbscan", "af_dbscan", "curd", "grid_gradient", "fcho")
 VERDICTS = {True: "yes", False: "**no**", None: "not run"}
 
 

@@ -1,4 +1,4 @@
-"""The Python door. scikit-learn is imported inside the tests, to spare the MPI runs that skip them."""
+"""The Python door. scikit-learn is imported inside the tests, to spare runs that skip them."""
 
 import os
 import pickle

@@ -23,8 +23,10 @@ def costed_sample(cloud: Cloud, reach: float, min_samples: int) -> tuple[Points,
     if cloud.dims > MOST_COLUMNS:
         return sample, np.ones(len(sample))
     # Every min_samples-th row is enough to tell the crowded cells.
-    rows = cloud.points[-cloud.first_row % min_samples :: min_samples]
-    counts = cloud.comm.sum(cell_counts(rows, sample, CELL_SIDE * reach, cloud.threads))
+    rows = cloud.points[-cloud.first_row % min_samples :]
+    counts = cloud.comm.sum(
+        cell_counts(rows, min_samples, sample, CELL_SIDE * reach, cloud.threads)
+    )
     crowding = np.log(np.maximum(counts, 0) + 1 / min_samples)
     costs = np.interp(crowding, np.log(CROWDING), COST)
     return sample, np.where(counts >= 0, costs, costs[counts >= 0].mean())

@@ -26,7 +26,7 @@ class Linker(Protocol):
         """Each component's first row; the components of the shared and the halo points, or -1."""
 
     def attach(self, numbers: Array) -> tuple[Array, Bools]:
-        """From an int32 number for each component, each own point's label and whether it is core."""
+        """From an int32 number per component, each own point's label and whether it is core."""
 
 
 class EmptyLinker:

@@ -2,9 +2,10 @@
 
 A sketch is the point less a centre, in units of eps, with the directions of most variance first:
 principal components for the Euclidean norm, reordered columns for the others. All that is done in
-float64 and keeps distances. Rounding to float32 then moves a sketch of length r by at most r * 2^-24,
-and a point within reach is about as long; a float32 sum of d terms errs by at most (d + 3) * 2^-24
-of itself. The bounds allow twice each. Only speed depends on the centre and directions chosen.
+float64 and keeps distances. Rounding to float32 then moves a sketch of length r by at most
+r * 2^-24, and a point within reach is about as long; a float32 sum of d terms errs by at most
+(d + 3) * 2^-24 of itself. The bounds allow twice each. Only speed depends on the centre and the
+directions chosen.
 """
 
 import math
@@ -31,9 +32,8 @@ class Sketch:
         self._points, self._norm, self._threads = points, space.norm, threads
         self._unit = math.sqrt(limit) if space.norm == 0 else limit
         sample = points[:: -(-len(points) // SAMPLE)].astype(np.float64)
-        self._centre = np.partition(sample[:255], len(sample[:255]) // 2, axis=0)[
-            len(sample[:255]) // 2
-        ]
+        few = sample[:: -(-len(sample) // 255)]
+        self._centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
         self._values = np.empty(points.shape, np.float32)
         self._lengths = np.empty(len(points))
         step = -(-PIECE // points.shape[1])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.dbscan import AFDBSCAN, DBSCAN
-from mpi_cluster.estimators.fcho import fcho
+from mpi_cluster.estimators.family import fcho
 from mpi_cluster.methods.curd import Curd
 from mpi_cluster.methods.grid_density import DensityGrid
 from mpi_cluster.methods.grid_gradient import GradientGrid

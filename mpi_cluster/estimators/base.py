@@ -54,7 +54,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _validated(self, X: Any, **options: Any) -> Any:
         # scikit-learn's search for a DataFrame takes a quarter of a small fit.
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
             return np.ascontiguousarray(X)
         return validate_data(self, X, **options)
@@ -71,10 +71,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(factors)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
-        for name in vars(self).pop("_found", ()):
+        for name in self.__dict__.pop("_found", ()):
             delattr(self, name)
         found = {f"{name}_": v for name, v in (result.chosen | result.facts | result.found).items()}
-        vars(self).update(found, _found=list(found))
+        self.__dict__.update(found, _found=list(found))
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
 
     def __sklearn_clone__(self) -> Self:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, Self
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline

@@ -41,7 +41,7 @@ def cloud_of(
         points = points.astype(point_type(*(shape[2] for shape in shapes)), copy=False)
         threads = _threads(comm, n_jobs, points.size)
         cloud = Cloud(points, comm, comm.starts(len(points)), threads, Journal(), weights)
-        if weights is not None and cloud.total and not comm.total(np.count_nonzero(weights)):
+        if weights is not None and cloud.total and not comm.total(bool(weights.any())):
             raise UserError("sample_weight is all zero: give at least one non-zero weight.")
         yield cloud
     for text in cloud.journal.warnings:

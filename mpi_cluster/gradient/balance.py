@@ -30,7 +30,7 @@ def balanced_grid(cloud: Cloud, extent: Extent, cells: float) -> Grid:
         change = np.array([np.square(np.diff(height, axis=i)).sum() for i in range(cloud.dims)])
         if not change.any():
             break
-        proportions = height.shape * np.sqrt(np.where(change > 0, change, change.max()))
+        proportions = np.array(height.shape) * np.sqrt(np.where(change > 0, change, change.max()))
     widths = (extent.lengths / proportions)[extent.lengths > 0]
     nearly_cubes = widths.max(initial=0) < NEARLY_EQUAL * widths.min(initial=np.inf)
     return Grid.over(extent, sample, cells, extent.lengths if nearly_cubes else proportions)

@@ -1,3 +1,5 @@
 from mpi_cluster.arrays import Ints, Points
 
-def cell_counts(points: Points, probes: Points, side: float, threads: int) -> Ints: ...
+def cell_counts(
+    points: Points, spacing: int, probes: Points, side: float, threads: int
+) -> Ints: ...

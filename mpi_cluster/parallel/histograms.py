@@ -13,7 +13,7 @@ SAMPLE_VALUES = 1 << 18
 
 
 def histograms(cloud: Cloud, space: Space, cut_axes: list[int]) -> dict[str, Array]:
-    """Points per bin along the widest and the cut axes, estimated from a sample if they are many."""
+    """Points per bin along the widest and the cut axes, from a sample if they are many."""
     sample = space.embed(Cloud.of(cloud.sample(max(SAMPLE_VALUES // cloud.dims, 256)))).points
     axes = sorted({*widest_axes(sample, MOST_AXES), *cut_axes})
     projections = sample.take(axes, axis=1).astype(np.float64)

@@ -99,7 +99,7 @@ def tools(bench: Bench) -> Rows:
 
 
 def balance(bench: Bench) -> Rows:
-    """The real 3-D sets, tiled, on more ranks than there may be cores: so CPU time, not wall time."""
+    """The real 3-D sets, tiled, on more ranks than there may be cores: so by CPU time."""
     for case in (case for case in bench.real_sets() if case.points.shape[1] == 3):
         path = write_job(bench.scratch, case)
         config = load_config(str(path), [])

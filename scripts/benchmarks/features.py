@@ -33,7 +33,7 @@ def _variants(case: Case) -> Iterator[tuple[str, Case]]:
         yield metric, replace(case, eps=eps, keys={"metric": metric})
     side = float(np.ptp(case.points))
     yield "periodic", replace(case, keys={"periodic": side})
-    yield "weights", replace(case, weights=np.random.default_rng(0).integers(1, 8, count) / 4)
+    yield "weights", replace(case, weights=np.random.default_rng(0).integers(1, 8, (count,)) / 4)
     if dims == 2:  # the same plane, as a patch of 20 degrees on the sphere
         degrees, eps = case.points * 20 / side - 10, case.eps * math.radians(20) / side
         keys = {"metric": "geographic"}

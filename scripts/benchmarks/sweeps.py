@@ -73,7 +73,7 @@ def _sheets(rng: Generator, n: int, tilt: float) -> Array:
 
 
 def _outliers(rng: Generator, n: int) -> Array:
-    points = rng.random((n, 3)) * n ** (1 / 3)
+    points: Array = rng.random((n, 3)) * n ** (1 / 3)
     points[:6] = rng.choice([-1, 1], (6, 3)) * 1000.0 ** np.arange(2, 8)[:, None]
     return points
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Bools
+from mpi_cluster.arrays import Array
 
 EARTH_RADIUS = 6_371_008.8
 VALUES_CHECKED = 300_000_000
@@ -38,16 +38,16 @@ def fault_in(model: Any, points: Array, weights: Array | None = None) -> str | N
     return None
 
 
-def _in_reach(model: Any, columns: Array, row: int) -> Bools:
+def _in_reach(model: Any, columns: Array, row: int) -> Any:
     if model.metric == "cosine":
-        return np.less_equal(1 - columns[:, row] @ columns, model.eps_)
+        return 1 - columns[:, row] @ columns <= model.eps_
     if model.metric == "geographic":
         latitude, longitude = np.radians(columns)
         across = (
             np.cos(latitude) * np.cos(latitude[row]) * np.sin((longitude - longitude[row]) / 2) ** 2
         )
         half_chord = np.sqrt(np.sin((latitude - latitude[row]) / 2) ** 2 + across)
-        return np.less_equal(half_chord, np.sin(model.eps_ / EARTH_RADIUS / 2))
+        return half_chord <= np.sin(model.eps_ / EARTH_RADIUS / 2)
     total = np.zeros(columns.shape[1])
     for column in columns:
         gap = np.abs(column - column[row])
@@ -57,4 +57,4 @@ def _in_reach(model: Any, columns: Array, row: int) -> Bools:
             np.maximum(total, gap, out=total)
         else:
             total += gap * gap if model.metric == "euclidean" else gap
-    return np.less_equal(total, model.eps_ * (model.eps_ if model.metric == "euclidean" else 1))
+    return total <= model.eps_ * (model.eps_ if model.metric == "euclidean" else 1)
