@@ -218,6 +218,8 @@ def test_deep_trees_equal_scikit_learn(name, monkeypatch):
     from sklearn.cluster import DBSCAN
 
     points, eps, min_samples = WORKLOADS[name](70_000 if name[-1] in "23" else 12_000, 0)
+    if name.startswith("blobs"):
+        eps /= 3
     if name.startswith("walks"):  # or scikit-learn's lists fill the memory
         eps, min_samples = eps / 6, min_samples // 4
     labels = DBSCAN(eps, min_samples=min_samples, algorithm="kd_tree").fit_predict(points)

@@ -7,13 +7,14 @@ Signals go to a thread of their own, since Python runs no handler while a rank w
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.exits import FAILURE, Stopped, explain, heeded_signals, tell
+from mpi_cluster.exits import FAILURE, MISTAKE, Stopped, explain, heeded_signals, tell
 from mpi_cluster.parallel.comm import World
 from mpi_cluster.storage.atomic import cleared_by_another, remove_unfinished
 
@@ -57,6 +58,12 @@ class Ending:
         status = everyone.broadcast(status)
         self.close()
         return status
+
+    def refuse(self, error: UserError) -> NoReturn:
+        """Leave before MPI has joined the ranks. A signal that follows adds nothing."""
+        self._last_word.acquire()
+        self._say(str(error))
+        sys.exit(MISTAKE)
 
     def close(self) -> None:
         """End MPI in good order. Collective."""

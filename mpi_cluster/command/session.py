@@ -1,6 +1,5 @@
 """One rank's life: start MPI if there are others, do the job, and end well whatever happens."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from mpi_cluster.command.plan import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
-from mpi_cluster.exits import MISTAKE, tell
 from mpi_cluster.journal import Journal
 from mpi_cluster.machine import usable_cores
 from mpi_cluster.parallel.comm import Comm, World
@@ -27,8 +25,7 @@ def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> 
         try:
             ending.world = world = _join(launch)
         except UserError as error:
-            tell(f"error: {error}\n")
-            sys.exit(MISTAKE)
+            ending.refuse(error)
     comm = world.comm if world else Comm()
     journal = Journal()
     if comm.rank == 0:
