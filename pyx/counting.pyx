@@ -103,9 +103,10 @@ cdef class Count(GroupSearch):
         cdef Tally *tally = self.tally(party)
         cdef uint32_t whole
         cdef int index, row
-        if self.typical < MANY:
+        if self.typical < MANY and not self.weighted:  # some weights may be next to nothing
             return leaves
         whole = self.routines.enclosing(&party.boxes.probe, node, leaves)
+        tally.noting &= whole == 0
         leaves &= ~whole
         while whole:
             index = pop_bit(&whole)

@@ -60,7 +60,8 @@ cdef inline uint32_t measure_lanes(
                 gap = larger(larger(low - one_high, one_low - high), zero)
                 if form.periods:
                     low = splat(form.periods[axis]) - larger(high - one_low, one_high - low)
-                    gap = smaller(gap, larger(low, zero))
+                    high = gap - splat(form.periods[axis])
+                    gap = smaller(gap, larger(larger(low, high), zero))
             else:
                 gap = low - one_low
                 if form.periods:

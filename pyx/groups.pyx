@@ -21,6 +21,8 @@ cdef class GroupSearch(Search):
     ) except -1:
         cdef Party *party
         cdef int thread, index
+        if queries.layout.dims != tree.layout.dims:
+            raise ValueError("the queries have another number of columns")
         self.prepare(tree, limit)
         self.queries = &queries.layout
         self.routines = tree.routines

@@ -11,7 +11,8 @@ cdef class Panels:
     cdef Py_ssize_t size, count, first_panel
     cdef const float[:, :, ::1] values  # panel, column, lane
     cdef const float[::1] inner, outer  # by position
-    cdef float[:, :, ::1] boxes  # node, lower or upper, leading column
+    cdef float[:, :, ::1] boxes  # node, lower or upper, column
+    cdef const int32_t[::1] telling  # by node: how many runs of its columns are worth testing
     cdef float[::1] reach  # by node: the greatest `outer` below it
     cdef RowJob points
 

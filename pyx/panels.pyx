@@ -1,9 +1,9 @@
 """All pairs in reach among points of many columns, where a tree would prune too little.
 
 Points lie in panels of 32, in spatial order, as float32 sketches (see density/sketch.py). A binary
-heap of boxes over the leading columns rules out far panels; `screen` rules on nearly all other
-pairs; the few within rounding error of eps go to the exact tile. A set against itself takes each
-pair once, nearest panels first, and passes over the parts that have nothing left to learn.
+heap of boxes rules out far panels; `screen` rules on nearly all other pairs; the few within
+rounding error of eps go to the exact tile. A set against itself takes each pair once, nearest
+panels first, and passes over the parts that have nothing left to learn.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
@@ -22,9 +22,9 @@ from mpi_cluster.kernels.cpu import vector_module
 
 cdef enum:
     BLOCK = 4  # query panels that meet each target panel while it is in cache
-    LEADING = 16
+    LEADING = 16  # columns
 
-LEADING_COLUMNS = LEADING
+cdef double SLIM = 0.05  # in eps: only such a box is likely to be apart on later columns too
 
 
 cdef class Packing(Job):
@@ -35,14 +35,17 @@ cdef class Packing(Job):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t panel, lane, axis
         cdef const float *sketch
+        cdef float *lower
+        cdef float *upper
         for panel in range(start, stop):
+            lower, upper = &self.boxes[panel, 0, 0], &self.boxes[panel, 1, 0]
             for lane in range(PANEL):
                 sketch = &self.sketches[self.rows[panel * PANEL + lane], 0]
                 for axis in range(self.sketches.shape[1]):
                     self.values[panel, axis, lane] = sketch[axis]
-                for axis in range(min(self.sketches.shape[1], <Py_ssize_t>LEADING)):
-                    self.boxes[panel, 0, axis] = min(self.boxes[panel, 0, axis], sketch[axis])
-                    self.boxes[panel, 1, axis] = max(self.boxes[panel, 1, axis], sketch[axis])
+                for axis in range(self.sketches.shape[1]):
+                    lower[axis] = lower[axis] if lower[axis] < sketch[axis] else sketch[axis]
+                    upper[axis] = upper[axis] if upper[axis] > sketch[axis] else sketch[axis]
 
 
 cdef class Panels:
@@ -63,7 +66,7 @@ cdef class Panels:
         memory = memory[-memory.ctypes.data % 64 // 4:]  # whole cache lines load twice as fast
         dims += -int(dims) % STRIDE
         self.values = job.values = memory[:self.count * dims * PANEL].reshape(-1, dims, PANEL)
-        boxes = np.zeros((2 * self.first_panel, 2, LEADING), np.float32)
+        boxes = np.zeros((2 * self.first_panel, 2, dims + -int(dims) % LEADING), np.float32)
         boxes[:, :, :sketches.shape[1]] = [[INFINITY], [-INFINITY]]
         job.sketches, job.rows, job.boxes = sketches, padded, boxes[self.first_panel:]
         job.run(self.count, 64, threads)
@@ -78,6 +81,8 @@ cdef class Panels:
             reach[above] = np.maximum(reach[below][::2], reach[below][1::2])
             level //= 2
         self.boxes, self.reach = boxes, reach
+        widths = (boxes[:, 1, :LEADING] - boxes[:, 0, :LEADING]).max(axis=1)
+        self.telling = np.where(widths < SLIM, boxes.shape[2] // LEADING, 1).astype(np.int32)
 
 
 cdef inline void read_row(
@@ -90,6 +95,28 @@ cdef inline void read_row(
 
 cdef inline uint32_t present(Panels panels, Py_ssize_t panel) noexcept nogil:
     return 0xFFFFFFFFu >> max(<Py_ssize_t>0, (panel + 1) * PANEL - panels.size)
+
+
+cdef inline float leading_gap(
+    const float *a, const float *b, Py_ssize_t upper, int norm
+) noexcept nogil:
+    """Between two boxes, over LEADING columns. Their upper corners are `upper` further on."""
+    cdef float[LEADING] gaps
+    cdef int axis, half = LEADING
+    for axis in range(LEADING):
+        gaps[axis] = max(a[axis] - b[upper + axis], b[axis] - a[upper + axis])
+        gaps[axis] = gaps[axis] if gaps[axis] > 0 else 0
+    if norm == EUCLIDEAN:
+        for axis in range(LEADING):
+            gaps[axis] *= gaps[axis]
+    while half > 1:
+        half //= 2
+        for axis in range(half):
+            gaps[axis] = (
+                max(gaps[axis], gaps[half + axis]) if norm == CHEBYSHEV
+                else gaps[axis] + gaps[half + axis]
+            )
+    return gaps[0]
 
 
 cdef class Pairs(Search):
@@ -135,22 +162,14 @@ cdef class Pairs(Search):
     cdef bint boxes_meet(self, Py_ssize_t query, Py_ssize_t target) noexcept nogil:
         cdef const float *a = &self.queries.boxes[query, 0, 0]
         cdef const float *b = &self.targets.boxes[target, 0, 0]
-        cdef float[LEADING] gaps
-        cdef int axis, half = LEADING, norm = self.tree.layout.norm
-        for axis in range(LEADING):
-            gaps[axis] = max(a[axis] - b[LEADING + axis], b[axis] - a[LEADING + axis])
-            gaps[axis] = gaps[axis] if gaps[axis] > 0 else 0
-        if norm == EUCLIDEAN:
-            for axis in range(LEADING):
-                gaps[axis] *= gaps[axis]
-        while half > 1:
-            half //= 2
-            for axis in range(half):
-                gaps[axis] = (
-                    max(gaps[axis], gaps[half + axis]) if norm == CHEBYSHEV
-                    else gaps[axis] + gaps[half + axis]
-                )
-        return gaps[0] <= self.queries.reach[query]
+        cdef Py_ssize_t run, upper = self.targets.boxes.shape[2]
+        cdef float gap, total = 0
+        for run in range(self.queries.telling[query]):
+            gap = leading_gap(a + run * LEADING, b + run * LEADING, upper, self.tree.layout.norm)
+            total = max(total, gap) if self.tree.layout.norm == CHEBYSHEV else total + gap
+            if total > self.queries.reach[query]:
+                return False
+        return True
 
     cdef bint needless(self, Py_ssize_t query, Py_ssize_t target) noexcept nogil:
         cdef int32_t a, b = self.settled[target]

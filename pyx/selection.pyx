@@ -28,7 +28,7 @@ cdef class Widen(Job):
 
 def as_int64(labels, int threads):
     if labels.dtype != np.int32:
-        return labels
+        return labels.astype(np.int64)
     cdef Widen job = Widen()
     wide = large_empty(len(labels), np.int64)
     job.narrow, job.wide = labels, wide

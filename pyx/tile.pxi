@@ -43,7 +43,6 @@ cdef inline uint32_t perform(
     if use == TOUCHING:
         return mask & rows_near(form, probe, lower, upper, False)
     if use == ENCLOSING:
-        form.periods = NULL  # the direct way is never the shorter
         return mask & rows_near(form, probe, lower, upper, True)
     if use == TIGHT:
         return mask & measure_lanes(

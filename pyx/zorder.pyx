@@ -3,7 +3,6 @@
 A point in no cell has the code -1.
 """
 
-from libc.stdint cimport uint8_t
 
 from mpi_cluster.kernels.binning cimport Axis, axis_from, cell_along
 from mpi_cluster.kernels.rows cimport RowJob

@@ -233,7 +233,7 @@ def test_one_process_needs_no_mpi_and_loads_little(tmp_path, result):
 
 def test_ranks_with_no_mpi_library_are_told_the_cure(tmp_path, result):
     env = {"PMI_SIZE": "2", "PMI_RANK": "0", "MPI4PY_LIBMPI": str(tmp_path / "libmpi.so")}
-    assert "mpi-cluster[mpich]" in refusal(tmp_path, env=env)
+    assert "pip install mpich" in refusal(tmp_path, env=env)
 
 
 def test_check_plans_for_more_rows_than_32_bits_count(tmp_path):

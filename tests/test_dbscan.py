@@ -41,7 +41,7 @@ def random_case(seed, most_points, widths):
     keys["eps"] = float(np.sqrt(reduced) if keys["metric"] == "euclidean" else reduced)
     spans = np.ptp(points.astype(float), axis=0)
     if rng.random() < 0.25 and spans.max() < 1e3:
-        boxes = np.ceil(np.maximum(spans, 2 * keys["eps"]))
+        boxes = np.ceil(np.maximum(spans / rng.choice([1, 1.45]), 2 * keys["eps"]))
         keys["periodic"] = [float(box) if rng.random() < 0.8 else None for box in boxes]
     weights = rng.integers(rng.choice([-2, 0, 1]), 9, n) / 4 if rng.random() < 0.25 else None
     return points, keys, weights
@@ -121,6 +121,7 @@ PITFALLS = {
         [0, 0, 0, 0, -1],
         {"periodic": 10},
     ),
+    "opposite": ([(1, 1, 1), (-1, -1, -1)], 2, 2, [0, 0], {"metric": "cosine"}),
     "boxes away": (on_a_line(-30.1, 0.1, 79.8, 5), 0.25, 2, [0, 0, 0, -1], {"periodic": 10}),
 }
 
@@ -153,6 +154,17 @@ def test_ten_tenths_weigh_one(comm):
     points = on_a_line(*[0] * 10, *[5] * 9)
     result = fit(Dbscan(eps=1, min_samples=1), points, comm, weights=[0.1] * 19)
     assert result.labels.tolist() == [0] * 10 + [-1] * 9
+
+
+def test_a_huge_weight_does_not_blur_the_others(comm):
+    points, weights = on_a_line(0, 0, 5, 5, 9, 9), [1e18, -1, 1.5, -1, 2.5, -0.5]
+    result = fit(Dbscan(eps=1, min_samples=2), points, comm, weights=weights)
+    assert result.labels.tolist() == [0, 0, -1, -1, 1, 1]
+
+
+def test_whole_nodes_count_across_a_periodic_edge():
+    points = np.random.default_rng(4).normal(size=(3000, 2)) * 0.03 % 1
+    assert_exact(comm_module.Comm(), points, {"eps": 0.1, "min_samples": 2500, "periodic": 1.0})
 
 
 def test_scale_applies_to_the_periodic_box(comm):

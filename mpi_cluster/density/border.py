@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import NOISE, Array, Floats, Ints, Points, narrowed
+from mpi_cluster.arrays import NOISE, Array, Bools, Floats, Points, narrowed
 from mpi_cluster.cloud import Cloud
 from mpi_cluster.density.driver import suits_panels
 from mpi_cluster.density.wide import lowest_within
@@ -21,8 +21,8 @@ LAST = np.iinfo(np.int64).max
 @dataclass
 class BorderRule:
     cores: Points  # in input units
-    rows: Ints  # of the cores
-    labels: Ints  # of all rows
+    core: Bools  # of all rows, as are the labels
+    labels: Array
     scale: Floats | None
     space: Space
     limit: float
@@ -46,7 +46,7 @@ class BorderRule:
         if not len(self.cores) or not len(queries):
             return np.full(len(queries), NOISE)
         cores, (numbers, restore) = self._embedded, self._numbers
-        if suits_panels(queries.shape[1], self.space, self.limit):
+        if suits_panels(cores.points, self.space, self.limit):
             return restore(
                 lowest_within(cores.points, numbers, queries, self.space, self.limit, threads)
             )
@@ -56,7 +56,7 @@ class BorderRule:
 
     @cached_property
     def _numbers(self) -> tuple[Array, Callable[[Array], Array]]:
-        labels = self.labels[self.rows]
+        labels = self.labels[self.core]
         return narrowed(labels, int(labels.max()) + 1)
 
     @cached_property

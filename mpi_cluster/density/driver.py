@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, narrowed
-from mpi_cluster.cloud import Cloud
+from mpi_cluster.arrays import Array, Points, narrowed
+from mpi_cluster.cloud import Cloud, splitmix64
 from mpi_cluster.clustering import Clustering
 from mpi_cluster.density.costs import costed_sample
 from mpi_cluster.density.linker import EmptyLinker, Linker, TreeLinker
@@ -19,18 +19,24 @@ from mpi_cluster.space import Space
 MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
 
 PANEL_COLUMNS = 12  # from here up, panels beat the tree
+MOST_SPREAD = 1e4  # in eps
 
 
 def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -> Linker:
-    if suits_panels(block.cloud.dims, space, limit):
-        from mpi_cluster.density.wide import PanelLinker
+    if suits_panels(block.points, space, limit):
+        from mpi_cluster.density.wide import PanelLinker  # its libraries take time to load
 
         return PanelLinker(block, space, limit, min_samples)
     return TreeLinker(block, space, limit, min_samples)
 
 
-def suits_panels(dims: int, space: Space, limit: float) -> bool:
-    return dims >= PANEL_COLUMNS and space.periods is None and 1e-200 < limit < 1e200
+def suits_panels(points: Points, space: Space, limit: float) -> bool:
+    """Whether the columns are many, and float32 can resolve eps over most of the points."""
+    if points.shape[1] < PANEL_COLUMNS or space.periods is not None or not 1e-200 < limit < 1e200:
+        return False
+    sample = points[splitmix64(np.arange(64)) % np.uint64(len(points))].astype(np.float64) / 2
+    spreads = np.sort(np.abs(sample[32:] - sample[:32]).max(axis=1))
+    return bool(spreads[-4] < MOST_SPREAD * space.reach(limit))
 
 
 def dbscan(

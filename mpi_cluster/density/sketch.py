@@ -16,13 +16,14 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mpi_cluster.arrays import Array, Floats, Points
-from mpi_cluster.kernels.panels import LEADING_COLUMNS, Panels
+from mpi_cluster.kernels.panels import Panels
 from mpi_cluster.kernels.sorting import sort_points
 from mpi_cluster.space import Space
 
 ROUNDING = 2.0**-23
 FARTHEST = 1e15  # in eps. Clipping there shortens distances only between points this far out.
 SAMPLE = 4096
+ORDERING_COLUMNS = 64
 PIECE = 1 << 17  # values sketched at a time
 ROWS_TO_ROTATE = 12  # per column: with fewer, rotating costs more than it saves
 
@@ -53,7 +54,7 @@ class Sketch:
         """A range of rows, so ordered that nearby points are mostly together."""
         if start == stop:
             return np.empty(0, np.int32)
-        leading = np.ascontiguousarray(self._values[start:stop, :LEADING_COLUMNS])
+        leading = np.ascontiguousarray(self._values[start:stop, :ORDERING_COLUMNS])
         return sort_points(leading, None, self._norm, 0, 0, self._threads)[1] + start
 
     def panels(self, rows: Array) -> Panels:

@@ -1,6 +1,6 @@
 """What makes a method a scikit-learn estimator."""
 
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -42,9 +42,12 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self._fit(X, None)
 
     def _fit(self, X: Any, weights: Any) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)  # a fit that fails must not leave half of the last one
         with cloud_of(X, self.comm, self.n_jobs, weights, self._validated) as cloud:
             with agreeing_on_faults(cloud.comm):
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
+                method.space(cloud.dims).check_names(getattr(self, "feature_names_in_", ()))
             settings = vars(method), None if scale is None else scale.tolist()
             if cloud.comm.total(cloud.comm.broadcast(settings) != settings):
                 raise UserError("Every rank must give the estimator the same parameters.")
@@ -54,7 +57,6 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _validated(self, X: Any, **options: Any) -> Any:
         # scikit-learn's search for a DataFrame takes a quarter of a small fit.
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
-            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
             return np.ascontiguousarray(X)
         return validate_data(self, X, **options)
@@ -71,15 +73,14 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(factors)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
-        for name in self.__dict__.pop("_found", ()):
-            delattr(self, name)
         found = {f"{name}_": v for name, v in (result.chosen | result.facts | result.found).items()}
-        self.__dict__.update(found, _found=list(found))
+        self.__dict__.update(found)
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
 
     def __sklearn_clone__(self) -> Self:
-        keys = self.get_params() | {"comm": None}
-        return type(self)(**deepcopy(keys) | {"comm": self.comm})
+        clone: Self = BaseEstimator.__sklearn_clone__(copy(self))  # the copy has no communicator
+        clone.comm = self.comm
+        return clone
 
     def __getstate__(self) -> dict[str, Any]:
         # A communicator means nothing in another process.

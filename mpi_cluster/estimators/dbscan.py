@@ -38,7 +38,7 @@ class DensityEstimator(Estimator):
 
         Collective if the fit was.
         """
-        check_is_fitted(self)
+        check_is_fitted(self, "labels_")
         with cloud_of(
             X, self.comm, self.n_jobs, None, partial(validate_data, self, reset=False)
         ) as cloud:
@@ -57,7 +57,7 @@ class DensityEstimator(Estimator):
         self.core_sample_indices_, self.components_ = rows, cores
         space = method.space(cloud.dims).scaled(scale)
         limit = space.reduced(self.eps_) if result.count else 0
-        self._border = BorderRule(cores, rows, self.labels_, scale, space, limit)
+        self._border = BorderRule(cores, result.core, result.labels, scale, space, limit)
         self._scale, self._ranks = scale, cloud.comm.size
 
 

@@ -1,7 +1,5 @@
 from mpi_cluster.arrays import Array, Points
 
-LEADING_COLUMNS: int
-
 class Panels:
     rows: Array
     def __init__(

@@ -19,12 +19,12 @@ class Block:
         self.cloud = cloud
         self.owned, self.halo = len(cloud.points), 0
         self.shared: Array = np.empty(0, np.int32)  # own rows, once for each halo that has them
-        self._points = cloud.points
+        self.points = cloud.points
 
     def take_points(self) -> Points:
         """Hand the points over, so that they can be freed once indexed."""
-        points = self._points
-        del self._points
+        points = self.points
+        del self.points
         return points
 
     def scatter(self, column: Array) -> Array:
@@ -55,7 +55,7 @@ class ScatteredBlock(Block):
         rows, targets = routing.halo(points, cuts, ranks, comm.rank, reach, periods, threads)
         self._halo = Route(comm, targets, None, threads)
         self.shared, self.halo = rows, self._halo.arrivals
-        self._points = self._with_halo(points)
+        self.points = self._with_halo(points)
 
     def scatter(self, column: Array) -> Array:
         return self._with_halo(self._home.forward(column))

@@ -146,7 +146,7 @@ class World:
         except (ImportError, RuntimeError) as error:
             raise UserError(
                 f"No MPI library could be loaded ({str(error).splitlines()[0]}). Load your site's "
-                "MPI module, or install one with: pip install 'mpi-cluster[mpich]'"
+                "MPI module, or install one with: pip install mpich"
             ) from None
         self.library: str = _library().get_vendor()[0]
         self.build: str = _library().Get_library_version()
@@ -169,7 +169,11 @@ class World:
         return Comm(self._all)
 
     def abort(self, status: int) -> None:
-        """End every rank. Not collective."""
+        """End every rank. Not collective.
+
+        The signal thread calls this too. MPI allows that only at THREAD_MULTIPLE, which can cost a
+        site its fast transport; MPICH and Open MPI abort all the same, and the caller then exits.
+        """
         self._all.Abort(status)
 
     def close(self) -> None:
