@@ -10,10 +10,10 @@ RANKS = 2 3 5 8
 BIN := $(CURDIR)/.venv/bin
 
 ifeq ($(MPI),site)
-  PACKAGE = .
+  PACKAGE = .[convert]
   MPIRUN = mpirun
 else
-  PACKAGE = .[mpich]
+  PACKAGE = .[convert,mpich]
   MPIRUN = .venv/bin/mpirun
 endif
 
@@ -74,6 +74,6 @@ $(BUILT): pyproject.toml setup.py $(wildcard pyx/*) | .venv/bin/pip
 $(TOOLS): pyproject.toml | $(BUILT)
 	.venv/bin/python -c 'import tomllib; \
 	extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
-	print(*extras["convert"], *extras["dev"], sep="\n")' | grep -v '^mpi-cluster' > $@.txt
+	print(*extras["dev"], sep="\n")' | grep -v '^mpi-cluster' > $@.txt
 	.venv/bin/pip install --quiet --disable-pip-version-check --requirement $@.txt
 	touch $@

@@ -1,6 +1,8 @@
 """Metrics. Each becomes one of three norms, on coordinates that may be embedded or periodic."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +17,10 @@ NORMS = ("euclidean", "manhattan", "chebyshev")
 METRICS = (*NORMS, "cosine", "haversine", "geographic")
 # For latitude and longitude: a half turn in the columns' unit, and the radius in eps's unit.
 SPHERES = {"haversine": (math.pi, 1.0), "geographic": (180.0, EARTH_RADIUS)}
+LATITUDES, LONGITUDES = {"lat", "latitude"}, {"lon", "long", "lng", "longitude"}
 # Kernels find the nearest image of points up to this many periodic boxes apart.
 MOST_SPAN = 1.5
+PAST_ANY_CHORD = 5.0  # squared, between unit vectors
 # float32 rounds a right angle in radians upwards.
 ANGLE_SLACK = 1 + 1e-6
 
@@ -41,6 +45,17 @@ class Space:
             return self
         return Space(self.metric, tuple((np.array(self.periods) * scale).tolist()))
 
+    def check_names(self, names: Sequence[str]) -> None:
+        """Swapped angles are often in range, and would give wrong distances without a word."""
+        if self.metric not in SPHERES or len(names) != 2:
+            return
+        first, second = (set(re.findall("[A-Z]?[a-z]+|[A-Z]+", name)) for name in names)
+        if LONGITUDES & set(map(str.lower, first)) or LATITUDES & set(map(str.lower, second)):
+            raise UserError(
+                f"metric {self.metric} takes latitude, then longitude, but the columns are "
+                f"{names[0]}, then {names[1]}. Swap them."
+            )
+
     def check_eps(self, eps: float) -> None:
         if self.periods is not None and eps > min(self.periods) / 2:
             raise UserError(
@@ -52,8 +67,10 @@ class Space:
         """The greatest reduced distance between neighbours."""
         if self.metric in SPHERES:
             angle = eps / SPHERES[self.metric][1]
-            return (2 * math.sin(angle / 2)) ** 2 if angle < math.pi else 5.0  # past any chord
-        return {"euclidean": eps * eps, "cosine": 2 * eps}.get(self.metric, eps)
+            return (2 * math.sin(angle / 2)) ** 2 if angle < math.pi else PAST_ANY_CHORD
+        if self.metric == "cosine":
+            return 2 * eps if eps < 2 else PAST_ANY_CHORD
+        return eps * eps if self.metric == "euclidean" else eps
 
     def distance(self, reduced: Array) -> Floats:
         """Reduced distances in the unit of eps."""

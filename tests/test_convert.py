@@ -285,3 +285,11 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     assert (done.returncode, done.stderr) == (1, "error: File too large.\n")
     assert sorted(tmp_path.iterdir()) == [source, target]
     assert target.read_text() == "earlier"
+
+
+def test_lines_that_are_no_rows_are_counted(source):
+    def summary(table):
+        return convert(write(source, table), source.with_name("out.h5"), True, Options())
+
+    assert "start no row" not in summary(CLEAN)
+    assert "skipped): 2." in summary(CLEAN.replace("Chur", ",,\n\nChur"))

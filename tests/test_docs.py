@@ -50,13 +50,16 @@ def test_recipes(folder):
 
     points = blobs(3000, 3)
     scan = laspy.create(point_format=3)
-    scan.x, scan.y, scan.z = (3 * points + 1000).T
+    ground = np.random.default_rng(0).uniform(-10, 170, (5000, 3)) * [1, 1, 0]
+    scan.x, scan.y, scan.z = (np.concatenate([5 * points + [0, 0, 30], ground]) + 1000).T
     scan.write("scan.laz")
     for part, rows in enumerate(np.split(blobs(3000, 3) / 10 - 1, 2)):
         with h5py.File(f"snap.{part}.hdf5", "w") as file:
             file["PartType1/Coordinates"] = rows % 32
     lines = [f"stop;{52 + x / 1000:.6f};{13 + y / 1000:.6f}" for x, y, _ in points]
-    (folder / "visits.csv").write_text("\n".join(["name;latitude;longitude", *lines]))
+    (folder / "visits.csv").write_text(
+        "\n".join(["name;latitude;longitude", ";;", *lines]).replace(".", ",")
+    )
     with h5py.File("locs.hdf5", "w") as file:
         file["locs"] = np.rec.fromarrays((points * [0.2, 0.2, 26]).T, names="x,y,z")
     np.save("embeddings.npy", blobs(500, 64) - 15)

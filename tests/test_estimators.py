@@ -213,3 +213,33 @@ def test_memory_stays_flat_and_a_fork_does_not_hang():
             print((pool.apply(model.fit_predict, [X]) == model.labels_).all())
     """
     assert run_python(code) == "True\n"
+
+
+def test_a_failed_refit_leaves_no_model():
+    from sklearn.exceptions import NotFittedError
+
+    model = mpi_cluster.DBSCAN(0.2).fit(blobs())
+    with pytest.raises(UserError, match="NaN"):
+        model.fit(np.full((9, 11), np.nan))
+    with pytest.raises(NotFittedError):
+        model.predict(np.zeros((9, 11)))
+
+
+def test_editing_the_labels_does_not_change_predict():
+    model = mpi_cluster.DBSCAN(0.2)
+    labels = model.fit_predict(blobs())
+    before, labels[:] = labels.copy(), 7
+    np.testing.assert_array_equal(model.predict(blobs()), before)
+
+
+@pytest.mark.parametrize("names", [("Longitude", "Latitude"), ("pickup_lon", "y"), ("x", "gpsLat")])
+def test_longitude_first_is_refused(names):
+    import pandas as pd
+
+    frame, model = (
+        pd.DataFrame([[8.5, 47.4]], columns=names),
+        mpi_cluster.DBSCAN(metric="geographic"),
+    )
+    with pytest.raises(UserError, match="Swap them"):
+        model.fit(frame)
+    assert model.fit_predict(frame[list(names[::-1])]).tolist() == [-1]

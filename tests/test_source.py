@@ -331,3 +331,21 @@ def test_files_of_other_tools(datasets, name, keys, expected):
 def test_pandas_stores_point_to_convert(datasets, keys):
     for name in ("pandas_fixed.h5", "pandas_table.h5"):
         assert "mpi_cluster.convert" in refusal(datasets / "native" / name, **keys)
+
+
+def test_netcdf_packing_is_applied_and_fill_values_are_refused(file):
+    save(file, x=np.array([0, 10, 20], "i2"), y=np.array([1, 2, -999], "i2"))
+    with h5py.File(file, "a") as stored:
+        stored["x"].attrs.update(scale_factor=[0.1], add_offset=1e7)
+    assert read(file).tolist() == [[1e7, 1], [1e7 + 1, 2], [1e7 + 2, -999]]
+    with h5py.File(file, "a") as stored:
+        stored["y"].attrs["_FillValue"] = np.int16(-999)
+    assert re.search("Row 2 .* fill value, -999", refusal(file))
+
+
+def test_a_glob_that_misses_a_part_of_a_snapshot(tmp_path):
+    parts = [save(tmp_path / f"snap.{part}.h5", points=POINTS) for part in (0, 2)]
+    with h5py.File(parts[0], "a") as stored:
+        stored.create_group("Header").attrs["NumFilesPerSnapshot"] = 3
+    assert "has 3 files, but input.path matches 2" in refusal(tmp_path / "snap.*.h5")
+    assert survey(parts).notes[0].endswith("has 3 files; this job reads 2.")

@@ -40,6 +40,7 @@ class Plan:
         ranks = ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
         pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config))
+        config.method.space(source.dims).check_names(source.column_names)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         _check_outputs(config, [config_path, *source.files])
         return cls(config, source, source.fingerprint(), ranks)

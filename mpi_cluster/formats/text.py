@@ -35,9 +35,16 @@ def read(path: Path, options: Options, notes: list[str]) -> Batches:
             layout = find_layout(_Lines(file, options.skip_lines).head(), options.decimal, notes)
             chosen = choose_columns(layout.names, layout.numeric, options, notes)
             file.seek(0)
-            for columns in _Parser(layout, chosen).blocks(_Lines(file, options.skip_lines)):
+            lines, rows = _Lines(file, options.skip_lines), 0
+            for columns in _Parser(layout, chosen).blocks(lines):
+                rows += len(columns[0])
                 batch = dict(zip((layout.names[place] for place in chosen), columns, strict=True))
                 yield batch if layout.named else as_points(batch)
+        if others := lines.done - layout.lines_above - rows:
+            notes.append(
+                f"Lines below the header that start no row (blank, comment, skipped): {others:,}. "
+                "Labels follow the rows, not the lines."
+            )
     except UnicodeError as error:
         raise UserError(f"The file is not in {options.encoding} ({error}).") from None
 

@@ -13,6 +13,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.parameters import BOOLEAN, NULL, POSITIVE, TEXT, list_of, parameter, whole
 from mpi_cluster.storage.bands import Band, copy_bands
 from mpi_cluster.storage.candidates import advice, listing, looks_transposed
+from mpi_cluster.storage.conventions import Packing, declared_parts
 from mpi_cluster.storage.files import expand, opened
 from mpi_cluster.storage.selection import Selection, select, sole_candidate
 
@@ -60,13 +61,14 @@ class Source:
     @classmethod
     def survey(cls, settings: InputSettings) -> "Source":
         """Check all that can be checked without reading a point."""
-        files = expand([settings.path] if isinstance(settings.path, str) else settings.path)
+        patterns = [settings.path] if isinstance(settings.path, str) else settings.path
+        files = expand(patterns)
         _require_distinct(settings.columns or [])
-        resolved, parts = _select_parts(settings, files)
+        resolved, parts, rescaled = _select_parts(settings, files)
         filled = [part for part in parts.values() if part.rows] or list(parts.values())
         _require_right_way_round(resolved, parts)
         _require_one_width(parts)
-        dims = filled[0].width
+        dims, stored = filled[0].width, {band.dtype for part in filled for band in part.bands}
         if settings.scale is not None and len(settings.scale) != dims:
             raise UserError(
                 f"input.scale has {len(settings.scale)} factors, but the points have {dims} "
@@ -78,8 +80,8 @@ class Source:
             {file: part for file, part in parts.items() if part.rows or part is filled[0]},
             sum(part.rows for part in filled),
             dims,
-            point_type(*{band.dtype for part in filled for band in part.bands}),
-            _notes(settings, resolved, files, parts),
+            np.dtype(np.float64) if rescaled else point_type(*stored),
+            _notes(settings, resolved, files, parts) + _missing_parts(patterns, files),
         )
 
     @property
@@ -102,6 +104,9 @@ class Source:
                 targets = _targets(part, points[rows], None if weights is None else weights[rows])
                 with opened(path) as file:
                     copy_bands(file, targets, low - first)
+                    for band, values in targets:
+                        packing = Packing.of(file[band.dataset])
+                        packing.unpack(values, low - first, f"{band.name} in {path}")
             first += part.rows
         return points, weights
 
@@ -130,15 +135,17 @@ def _targets(part: Selection, points: Points, weights: Floats | None) -> list[tu
 
 def _select_parts(
     settings: InputSettings, files: list[str]
-) -> tuple[InputSettings, dict[str, Selection]]:
-    """The first file that has points settles the dataset and the columns for the rest."""
-    parts = {}
+) -> tuple[InputSettings, dict[str, Selection], bool]:
+    """The first file with points settles the dataset and columns. Last: whether any are packed."""
+    parts, rescaled = {}, False
     for path in files:
         with opened(path) as file:
             name = settings.dataset or sole_candidate(file, settings.columns)
             if name is None:
                 continue
             part = select(file, name, settings.columns, settings.transpose, settings.weights)
+            for dataset in {band.dataset for band in part.bands} if part else ():
+                rescaled |= Packing.of(file[dataset]).rescales
         if part is not None:
             parts[path] = part
             settings = replace(settings, dataset=name, columns=[*part.members] or settings.columns)
@@ -147,7 +154,22 @@ def _select_parts(
         others = f", nor have the other {len(files) - 1:,} files" if len(files) > 1 else ""
         with opened(files[0]) as file:
             raise UserError(f"{files[0]} has {what}{others}. {advice(file)}")
-    return settings, parts
+    return settings, parts, rescaled
+
+
+def _missing_parts(patterns: list[str], files: list[str]) -> list[str]:
+    """Refuse a glob that finds too few parts of a snapshot. Parts named one by one get a note."""
+    with opened(files[0]) as file:
+        declared = declared_parts(file)
+    if declared <= len(files):
+        return []
+    fault = f"The header of {files[0]} says that the snapshot has {declared:,} files"
+    if list(map(Path, patterns)) != list(map(Path, files)):
+        raise UserError(
+            f"{fault}, but input.path matches {len(files):,}. Find the others, or list the files "
+            "to cluster only these."
+        )
+    return [f"{fault}; this job reads {len(files):,}."]
 
 
 def _require_distinct(columns: list[int | str]) -> None:

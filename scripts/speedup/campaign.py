@@ -46,10 +46,19 @@ def _cause(trial: Trial) -> str:
 
 
 def _publish(folder: Path, outcomes: Outcomes, launcher: Launcher) -> None:
-    parts = []
+    parts, fewest = [], min((trial.count for trial in outcomes), default=0)
     for study, cases in by_study(outcomes).items():
         parts.append(study_text(cases, launcher.unit, launcher.cores))
         draw(folder / f"{study}.png", cases, launcher.unit, launcher.cores)
+    if any(
+        measure and measure.seconds < 1
+        for trial, measure in outcomes.items()
+        if trial.count == fewest
+    ):
+        parts.append(
+            "Some jobs take under a second on the fewest ranks, too little to gain by more. "
+            "Use a larger input, or tile this one with --sizes 1e7."
+        )
     if different := [trial.name for trial in disagreeing(outcomes)]:
         parts.append(f"FAULT: the labels differ from the first run's in {', '.join(different)}.")
     elif parts:
