@@ -52,7 +52,7 @@ class Ending:
         everyone = self.world.meet(wait + self._turn())
         if everyone is None:
             self._abort(f"Rank {self.rank} on {os.uname().nodename}: {message}", status)
-        self._last_word.acquire()
+        self._settle()
         if everyone.rank == 0:
             self._say(message)
         status = everyone.broadcast(status)
@@ -60,8 +60,8 @@ class Ending:
         return status
 
     def refuse(self, error: UserError) -> NoReturn:
-        """Leave before MPI has joined the ranks. A signal that follows adds nothing."""
-        self._last_word.acquire()
+        """Leave before MPI has joined the ranks."""
+        self._settle()
         self._say(str(error))
         sys.exit(MISTAKE)
 
@@ -70,6 +70,12 @@ class Ending:
         world, self.world = self.world, None
         if world is not None:
             world.close()
+
+    def _settle(self) -> None:
+        """Keep the status from the signal that the launcher sends when the first rank exits."""
+        self._last_word.acquire()
+        for number in heeded_signals():
+            signal.signal(number, signal.SIG_IGN)
 
     def _await_signal(self, pipe: int) -> None:
         while (number := os.read(pipe, 1)[0]) not in heeded_signals():
