@@ -46,6 +46,7 @@ def main() -> int:
     add("--seed", type=int, default=0)
     add("--repeats", type=int, default=5, help="the best of these counts (default 5)")
     add("--patience", type=float, default=60, help="seconds after which a peer is given up")
+    add("--without", choices=("dbscan", "sklearn"), help="leave a peer out")
     add("--plot", type=Path, metavar="PNG", help="draw the peers suite")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
@@ -55,7 +56,7 @@ def main() -> int:
     print(hardware())
     mpi_cluster.DBSCAN().fit([[0.0]])  # loads the libraries, off the clock
     with tempfile.TemporaryDirectory() as scratch:
-        keys = ("data", "scale", "seed", "repeats", "patience", "plot")
+        keys = ("data", "scale", "seed", "repeats", "patience", "without", "plot")
         bench = Bench(scratch=Path(scratch), **{key: getattr(options, key) for key in keys})
         for name in options.suites or SUITES:
             rows = []

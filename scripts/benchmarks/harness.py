@@ -29,7 +29,7 @@ Rows: TypeAlias = Iterator[Row]
 
 USUAL_SIZE = 2_000_000
 SMALLER = {"uniform5": 10}
-ENOUGH_SECONDS = 3  # no more repeats after this long
+ENOUGH_SECONDS = 15  # no more repeats after this long
 LEAST_SECONDS = 0.2  # and more than asked for until this long
 PEER_MOST_COLUMNS = 20  # `dbscan` refuses more
 
@@ -56,6 +56,7 @@ class Bench:
     seed: int
     repeats: int
     patience: float
+    without: str | None  # a peer
     plot: Path | None
     wrong: bool = False
 
@@ -93,7 +94,7 @@ class Bench:
         """
         if name == "dbscan" and not 2 <= case.points.shape[1] <= PEER_MOST_COLUMNS:
             return None
-        if not find_spec(name):
+        if name == self.without or not find_spec(name):
             return None
         context = multiprocessing.get_context("spawn")
         receiver, sender = context.Pipe(duplex=False)
@@ -103,7 +104,7 @@ class Bench:
         try:
             receiver.recv()  # ready
             found: tuple[float, Array] | None = None
-            if receiver.poll(self.patience + 2 * ENOUGH_SECONDS):
+            if receiver.poll(max(self.patience, 2 * ENOUGH_SECONDS)):
                 found = receiver.recv()
             return found
         except EOFError:
