@@ -46,7 +46,8 @@ test-ranks: $(BUILT) $(TOOLS)
 	for ranks in $(RANKS); do \
 	  echo "On $$ranks ranks:"; \
 	  OPENBLAS_NUM_THREADS=1 $(MPIRUN) -n $$ranks .venv/bin/python -m mpi4py -m pytest -q -x \
-	    -p no:cacheprovider --with-mpi -m mpi $$(grep -lwE 'comm|mark.mpi' tests/test_*.py) || exit; \
+	    -p no:cacheprovider --with-mpi -m mpi \
+	    $$(grep -rlwE 'comm|mark.mpi' tests --include='test_*.py' | sort) || exit; \
 	done
 
 lint: $(TOOLS)
@@ -56,14 +57,14 @@ lint: $(TOOLS)
 	.venv/bin/mypy
 
 clean:
-	rm -rf .venv build *.egg-info mpi_cluster/kernels/*.so
+	rm -rf .venv build *.egg-info mpi_cluster/kernels/*.so mpi_cluster/kernels/*/*.so
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 	"Python 3.11 or later is needed. Name one: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv .venv
 
-$(BUILT): pyproject.toml setup.py $(wildcard pyx/*) | .venv/bin/pip
+$(BUILT): pyproject.toml setup.py $(wildcard pyx/*/*) | .venv/bin/pip
 	rm -f .venv/built-*
 	$(if $(filter site,$(MPI)),.venv/bin/pip uninstall --quiet --yes mpich)
 	@echo "Installing the libraries and compiling the kernels takes a few minutes."

@@ -1,4 +1,4 @@
-"""Builds each pyx/NAME.pyx as mpi_cluster.kernels.NAME. The metadata is in pyproject.toml.
+"""Builds each pyx/FOLDER/NAME.pyx as mpi_cluster.kernels.FOLDER.NAME.
 
 MPI_CLUSTER_OPENMP=0 builds without threads. MPI_CLUSTER_CHECKED=1 adds bounds checks and
 AddressSanitizer.
@@ -42,7 +42,7 @@ def compiler_accepts(flags: list[str]) -> bool:
 
 def extension_flags(name: str) -> list[str]:
     """What only this module needs. Elsewhere than x86, the vector modules equal the baseline."""
-    if name == "jobs" and os.environ.get("MPI_CLUSTER_OPENMP") != "0":
+    if name == "base.jobs" and os.environ.get("MPI_CLUSTER_OPENMP") != "0":
         wanted = ["-fopenmp"]
     elif platform.machine() == "x86_64":
         wanted = INSTRUCTION_SETS.get(name.rpartition("_")[2], [])
@@ -54,21 +54,28 @@ def extension_flags(name: str) -> list[str]:
 def extension(name: str, sources: list[str]) -> Extension:
     flags = extension_flags(name) + SANITIZER
     return Extension(
-        f"{PACKAGE}.{name}", sources, extra_compile_args=FLAGS + flags, extra_link_args=flags
+        f"{PACKAGE}.{name}",
+        sources,
+        include_dirs=[str(SOURCES / "simd")],
+        extra_compile_args=FLAGS + flags,
+        extra_link_args=flags,
     )
 
 
-def extensions(pattern: str = "*") -> list[Extension]:
+def extensions() -> list[Extension]:
     # Cython looks for a package's declarations in folders named after the package.
     declarations = GENERATED.joinpath(*PACKAGE.split("."))
-    declarations.mkdir(parents=True, exist_ok=True)
-    for path in SOURCES.glob("*.pxd"):
-        shutil.copy2(path, declarations)
-    kernels = [extension(path.stem, [str(path)]) for path in sorted(SOURCES.glob(f"{pattern}.pyx"))]
+    for path in SOURCES.glob("*/*.pxd"):
+        (declarations / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, declarations / path.parent.name)
+    kernels = [
+        extension(f"{path.parent.name}.{path.stem}", [str(path)])
+        for path in sorted(SOURCES.glob("*/*.pyx"))
+    ]
     modules: list[Extension] = cythonize(
         [extension("_cython", []), *kernels],
         build_dir=str(GENERATED),
-        include_path=[str(GENERATED), str(SOURCES)],
+        include_path=[str(GENERATED)],
         shared_utility_qualified_name=f"{PACKAGE}._cython",
         compiler_directives={
             "language_level": 3,

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mpi_cluster.version import VERSION
+from mpi_cluster.base.version import VERSION
 
 if TYPE_CHECKING:
     from mpi_cluster.estimators import AFDBSCAN, CURD, DBSCAN, GridDensity, GridGradient, fcho

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from mpi_cluster.exits import exit_status
+from mpi_cluster.base.exits import exit_status
 from mpi_cluster.formats.base import Options
 from mpi_cluster.formats.conversion import convert
 

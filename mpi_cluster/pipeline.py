@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Floats
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
-from mpi_cluster.clusters import drop_small
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
+from mpi_cluster.points.cloud import Cloud
 
 # Within a rank, rows are 32-bit. Across ranks they are 64-bit.
 MAX_POINTS_PER_RANK = 2_000_000_000
@@ -36,13 +36,13 @@ def check_job(
 def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Clustering:
     """Cluster a cloud in input units. Collective."""
     check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.weights is not None, scale)
-    with cloud.journal.stage("check"):
+    with cloud.log.stage("check"):
         cloud = checked(cloud, scale)
     if cloud.total == 0:
         return method.cluster_nothing()
     clustering = method.cluster(cloud)
     if method.min_cluster_size > 1:
-        with cloud.journal.stage("drop small"):
+        with cloud.log.stage("drop small"):
             clustering = drop_small(cloud, clustering, method.min_cluster_size)
     return clustering
 

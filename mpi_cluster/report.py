@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from mpi_cluster.exits import exit_status
+from mpi_cluster.base.exits import exit_status
+from mpi_cluster.base.version import VERSION
 from mpi_cluster.reporting import check_replaceable, write_report
-from mpi_cluster.version import VERSION
 
 DESCRIPTION = """\
 Draw a result as one HTML page that needs no network, or its clusters alone as a PNG picture.

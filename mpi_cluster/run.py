@@ -7,9 +7,9 @@ import signal
 import sys
 from typing import NoReturn
 
-from mpi_cluster.exits import MISTAKE, exit_status, heeded_signals
+from mpi_cluster.base.exits import MISTAKE, exit_status, heeded_signals
+from mpi_cluster.base.version import VERSION
 from mpi_cluster.parallel.launch import Launch
-from mpi_cluster.version import VERSION
 
 DESCRIPTION = """\
 Cluster the points of HDF5 files, alone or under mpirun or srun, and write one label per row."""

@@ -6,10 +6,10 @@ from dataclasses import MISSING, Field
 from pathlib import Path
 from typing import Any
 
-from mpi_cluster.config import SECTIONS, Config
+from mpi_cluster.base.parameters import declared
+from mpi_cluster.command.config import SECTIONS, Config
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
-from mpi_cluster.parameters import declared
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "configuration.md"
 GENERATED = re.compile(r"(<!-- keys: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)

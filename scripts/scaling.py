@@ -13,7 +13,7 @@ from speedup.campaign import run_campaign
 from speedup.launchers import Here, Launcher, Slurm
 from speedup.trials import Request
 
-from mpi_cluster.exits import FAILURE, exit_status
+from mpi_cluster.base.exits import FAILURE, exit_status
 
 
 def positive(text: str) -> int:

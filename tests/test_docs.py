@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from commands import PATIENCE, PERMISSIONS, ROOT, blobs, mpirun
 
-from mpi_cluster.config import load_config
+from mpi_cluster.command.config import load_config
 from mpi_cluster.storage.result import read_result
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

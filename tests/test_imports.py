@@ -10,13 +10,15 @@ from commands import ROOT
 LAYERS = [
     "run report convert estimators __init__",
     "command",
-    "config yaml_text reporting formats",
+    "reporting formats",
     "pipeline storage",
-    "methods hierarchy",
-    "density tuning references gradient clusters grid",
-    "index space extent parallel cloud clustering",
-    "kernels",
-    "arrays errors exits journal machine parameters version words",
+    "methods",
+    "clusters",
+    "domain",
+    "points",
+    "parallel",
+    "base",
+    "errors",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 IMPORT = re.compile(r"^ *(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import ([\w.]+))", re.MULTILINE)
@@ -27,8 +29,8 @@ def sources():
     for path in (ROOT / "mpi_cluster").rglob("*.py"):
         name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
         found[name] = path.read_text()
-    for path in (ROOT / "pyx").glob("*.p*"):
-        name = f"mpi_cluster.kernels.{path.stem}"
+    for path in (ROOT / "pyx").glob("*/*.p*"):
+        name = f"mpi_cluster.kernels.{path.parent.name}.{path.stem}"
         found[name] = found.get(name, "") + path.read_text()
     return found
 
@@ -46,7 +48,13 @@ def imports():
 
 
 def part(module):
-    return [*module.split("."), "__init__"][1]
+    """A kernel is in the layer of the folder that its own mirrors."""
+    _, name, folder, *_ = *module.split("."), "__init__", "base"
+    if name != "kernels":
+        return name
+    if (ROOT / "mpi_cluster" / "methods" / folder).is_dir():
+        return "methods"
+    return {"simd": "points", "__init__": "base"}.get(folder, folder)
 
 
 def test_imports_run_one_way(imports):

@@ -1,11 +1,11 @@
 """--check: the plan of a job, in words."""
 
+from mpi_cluster.base.exits import warn
+from mpi_cluster.base.machine import Seat
+from mpi_cluster.base.wording import counted, describe_method, in_bytes, near, table
+from mpi_cluster.command.config import load_config
 from mpi_cluster.command.plan import Plan, fewest_ranks
-from mpi_cluster.config import load_config
-from mpi_cluster.exits import warn
-from mpi_cluster.machine import Seat
 from mpi_cluster.storage.candidates import listing
-from mpi_cluster.words import counted, describe_method, in_bytes, near, table
 
 
 def check(config_path: str, overrides: list[str], ranks: int | None) -> None:

@@ -13,8 +13,8 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from mpi_cluster.base.exits import FAILURE, MISTAKE, Stopped, explain, heeded_signals, tell
 from mpi_cluster.errors import UserError
-from mpi_cluster.exits import FAILURE, MISTAKE, Stopped, explain, heeded_signals, tell
 from mpi_cluster.parallel.comm import World
 from mpi_cluster.storage.atomic import cleared_by_another, remove_unfinished
 

@@ -8,42 +8,42 @@ from pathlib import Path
 import numpy as np
 
 from mpi_cluster import pipeline
-from mpi_cluster.arrays import Array, even_starts
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
-from mpi_cluster.clusters import describe
+from mpi_cluster.base.arrays import Array, even_starts
+from mpi_cluster.base.machine import Seat
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import describe
+from mpi_cluster.command.config import load_config
 from mpi_cluster.command.plan import OVERWRITE_CURE, Plan, scale_of
 from mpi_cluster.command.record import Outcome, write_result
 from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
 from mpi_cluster.command.summary import Summary
-from mpi_cluster.config import load_config
+from mpi_cluster.domain.histograms import histograms
+from mpi_cluster.domain.neighbours import Neighbours
 from mpi_cluster.errors import UserError
-from mpi_cluster.journal import Journal
-from mpi_cluster.kernels.cpu import instruction_set
-from mpi_cluster.machine import Seat
-from mpi_cluster.parallel.agents import Agents
+from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.histograms import histograms
-from mpi_cluster.space import Space
+from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import Space
 from mpi_cluster.storage.atomic import answering_for, creating
 from mpi_cluster.storage.writer import blaming
-from mpi_cluster.tuning.neighbours import Neighbours
 
 
-def run_job(comm: Comm, journal: Journal, config_path: str, overrides: list[str]) -> Summary:
+def run_job(comm: Comm, log: RunLog, config_path: str, overrides: list[str]) -> Summary:
     with ExitStack() as publishing:
-        with journal.stage("survey"):
+        with log.stage("survey"):
             plan = _survey(comm, config_path, overrides)
             seats = comm.allgather(Seat.here())
-            check_memory(comm, journal, plan, seats)
+            check_memory(comm, log, plan, seats)
             threads = choose_threads(plan.config.parallel.threads, seats[comm.rank], seats)
             draft = publishing.enter_context(_claiming(comm, plan))
-            agents = Agents(comm, choose_io(comm, journal, plan, draft))
-        with journal.stage("read"):
-            cloud = _read(plan, agents, journal, threads)
+            access = FileAccess(comm, choose_io(comm, log, plan, draft))
+        with log.stage("read"):
+            cloud = _read(plan, access, log, threads)
         outcome = _cluster(cloud, plan)
         with blaming(plan.config.output.path):
-            summary = write_result(draft, plan, agents, outcome)
+            summary = write_result(draft, plan, access, outcome)
             with comm.agreeing():
                 publishing.close()
     return summary
@@ -85,9 +85,9 @@ def _claiming(comm: Comm, plan: Plan) -> Iterator[Path]:
         yield draft
 
 
-def _read(plan: Plan, agents: Agents, journal: Journal, threads: int) -> Cloud:
+def _read(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Cloud:
     source = plan.source
-    journal.notes[:0] = source.notes
+    log.notes[:0] = source.notes
 
     def read(start: int, stop: int) -> list[Array]:
         return [column for column in source.read(start, stop) if column is not None]
@@ -96,14 +96,14 @@ def _read(plan: Plan, agents: Agents, journal: Journal, threads: int) -> Cloud:
         points = np.empty((rows, source.dims), source.dtype)
         return [points, np.empty(rows)] if source.weighted else [points]
 
-    starts = even_starts(source.rows, agents.comm.size)
-    points, *weights = agents.deal(starts, read, blank)
-    cloud = Cloud(points, agents.comm, starts, threads, journal, next(iter(weights), None))
+    starts = even_starts(source.rows, access.comm.size)
+    points, *weights = access.deal(starts, read, blank)
+    cloud = Cloud(points, access.comm, starts, threads, log, next(iter(weights), None))
     return replace(cloud, breakpoints=plan.config.parallel.breakpoints)
 
 
 def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
-    config, stage = plan.config, cloud.journal.stage
+    config, stage = plan.config, cloud.log.stage
     scale, space = scale_of(config), config.method.space(cloud.dims)
     clustering = pipeline.cluster(cloud, config.method, scale)
     with stage("describe"):
@@ -114,7 +114,7 @@ def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):
-            from mpi_cluster.hierarchy import build_hierarchy  # its libraries are slow to load
+            from mpi_cluster.methods.fcho.hierarchy import build_hierarchy  # slow to load
 
             tree = build_hierarchy(cloud, clustering.labels, clustering.count, space)
     return Outcome(cloud, clustering, table, tree)

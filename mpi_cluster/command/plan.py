@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from mpi_cluster import pipeline
-from mpi_cluster.arrays import Floats
-from mpi_cluster.config import Config
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.wording import in_bytes
+from mpi_cluster.command.config import Config
+from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.errors import UserError
-from mpi_cluster.parallel.breakpoints import check_breakpoints
 from mpi_cluster.reporting import check_report_name
 from mpi_cluster.storage.atomic import check_not_input, check_place
 from mpi_cluster.storage.source import Source
-from mpi_cluster.words import in_bytes
 
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 # Below this, one reader and a scatter beat every rank opening the files.

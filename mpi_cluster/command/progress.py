@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mpi_cluster.exits import tell, warn
-from mpi_cluster.journal import Journal
-from mpi_cluster.kernels import jobs
+from mpi_cluster.base.exits import tell, warn
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.kernels.base import jobs
 from mpi_cluster.parallel.launch import terminal_width
 
 BAR_CELLS = 24
@@ -73,8 +73,8 @@ class Bars(Silent):
         tell(CLEAR_LINE + f"{stage:<12} [{bar:<{BAR_CELLS}}] {seconds:7.2f} s"[: self._width - 1])
 
 
-class Progress(Journal):
-    """A journal that shows its stages and warnings as they come. For rank 0."""
+class Progress(RunLog):
+    """A log that shows its stages and warnings as they come. For rank 0."""
 
     def __init__(self, quiet: bool) -> None:
         super().__init__()

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, label_type
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
-from mpi_cluster.clusters import ClusterTable
+from mpi_cluster.base.arrays import Array, label_type
+from mpi_cluster.base.machine import peak_memory
+from mpi_cluster.base.parameters import declared
+from mpi_cluster.base.version import VERSION
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import ClusterTable
+from mpi_cluster.command.config import Config
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.summary import Sizes, Summary
-from mpi_cluster.config import Config
-from mpi_cluster.kernels.cpu import instruction_set
-from mpi_cluster.machine import peak_memory
-from mpi_cluster.parallel.agents import Agents
-from mpi_cluster.parameters import declared
-from mpi_cluster.storage.result import FORMAT_VERSION, Clusters, Tree
-from mpi_cluster.storage.writer import Outline, write_at
-from mpi_cluster.version import VERSION
+from mpi_cluster.kernels.base.cpu import instruction_set
+from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.storage.result import FORMAT_VERSION, Clusters, StoredHierarchy
+from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 if TYPE_CHECKING:
-    from mpi_cluster.hierarchy.tree import Hierarchy
+    from mpi_cluster.methods.fcho.hierarchy import Hierarchy
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Spread:
         return self.rows, *self.mine.shape[1:]
 
 
-def write_result(draft: Path, plan: Plan, agents: Agents, outcome: Outcome) -> Summary:
+def write_result(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> Summary:
     """Collective."""
-    comm, cloud = agents.comm, outcome.cloud
-    with Outline() if comm.rank == 0 else nullcontext() as outline:
-        with cloud.journal.stage("write"):
-            _write_spread(draft, outline, agents, _spread_datasets(outcome))
+    comm, cloud = access.comm, outcome.cloud
+    with FileSkeleton() if comm.rank == 0 else nullcontext() as skeleton:
+        with cloud.log.stage("write"):
+            _write_spread(draft, skeleton, access, _spread_datasets(outcome))
         figures = _figures_by_rank(cloud)  # also tells rank 0 that every rank's rows are on disk
         config = _resolved(plan, outcome.clustering)
         summary = Summary(
@@ -61,19 +61,19 @@ def write_result(draft: Path, plan: Plan, agents: Agents, outcome: Outcome) -> S
             dims=cloud.dims,
             sizes=Sizes.of(comm, outcome.table.size),
             method=config.method_values() | outcome.clustering.chosen,
-            io=agents.io,
+            io=access.io,
             figures=figures,
             output=plan.config.output,
         )
-        if outline is not None:
-            outline.annotate("/", {"format_version": FORMAT_VERSION, "version": VERSION})
-            outline.annotate("/", {"config": config.to_yaml()})
-            outline.annotate("labels", {"noise": summary.noise})
-            outline.annotate("input", {"fingerprint": plan.fingerprint})
-            outline.add("input", {"column_names": plan.source.column_names})
-            _add_findings(outline, outcome, summary)
-            _add_run(outline, plan, outcome, summary)
-            outline.save(draft)
+        if skeleton is not None:
+            skeleton.annotate("/", {"format_version": FORMAT_VERSION, "version": VERSION})
+            skeleton.annotate("/", {"config": config.to_yaml()})
+            skeleton.annotate("labels", {"noise": summary.noise})
+            skeleton.annotate("input", {"fingerprint": plan.fingerprint})
+            skeleton.add("input", {"column_names": plan.source.column_names})
+            _add_findings(skeleton, outcome, summary)
+            _add_run(skeleton, plan, outcome, summary)
+            skeleton.save(draft)
     return summary
 
 
@@ -89,33 +89,33 @@ def _spread_datasets(outcome: Outcome) -> dict[str, Spread]:
 
 
 def _write_spread(
-    draft: Path, outline: Outline | None, agents: Agents, datasets: dict[str, Spread]
+    draft: Path, skeleton: FileSkeleton | None, access: FileAccess, datasets: dict[str, Spread]
 ) -> None:
     offsets = []
-    if outline is not None:
-        offsets = [outline.reserve(name, it.shape, it.dtype) for name, it in datasets.items()]
-        outline.extend(draft)
+    if skeleton is not None:
+        offsets = [skeleton.reserve(name, it.shape, it.dtype) for name, it in datasets.items()]
+        skeleton.extend(draft)
     pieces = (
         (offset + row * piece[0].nbytes, piece)
-        for offset, dataset in zip(agents.comm.broadcast(offsets), datasets.values(), strict=True)
-        for row, piece in agents.collect(dataset.mine, dataset.dtype)
+        for offset, dataset in zip(access.comm.broadcast(offsets), datasets.values(), strict=True)
+        for row, piece in access.collect(dataset.mine, dataset.dtype)
     )
-    if agents.agent == agents.comm.rank:
+    if access.proxy == access.comm.rank:
         write_at(draft, pieces)
     else:
-        for _ in pieces:  # none come, but asking sends this rank's rows to its agent
+        for _ in pieces:  # none come, but asking sends this rank's rows to its proxy
             pass
 
 
 def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
-    journal, comm = cloud.journal, cloud.comm
-    stages = comm.broadcast(list(journal.seconds))
+    log, comm = cloud.log, cloud.comm
+    stages = comm.broadcast(list(log.seconds))
     mine = {
-        "seconds": [journal.seconds.get(stage, 0.0) for stage in stages],
-        "cpu_seconds": [journal.cpu_seconds.get(stage, 0.0) for stage in stages],
+        "seconds": [log.seconds.get(stage, 0.0) for stage in stages],
+        "cpu_seconds": [log.cpu_seconds.get(stage, 0.0) for stage in stages],
         "threads": cloud.threads,
-        "points": journal.counts.get("points", len(cloud.points)),
-        "halo": journal.counts.get("halo", 0),
+        "points": log.counts.get("points", len(cloud.points)),
+        "halo": log.counts.get("halo", 0),
         "bytes_sent": comm.bytes_sent,
         "peak_memory": peak_memory(),
         "instruction_set": instruction_set().encode(),
@@ -143,27 +143,29 @@ def _resolved(plan: Plan, clustering: Clustering) -> Config:
     )
 
 
-def _add_findings(outline: Outline, outcome: Outcome, summary: Summary) -> None:
+def _add_findings(skeleton: FileSkeleton, outcome: Outcome, summary: Summary) -> None:
     values = outcome.clustering.facts | summary.method
     attributes = {
         key: [math.inf if it is None else it for it in value] if isinstance(value, list) else value
         for key, value in values.items()
         if value is not None
     }
-    outline.annotate("method", attributes)
-    outline.add("method", outcome.clustering.found)
+    skeleton.annotate("method", attributes)
+    skeleton.add("method", outcome.clustering.found)
     if outcome.tree is not None:
-        outline.add("hierarchy", {it.name: getattr(outcome.tree, it.name) for it in fields(Tree)})
+        skeleton.add(
+            "hierarchy", {it.name: getattr(outcome.tree, it.name) for it in fields(StoredHierarchy)}
+        )
 
 
-def _add_run(outline: Outline, plan: Plan, outcome: Outcome, summary: Summary) -> None:
-    journal, given = outcome.cloud.journal, plan.config.method_values()
+def _add_run(skeleton: FileSkeleton, plan: Plan, outcome: Outcome, summary: Summary) -> None:
+    log, given = outcome.cloud.log, plan.config.method_values()
     threads = summary.figures["threads"].max()
-    outline.annotate("run", {"ranks": plan.ranks, "threads": threads, "io": summary.io})
+    skeleton.annotate("run", {"ranks": plan.ranks, "threads": threads, "io": summary.io})
     texts = {
-        "stages": list(journal.seconds),
+        "stages": list(log.seconds),
         "automatic": [key for key, used in summary.method.items() if used != given.get(key)],
-        "notes": journal.notes,
-        "warnings": journal.warnings,
+        "notes": log.notes,
+        "warnings": log.warnings,
     }
-    outline.add("run", {**texts, **summary.figures, **outcome.clustering.layout})
+    skeleton.add("run", {**texts, **summary.figures, **outcome.clustering.layout})

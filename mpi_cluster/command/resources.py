@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from mpi_cluster.base.machine import Seat, core_share, memory_share
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.wording import in_bytes
+from mpi_cluster.command.config import MAX_THREADS
 from mpi_cluster.command.plan import Plan
-from mpi_cluster.config import MAX_THREADS
 from mpi_cluster.errors import UserError
-from mpi_cluster.journal import Journal
-from mpi_cluster.machine import Seat, core_share, memory_share
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.launch import number_in
-from mpi_cluster.words import in_bytes
 
 
 def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
@@ -20,7 +20,7 @@ def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
     return min(number_in("OMP_NUM_THREADS") or share, MAX_THREADS)
 
 
-def check_memory(comm: Comm, journal: Journal, plan: Plan, seats: list[Seat]) -> None:
+def check_memory(comm: Comm, log: RunLog, plan: Plan, seats: list[Seat]) -> None:
     """Refuse a job that cannot fit, and warn of one that may not. Collective."""
     room = min(comm.allgather(memory_share(seats[comm.rank], seats)))
     shortage = (
@@ -30,10 +30,10 @@ def check_memory(comm: Comm, journal: Journal, plan: Plan, seats: list[Seat]) ->
     if plan.least_memory > room:
         raise UserError(shortage)
     if plan.likely_memory > room:
-        journal.warn(shortage)
+        log.warn(shortage)
 
 
-def choose_io(comm: Comm, journal: Journal, plan: Plan, draft: Path) -> str:
+def choose_io(comm: Comm, log: RunLog, plan: Plan, draft: Path) -> str:
     """The mode to use, "root" or "all". Collective."""
     if plan.preferred_io == "root" or comm.size == 1:
         return plan.preferred_io
@@ -42,7 +42,7 @@ def choose_io(comm: Comm, journal: Journal, plan: Plan, draft: Path) -> str:
         return "all"
     if plan.config.parallel.io == "all":
         raise UserError(f"{problem}. Use a shared file system, or set parallel.io: root.")
-    journal.note(f"{problem}, so rank 0 read and wrote for all.")
+    log.note(f"{problem}, so rank 0 read and wrote for all.")
     return "root"
 
 

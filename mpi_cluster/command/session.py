@@ -3,19 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
+from mpi_cluster.base.machine import usable_cores
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.wording import near
 from mpi_cluster.command.faults import Ending
 from mpi_cluster.command.job import run_job
 from mpi_cluster.command.plan import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
-from mpi_cluster.journal import Journal
-from mpi_cluster.machine import usable_cores
 from mpi_cluster.parallel.comm import Comm, World
 from mpi_cluster.parallel.launch import Launch, would_abort_at_start, yield_when_crowded
 from mpi_cluster.reporting import write_report
 from mpi_cluster.storage.atomic import check_place
-from mpi_cluster.words import near
 
 
 def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> int:
@@ -27,19 +27,19 @@ def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> 
         except UserError as error:
             ending.refuse(error)
     comm = world.comm if world else Comm()
-    journal = Journal()
+    log = RunLog()
     if comm.rank == 0:
-        journal = progress = Progress(quiet)
+        log = progress = Progress(quiet)
         ending.make_way = progress.silence
     try:
-        summary = run_job(comm, journal, config_path, overrides)
+        summary = run_job(comm, log, config_path, overrides)
     except Exception as error:
         return ending.fail(error)
     # The other ranks leave now: they have nothing to wait for, and their cores are free.
     ending.close()
     if comm.rank == 0:
-        summary = _with_report(summary, journal)
-        print(summary.text(journal), flush=True)
+        summary = _with_report(summary, log)
+        print(summary.text(log), flush=True)
     return 0
 
 
@@ -63,19 +63,19 @@ def _join(launch: Launch) -> World | None:
     return world
 
 
-def _with_report(summary: Summary, journal: Journal) -> Summary:
+def _with_report(summary: Summary, log: RunLog) -> Summary:
     """Draw the report, if one is wanted. The result is safe by now, whatever goes wrong here."""
     output = summary.output
     if output.report is None:
         return summary
     try:
-        with journal.stage("report"):
+        with log.stage("report"):
             # Another job may have taken the name since it was checked.
             check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
             for warning in write_report(Path(output.path), Path(output.report)):
-                journal.warn(warning)
+                log.warn(warning)
     except Exception as error:
-        journal.warn(
+        log.warn(
             f"The result is written, but its report failed ({type(error).__name__}: {error}). "
             f"To try again: python -m mpi_cluster.report {near(output.path)}"
         )

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array
-from mpi_cluster.config import OutputSettings
-from mpi_cluster.journal import Journal
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.wording import counted, describe_method, in_bytes, near, table
+from mpi_cluster.command.config import OutputSettings
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.words import counted, describe_method, in_bytes, near, table
 
 SIZES_SHOWN = 10
 
@@ -49,7 +49,7 @@ class Summary:
     def noise(self) -> int:
         return self.points - self.sizes.total
 
-    def text(self, journal: Journal) -> str:
+    def text(self, log: RunLog) -> str:
         share = f" ({self.noise / self.points:.1%})" if self.points else ""
         headline = (
             f"{counted(self.sizes.count, 'cluster')} and {counted(self.noise, 'noise point')}"
@@ -58,9 +58,9 @@ class Summary:
         rows = [
             *([("sizes", self.sizes.text())] if self.sizes.count else []),
             ("method", describe_method(self.method)),
-            *(("note", note) for note in journal.notes),
+            *(("note", note) for note in log.notes),
             ("ranks", self._ranks()),
-            ("seconds", self._seconds(journal)),
+            ("seconds", self._seconds(log)),
             ("result", near(self.output.path)),
             *([("report", near(self.output.report))] if self.output.report else []),
         ]
@@ -74,8 +74,8 @@ class Summary:
             f"io {self.io}, peak memory {in_bytes(memory.max())} per rank"
         )
 
-    def _seconds(self, journal: Journal) -> str:
+    def _seconds(self, log: RunLog) -> str:
         """Of the slowest rank in each stage. Rank 0 alone has the stages after the result."""
-        slowest = dict(zip(journal.seconds, self.figures["seconds"].max(axis=0), strict=False))
-        stages = [f"{name} {seconds:.2f}" for name, seconds in (journal.seconds | slowest).items()]
-        return f"{sum(journal.seconds.values()):.2f} in all: {', '.join(stages)}"
+        slowest = dict(zip(log.seconds, self.figures["seconds"].max(axis=0), strict=False))
+        stages = [f"{name} {seconds:.2f}" for name, seconds in (log.seconds | slowest).items()]
+        return f"{sum(log.seconds.values()):.2f} in all: {', '.join(stages)}"

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.dbscan import AFDBSCAN, DBSCAN
-from mpi_cluster.estimators.family import fcho
-from mpi_cluster.methods.curd import Curd
-from mpi_cluster.methods.grid_density import DensityGrid
-from mpi_cluster.methods.grid_gradient import GradientGrid
+from mpi_cluster.estimators.hierarchy import fcho
+from mpi_cluster.methods.curd.method import Curd
+from mpi_cluster.methods.grid_density.method import DensityGrid
+from mpi_cluster.methods.grid_gradient.method import GradientGrid
 
 __all__ = ["AFDBSCAN", "CURD", "DBSCAN", "GridDensity", "GridGradient", "fcho"]
 

@@ -9,14 +9,14 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import validate_data
 
 from mpi_cluster import pipeline
-from mpi_cluster.arrays import Floats
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.parameters import POSITIVE, build, declared, list_of
+from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
-from mpi_cluster.kernels.selection import as_int64
+from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
-from mpi_cluster.parameters import POSITIVE, build, declared, list_of
+from mpi_cluster.points.cloud import Cloud
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,17 +8,17 @@ from typing import Any, Literal, Self
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline
-from mpi_cluster.arrays import Floats, Ints
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
-from mpi_cluster.density.border import BorderRule
+from mpi_cluster.base.arrays import Floats, Ints
+from mpi_cluster.base.parameters import one_of
+from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.inputs import cloud_of
-from mpi_cluster.kernels.selection import as_int64, select_rows
-from mpi_cluster.methods.af_dbscan import AfDbscan
-from mpi_cluster.methods.dbscan import Dbscan
-from mpi_cluster.parameters import one_of
+from mpi_cluster.kernels.estimators.fitted_arrays import as_int64, select_rows
+from mpi_cluster.methods.af_dbscan.method import AfDbscan
+from mpi_cluster.methods.dbscan.method import Dbscan
+from mpi_cluster.methods.dbscan.prediction import BorderRule
+from mpi_cluster.points.cloud import Cloud
 
 SPELLINGS = {
     "l1": "manhattan",

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from mpi_cluster.arrays import Floats, Points, point_type
-from mpi_cluster.cloud import Cloud
+from mpi_cluster.base.arrays import Floats, Points, point_type
+from mpi_cluster.base.machine import Seat, core_share, usable_cores
+from mpi_cluster.base.parameters import INTEGER, NULL
+from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.errors import ClusteringWarning, UserError
-from mpi_cluster.journal import Journal
-from mpi_cluster.machine import Seat, core_share, usable_cores
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parameters import INTEGER, NULL
+from mpi_cluster.points.cloud import Cloud
 
 FEW_VALUES = 20_000  # threads would not repay counting the cores
 MOST_THREADS = 1024
@@ -40,11 +40,11 @@ def cloud_of(
             raise UserError("Every rank must give the same columns, and weights or none alike.")
         points = points.astype(point_type(*(shape[2] for shape in shapes)), copy=False)
         threads = _threads(comm, n_jobs, points.size)
-        cloud = Cloud(points, comm, comm.starts(len(points)), threads, Journal(), weights)
+        cloud = Cloud(points, comm, comm.starts(len(points)), threads, RunLog(), weights)
         if weights is not None and cloud.total and not comm.total(bool(weights.any())):
             raise UserError("sample_weight is all zero: give at least one non-zero weight.")
         yield cloud
-    for text in cloud.journal.warnings:
+    for text in cloud.log.warnings:
         warnings.warn(text, ClusteringWarning, stacklevel=4)
 
 

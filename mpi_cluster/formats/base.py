@@ -11,9 +11,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.parameters import suggest
 from mpi_cluster.errors import UserError
-from mpi_cluster.parameters import suggest
 from mpi_cluster.storage.candidates import listing
 
 Batch: TypeAlias = dict[str, Array]

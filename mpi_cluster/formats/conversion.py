@@ -28,10 +28,10 @@ def convert(source: Path, target: Path, overwrite: bool, options: Options) -> st
     require_file(source)
     check_not_input(target, [source])
     notes: list[str] = []
-    tally = _Tally()
+    written = _Written()
     with creating(target, overwrite, "Choose another name, or pass --overwrite.") as draft:
-        write_columns(draft, map(tally.count, _read(source, options, notes)))
-    return "\n".join([*notes, *tally.summary(target)])
+        write_columns(draft, map(written.count, _read(source, options, notes)))
+    return "\n".join([*notes, *written.summary(target)])
 
 
 def _read(source: Path, options: Options, notes: list[str]) -> Batches:
@@ -59,7 +59,7 @@ def _format_of(source: Path) -> str:
     return "pandas_store" if is_hdf5(source) else "text"
 
 
-class _Tally:
+class _Written:
     """What has gone into the new file."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batches, Options, choose_columns, row_ranges
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import tables
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, as_points, choose_columns
 from mpi_cluster.storage.candidates import listing, pandas_stores

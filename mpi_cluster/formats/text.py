@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, as_points, choose_columns
 from mpi_cluster.formats.cells import looks_numeric, parse_number

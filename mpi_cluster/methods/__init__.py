@@ -1,4 +1,4 @@
-"""The clustering methods. To add one, write its module and list it here."""
+"""The clustering methods. Each has a folder of its name, whose `method` has the class listed."""
 
 from importlib import import_module
 
@@ -6,15 +6,15 @@ from mpi_cluster.methods.base import Method
 
 # Imported on demand, so that a job pays only for its own method's libraries.
 METHODS = {
-    "dbscan": "dbscan.Dbscan",
-    "af-dbscan": "af_dbscan.AfDbscan",
-    "curd": "curd.Curd",
-    "grid-gradient": "grid_gradient.GradientGrid",
-    "grid-density": "grid_density.DensityGrid",
+    "dbscan": "Dbscan",
+    "af-dbscan": "AfDbscan",
+    "curd": "Curd",
+    "grid-gradient": "GradientGrid",
+    "grid-density": "DensityGrid",
 }
 
 
 def method_class(name: str) -> type[Method]:
-    module, _, attribute = METHODS[name].partition(".")
-    found: type[Method] = getattr(import_module(f"{__name__}.{module}"), attribute)
+    module = import_module(f"{__name__}.{name.replace('-', '_')}.method")
+    found: type[Method] = getattr(module, METHODS[name])
     return found

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from mpi_cluster.arrays import Floats
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
-from mpi_cluster.parameters import COUNT, parameter
-from mpi_cluster.space import Space
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.parameters import COUNT, parameter
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import Space
 
 
 # Estimators inherit these fields, and need scikit-learn's own repr and identity.

@@ -1,1 +1,1 @@
-"""Work across ranks: the communicator, routes, breakpoints, halos and the boundary merge."""
+"""The communicator, routes and launchers. Nothing here knows of points."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Ints, starts_of
+from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.errors import UserError
 
 Value = TypeVar("Value")

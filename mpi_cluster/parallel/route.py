@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Ints, starts_of
-from mpi_cluster.kernels.columns import group_rows, put_rows, take_rows
+from mpi_cluster.base.arrays import Array, Ints, starts_of
+from mpi_cluster.kernels.base.columns import group_rows, put_rows, take_rows
 from mpi_cluster.parallel.comm import Comm
 
 # Small rounds keep the packing in cache, and need no second copy of a column.

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mpi_cluster.arrays import Array, Floats, Points
-from mpi_cluster.extent import extent_of_points
-from mpi_cluster.kernels.raster import PIXEL, plot, spread
+from mpi_cluster.base.arrays import Array, Floats, Points
+from mpi_cluster.kernels.reporting.raster import PIXEL, plot, spread
+from mpi_cluster.points.extent import extent_of_points
 from mpi_cluster.reporting.charts import DENSITY
 from mpi_cluster.reporting.projection import Map, Projection
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageColor
 
-from mpi_cluster.arrays import Array, Floats, Ints, starts_of
-from mpi_cluster.kernels.columns import group_rows
-from mpi_cluster.kernels.labels import number_keys
-from mpi_cluster.kernels.raster import choose_colours
+from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
+from mpi_cluster.kernels.base.columns import group_rows
+from mpi_cluster.kernels.base.labels import number_keys
+from mpi_cluster.kernels.reporting.raster import choose_colours
 
 PALETTE = (
     *("#2563c9", "#f07f0e", "#1a9e57", "#d6304a", "#8a52d1", "#14b4cc"),

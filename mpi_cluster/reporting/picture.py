@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from mpi_cluster.arrays import Array, Ints
+from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.charts import BOTTOM, DENSITY, LEFT, RIGHT, TOP, Box, Chart, image_chart
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import Html, figure
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.style import BADGE, CENTRED, INK, WIDE
-from mpi_cluster.words import counted
 
 # In CSS pixels.
 BADGE_ROOM = 24  # between two numbers

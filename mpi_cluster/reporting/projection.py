@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Floats, Points
-from mpi_cluster.kernels.embedding import unit_rows
+from mpi_cluster.base.arrays import Array, Floats, Points
+from mpi_cluster.kernels.points.embedding import unit_rows
+from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting.markup import shortened
-from mpi_cluster.space import SPHERES, Space
 
 LONGEST_NAME = 36
 FAR = 10  # times the distance from the median that holds nine tenths of the points
@@ -29,7 +29,7 @@ def choose_projection(sample: Points, names: list[str], space: Space, scale: Flo
     if space.metric in SPHERES:
         return Map(sample, names, SPHERES[space.metric][0])
     if len(names) > 3:
-        return Components(sample, scale, space.metric == "cosine")
+        return PrincipalView(sample, scale, space.metric == "cosine")
     if len(names) == 1:
         return Strip([*names, "row"])
     return Columns(names, scale, list(range(len(names))))
@@ -89,7 +89,7 @@ class Map:
         return np.asarray(wide - self.turn * np.floor((wide - seam) / self.turn))
 
 
-class Components:
+class PrincipalView:
     """The first three principal components of a sample, less its far outliers."""
 
     def __init__(self, sample: Points, scale: Floats, directions: bool) -> None:

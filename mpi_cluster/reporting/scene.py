@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Floats, Ints, Points
-from mpi_cluster.cloud import splitmix64
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.columns import column_bounds
+from mpi_cluster.kernels.base.columns import column_bounds
+from mpi_cluster.points.cloud import splitmix64
+from mpi_cluster.points.space import Space
 from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
 from mpi_cluster.reporting.charts import BOTTOM, LEFT, RIGHT, TOP
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.projection import Projection, choose_projection
 from mpi_cluster.reporting.style import WIDE
-from mpi_cluster.space import Space
 from mpi_cluster.storage.result import Result, Sliceable
 from mpi_cluster.storage.source import InputSettings, Source
 

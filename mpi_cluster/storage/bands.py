@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mpi_cluster.arrays import Array, Ints
+from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.files import require_readable
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 
 CHUNK_BYTES = 1 << 20
 

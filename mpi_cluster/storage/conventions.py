@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import h5py
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 
 

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import yaml
 
-from mpi_cluster.arrays import Array, Floats, Ints
+from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.errors import UserError
 
 FORMAT_VERSION = 1
@@ -41,7 +41,7 @@ class Clusters(Generic[Column]):
 
 
 @dataclass(frozen=True)
-class Tree:
+class StoredHierarchy:
     """The FCHO hierarchy."""
 
     linkage: Floats
@@ -81,7 +81,7 @@ class Result(Generic[Column]):
     clusters: Clusters[Column] = field(repr=False)
     found: dict[str, Column] = field(repr=False)
     automatic: list[str] = field(repr=False)  # the parameters that the method chose
-    hierarchy: Tree | None = field(repr=False)
+    hierarchy: StoredHierarchy | None = field(repr=False)
     run: Run = field(repr=False)
     version: str = field(repr=False)
     config: dict[str, Any] = field(repr=False)
@@ -132,7 +132,9 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         clusters=Clusters(**{name: column(each) for name, each in file["clusters"].items()}),
         found={name: column(each) for name, each in file["method"].items()},
         automatic=_texts(file["run/automatic"]),
-        hierarchy=Tree(**{name: each[()] for name, each in tree.items()}) if tree else None,
+        hierarchy=StoredHierarchy(**{name: each[()] for name, each in tree.items()})
+        if tree
+        else None,
         run=_run(file["run"]),
         version=file.attrs["version"],
         config=yaml.safe_load(file.attrs["config"]),

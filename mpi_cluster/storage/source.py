@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array, Floats, Points, point_type
+from mpi_cluster.base.arrays import Array, Floats, Points, point_type
+from mpi_cluster.base.parameters import BOOLEAN, NULL, POSITIVE, TEXT, list_of, parameter, whole
 from mpi_cluster.errors import UserError
-from mpi_cluster.parameters import BOOLEAN, NULL, POSITIVE, TEXT, list_of, parameter, whole
 from mpi_cluster.storage.bands import Band, copy_bands
 from mpi_cluster.storage.candidates import advice, listing, looks_transposed
 from mpi_cluster.storage.conventions import Packing, declared_parts

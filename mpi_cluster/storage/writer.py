@@ -15,17 +15,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 
 
-class Outline:
+class FileSkeleton:
     """All of an HDF5 file but its long arrays."""
 
     def __init__(self) -> None:
         self._image = _SparseFile()
         self._file = h5py.File(self._image, "w")
 
-    def __enter__(self) -> "Outline":
+    def __enter__(self) -> "FileSkeleton":
         return self
 
     def __exit__(self, *_: object) -> None:

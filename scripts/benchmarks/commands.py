@@ -14,7 +14,7 @@ from speedup.tiling import tiled
 
 from benchmarks.harness import Bench, Case, Rows, figure
 from benchmarks.verify import fault_in
-from mpi_cluster.config import load_config
+from mpi_cluster.command.config import load_config
 from mpi_cluster.storage.result import read_result
 from mpi_cluster.storage.source import Source
 

@@ -20,9 +20,9 @@ from scenes.workloads import WORKLOADS
 
 import mpi_cluster
 from benchmarks.verify import fault_in
-from mpi_cluster.arrays import Array
-from mpi_cluster.kernels.cpu import instruction_set
-from mpi_cluster.machine import Seat, usable_cores
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.machine import Seat, usable_cores
+from mpi_cluster.kernels.base.cpu import instruction_set
 
 Row: TypeAlias = dict[str, str]
 Rows: TypeAlias = Iterator[Row]

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from scenes.workloads import uniform
 
 from benchmarks.harness import Bench, Case, Row, Rows, beside, figure
-from mpi_cluster.arrays import Array
-from mpi_cluster.kernels.cpu import instruction_sets
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.kernels.base.cpu import instruction_sets
 
 
 def against(bench: Bench, case: Case, *peers: str) -> Row:

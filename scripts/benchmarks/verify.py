@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.arrays import Array
+from mpi_cluster.base.arrays import Array
 
 EARTH_RADIUS = 6_371_008.8
 VALUES_CHECKED = 300_000_000

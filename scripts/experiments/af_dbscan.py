@@ -10,7 +10,7 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from experiments import Row
 from mpi_cluster import AFDBSCAN, DBSCAN
-from mpi_cluster.arrays import NOISE, Array
+from mpi_cluster.base.arrays import NOISE, Array
 
 PAPER = "An Improved Adaptive and Fast AF-DBSCAN Clustering Algorithm"
 ALGORITHMS = ("DBSCAN", "I-DBSCAN", "AF-DBSCAN")

@@ -20,7 +20,7 @@ from experiments.scoring import (
     scene,
     scene_row,
 )
-from mpi_cluster.methods.curd import Curd
+from mpi_cluster.methods.curd.method import Curd
 
 PAPER = "Ma, Wang, Tang, Yang and Gao, A fast clustering algorithm based on reference and density"
 

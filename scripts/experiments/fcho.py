@@ -15,13 +15,14 @@ from sklearn.metrics import adjusted_rand_score
 
 from experiments import Row
 from mpi_cluster import pipeline
-from mpi_cluster.arrays import Array, Floats
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.hierarchy import build_hierarchy, rules
-from mpi_cluster.hierarchy.dimensions import measure
-from mpi_cluster.index import Index
-from mpi_cluster.methods.grid_density import DensityGrid
-from mpi_cluster.space import Space
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.methods.fcho import rules
+from mpi_cluster.methods.fcho.dimensions import measure
+from mpi_cluster.methods.fcho.hierarchy import build_hierarchy
+from mpi_cluster.methods.grid_density.method import DensityGrid
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Index
+from mpi_cluster.points.space import Space
 
 PAPER = "Yan, Li and Dang, Finding natural cluster hierarchies based on multifractal"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from experiments import Row
 from experiments.scoring import NOT_IN_PAPER, cluto_rows, linear_time_row, scene_row
-from mpi_cluster.methods.grid_gradient import GradientGrid
+from mpi_cluster.methods.grid_gradient.method import GradientGrid
 
 PAPER = "Xia, Li and Feng, Grid gradient-based multi-density clustering algorithm"
 

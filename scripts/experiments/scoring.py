@@ -12,10 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from experiments import Row
 from mpi_cluster import pipeline
-from mpi_cluster.arrays import Array
-from mpi_cluster.cloud import Cloud
-from mpi_cluster.clustering import Clustering
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.methods.base import Method
+from mpi_cluster.points.cloud import Cloud
 
 SEEDS = (201, 202, 203)  # none was used to tune a default
 NOT_IN_PAPER = "not in the paper"

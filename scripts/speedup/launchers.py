@@ -10,8 +10,8 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Protocol, TextIO
 
+from mpi_cluster.base.machine import usable_cores
 from mpi_cluster.errors import UserError
-from mpi_cluster.machine import usable_cores
 from speedup.trials import Trial
 
 BATCH_SCRIPT = Path(__file__).resolve().parents[2] / "slurm" / "run.sbatch"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mpi_cluster.arrays import Floats
-from mpi_cluster.config import Config
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.command.config import Config
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, row_ranges
 from mpi_cluster.storage.atomic import creating

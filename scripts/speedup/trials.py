@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mpi_cluster.config import Config, OutputSettings, load_config
+from mpi_cluster.command.config import Config, OutputSettings, load_config
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.source import Source
 from speedup.tiling import require_tileable, tiled

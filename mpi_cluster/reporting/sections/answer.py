@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from mpi_cluster import yaml_text
+from mpi_cluster.base import yaml_text
+from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -16,7 +17,6 @@ from mpi_cluster.reporting.markup import (
     tiles,
 )
 from mpi_cluster.reporting.scene import Stored
-from mpi_cluster.words import counted
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000

@@ -6,8 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from mpi_cluster.arrays import NOISE, Array, Floats, Ints
-from mpi_cluster.cloud import Cloud
+from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
+from mpi_cluster.base.wording import counted
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import NORMS
 from mpi_cluster.reporting.canvas import Canvas, View
 from mpi_cluster.reporting.charts import (
     BOTTOM,
@@ -23,8 +25,6 @@ from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, shortened
 from mpi_cluster.reporting.scene import Scene, Stored, scale_of, space_of
 from mpi_cluster.reporting.style import ACCENT, BADGE, CENTRED, INK, MARK, WIDE
-from mpi_cluster.space import NORMS
-from mpi_cluster.words import counted
 
 MOST_HISTOGRAMS = 3
 MOST_LINES = 256  # of breakpoints on one axis

@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from mpi_cluster.arrays import NOISE
+from mpi_cluster.base.arrays import NOISE
 from mpi_cluster.reporting.charts import Chart
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, side_by_side, tag
 from mpi_cluster.reporting.scene import Stored
 from mpi_cluster.reporting.style import HALF, MUTED, WIDE
-from mpi_cluster.storage.result import Tree
+from mpi_cluster.storage.result import StoredHierarchy
 
 MOST_BRANCHES = 30
 MOST_CURVES = 200
@@ -31,7 +31,7 @@ def family_section(result: Stored, colouring: Colouring) -> str:
     return section(title, *([side_by_side(*figures)] if width == HALF else figures))
 
 
-def _dendrogram(tree: Tree, colouring: Colouring, width: int) -> Html:
+def _dendrogram(tree: StoredHierarchy, colouring: Colouring, width: int) -> Html:
     from scipy.cluster.hierarchy import dendrogram  # slow to import, and seldom needed
 
     drawn = dendrogram(tree.linkage, MOST_BRANCHES, "lastp", no_plot=True)
@@ -61,7 +61,7 @@ def _dendrogram(tree: Tree, colouring: Colouring, width: int) -> Html:
     return figure(chart.svg(), "The dendrogram.", told)
 
 
-def _curves(tree: Tree, colouring: Colouring, width: int) -> Html:
+def _curves(tree: StoredHierarchy, colouring: Colouring, width: int) -> Html:
     step = -(-len(tree.leaves) // MOST_CURVES)
     labels, dimensions = tree.leaves[::step], tree.dimensions[::step]
     few = len(labels) <= NAMED_CURVES
@@ -82,7 +82,7 @@ def _curves(tree: Tree, colouring: Colouring, width: int) -> Html:
     return figure(chart.svg(), "The generalised dimensions.", told)
 
 
-def _name_ends(axes: Axes, tree: Tree, colours: list[str]) -> None:
+def _name_ends(axes: Axes, tree: StoredHierarchy, colours: list[str]) -> None:
     """Each curve's label at its right end, moved up where the last one is in the way."""
     low, high = axes.get_ylim()
     ends = (tree.dimensions[:, -1] - low) / (high - low)

@@ -7,7 +7,8 @@ from matplotlib import colormaps
 from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageColor
 
-from mpi_cluster.arrays import NOISE, Array, Floats
+from mpi_cluster.base.arrays import NOISE, Array, Floats
+from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.canvas import LARGEST, Canvas
 from mpi_cluster.reporting.charts import (
     DENSITY,
@@ -20,7 +21,6 @@ from mpi_cluster.reporting.charts import (
 from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
 from mpi_cluster.reporting.scene import Scene, Stored, reference_rows
 from mpi_cluster.reporting.style import ACCENT, HALF, MARK, WIDE
-from mpi_cluster.words import counted
 
 CURVE_POINTS = 2_000
 PLOT = HALF - LEFT - RIGHT

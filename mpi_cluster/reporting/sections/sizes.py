@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.arrays import Floats, Ints, starts_of
+from mpi_cluster.base.arrays import Floats, Ints, starts_of
+from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import (
@@ -22,7 +23,6 @@ from mpi_cluster.reporting.markup import (
 )
 from mpi_cluster.reporting.scene import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
-from mpi_cluster.words import counted
 
 LISTED = 15
 COLUMNS_LISTED = 3

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from mpi_cluster.arrays import Array, even_starts
+from mpi_cluster.base.arrays import Array, even_starts
+from mpi_cluster.base.wording import counted, in_bytes
 from mpi_cluster.reporting.charts import Chart, label_counts
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import (
@@ -20,7 +21,6 @@ from mpi_cluster.reporting.markup import (
 )
 from mpi_cluster.reporting.style import ACCENT, HALF
 from mpi_cluster.storage.result import Run
-from mpi_cluster.words import counted, in_bytes
 
 MOST_BARS = 64
 HALO = "#f07f0e"

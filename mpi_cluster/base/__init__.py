@@ -1,0 +1,1 @@
+"""What every layer uses: arrays, parameters, the run log, wording and the machine."""

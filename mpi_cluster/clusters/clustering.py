@@ -1,0 +1,20 @@
+"""What a method returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mpi_cluster.base.arrays import Array, Bools
+
+
+@dataclass
+class Clustering:
+    """A method's answer. `labels` and `core` cover this rank's rows; the rest is on every rank."""
+
+    labels: Array  # int32 or int64: 0 to count - 1, each in use on some rank, or NOISE
+    count: int
+    core: Bools | None = None
+    chosen: dict[str, Any] = field(default_factory=dict)  # keys' values that repeat these labels
+    facts: dict[str, Any] = field(default_factory=dict)  # other scalars, for /method's attrs
+    found: dict[str, Array] = field(default_factory=dict)  # for /method's datasets, input units
+    labelled: tuple[str, ...] = ()  # which of `found` hold cluster labels, to renumber with them
+    layout: dict[str, Array] = field(default_factory=dict)  # histograms and blocks, for /run

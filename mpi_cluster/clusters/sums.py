@@ -1,0 +1,126 @@
+"""Per-cluster values across ranks, with no rank holding a value for every cluster.
+
+A table of clusters is laid out in one of three ways:
+
+- by *slot*: a row for each cluster that this rank's points may be in;
+- *dealt*: cluster c on rank c mod ranks. Partial values meet here, since large clusters tend to
+  have low labels and would all meet on rank 0 if ranges were used;
+- *sliced*: ranks hold consecutive ranges of `even_starts`.
+
+On one rank the three are the same.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints, even_starts, label_type
+from mpi_cluster.kernels.base.columns import put_rows, take_rows
+from mpi_cluster.kernels.base.labels import fold_rows, number_keys, relabel
+from mpi_cluster.kernels.clusters.cluster_stats import count_labels
+from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.cloud import Cloud
+
+IDENTITIES: dict[np.ufunc, float] = {
+    np.add: 0,
+    np.bitwise_or: 0,
+    np.minimum: np.inf,
+    np.maximum: -np.inf,
+}
+
+
+class ClusterSums:
+    """Made from this rank's labels, of `count` clusters in all. Everything here is collective."""
+
+    def __init__(self, cloud: Cloud, labels: Array, count: int) -> None:
+        self.cloud, self.count = cloud, count
+        self._comm = comm = cloud.comm
+        self.slot_count = count
+        if comm.size > 1 and count > len(labels):
+            clusters, self.slots = number_keys(np.ascontiguousarray(labels))
+            self.slot_count = len(clusters)
+        else:
+            self.slots = np.ascontiguousarray(labels, np.int32)  # of each label; NOISE stays
+            clusters = np.arange(count if comm.size > 1 else 0)
+        if comm.size > 1:
+            places, dealers = np.divmod(clusters, comm.size)
+            self._route = Route(comm, dealers, threads=cloud.threads)
+            self._places = self._route.forward(places)
+
+    @property
+    def first(self) -> int:
+        """The first cluster of this rank's slice."""
+        return self.count * self._comm.rank // self._comm.size
+
+    def combine(self, by_slot: Array, how: np.ufunc) -> Array:
+        """From every rank's partial values to the dealt table. `how` is one of IDENTITIES."""
+        if self._comm.size == 1:
+            return by_slot
+        shape, width = by_slot.shape[1:], int(np.prod(by_slot.shape[1:]))
+        dealt = np.full((len(self._dealt), width), IDENTITIES[how], by_slot.dtype)
+        fold_rows(dealt, self._places, self._route.forward(by_slot).reshape(-1, width), how)
+        return dealt.reshape(-1, *shape)
+
+    def share(self, dealt: Array) -> Array:
+        """From dealt to by slot."""
+        if self._comm.size == 1:
+            return dealt
+        return self._route.back(self._take(dealt, self._places))
+
+    def sliced(self, dealt: Array) -> Array:
+        if self._comm.size == 1:
+            return dealt
+        route, places = self._slicing
+        arrived = route.forward(dealt)
+        sliced = np.empty_like(arrived)
+        put_rows(sliced, places, arrived, self.cloud.threads)
+        return sliced
+
+    def dealt(self, sliced: Array) -> Array:
+        if self._comm.size == 1:
+            return sliced
+        route, places = self._slicing
+        return route.back(self._take(sliced, places))
+
+    def sizes(self) -> Ints:
+        """How many rows each cluster has, sliced."""
+        partial = count_labels(self.slots, self.slot_count, self.cloud.threads)
+        return self.sliced(self.combine(partial, np.add))
+
+    def numbering(self, kept: Bools) -> tuple[Array, int]:
+        """For a sliced choice of clusters: their new labels in order, dealt; and their count."""
+        starts = self._comm.starts(int(np.count_nonzero(kept)))
+        numbers = np.full(len(kept), NOISE, label_type(int(starts[-1])))
+        numbers[kept] = np.arange(*starts[self._comm.rank : self._comm.rank + 2])
+        return self.dealt(numbers), int(starts[-1])
+
+    def relabelled(self, numbers: Array) -> Array:
+        """The labels, each replaced by its entry in the dealt `numbers`."""
+        return relabel(self.slots, self.share(numbers), self.cloud.threads)
+
+    def subset(self, rows: Ints) -> "ClusterSums | None":
+        """The sums of only these rows of the dealt table, or None if no rank names any.
+
+        They are the first rows of its own dealt table, and any further rows are unused.
+        """
+        ranks = self._comm.size
+        count = max(self._comm.allgather(len(rows))) * ranks
+        if count == 0:
+            return None
+        numbers = np.full(len(self._dealt), NOISE, label_type(count))
+        numbers[rows] = np.arange(len(rows)) * ranks + self._comm.rank
+        return ClusterSums(self.cloud, self.relabelled(numbers), count)
+
+    @property
+    def _dealt(self) -> range:
+        return range(self._comm.rank, self.count, self._comm.size)
+
+    @cached_property
+    def _slicing(self) -> tuple[Route, Array]:
+        clusters = np.arange(self._comm.rank, self.count, self._comm.size)
+        route = Route.to_holders(self._comm, even_starts(self.count, self._comm.size), clusters)
+        return route, (route.forward(clusters) - self.first).astype(np.int32)
+
+    def _take(self, table: Array, places: Array) -> Array:
+        rows = places.astype(np.int32, copy=False)
+        return take_rows(np.ascontiguousarray(table), rows, None, self.cloud.threads)

@@ -1,1 +1,0 @@
-"""From a grid of counts to clusters of cells, by edge detection."""

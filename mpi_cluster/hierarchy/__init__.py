@@ -1,8 +1,0 @@
-"""FCHO: a family tree that groups clusters of like shape, however far apart they are.
-
-Yan, Li and Dang, "Finding natural cluster hierarchies based on multifractal", 2008.
-"""
-
-from mpi_cluster.hierarchy.tree import Hierarchy, build_hierarchy
-
-__all__ = ["Hierarchy", "build_hierarchy"]

@@ -1,0 +1,3 @@
+from mpi_cluster.base.arrays import Array, Ints
+
+def lowest_connected(count: int, pairs: Ints) -> Array: ...

@@ -1,5 +1,0 @@
-from mpi_cluster.arrays import Ints, Points
-
-def cell_counts(
-    points: Points, spacing: int, probes: Points, side: float, threads: int
-) -> Ints: ...

@@ -1,5 +1,0 @@
-from mpi_cluster.arrays import Array, Bools, Floats, Ints
-
-def merge_regions(
-    image: Array, points: Floats, cells: Ints, edges: Bools, limit: float, ratio: float
-) -> Array: ...

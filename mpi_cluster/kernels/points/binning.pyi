@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from mpi_cluster.base.arrays import Array, Ints, Points
+
+def bin_points(points: Points, axes: Sequence[object], threads: int) -> tuple[Array, Ints]: ...
+def translate(cells: Array, values: Array, threads: int) -> None: ...

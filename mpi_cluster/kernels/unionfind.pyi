@@ -1,3 +1,0 @@
-from mpi_cluster.arrays import Array, Ints
-
-def lowest_connected(count: int, pairs: Ints) -> Array: ...

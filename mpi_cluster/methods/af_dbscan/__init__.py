@@ -1,0 +1,1 @@
+"""AF-DBSCAN: its paper's rule for the parameters, and its seeds."""

@@ -1,0 +1,63 @@
+"""AF-DBSCAN's rule: eps at an inflection of a quartic fitted to the 4th-neighbour curve."""
+
+import math
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.domain.neighbours import Neighbours
+from mpi_cluster.methods.dbscan.automatic.sample import Sample
+
+K = 5  # the 4th neighbour, where a point is its own first
+MOST_QUERIES = 1 << 14
+MOST_VALUES = 1 << 18  # fewer queries where there are many columns, down to:
+LEAST_QUERIES = 512
+FAR = 10  # times the 99th percentile: one such distance would bend the whole fit
+
+
+def paper_parameters(neighbours: Neighbours) -> tuple[float, int]:
+    """eps, and min_samples as the mean size of a neighbourhood. For Euclidean distance."""
+    cloud, space = neighbours.cloud, neighbours.space
+    queries = cloud.sample(min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES))
+    curve = space.distance(np.sort(neighbours.kth(queries, K)))
+    eps = _eps_of(curve[np.isfinite(curve)]) or math.sqrt(Sample(cloud, space).within_piles())
+    counts = neighbours.counts(queries, space.reduced(eps))
+    return eps, max(round(int(counts.sum()) / len(counts)), 1)
+
+
+def _eps_of(curve: Floats) -> float:
+    """0 where the curve is."""
+    if not curve.any():
+        return 0
+    bulk = curve[len(curve) * 99 // 100]
+    curve = curve[curve <= FAR * bulk] if bulk else curve
+    positive = curve[curve > 0]
+    value = last_inflection(curve / curve[-1]) * curve[-1]
+    return float(value if positive[0] <= value <= positive[-1] else np.median(positive))
+
+
+def last_inflection(values: Floats) -> float:
+    """The least-squares quartic's value at its later inflection; NaN if that is not in range.
+
+    The fit is in Gram's orthogonal polynomials with exact sums, so it is the same on any processor.
+    """
+    n = len(values)
+    if n < 5:
+        return math.nan
+    places = np.arange(n, dtype=np.float64) - (n - 1) / 2
+    square = (3 * n * n - 13) / 14
+
+    def basis(t: Floats) -> list[Floats]:
+        t2 = t * t
+        cubic = t * (t2 - (3 * n * n - 7) / 20)
+        quartic = t2 * (t2 - square) + 3 * (n * n - 1) * (n * n - 9) / 560
+        return [np.ones_like(t), t, t2 - (n * n - 1) / 12, cubic, quartic]
+
+    fit = [math.fsum(term * values) / math.fsum(term * term) for term in basis(places)]
+    a, b, c = 12 * fit[4], 6 * fit[3], 2 * (fit[2] - square * fit[4])
+    if a == 0 or b * b < 4 * a * c:
+        return math.nan
+    root = (math.copysign(math.sqrt(b * b - 4 * a * c), a) - b) / (2 * a)
+    if abs(root) > places[-1]:
+        return math.nan
+    return math.fsum(np.concatenate(basis(np.array([root]))) * fit)

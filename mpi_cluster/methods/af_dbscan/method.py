@@ -1,0 +1,81 @@
+"""AF-DBSCAN, from "An Improved Adaptive and Fast AF-DBSCAN Clustering Algorithm".
+
+The paper's rule gives the parameters and its seeds do the first linking. DBSCAN's exact passes then
+repair what the seeds missed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from mpi_cluster.base.arrays import NOISE, Array, Ints
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.domain.blocks import Block
+from mpi_cluster.domain.neighbours import Neighbours
+from mpi_cluster.kernels.af_dbscan.seeds import expand
+from mpi_cluster.methods.af_dbscan.inflection import paper_parameters
+from mpi_cluster.methods.base import Method
+from mpi_cluster.methods.dbscan import driver
+from mpi_cluster.methods.dbscan.linker import TreeLinker
+from mpi_cluster.methods.dbscan.method import Dbscan
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import EUCLIDEAN, Space
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AfDbscan(Method):
+    name: ClassVar[str] = "af-dbscan"
+
+    def cluster(self, cloud: Cloud) -> Clustering:
+        with cloud.log.stage("choose"):
+            neighbours = Neighbours(cloud, EUCLIDEAN)
+            eps, min_samples = paper_parameters(neighbours)
+            curve = neighbours.curve(min_samples)
+            del neighbours
+        tally = np.zeros(3, np.int64)
+        linker = partial(SeededLinker, tally)
+        clustering = driver.dbscan(cloud, EUCLIDEAN, EUCLIDEAN.reduced(eps), min_samples, linker)
+        return replace(
+            clustering,
+            chosen={"eps": eps, "min_samples": min_samples},
+            facts=_account(cloud, clustering, tally),
+            found={"k_distances": curve},
+        )
+
+    def cluster_nothing(self) -> Clustering:
+        return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
+
+    def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
+        return Dbscan().bytes_per_point(dims, itemsize, ranks) + 5
+
+
+class SeededLinker(TreeLinker):
+    """Expands by seeds before the exact link pass, and leaves the expansion's counts in `tally`."""
+
+    def __init__(
+        self, tally: Ints, block: Block, space: Space, limit: float, min_samples: int
+    ) -> None:
+        super().__init__(block, space, limit, min_samples)
+        self._tally = tally
+
+    def head_start(self) -> Array:
+        parent, self._tally[:] = expand(self.tree, self.limit, self.kinds, self.owned)
+        return parent
+
+
+def _account(cloud: Cloud, clustering: Clustering, tally: Ints) -> dict[str, int]:
+    """What the seeds saved, against one query a point, and what they missed."""
+    queries, clusters, claimed = cloud.comm.sum(tally).tolist()
+    clustered = cloud.comm.total(int(np.count_nonzero(clustering.labels != NOISE)))
+    saved, joins, recovered = (
+        cloud.total - queries,
+        clusters - clustering.count,
+        clustered - claimed,
+    )
+    cloud.log.note(
+        f"Seeds saved {saved:,} of {cloud.total:,} region queries. Repairs by the exact passes: "
+        f"{joins:,} to split clusters, {recovered:,} to lost points."
+    )
+    return {"queries_saved": saved, "splits_repaired": joins, "points_recovered": recovered}

@@ -1,0 +1,1 @@
+"""CURD: candidates, references and the choice of their radius."""

@@ -1,0 +1,101 @@
+"""Parallel DBSCAN: cut, scatter with a halo of one eps, cluster the blocks, merge, number."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Points, narrowed
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.domain.blocks import Block, ScatteredBlock
+from mpi_cluster.domain.breakpoints import automatic_partition, given_partition
+from mpi_cluster.domain.merge import cluster_keys, number_in_order
+from mpi_cluster.methods.dbscan.costs import costed_sample
+from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
+from mpi_cluster.points.cloud import Cloud, splitmix64
+from mpi_cluster.points.space import Space
+from mpi_cluster.points.weights import fixed_point
+
+MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
+
+PANEL_COLUMNS = 12  # from here up, panels beat the tree
+MOST_SPREAD = 1e4  # in eps
+
+
+def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -> Linker:
+    if suits_panels(block.points, space, limit):
+        from mpi_cluster.methods.dbscan.wide import PanelLinker  # its libraries take time to load
+
+        return PanelLinker(block, space, limit, min_samples)
+    return TreeLinker(block, space, limit, min_samples)
+
+
+def suits_panels(points: Points, space: Space, limit: float) -> bool:
+    """Whether the columns are many, and float32 can resolve eps over most of the points."""
+    if points.shape[1] < PANEL_COLUMNS or space.periods is not None or not 1e-200 < limit < 1e200:
+        return False
+    sample = points[splitmix64(np.arange(64)) % np.uint64(len(points))].astype(np.float64) / 2
+    spreads = np.sort(np.abs(sample[32:] - sample[:32]).max(axis=1))
+    return bool(spreads[-4] < MOST_SPREAD * space.reach(limit))
+
+
+def dbscan(
+    cloud: Cloud,
+    space: Space,
+    limit: float,
+    min_samples: int,
+    make_linker: MakeLinker = fastest_linker,
+) -> Clustering:
+    """Cluster an embedded cloud. Neighbours are within the reduced distance `limit`."""
+    stage = cloud.log.stage
+    block, layout = _scatter(cloud, space, limit, min_samples)
+    with stage("index"):
+        least, weights = min_samples, None
+        if cloud.weights is not None:
+            weights, least = fixed_point(cloud, cloud.weights, min_samples)
+            weights = block.scatter(weights)
+        linker = make_linker(block, space, limit, min_samples) if block.owned else EmptyLinker()
+    with stage("count"):
+        shared_cores = linker.count(least, weights)
+    with stage("merge"):
+        halo_cores = block.to_halo(shared_cores)
+    with stage("link"):
+        keys, shared, halo = linker.link(halo_cores)
+    with stage("merge"):
+        if cloud.comm.size > 1:
+            keys = cluster_keys(block, keys, shared, halo)
+        numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
+    with stage("attach"):
+        numbers, restore = narrowed(numbers, count)
+        labels, core = linker.attach(numbers)
+        del linker
+    with stage("gather"):
+        return Clustering(block.gather(restore(labels)), count, block.gather(core), layout=layout)
+
+
+def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
+    """An estimate of the peak beyond the input, for each own point of a rank."""
+    halo = min(ranks - 1, 0.02 * 1.5 ** min(dims, 64))  # a fit to 8 neighbours in uniform data
+    received = row_bytes if ranks > 1 else 0
+    indexed = 10 * dims + 50 if dims >= PANEL_COLUMNS else 1.3 * row_bytes + 20
+    return (received + indexed) * (1 + halo)
+
+
+def _scatter(
+    cloud: Cloud, space: Space, limit: float, min_samples: int
+) -> tuple[Block, dict[str, Array]]:
+    block, layout, reach = Block(cloud), {}, space.reach(limit)
+    if cloud.comm.size > 1 or cloud.breakpoints:
+        with cloud.log.stage("breakpoints"):
+            sample, costs = costed_sample(cloud, reach, min_samples)
+            if cloud.breakpoints:
+                partition = given_partition(cloud, sample, costs)
+            else:
+                partition = automatic_partition(cloud, sample, costs, reach)
+            layout = partition.layout()
+        if cloud.comm.size > 1:
+            with cloud.log.stage("scatter"):
+                periods = np.array(space.periods or [np.inf] * cloud.dims)
+                block = ScatteredBlock(cloud, partition, reach, periods)
+    cloud.log.counts |= {"points": block.owned, "halo": block.halo}
+    return block, layout

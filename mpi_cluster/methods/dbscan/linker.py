@@ -1,0 +1,88 @@
+"""DBSCAN's three passes over one block: count, link and attach."""
+
+from typing import Protocol
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Bools, Ints
+from mpi_cluster.domain.blocks import Block
+from mpi_cluster.kernels.base.columns import find_marked, take_rows
+from mpi_cluster.kernels.dbscan.attaching import attach_borders
+from mpi_cluster.kernels.dbscan.components import Components
+from mpi_cluster.kernels.dbscan.linking import link
+from mpi_cluster.kernels.points.counting import ALONE_KIND, CORE_KIND, classify
+from mpi_cluster.kernels.points.pair_cache import PairCache
+from mpi_cluster.kernels.points.tree import Tree
+from mpi_cluster.points.space import Space
+
+
+class Linker(Protocol):
+    """The calls come in this order, and none communicates. The halo's values are its owners'."""
+
+    def count(self, least: int, weights: Ints | None) -> Bools:
+        """Find the own points whose neighbours weigh `least`; say which shared points do."""
+
+    def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
+        """Each component's first row; the components of the shared and the halo points, or -1."""
+
+    def attach(self, numbers: Array) -> tuple[Array, Bools]:
+        """From an int32 number per component, each own point's label and whether it is core."""
+
+
+class EmptyLinker:
+    """For a block without points of its own."""
+
+    def count(self, least: int, weights: Ints | None) -> Bools:
+        return np.empty(0, np.bool_)
+
+    def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
+        return np.empty(0, np.int32), np.empty(0, np.int32), np.arange(0)
+
+    def attach(self, numbers: Array) -> tuple[Array, Bools]:
+        return np.empty(0, np.int32), np.empty(0, np.bool_)
+
+
+class TreeLinker:
+    """The passes on the spatial index. Its arrays are in the tree's order."""
+
+    def __init__(self, block: Block, space: Space, limit: float, min_samples: int) -> None:
+        points, cloud = block.take_points(), block.cloud
+        bounds = cloud.bounds if points is cloud.points else None
+        self.tree = Tree(
+            points, space.norm, space.periods, cloud.threads, limit, min_samples, bounds
+        )
+        self.limit, self.owned = limit, block.owned
+        self._shared, self._halo = _boundary_positions(self.tree, block)
+
+    def count(self, least: int, weights: Ints | None) -> Bools:
+        if weights is not None:
+            weights = take_rows(weights, self.tree.rows, None, self.tree.threads)
+        self._cache = PairCache(self.tree)
+        self.kinds = classify(self.tree, self.limit, least, weights, self._cache)
+        return np.equal(self.kinds[self._shared], CORE_KIND)
+
+    def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
+        self.kinds[self._halo] = np.where(halo_cores, CORE_KIND, ALONE_KIND)
+        parents = link(self.tree, self.limit, self.kinds, self._cache, self.head_start())
+        found = self._components = Components(self.tree, parents)
+        return found.first_rows, found.at(self._shared), found.at(self._halo)
+
+    def head_start(self) -> Array | None:
+        """A union-find over positions in which some cores are joined already."""
+        return None
+
+    def attach(self, numbers: Array) -> tuple[Array, Bools]:
+        labels = self._components.paint(numbers)
+        return attach_borders(self.tree, self.limit, labels, self.kinds, self._cache)
+
+
+def _boundary_positions(tree: Tree, block: Block) -> tuple[Array, Array]:
+    """Where the shared and the halo rows lie in the tree, without inverting its whole order."""
+    if len(tree) == block.owned and not len(block.shared):
+        return block.shared, block.shared
+    marked = np.zeros(len(tree), np.bool_)
+    marked[block.shared] = marked[block.owned :] = True
+    positions = find_marked(tree.rows, marked)
+    positions = positions[np.argsort(tree.rows[positions])]
+    own, halo = np.split(positions, [len(positions) - block.halo])
+    return own[np.searchsorted(tree.rows[own], block.shared)], halo

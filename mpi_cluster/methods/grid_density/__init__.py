@@ -1,0 +1,1 @@
+"""Grid-density: dense cells that share a face."""

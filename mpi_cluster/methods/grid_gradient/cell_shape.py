@@ -1,0 +1,41 @@
+"""The shape of the cells, taken from the data so that the columns' units do not matter."""
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.methods.grid_gradient.edges import smooth_height
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extent import SAMPLE_ROWS, Extent
+from mpi_cluster.points.grid import Grid
+
+ROUNDS = 3
+PILOT_CELLS = 12_000
+PILOT_SIGMA = 1.0
+NEARLY_EQUAL = 2.0  # cells whose sides differ by less may as well be cubes
+
+
+def balanced_grid(cloud: Cloud, extent: Extent, cells: float) -> Grid:
+    """A grid on which the density changes about as fast along each axis. Collective."""
+    sample = cloud.sample(SAMPLE_ROWS)
+    pilot_cells = min(cells, PILOT_CELLS)
+
+    def pilot(proportions: Floats) -> Floats:
+        _, counts = Grid.over(extent, sample, pilot_cells, proportions).bin(Cloud.of(sample))
+        return smooth_height(counts, PILOT_SIGMA)
+
+    # Start from equal numbers of cells or from cubes: whichever gathers the points more tightly.
+    proportions = min(np.ones(cloud.dims), extent.lengths, key=lambda each: _spread(pilot(each)))
+    for _ in range(ROUNDS):
+        height = pilot(proportions)
+        change = np.array([np.square(np.diff(height, axis=i)).sum() for i in range(cloud.dims)])
+        if not change.any():
+            break
+        proportions = np.array(height.shape) * np.sqrt(np.where(change > 0, change, change.max()))
+    widths = (extent.lengths / proportions)[extent.lengths > 0]
+    nearly_cubes = widths.max(initial=0) < NEARLY_EQUAL * widths.min(initial=np.inf)
+    return Grid.over(extent, sample, cells, extent.lengths if nearly_cubes else proportions)
+
+
+def _spread(height: Floats) -> float:
+    """The share of the grid that the points fill, up to a factor that depends on their number."""
+    return float(height.sum() ** 2 / height.size)

@@ -1,0 +1,85 @@
+"""Who touches the files. A rank's rows are read and written by its proxy: itself, or rank 0."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.errors import UserError
+from mpi_cluster.parallel.comm import Comm
+
+PIECE_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class FileAccess:
+    comm: Comm
+    io: str  # "root" or "all"
+
+    @property
+    def proxy(self) -> int:
+        return 0 if self.io == "root" else self.comm.rank
+
+    @property
+    def clients(self) -> range:
+        """The other ranks that this one acts for."""
+        return range(1, self.comm.size if self.io == "root" and self.comm.rank == 0 else 0)
+
+    def deal(
+        self,
+        starts: Ints,
+        read: Callable[[int, int], list[Array]],
+        blank: Callable[[int], list[Array]],
+    ) -> list[Array]:
+        """This rank's rows of some columns, which `read(start, stop)` gets. Collective.
+
+        `blank(rows)` makes columns of the same form. An proxy reads one share at a time and its
+        own last, so it never holds more than any other rank.
+        """
+        fault = None
+
+        def share(rank: int) -> list[Array]:
+            nonlocal fault
+            start, stop = starts[rank : rank + 2].tolist()
+            if self.proxy == self.comm.rank and fault is None:
+                try:
+                    return read(start, stop)
+                except UserError as error:
+                    fault = error  # clients wait for their rows, and hear of it only afterwards
+            return blank(stop - start)
+
+        for client in self.clients:
+            self._send(share(client), client)
+        mine = share(self.comm.rank)
+        if self.proxy != self.comm.rank:
+            for column in mine:
+                self.comm.exchange({}, {self.proxy: column})
+        with self.comm.agreeing():
+            if fault is not None:
+                raise fault
+        return mine
+
+    def collect(self, column: Array, dtype: np.dtype[np.generic]) -> Iterator[tuple[int, Array]]:
+        """Yield (first global row, rows as `dtype`) for each piece that this rank is to write.
+
+        Collective: every rank must run it to its end.
+        """
+        starts = self.comm.starts(len(column)).tolist()
+        shape = column.shape[1:]
+        step = max(PIECE_BYTES // (dtype.itemsize * int(np.prod(shape))), 1)
+        for row in range(0, len(column), step):
+            piece = np.ascontiguousarray(column[row : row + step], dtype)
+            if self.proxy == self.comm.rank:
+                yield starts[self.comm.rank] + row, piece
+            else:
+                self._send([piece], self.proxy)
+        for client in self.clients:
+            for row in range(starts[client], starts[client + 1], step):
+                piece = np.empty((min(step, starts[client + 1] - row), *shape), dtype)
+                self.comm.exchange({}, {client: piece})
+                yield row, piece
+
+    def _send(self, columns: list[Array], rank: int) -> None:
+        for column in columns:
+            self.comm.exchange({rank: column}, {})

@@ -1,0 +1,1 @@
+"""Points on ranks: metrics, extent, samples, grids and the spatial index."""

@@ -1,0 +1,160 @@
+"""Metrics. Each becomes one of three norms, on coordinates that may be embedded or periodic."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Points
+from mpi_cluster.errors import UserError
+from mpi_cluster.kernels.points.embedding import on_sphere, unit_rows
+from mpi_cluster.points.cloud import Cloud
+
+EARTH_RADIUS = 6_371_008.8  # metres
+NORMS = ("euclidean", "manhattan", "chebyshev")
+METRICS = (*NORMS, "cosine", "haversine", "geographic")
+# For latitude and longitude: a half turn in the columns' unit, and the radius in eps's unit.
+SPHERES = {"haversine": (math.pi, 1.0), "geographic": (180.0, EARTH_RADIUS)}
+LATITUDES, LONGITUDES = {"lat", "latitude"}, {"lon", "long", "lng", "longitude"}
+# Kernels find the nearest image of points up to this many periodic boxes apart.
+MOST_SPAN = 1.5
+PAST_ANY_CHORD = 5.0  # squared, between unit vectors
+# float32 rounds a right angle in radians upwards.
+ANGLE_SLACK = 1 + 1e-6
+
+
+@dataclass(frozen=True)
+class Space:
+    """Kernels work with *reduced* distances between embedded points: for Euclidean, squared."""
+
+    metric: str = "euclidean"
+    periods: tuple[float, ...] | None = None  # box length per column; infinite for an open axis
+
+    @property
+    def norm(self) -> int:
+        """The kernels' number for the norm."""
+        return NORMS.index(self.metric) if self.metric in NORMS else 0
+
+    def scaled(self, scale: Floats | None) -> "Space":
+        """The space of points whose columns were multiplied by `scale`."""
+        if scale is not None and self.metric in SPHERES:
+            raise UserError(f"metric {self.metric} needs true angles: remove input.scale.")
+        if scale is None or self.periods is None:
+            return self
+        return Space(self.metric, tuple((np.array(self.periods) * scale).tolist()))
+
+    def check_names(self, names: Sequence[str]) -> None:
+        """Swapped angles are often in range, and would give wrong distances without a word."""
+        if self.metric not in SPHERES or len(names) != 2:
+            return
+        first, second = (set(re.findall("[A-Z]?[a-z]+|[A-Z]+", name)) for name in names)
+        if LONGITUDES & set(map(str.lower, first)) or LATITUDES & set(map(str.lower, second)):
+            raise UserError(
+                f"metric {self.metric} takes latitude, then longitude, but the columns are "
+                f"{names[0]}, then {names[1]}. Swap them."
+            )
+
+    def check_eps(self, eps: float) -> None:
+        if self.periods is not None and eps > min(self.periods) / 2:
+            raise UserError(
+                f"eps {eps:g} is more than half the periodic box ({min(self.periods):g}), so a "
+                "point would meet two images of another. Lower eps, or check its units."
+            )
+
+    def reduced(self, eps: float) -> float:
+        """The greatest reduced distance between neighbours."""
+        if self.metric in SPHERES:
+            angle = eps / SPHERES[self.metric][1]
+            return (2 * math.sin(angle / 2)) ** 2 if angle < math.pi else PAST_ANY_CHORD
+        if self.metric == "cosine":
+            return 2 * eps if eps < 2 else PAST_ANY_CHORD
+        return eps * eps if self.metric == "euclidean" else eps
+
+    def distance(self, reduced: Array) -> Floats:
+        """Reduced distances in the unit of eps."""
+        if self.metric in SPHERES:
+            half_chord = np.minimum(np.sqrt(reduced) / 2, 1)
+            return np.asarray(2 * SPHERES[self.metric][1] * np.arcsin(half_chord))
+        if self.metric == "euclidean":
+            return np.asarray(np.sqrt(reduced))
+        return reduced / 2 if self.metric == "cosine" else reduced
+
+    def reach(self, reduced: float) -> float:
+        """How far apart two neighbours can be along one embedded axis, rounded well up."""
+        # Squares of less than 1e-160 vanish, which makes such points neighbours.
+        return (math.sqrt(reduced) + 1e-160 if self.norm == 0 else reduced) * (1 + 1e-12)
+
+    def circles(self, dims: int) -> Floats:
+        """The length after which each input column wraps round; infinite where it does not."""
+        if self.metric in SPHERES:
+            return np.array([math.inf, 2 * SPHERES[self.metric][0]])
+        return np.array(self.periods or [math.inf] * dims)
+
+    def embed(self, cloud: Cloud) -> Cloud:
+        """The cloud in the coordinates that the kernels measure. Collective."""
+        if self.metric in SPHERES:
+            self._check_angles(cloud)
+            radians = math.pi / SPHERES[self.metric][0]
+            return cloud.with_points(on_sphere(cloud.points, radians, cloud.threads))
+        if self.metric == "cosine":
+            return cloud.with_points(_directions(cloud))
+        if self.periods is not None:
+            return cloud.with_points(_wrapped(cloud, np.array(self.periods)))
+        return cloud
+
+    def beside(self, queries: Points, cloud: Cloud) -> Points:
+        """Embedded queries, moved by whole boxes if need be, to be in range of a cloud."""
+        if self.periods is None:
+            return queries
+        (lower, upper), periods = cloud.bounds, np.array(self.periods)
+        rows, axes = np.nonzero(np.maximum(queries - lower, upper - queries) > MOST_SPAN * periods)
+        moved = queries.astype(np.float64) if len(rows) else queries
+        if len(rows):
+            offsets = moved[rows, axes] - (lower[axes] + upper[axes]) / 2
+            moved[rows, axes] -= np.round(offsets / periods[axes]) * periods[axes]
+        return moved
+
+    def _check_angles(self, cloud: Cloud) -> None:
+        half_turn = SPHERES[self.metric][0]
+        most = np.array([half_turn / 2, 2 * half_turn]) * ANGLE_SLACK
+        lower, upper = cloud.bounds
+        if (lower >= -most).all() and (upper <= most).all():
+            return
+        with cloud.comm.agreeing():
+            for row in np.flatnonzero((np.abs(cloud.points) > most).any(axis=1))[:1]:
+                latitude, longitude = cloud.points[row]
+                cure = (
+                    "For degrees, with eps in metres, use metric geographic."
+                    if self.metric == "haversine"
+                    else "The columns must be latitude, then longitude, in degrees."
+                )
+                raise UserError(
+                    f"Row {cloud.first_row + row} has latitude {latitude:g} and longitude "
+                    f"{longitude:g}, out of range for metric {self.metric}. {cure}"
+                )
+
+
+EUCLIDEAN = Space()
+
+
+def _directions(cloud: Cloud) -> Points:
+    directions, zero_row = unit_rows(cloud.points, cloud.threads)
+    with cloud.comm.agreeing():
+        if zero_row >= 0:
+            raise UserError(
+                f"Row {cloud.first_row + zero_row} is all zeros, so it has no cosine distance. "
+                "Remove such rows, or use another metric."
+            )
+    return directions
+
+
+def _wrapped(cloud: Cloud, periods: Floats) -> Points:
+    lower, upper = cloud.bounds
+    strays = np.flatnonzero(upper - lower > MOST_SPAN * periods)
+    if not len(strays):
+        return cloud.points
+    points = cloud.points.astype(np.float64)
+    points[:, strays] %= periods[strays]
+    return points

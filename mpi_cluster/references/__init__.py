@@ -1,1 +1,0 @@
-"""The candidates and references of CURD, and the choice of their radius."""

@@ -1,0 +1,131 @@
+"""Whole-array chores that NumPy does slowly on narrow rows, or on one thread only."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from mpi_cluster.kernels.base.jobs cimport Job
+from mpi_cluster.kernels.base.rows cimport RowJob, bytes_of
+from mpi_cluster.kernels.base.types cimport prefetch
+
+import numpy as np
+
+cdef Py_ssize_t AHEAD = 32  # rows
+cdef Py_ssize_t PIECE = 1 << 15  # values in one task: they stay in cache between its loops
+
+
+cdef class Survey(RowJob):
+    cdef double[:, :, ::1] boxes  # thread, lower or upper, axis
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef double *lower = &self.boxes[thread, 0, 0]
+        cdef double *upper = &self.boxes[thread, 1, 0]
+        if self.floats:
+            survey(self.floats + start * self.columns, stop - start, self.columns, lower, upper)
+        else:
+            survey(self.doubles + start * self.columns, stop - start, self.columns, lower, upper)
+
+
+cdef void survey(
+    const real *rows, Py_ssize_t count, Py_ssize_t dims, double *lower, double *upper
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real[16] zeros  # 0 times a value is NaN unless the value is finite
+    cdef Py_ssize_t lane, whole = count * dims // 16
+    memset(zeros, 0, sizeof(zeros))
+    for i in range(whole):
+        for lane in range(16):
+            zeros[lane] += <real>0 * rows[16 * i + lane]
+    for i in range(16 * whole, count * dims):
+        zeros[0] += <real>0 * rows[i]
+    for lane in range(1, 16):
+        zeros[0] += zeros[lane]
+    if zeros[0] != 0:
+        lower[dims] = 0  # the spare column
+    widen_box(rows, count, dims, lower, upper)
+
+
+def column_bounds(points, int threads):
+    """Each column's lowest and highest value; all infinite if any value is not finite."""
+    cdef Survey job = Survey()
+    job.read(points)
+    boxes = np.full((threads, 2, job.columns + 16), np.inf)  # threads keep apart
+    boxes[:, 1] = -np.inf
+    job.boxes = boxes
+    job.run(len(points), PIECE // job.columns, threads)
+    lower, upper = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
+    if lower[job.columns] == 0:
+        lower[:], upper[:] = -np.inf, np.inf
+    return lower[:job.columns], upper[:job.columns]
+
+
+cdef class Move(Job):
+    """Copies between the listed rows of one array and the consecutive rows of another."""
+    cdef const uint8_t[::1] listed, packed
+    cdef const int32_t[::1] rows
+    cdef Py_ssize_t size
+    cdef bint taking
+
+    def __init__(self, listed, rows, packed, bint taking, int threads):
+        self.listed, self.rows, self.packed = bytes_of(listed), rows, bytes_of(packed)
+        self.size, self.taking = packed[:1].nbytes, taking
+        if listed.dtype != packed.dtype or len(packed) != len(rows):
+            raise ValueError("the arrays do not match")
+        if self.size:
+            self.run(len(rows), PIECE, threads)
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef char *listed = <char *>&self.listed[0]
+        cdef char *packed = <char *>&self.packed[0]
+        cdef const int32_t *rows = &self.rows[0]
+        cdef Py_ssize_t i, size = self.size
+        if self.taking:
+            for i in range(start, stop):
+                prefetch(listed + rows[min(i + AHEAD, stop - 1)] * size)
+                copy_row(packed + i * size, listed + rows[i] * size, size)
+        else:
+            for i in range(start, stop):
+                copy_row(listed + rows[i] * size, packed + i * size, size)
+
+
+def take_rows(source, rows, out, int threads):
+    """`source[rows]`, into `out` unless that is None."""
+    if out is None:
+        out = np.empty((len(rows), *source.shape[1:]), source.dtype)
+    Move(source, rows, out, True, threads)
+    return out
+
+
+def put_rows(target, rows, values, int threads):
+    """`target[rows] = values`, for distinct rows."""
+    Move(target, rows, values, False, threads)
+
+
+def group_rows(const int32_t[::1] groups, Py_ssize_t count):
+    """The rows in stable order of their group, and the size of each of `count` groups."""
+    order, sizes = np.empty(groups.shape[0], np.int32), np.zeros(count, np.int64)
+    cdef int32_t[::1] rows = order
+    cdef int64_t[::1] cursor = sizes
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(groups.shape[0]):
+            cursor[groups[i]] += 1
+    cursor = np.cumsum(sizes) - sizes
+    with nogil:
+        for i in range(groups.shape[0]):
+            rows[cursor[groups[i]]] = i
+            cursor[groups[i]] += 1
+    return order, sizes
+
+
+def find_marked(const int32_t[::1] rows, marked):
+    """`np.flatnonzero(marked[rows])` for distinct rows. As bits, the marks stay in cache."""
+    cdef const uint8_t[::1] bits = np.packbits(marked, bitorder="little")
+    places = np.empty(np.count_nonzero(marked), np.int32)
+    cdef int32_t[::1] found = places
+    cdef Py_ssize_t i, count = 0
+    with nogil:
+        for i in range(rows.shape[0]):
+            if bits[rows[i] >> 3] >> (rows[i] & 7) & 1:
+                found[count] = i
+                count += 1
+    return places

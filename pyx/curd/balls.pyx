@@ -1,0 +1,230 @@
+"""What CURD does with the points in the ball around each centre: add them up, or mark them.
+
+Centres walk the points' tree 16 at a time. A node that lies wholly in a ball is taken at once, by
+the sums kept for it or as one run of positions, so only the leaves on a ball's rim meet the tile.
+A scan therefore costs far less than a visit to each point.
+
+Sums are of fixed-point coordinates, so their order does not matter. They may wrap round: only
+their difference from the centre is used, and that is small however far out the ball lies.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from mpi_cluster.kernels.base.jobs cimport Job
+from mpi_cluster.kernels.points.search cimport (
+    Pending, Search, Walk, advance, aim, aim_at_rows, descend, is_leaf, set_out
+)
+from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Node, first_bits, pop_bit
+from mpi_cluster.kernels.points.tree cimport Tree
+from mpi_cluster.kernels.base.types cimport prefetch, real
+
+import numpy as np
+
+cdef enum:
+    BACKLOG = 32  # rim leaves that wait while their points come from memory
+
+cdef uint32_t WHOLE = 0  # in place of a mask of a leaf's points: all of the node
+cdef double FARTHEST = 2.0 ** 62  # in quanta
+
+
+cdef inline uint64_t fixed(double value, double origin, double per_unit) noexcept nogil:
+    cdef double quanta = (value - origin) * per_unit
+    quanta = quanta if quanta < FARTHEST else FARTHEST
+    return <int64_t>(quanta if quanta > -FARTHEST else -FARTHEST)
+
+
+cdef inline void add_columns(
+    const real *values, const Node *leaf, uint32_t chosen, Py_ssize_t dims,
+    const double *origin, double per_unit, uint64_t *sums,
+) noexcept nogil:
+    cdef const real *column = values + leaf.begin * dims
+    cdef Py_ssize_t axis, i
+    cdef uint64_t total
+    for axis in range(dims):
+        total = 0
+        for i in range(leaf.size):
+            total += fixed(column[i], origin[axis], per_unit) & -<uint64_t>(chosen >> i & 1)
+        sums[axis] += total
+        column += leaf.size
+
+
+cdef inline void prefetch_points(const Layout *tree, int32_t leaf) noexcept nogil:
+    cdef Py_ssize_t line, row_size = tree.dims * (4 if tree.single else 8)
+    for line in range(4):
+        prefetch(<const char *>tree.values + tree.nodes[leaf].begin * row_size + 64 * line)
+
+
+@cython.final
+cdef class Sums(Job):
+    """A tree, and for each node the sums of its points' coordinates in quanta from an origin."""
+    cdef Tree tree
+    cdef const double[::1] origin
+    cdef double per_unit
+    cdef uint64_t[:, ::1] of_node
+
+    def __init__(self, Tree tree, origin, double quantum):
+        cdef Py_ssize_t node, axis
+        self.tree, self.origin, self.per_unit = tree, origin, 1 / quantum
+        self.of_node = np.zeros((tree.layout.root + 1, tree.layout.dims), np.uint64)
+        self.run(tree.layout.leaves, 1024, tree.threads)
+        for node in range(tree.layout.root):
+            for axis in range(tree.layout.dims):
+                self.of_node[tree.layout.nodes[node].above, axis] += self.of_node[node, axis]
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t leaf
+        for leaf in range(start, stop):
+            self.add_points(leaf, first_bits(LANES), &self.of_node[leaf, 0])
+
+    cdef void add_points(self, int32_t leaf, uint32_t chosen, uint64_t *sums) noexcept nogil:
+        cdef const Layout *tree = &self.tree.layout
+        cdef const Node *node = tree.nodes + leaf
+        cdef const double *origin = &self.origin[0]
+        if tree.single:
+            add_columns(<float *>tree.values, node, chosen, tree.dims, origin, self.per_unit, sums)
+        else:
+            add_columns(<double *>tree.values, node, chosen, tree.dims, origin, self.per_unit, sums)
+
+
+cdef class Balls(Search):
+    """Calls `take` for all that is in each centre's ball. One thread has each centre."""
+    cdef Tree centres
+
+    cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
+        pass
+
+    cdef int visit_all(self, Tree tree, Tree centres, double limit) except -1:
+        self.prepare(tree, limit)
+        self.centres = centres
+        return self.run(centres.layout.leaves, 1, tree.threads)
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef const Layout *centres = &self.centres.layout
+        cdef Py_ssize_t leaf
+        for leaf in range(start, stop):
+            aim(self.walk(thread), centres, leaf)
+            self.visit(self.walk(thread), self.centres.row_at + centres.nodes[leaf].begin)
+
+    cdef void visit(self, Walk *walk, const int32_t *centre_of) noexcept nogil:
+        cdef uint32_t inside, rim, everyone = walk.probe.rows
+        cdef Pending backlog[BACKLOG]
+        cdef Py_ssize_t i, leaves = 0
+        set_out(walk, walk.probe.tree.root)
+        while advance(walk):
+            inside = walk.routines.enclosing(&walk.probe, walk.node, walk.rows)
+            rim = walk.rows & ~inside
+            while inside:
+                self.take(centre_of[pop_bit(&inside)], walk.node, WHOLE)
+            if rim and is_leaf(walk):
+                prefetch_points(walk.probe.tree, walk.node)
+                if leaves >= BACKLOG:
+                    self.take_rim(walk, centre_of, backlog[leaves % BACKLOG])
+                backlog[leaves % BACKLOG], leaves = Pending(walk.node, rim), leaves + 1
+            elif rim:
+                walk.probe.rows = rim
+                descend(walk)
+                walk.probe.rows = everyone
+        for i in range(min(leaves, BACKLOG)):
+            self.take_rim(walk, centre_of, backlog[i])
+
+    cdef void take_rim(self, Walk *walk, const int32_t *centre_of, Pending leaf) noexcept nogil:
+        cdef uint32_t rows = walk.routines.tile(&walk.probe, leaf.node, leaf.rows)
+        cdef int row
+        while rows:
+            row = pop_bit(&rows)
+            self.take(centre_of[row], leaf.node, walk.probe.masks[row])
+
+
+cdef class AddUp(Balls):
+    cdef Sums sums
+    cdef uint64_t[:, ::1] totals  # by centre: the sums, then the count
+    cdef uint8_t[::1] covered  # by position
+
+    cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
+        cdef Py_ssize_t i, count = 0, dims = self.tree.layout.dims
+        cdef Node points = self.tree.layout.nodes[node]
+        cdef uint64_t *totals = &self.totals[centre, 0]
+        cdef uint8_t *covered = &self.covered[points.begin]
+        if chosen == WHOLE:
+            for i in range(dims):
+                totals[i] += self.sums.of_node[node, i]
+            memset(covered, 1, points.size)
+            count = points.size
+        else:
+            self.sums.add_points(node, chosen, totals)
+            while chosen:
+                covered[pop_bit(&chosen)] = 1
+                count += 1
+        totals[dims] += count
+
+
+def tally(Sums sums, Tree centres, const double[:, ::1] places, double limit, covered):
+    """By centre, the sums of its ball's offsets from it, in quanta, and then their number.
+
+    `places` are the points of `centres`. Sets `covered`, by position, for all that is in a ball.
+    """
+    cdef AddUp job = AddUp()
+    cdef Py_ssize_t centre, axis, dims = places.shape[1]
+    totals = np.zeros((len(places), dims + 1), np.uint64)
+    job.sums, job.totals, job.covered = sums, totals, covered.view(np.uint8)
+    job.visit_all(sums.tree, centres, limit)
+    for centre in range(places.shape[0]):
+        for axis in range(dims):
+            job.totals[centre, axis] -= job.totals[centre, dims] * fixed(
+                places[centre, axis], sums.origin[axis], sums.per_unit
+            )
+    return totals.view(np.int64)
+
+
+cdef class Paint(Balls):
+    cdef const int32_t[::1] colours  # by centre
+    cdef int32_t[::1] painted  # by position
+
+    cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
+        cdef Node points = self.tree.layout.nodes[node]
+        cdef int32_t *painted = &self.painted[points.begin]
+        cdef int32_t i, colour = self.colours[centre]
+        if chosen == WHOLE:
+            for i in range(points.size):
+                painted[i] = colour
+        while chosen:
+            painted[pop_bit(&chosen)] = colour
+
+
+def paint(Tree tree, Tree centres, colours, double limit):
+    """By position, the colour of the balls that hold each point, which must agree; or -1."""
+    cdef Paint job = Paint()
+    painted = np.full(len(tree), -1, np.int32)
+    job.colours, job.painted = colours, painted
+    job.visit_all(tree, centres, limit)
+    return painted
+
+
+cdef class Greedy(Paint):
+    cdef const double[:, ::1] points
+    cdef const int32_t[::1] position_of
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Walk *walk = self.walk(thread)
+        cdef Py_ssize_t axis
+        cdef int32_t row
+        for row in range(start, stop):
+            if self.painted[self.position_of[row]] < 0:
+                for axis in range(self.points.shape[1]):
+                    walk.probe.lanes[axis * LANES] = self.points[row, axis]
+                aim_at_rows(walk, 1)
+                self.visit(walk, &row)
+
+
+def spaced_rows(Tree tree, points, double limit):
+    """Go through the tree's float64 `points` in order, keeping those in no kept one's ball."""
+    cdef Greedy job = Greedy()
+    rows, painted = np.arange(len(tree), dtype=np.int32), np.full(len(tree), -1, np.int32)
+    position_of = np.empty_like(rows)
+    position_of[tree.rows] = rows
+    job.points, job.position_of, job.colours, job.painted = points, position_of, rows, painted
+    job.prepare(tree, limit)
+    job.run(len(tree), 256, 1)
+    return rows[painted[position_of] == rows]  # no later ball holds a kept point

@@ -1,0 +1,291 @@
+"""Counts or weighs each point's neighbours, and from that finds DBSCAN's core points.
+
+The search works outward, and each point drops out when it has enough. A node whose points all reach
+each other, and are enough, needs no search. Where the last group suggests that few will drop out,
+the search instead runs to its end and leaves its hits in the cache. Weights are integers, so the
+order of a sum cannot matter.
+"""
+
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from mpi_cluster.kernels.points.leaf_batches cimport GroupSearch, Party, take_rows
+from mpi_cluster.kernels.points.pair_cache cimport MOST_HITS, Hits, PairCache
+from mpi_cluster.kernels.points.search cimport aim_at_rows
+from mpi_cluster.kernels.simd.routines cimport (
+    LANES, LISTED, SLOTS, Batch, Node, Probe, first_bits, pop_bit
+)
+from mpi_cluster.kernels.points.tree cimport Tree
+from mpi_cluster.kernels.base.types cimport ALONE, CORE
+
+import numpy as np
+
+from mpi_cluster.base.arrays import large_empty
+
+ALONE_KIND, CORE_KIND = ALONE, CORE
+cdef double FEW = 32  # points that make a core, up to which the cache is tried
+cdef double MANY = 200  # and from which inner nodes are tried whole
+
+cdef struct GroupCounts:  # of one group
+    int64_t sums[LANES][LANES]
+    uint32_t rows[LANES]  # that are still short
+    Hits hits[LANES]
+    bint noting  # whether `hits` has every hit so far
+    bint dense  # whether most leaves of the last group were all core
+
+
+cdef void own_first(int32_t *leaves, int count, int32_t own) noexcept nogil:
+    """Reorder a leaf's siblings by how far along the list they are from it."""
+    cdef int32_t[2 * LANES] ordered
+    cdef int i, below = 0, above, placed = 0
+    for i in range(count):
+        below += leaves[i] < own
+    above = below
+    while placed < count:
+        if above < count:
+            ordered[placed], placed, above = leaves[above], placed + 1, above + 1
+        if below:
+            ordered[placed], placed, below = leaves[below - 1], placed + 1, below - 1
+    memcpy(leaves, ordered, count * sizeof(int32_t))
+
+
+cdef inline void count_hits(const Batch *batch, int count, int64_t *sums) noexcept nogil:
+    """A multiplication puts four bits of a mask into four 16-bit counters."""
+    cdef uint64_t[4] counters = [0, 0, 0, 0]
+    cdef uint64_t shifts = 0x0000200040008001, ones = 0x0001000100010001
+    cdef int i, part
+    for i in range(count):
+        for part in range(4):
+            counters[part] += (batch.hits[i] >> 4 * part & 15) * shifts & ones
+    for i in range(LANES):
+        sums[i] += <uint16_t>(counters[i // 4] >> 16 * (i % 4))
+
+
+cdef class Count(GroupSearch):
+    cdef Tree asked
+    cdef int64_t enough  # a row drops out at this sum
+    cdef double typical  # how many points that is
+    cdef bint weighted
+    cdef const int64_t[::1] weights  # by position
+    cdef int64_t[::1] masses  # by node, at most `enough`
+    cdef int64_t[:, ::1] counts_by_thread
+
+    cdef count(self, Tree tree, Tree queries, double limit):
+        self.asked = queries
+        self.counts_by_thread = np.zeros((tree.threads, sizeof(GroupCounts) // 8 + 8), np.int64)
+        self.prepare_groups(tree, queries, limit, NULL)
+        self.search_groups(queries)
+
+    cdef inline GroupCounts *counts(self, const Party *party) noexcept nogil:
+        return <GroupCounts *>&self.counts_by_thread[party.thread, 0]
+
+    cdef inline int64_t mass(self, int32_t node) noexcept nogil:
+        return self.masses[node] if self.weighted else self.tree.layout.nodes[node].size
+
+    cdef void weigh_nodes(self, const Node *nodes) noexcept nogil:
+        cdef int32_t index, i
+        cdef int64_t mass
+        for index in range(self.masses.shape[0]):
+            mass = 0
+            for i in range(nodes[index].child, nodes[index].child + nodes[index].children):
+                mass = min(mass + self.masses[i], self.enough)
+            if not nodes[index].children:
+                for i in range(nodes[index].begin, nodes[index].begin + nodes[index].size):
+                    mass += self.weights[i]
+            self.masses[index] = min(mass, self.enough)
+
+    cdef inline uint32_t short_rows(self, const int64_t *sums) noexcept nogil:
+        cdef uint32_t rows = 0
+        cdef int row
+        for row in range(LANES):
+            rows |= <uint32_t>(sums[row] < self.enough) << row
+        return rows
+
+    cdef uint32_t interested(self, Party *party, int32_t node, uint32_t leaves) noexcept nogil:
+        cdef GroupCounts *counts = self.counts(party)
+        cdef uint32_t whole
+        cdef int index, row
+        if self.typical < MANY and not self.weighted:  # some weights may be next to nothing
+            return leaves
+        whole = self.routines.enclosing(&party.boxes.probe, node, leaves)
+        counts.noting &= whole == 0
+        leaves &= ~whole
+        while whole:
+            index = pop_bit(&whole)
+            for row in range(LANES):
+                counts.sums[index][row] += self.mass(node)
+                counts.sums[index][row] = min(counts.sums[index][row], self.enough)
+            counts.rows[index] &= self.short_rows(counts.sums[index])
+            party.boxes.probe.rows &= ~(<uint32_t>(counts.rows[index] == 0) << index)
+        return leaves
+
+    cdef void add_pairs(
+        self, GroupCounts *counts, Hits *hits, Probe *probe, const int32_t *leaves, int size
+    ) noexcept nogil:
+        cdef const Batch *batch = probe.batch
+        cdef int i, row, count = self.routines.pairs(probe, leaves, size)
+        cdef int64_t weight
+        cdef uint32_t rows
+        if not self.weighted:
+            count_hits(batch, count, probe.sums)
+        for i in range(count if self.weighted else 0):
+            weight, rows = self.weights[batch.positions[i]], batch.hits[i]
+            while rows:
+                row = pop_bit(&rows)
+                probe.sums[row] = min(probe.sums[row] + weight, self.enough)
+        counts.noting &= hits.count + count <= MOST_HITS
+        if counts.noting:
+            memcpy(hits.positions + hits.count, batch.positions, count * sizeof(int32_t))
+            memcpy(hits.rows + hits.count, batch.hits, count * sizeof(uint32_t))
+            hits.count += count
+        else:
+            probe.rows &= self.short_rows(probe.sums)
+
+    cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
+        cdef GroupCounts *counts = self.counts(party)
+        cdef Probe *probe = &party.points.probe
+        cdef uint32_t focused = counts.rows[index]
+        cdef int step, size = SLOTS
+        if party.patience == 0:  # only its siblings so far, of which a few may do
+            own_first(leaves, count, party.first + index)
+            size = <int>min(2 + self.typical / 6, <double>SLOTS)
+        take_rows(self, party, party.first + index, focused)
+        memcpy(probe.sums, counts.sums[index], sizeof(probe.sums))
+        probe.enough = self.enough
+        while count and probe.rows:
+            if probe.rows != focused and count > SLOTS // 2:
+                focused = probe.rows
+                aim_at_rows(party.points, focused)
+                self.routines.focus(probe)
+            step = min(size, count)
+            if self.weighted or counts.noting:
+                self.add_pairs(counts, &counts.hits[index], probe, leaves, step)
+            else:
+                self.routines.count(probe, leaves, step)
+            leaves, count, size = leaves + step, count - step, min(2 * size, <int>SLOTS)
+        memcpy(counts.sums[index], probe.sums, sizeof(probe.sums))
+        counts.rows[index] = probe.rows
+        return probe.rows != 0
+
+    cdef GroupCounts *open_counts(self, Party *party, int32_t group) noexcept nogil:
+        cdef GroupCounts *counts = self.counts(party)
+        cdef int index, count = self.queries.nodes[group].children
+        memset(counts.sums, 0, count * sizeof(counts.sums[0]))
+        for index in range(count):
+            counts.rows[index] = first_bits(self.queries.nodes[party.first + index].size)
+            counts.hits[index].count = 0
+        return counts
+
+
+cdef class Total(Count):
+    cdef int64_t[::1] sums  # by row
+
+    cdef void search(self, Party *party, int32_t group) noexcept nogil:
+        cdef const Node *leaves = self.queries.nodes + party.first
+        cdef GroupCounts *counts = self.open_counts(party, group)
+        cdef int index, row, count = self.queries.nodes[group].children
+        self.explore(party, group, first_bits(count), LISTED)
+        for index in range(count):
+            for row in range(leaves[index].size):
+                self.sums[self.asked.row_at[leaves[index].begin + row]] = counts.sums[index][row]
+
+
+cdef class Classify(Count):
+    cdef int64_t least
+    cdef uint8_t[::1] kinds  # by position
+    cdef PairCache cache
+
+    cdef bint crowded(self, Probe *probe, int32_t node) noexcept nogil:
+        """Whether the node, or one over it, has enough points that all reach each other."""
+        while node >= 0 and self.routines.tight(probe, node, 1):
+            if self.mass(node) >= self.enough:
+                return True
+            node = self.tree.layout.nodes[node].above
+        return False
+
+    cdef uint32_t record(self, const Node *leaf, const int64_t *sums) noexcept nogil:
+        """Gives the rows that are not core."""
+        cdef int64_t least = self.least, alone = -INT64_MAX if self.weighted else 1
+        cdef uint8_t *kinds = &self.kinds[leaf.begin]
+        cdef uint32_t short_of_core = 0
+        cdef int row
+        for row in range(leaf.size):
+            kinds[row] = (sums[row] > alone) + (sums[row] >= least)
+            short_of_core |= <uint32_t>(sums[row] < least) << row
+        return short_of_core
+
+    cdef void search(self, Party *party, int32_t group) noexcept nogil:
+        cdef const Node *node = self.queries.nodes + group
+        cdef const Node *leaf
+        cdef GroupCounts *counts
+        cdef uint32_t tight, others, leaves = first_bits(node.children)
+        cdef int index, all_core = 0
+        if self.crowded(&party.points.probe, group):
+            memset(&self.kinds[node.begin], CORE, node.size)
+            return
+        counts = self.open_counts(party, group)
+        counts.noting = not counts.dense and self.typical <= FEW and self.cache.has_room()
+        tight = 0
+        if not counts.noting:
+            tight = self.routines.tight(&party.points.probe, party.first, leaves)
+        while tight:
+            index = pop_bit(&tight)
+            if self.mass(party.first + index) >= self.enough:
+                counts.rows[index], leaves = 0, leaves & ~(1u << index)
+        self.explore(party, group, leaves, 0 if counts.dense else LISTED)
+        for index in range(node.children):
+            leaf, others = self.queries.nodes + party.first + index, 0
+            if counts.rows[index]:
+                others = self.record(leaf, counts.sums[index])
+            else:
+                memset(&self.kinds[leaf.begin], CORE, leaf.size)
+            all_core += not others
+            if counts.noting:
+                drop_needless(&counts.hits[index], leaf, others)
+        if counts.noting:
+            self.cache.keep(group - self.queries.leaves, party.first, node.children, counts.hits)
+        counts.dense = 2 * all_core > node.children
+
+
+cdef void drop_needless(Hits *hits, const Node *leaf, uint32_t others) noexcept nogil:
+    """Drop a point's hit on itself alone, and later leaves' on cores, which they will link."""
+    cdef int i, count = 0
+    cdef int32_t lane
+    cdef uint32_t needed
+    for i in range(hits.count):
+        lane = hits.positions[i] - leaf.begin
+        needed = others if lane >= leaf.size else ~(<uint32_t>(lane >= 0) << (lane & 15))
+        hits.positions[count], hits.rows[count] = hits.positions[i], hits.rows[i]
+        count += hits.rows[i] & needed != 0
+    hits.count = count
+
+
+def classify(Tree tree, double limit, int64_t least, weights, PairCache cache):
+    """Each position's kind: CORE where its neighbours weigh `least`, or are that many.
+
+    `weights` are by position, or None.
+    """
+    cdef Classify job = Classify()
+    kinds = large_empty(len(tree) + LANES, np.uint8)[:len(tree)]  # with room for mask_of_kind
+    if weights is None and least <= 1:
+        kinds[:] = CORE
+        return kinds
+    job.kinds, job.cache, job.least, job.enough, job.typical = kinds, cache, least, least, least
+    if weights is not None:
+        job.weighted, job.weights = True, weights
+        job.masses = np.empty(tree.layout.root + 1, np.int64)
+        if weights.min() < 0:  # no sum is final before its last term
+            job.enough = INT64_MAX
+        job.typical = job.enough / max(weights[::len(weights) // 4096 + 1].mean(), 1)
+        job.weigh_nodes(tree.layout.nodes)
+    job.count(tree, tree, limit)
+    return kinds
+
+
+def count_within(Tree tree, Tree queries, double limit):
+    """How many of the tree's points are in reach of each row of `queries`."""
+    cdef Total job = Total()
+    sums = np.empty(len(queries), np.int64)
+    job.sums, job.enough, job.typical = sums, INT64_MAX, INT64_MAX
+    job.count(tree, queries, limit)
+    return sums

@@ -1,0 +1,115 @@
+"""Each query's k nearest points, exactly: depth first, nearest child first, on a heap of the best.
+
+Queries are taken in the order of their own tree, which keeps the searched nodes in cache. Ties go
+to the lower row, so the answer does not depend on the shape of the tree.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t
+
+from mpi_cluster.kernels.points.search cimport Search, Walk, aim
+from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Node, pop_bit
+from mpi_cluster.kernels.points.tree cimport Tree
+
+import numpy as np
+
+cdef struct Heap:  # the farthest is on top
+    double *reduced
+    int32_t *rows
+    Py_ssize_t size
+
+
+cdef inline bint nearer(double a, int32_t a_row, double b, int32_t b_row) noexcept nogil:
+    return (a < b) | ((a == b) & (a_row < b_row))
+
+
+cdef inline void replace_top(Heap heap, double reduced, int32_t row) noexcept nogil:
+    cdef Py_ssize_t place = 0, child = 1
+    while child < heap.size:
+        if child + 1 < heap.size:
+            child += nearer(
+                heap.reduced[child], heap.rows[child], heap.reduced[child + 1], heap.rows[child + 1]
+            )
+        if not nearer(reduced, row, heap.reduced[child], heap.rows[child]):
+            break
+        heap.reduced[place], heap.rows[place] = heap.reduced[child], heap.rows[child]
+        place, child = child, 2 * child + 1
+    heap.reduced[place], heap.rows[place] = reduced, row
+
+
+cdef class Nearest(Search):
+    cdef Tree queries
+    cdef double[:, ::1] reduced
+    cdef int32_t[:, ::1] rows
+
+    cdef void visit(self, Walk *walk, int lane, int32_t index, Heap heap) noexcept nogil:
+        cdef const Node *node = self.tree.layout.nodes + index
+        cdef const int32_t *row_at = self.tree.row_at + node.begin
+        cdef double[LANES] gaps
+        cdef uint32_t rest, found
+        cdef int i, closest
+        walk.probe.limit = heap.reduced[0]
+        found = walk.routines.measure(&walk.probe, index, lane)
+        if not node.children:
+            while found:
+                i = pop_bit(&found)
+                if nearer(walk.probe.reduced[i], row_at[i], heap.reduced[0], heap.rows[0]):
+                    replace_top(heap, walk.probe.reduced[i], row_at[i])
+            return
+        gaps = walk.probe.reduced
+        while found:
+            rest = found
+            closest = pop_bit(&rest)
+            while rest:
+                i = pop_bit(&rest)
+                closest = i if gaps[i] < gaps[closest] else closest
+            if gaps[closest] > heap.reduced[0]:
+                return
+            found &= ~(1u << closest)
+            if gaps[closest] < heap.reduced[0] or self.may_win_tie(node.child + closest, heap):
+                self.visit(walk, lane, node.child + closest, heap)
+
+    cdef bint may_win_tie(self, int32_t node, Heap heap) noexcept nogil:
+        """False for copies of one point that are all too late. Sorting left them in row order."""
+        cdef const Layout *tree = &self.tree.layout
+        cdef Py_ssize_t axis
+        for axis in range(tree.dims):
+            if tree.lower[axis * tree.stride + node] != tree.upper[axis * tree.stride + node]:
+                return True
+        return self.tree.row_at[tree.nodes[node].begin] < heap.rows[0]
+
+    cdef void search(self, Walk *walk, int lane, int32_t row) noexcept nogil:
+        cdef Heap heap = Heap(&self.reduced[row, 0], &self.rows[row, 0], self.rows.shape[1])
+        cdef Py_ssize_t i
+        cdef double last
+        cdef int32_t last_row
+        for i in range(heap.size):
+            heap.reduced[i], heap.rows[i] = INFINITY, INT32_MAX
+        self.visit(walk, lane, self.tree.layout.root, heap)
+        while heap.size:
+            heap.size -= 1
+            last, last_row = heap.reduced[heap.size], heap.rows[heap.size]
+            heap.reduced[heap.size] = heap.reduced[0]
+            heap.rows[heap.size] = heap.rows[0] if heap.rows[0] != INT32_MAX else -1
+            if heap.size:
+                replace_top(heap, last, last_row)
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Walk *walk = self.walk(thread)
+        cdef const Node *leaf
+        cdef int32_t index, lane
+        for index in range(start, stop):
+            leaf = self.queries.layout.nodes + index
+            aim(walk, &self.queries.layout, index)
+            for lane in range(leaf.size):
+                self.search(walk, lane, self.queries.row_at[leaf.begin + lane])
+
+
+def nearest(Tree tree, Tree queries, Py_ssize_t k):
+    """Reduced distances, ascending, and rows; past the tree's size, infinity and -1."""
+    cdef Nearest job = Nearest()
+    reduced, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
+    job.prepare(tree, INFINITY)
+    job.queries, job.reduced, job.rows = queries, reduced, rows
+    job.run(queries.layout.leaves, 4, tree.threads)
+    return reduced, rows

@@ -1,0 +1,149 @@
+# A walk takes up to 16 points through a tree together, and visits the nodes in their reach:
+#
+#     walk = self.walk(thread)
+#     aim(walk, queries, leaf)         # or fill walk.probe.lanes, then aim_at_rows
+#     set_out(walk, start)             # a leaf to search outward from, or the root
+#     while advance(walk):             # walk.node is in reach of walk.rows
+#         if is_leaf(walk): ... walk.routines.tile(&walk.probe, walk.node, walk.rows) ...
+#         else: descend(walk)          # or not, to skip it
+#
+# Clear a row's bit in walk.probe.rows when it needs nothing more.
+
+from libc.stdint cimport int32_t, uint32_t
+
+from mpi_cluster.kernels.base.jobs cimport Job
+from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Probe, Routines, first_bits, pop_bit
+from mpi_cluster.kernels.points.tree cimport Tree
+from mpi_cluster.kernels.base.types cimport real
+
+cdef enum:
+    LEAVES_PER_TASK = 128
+    MOST_PENDING = 32 * LANES  # each level at least halves the one below
+
+cdef struct Pending:
+    int32_t node
+    uint32_t rows
+
+cdef struct Walk:
+    Probe probe
+    Routines routines
+    double reach  # along one axis, rounded up
+    int32_t node
+    uint32_t rows
+    int32_t covered  # all in reach below this node is visited or pending
+    int waiting
+    Pending pending[MOST_PENDING]
+
+
+cdef class Search(Job):
+    """A job with one walk for each thread."""
+    cdef Tree tree
+    cdef double[:, ::1] walks
+
+    cdef int prepare(self, Tree tree, double limit) except -1
+    cdef Walk *walk(self, int thread) noexcept nogil
+
+
+cdef inline void check_wrap(Walk *walk) noexcept nogil:
+    cdef Probe *probe = &walk.probe
+    cdef const Layout *tree = probe.tree
+    cdef Py_ssize_t axis, root
+    cdef double farthest
+    probe.wraps = False
+    if tree.periods:
+        for axis in range(tree.dims):
+            root = axis * tree.stride + tree.root
+            farthest = max(
+                probe.upper[axis * probe.stride] - tree.lower[root],
+                tree.upper[root] - probe.lower[axis * probe.stride],
+            )
+            probe.wraps |= tree.periods[axis] - farthest <= walk.reach
+
+
+cdef inline void aim_box(Walk *walk, const Layout *queries, int32_t node) noexcept nogil:
+    """Take a node's box, without its points: enough for `near`."""
+    walk.probe.lower, walk.probe.upper = queries.lower + node, queries.upper + node
+    walk.probe.stride = queries.stride
+    check_wrap(walk)
+
+
+cdef inline void fill_lanes(
+    double *lanes, const real *points, Py_ssize_t size, Py_ssize_t dims
+) noexcept nogil:
+    cdef Py_ssize_t axis, row
+    for axis in range(dims):
+        for row in range(LANES):
+            lanes[axis * LANES + row] = points[axis * size + row]
+
+
+cdef inline void aim(Walk *walk, const Layout *queries, int32_t leaf) noexcept nogil:
+    """Take a leaf's points and box, from the tree being searched or from another."""
+    cdef Py_ssize_t size = queries.nodes[leaf].size
+    cdef Py_ssize_t first = queries.nodes[leaf].begin * queries.dims
+    if queries.single:
+        fill_lanes(walk.probe.lanes, <const float *>queries.values + first, size, queries.dims)
+    else:
+        fill_lanes(walk.probe.lanes, <const double *>queries.values + first, size, queries.dims)
+    walk.probe.rows = first_bits(size)
+    aim_box(walk, queries, leaf)
+
+
+cdef inline void aim_at_rows(Walk *walk, uint32_t rows) noexcept nogil:
+    """Keep only these rows of the lanes, at least one, and shrink the box to them."""
+    cdef Py_ssize_t axis, dims = walk.probe.tree.dims
+    cdef const double *lanes = walk.probe.lanes
+    cdef double *lower = walk.probe.lanes + dims * LANES
+    cdef double *upper = lower + dims
+    walk.probe.rows, walk.probe.lower, walk.probe.upper, walk.probe.stride = rows, lower, upper, 1
+    cdef int row = pop_bit(&rows)
+    for axis in range(dims):
+        lower[axis] = upper[axis] = lanes[axis * LANES + row]
+    while rows:
+        row = pop_bit(&rows)
+        for axis in range(dims):
+            lower[axis] = min(lower[axis], lanes[axis * LANES + row])
+            upper[axis] = max(upper[axis], lanes[axis * LANES + row])
+    check_wrap(walk)
+
+
+cdef inline void set_out(Walk *walk, int32_t start) noexcept nogil:
+    walk.pending[0] = Pending(start, walk.probe.rows)
+    walk.waiting, walk.covered = 1, start
+
+
+cdef inline void push_children(Walk *walk, int32_t node, uint32_t children) noexcept nogil:
+    cdef int32_t first = walk.probe.tree.nodes[node].child
+    cdef int child, waiting = walk.waiting
+    children = walk.routines.sift(&walk.probe, node, children)
+    while children:
+        child = pop_bit(&children)
+        walk.pending[waiting] = Pending(first + child, walk.probe.masks[child])
+        waiting += 1
+    walk.waiting = waiting
+
+
+cdef inline bint advance(Walk *walk) noexcept nogil:
+    cdef const Layout *tree = walk.probe.tree
+    cdef int32_t above
+    while walk.probe.rows:
+        if walk.waiting:
+            walk.waiting -= 1
+            walk.node = walk.pending[walk.waiting].node
+            walk.rows = walk.pending[walk.waiting].rows & walk.probe.rows
+            if walk.rows:
+                return True
+        else:
+            above = tree.nodes[walk.covered].above
+            if above < 0:
+                break
+            push_children(walk, above, ~(1u << (walk.covered - tree.nodes[above].child)))
+            walk.covered = above
+    return False
+
+
+cdef inline bint is_leaf(const Walk *walk) noexcept nogil:
+    return walk.node < walk.probe.tree.leaves
+
+
+cdef inline void descend(Walk *walk) noexcept nogil:
+    push_children(walk, walk.node, first_bits(LANES))

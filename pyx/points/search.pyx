@@ -1,0 +1,27 @@
+"""Sets up the walks of search.pxd."""
+
+from libc.math cimport sqrt
+
+from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN
+
+import numpy as np
+
+
+cdef class Search(Job):
+    cdef int prepare(self, Tree tree, double limit) except -1:
+        cdef Py_ssize_t header = sizeof(Walk) // 8 + 8
+        cdef Walk *walk
+        cdef int thread
+        self.tree = tree
+        self.walks = np.zeros((tree.threads, header + (LANES + 2) * tree.layout.dims + 2 * LANES))
+        for thread in range(tree.threads):
+            walk = self.walk(thread)
+            walk.routines, walk.probe.tree, walk.probe.limit = tree.routines, &tree.layout, limit
+            walk.probe.lanes = <double *>(<size_t>&self.walks[thread, header] & ~<size_t>63)
+            walk.probe.row_lower = walk.probe.row_upper = walk.probe.lanes
+            walk.probe.row_stride = LANES
+            walk.reach = (sqrt(limit) + 1e-160 if tree.layout.norm == EUCLIDEAN else limit) * 1.01
+        return 0
+
+    cdef Walk *walk(self, int thread) noexcept nogil:
+        return <Walk *>&self.walks[thread, 0]

@@ -1,0 +1,110 @@
+# What the distance routines read and write. The routines themselves are in routines.pxi.
+
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctz"(uint32_t mask)
+
+cdef enum:
+    LANES = 16  # the most points in a leaf, and the most children of a node
+    SLOTS = 16  # the most leaves in a batch
+    PLACES = SLOTS * LANES + LANES  # for their points, with room for a whole vector's store
+    LISTED = 14 * LANES  # the most leaves that wait in one list
+    QUICK_DIMS = 16  # with more columns a batch is measured in float64 throughout
+
+cdef enum:  # as Space.norm numbers them
+    EUCLIDEAN, MANHATTAN, CHEBYSHEV
+
+# A leaf or an inner node. Leaves come first, then each level above them; the root is last.
+cdef struct Node:
+    int32_t begin, size  # its points' positions in tree order
+    int32_t child, children  # the first, and how many; a leaf has none
+    int32_t above  # -1 for the root
+
+cdef struct Layout:
+    Py_ssize_t dims
+    int norm
+    const double *periods  # per axis, or NULL
+    bint single  # whether `values` are float32
+    const void *values  # from begin * dims, each leaf's points column by column
+    const double *lower  # node n's box on axis a is at a * stride + n
+    const double *upper
+    Py_ssize_t stride
+    const Node *nodes
+    int32_t leaves, root
+
+# Room for measuring a probe against several leaves at once: see leaf_filter.pxi.
+cdef struct Batch:
+    float rows[QUICK_DIMS * LANES]  # less the origin, as in Probe.lanes
+    float points[QUICK_DIMS * PLACES]  # the same, each leaf in its slot
+    double origin[QUICK_DIMS]
+    float half_widths[QUICK_DIMS]
+    float inner, outer  # a float32 distance up to one is in reach, and past the other is not
+    bint quick  # whether float32 will serve
+    const int32_t *leaves
+    int size
+    const uint16_t *eligible  # by leaf, the points that `pairs` looks at; or NULL for all
+    int32_t candidates[PLACES]  # slot * LANES + lane
+    int32_t positions[PLACES]  # what `pairs` found: a point of the tree,
+    uint32_t hits[PLACES]  # and the rows in its reach
+    bint fetching  # whether `spread` should start to load the leaves that it lists
+    int32_t lengths[LANES]  # what `spread` found for each row
+    int32_t lists[LANES][LISTED + LANES]
+
+# Up to LANES points and their box, being measured against a tree. A "row" is one of these points,
+# and a set of rows, children or leaf points is a bit mask.
+cdef struct Probe:
+    const Layout *tree
+    double limit  # the greatest reduced distance that counts as in reach
+    bint wraps  # whether anything may be in reach across a periodic edge
+    double *lanes  # row r on axis a is at a * LANES + r
+    const double *lower  # the box on axis a is at a * stride
+    const double *upper
+    Py_ssize_t stride
+    const double *row_lower  # the same for each row: `lanes`, unless the rows are boxes themselves
+    const double *row_upper
+    Py_ssize_t row_stride
+    uint32_t rows  # those that `sift` considers
+    int64_t enough
+    int64_t sums[LANES]
+    uint32_t masks[LANES]
+    double reduced[LANES]
+    Batch *batch  # only for the last four routines
+
+ctypedef uint32_t (*Routine)(Probe *probe, int32_t node, uint32_t mask) noexcept nogil
+
+cdef struct Routines:
+    # Of the masked children, those in reach of the probe's box.
+    Routine near
+    # As `near`, and in reach of one of probe.rows: which rows is left in masks[child].
+    Routine sift
+    # Of the masked rows, those in reach of the node's box; and those that have all of it in reach.
+    Routine touching
+    Routine enclosing
+    # Of the masked nodes from this one on, those whose box is in reach of all of itself.
+    Routine tight
+    # For each masked row, the leaf's points in reach go to masks[row]. Gives the rows with any.
+    Routine tile
+    # As `tile`, but adds their number to sums[row]. Gives the rows that now have `enough`.
+    Routine tally
+    # `reduced` gets the distance from the row numbered `mask` to each of the node's children or
+    # the leaf's points. Gives those in reach.
+    Routine measure
+    # Appends to the masked rows' lists the node's children near each. Gives the longest list.
+    Routine spread
+    # Call before `count` or `pairs` whenever the probe's lanes or box have changed.
+    void (*focus)(Probe *probe) noexcept nogil
+    # As `tally`, for all of probe.rows and up to SLOTS leaves. Drops the rows that have enough.
+    void (*count)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
+    # Lists the points of up to SLOTS leaves that are in reach of any row. Gives their number.
+    int (*pairs)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
+
+
+cdef inline uint32_t first_bits(int count) noexcept nogil:
+    return (1u << count) - 1
+
+
+cdef inline int pop_bit(uint32_t *mask) noexcept nogil:
+    cdef int bit = lowest_bit(mask[0])
+    mask[0] &= mask[0] - 1
+    return bit

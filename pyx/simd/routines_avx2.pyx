@@ -1,0 +1,3 @@
+"""The vector routines for AVX2."""
+
+include "routines.pxi"

@@ -1,0 +1,3 @@
+"""The vector routines for AVX-512."""
+
+include "routines.pxi"

@@ -1,0 +1,3 @@
+"""The vector routines for any processor."""
+
+include "routines.pxi"

@@ -1,3 +1,0 @@
-"""The vector routines for AVX2."""
-
-include "tile.pxi"

@@ -1,3 +1,0 @@
-"""The vector routines for AVX-512."""
-
-include "tile.pxi"

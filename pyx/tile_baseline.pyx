@@ -1,3 +1,0 @@
-"""The vector routines for any processor."""
-
-include "tile.pxi"

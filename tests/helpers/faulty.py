@@ -1,0 +1,102 @@
+"""The main command, with a fault: python faulty.py FAULT RANK STAGE CONFIG [KEY=VALUE ...]
+
+The fault strikes RANK (or "all") as STAGE begins. Stage "finish" is the moment when every row is
+in the draft and rank 0 is about to complete it. Each rank leaves its process id in $FAULT_NOTES.
+"""
+
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+from mpi_cluster import run
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.parallel.launch import Launch
+
+NOTES = Path(os.environ["FAULT_NOTES"])
+
+
+def exception():
+    raise RuntimeError("injected fault")
+
+
+def lone_mistake():
+    from mpi_cluster.command import faults
+    from mpi_cluster.errors import UserError
+
+    faults.MISTAKE_WAIT_SECONDS = 0.2
+    raise UserError("A mistake that only one rank sees.")
+
+
+def killed():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def no_memory():
+    """Cap the address space at its present size, so that the job's own allocations fail."""
+    pages = int(Path("/proc/self/statm").read_text().split()[0])
+    size = pages * resource.getpagesize() + (4 << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (size, size))
+
+
+def quota():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+
+def pause():
+    """Hold still until the test says go, while the other ranks wait inside MPI."""
+    (NOTES / "paused").touch()
+    while not (NOTES / "go").exists():
+        time.sleep(0.02)
+
+
+def elsewhere():
+    """Be on a node that has none of the input files."""
+    from mpi_cluster.storage import files, source
+
+    def missing(*_):
+        raise FileNotFoundError(2, "No such file or directory")
+
+    source.Source.fingerprint = files.require_file = missing
+
+
+def small_pieces():
+    from mpi_cluster.parallel import comm, file_access
+
+    comm.MESSAGE_LIMIT, file_access.PIECE_BYTES = 77, 100
+    count_as_large()
+
+
+def count_as_large():
+    from mpi_cluster.command import plan
+
+    plan.SMALL_INPUT_BYTES = 0
+
+
+def large_and_elsewhere():
+    count_as_large()
+    if Launch.detect().rank == 1:
+        elsewhere()
+
+
+def before(action, function):
+    def wrapped(*arguments):
+        action(*arguments)
+        return function(*arguments)
+
+    return wrapped
+
+
+if __name__ == "__main__":
+    fault, victim, stage, *arguments = sys.argv[1:]
+    rank = Launch.detect().rank
+    (NOTES / f"pid.{rank}").write_text(str(os.getpid()))
+    strike = globals()[fault] if victim in ("all", str(rank)) else lambda: None
+    RunLog.stage = before(lambda _, name: name == stage and strike(), RunLog.stage)
+    if stage == "finish":
+        from mpi_cluster.storage.writer import FileSkeleton
+
+        FileSkeleton.save = before(lambda *_: strike(), FileSkeleton.save)
+    sys.exit(run.main(arguments))

@@ -1,0 +1,29 @@
+"""Running a method on points that every rank of a test holds whole."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster import pipeline
+from mpi_cluster.base.arrays import even_starts, point_type
+from mpi_cluster.points.cloud import Cloud
+
+
+def my_rows(array, comm):
+    starts = even_starts(len(array), comm.size)
+    return array[starts[comm.rank] : starts[comm.rank + 1]]
+
+
+def spread(points, comm, threads=1, weights=None, breakpoints=None):
+    points = np.asarray(points)
+    mine = np.ascontiguousarray(my_rows(points, comm), point_type(points.dtype))
+    if weights is not None:
+        weights = my_rows(np.asarray(weights, float), comm)
+    return replace(Cloud.of(mine, comm, threads), weights=weights, breakpoints=breakpoints)
+
+
+def fit(method, points, comm, scale=None, **options):
+    """The clustering, with the labels and core flags of all rows."""
+    result = pipeline.cluster(spread(points, comm, **options), method, scale)
+    core = None if result.core is None else comm.concatenate(result.core)
+    return replace(result, labels=comm.concatenate(result.labels), core=core)

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from cases import random_case
+from reference import reduced_distances
+
+from mpi_cluster.methods.dbscan.prediction import LabelledIndex
+from mpi_cluster.points.space import Space
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_queries_equal_brute_force(seed):
+    points, keys, _ = random_case(seed, 1200, (1, 2, 3, 6, 20))
+    periodic = keys.get("periodic")
+    space = Space(keys["metric"], periodic and tuple(each or np.inf for each in periodic))
+    limit, k = space.reduced(keys["eps"]), keys["min_samples"]
+    labels = np.random.default_rng(seed).integers(-1, 9, len(points), np.int32)
+    index = LabelledIndex(points, labels, space, 2)
+    for queries in (points, (points[::3] + points[::-3].astype(float)) / 2):
+        reduced = reduced_distances(queries, points, keys["metric"], periodic)
+        near = reduced <= limit
+        np.testing.assert_array_equal(index.count_within(queries, limit), near.sum(axis=1))
+
+        lowest = np.where(near & (labels >= 0), labels, 99).min(axis=1)
+        found = index.lowest_within(queries, limit)
+        np.testing.assert_array_equal(found, np.where(lowest == 99, -1, lowest))
+
+        distances, rows = index.nearest(queries, k)
+        order = np.argsort(reduced, axis=1, kind="stable")[:, :k]
+        np.testing.assert_array_equal(rows[:, : len(points)], order)
+        np.testing.assert_array_equal(distances[:, : len(points)], np.sort(reduced)[:, :k])
+        assert (rows[:, len(points) :] == -1).all()

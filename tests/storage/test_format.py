@@ -1,0 +1,34 @@
+"""Results that a release stored must open, whole, in every later one."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mpi_cluster import read_result
+from mpi_cluster.reporting import write_report
+
+FORMAT_1 = Path(__file__).parents[1] / "format-1.h5"
+
+
+def test_format_1_opens_whole():
+    result = read_result(FORMAT_1)
+    assert result.labels.tolist() == [0] * 150 + [1] * 150 + [2] * 150 + [-1]
+    assert (result.version, result.count, result.noise) == ("0.1.0", 3, 1)
+    assert result.core.shape == (451,) and not result.core[-1]
+    assert result.clusters.size.tolist() == [150, 150, 150]
+    np.testing.assert_allclose(
+        result.clusters.centroid, [[0.5, 0.5], [4.5, 0.05], [0.5, 4.5]], atol=0.1
+    )
+    assert (result.clusters.lower < result.clusters.upper).all()
+    assert result.method["eps"] == result.config["method"]["eps"] == 0.4
+    assert result.automatic == ["min_samples"]
+    assert len(result.found["k_distances"]) == 451
+    assert result.hierarchy.linkage.shape == (2, 4)
+    assert result.hierarchy.dimensions.shape == (3, 21)
+    assert result.run.ranks == 2 and result.run.points.sum() == 451
+    assert result.run.layout["breakpoints"].shape == (1, 2)
+
+
+def test_format_1_gets_a_report_without_its_input(tmp_path):
+    assert write_report(FORMAT_1, tmp_path / "report.html")  # a warning that the input is gone
+    assert "3 clusters" in (tmp_path / "report.html").read_text()
