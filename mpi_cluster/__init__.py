@@ -7,18 +7,28 @@ from mpi_cluster.base.version import VERSION
 
 if TYPE_CHECKING:
     from mpi_cluster.estimators import AFDBSCAN, CURD, DBSCAN, GridDensity, GridGradient, fcho
+    from mpi_cluster.estimators.dbscan import dbscan
     from mpi_cluster.storage.result import read_result
 
 __version__ = VERSION
-__all__ = ["AFDBSCAN", "CURD", "DBSCAN", "GridDensity", "GridGradient", "fcho", "read_result"]
+__all__ = [
+    "AFDBSCAN",
+    "CURD",
+    "DBSCAN",
+    "GridDensity",
+    "GridGradient",
+    "dbscan",
+    "fcho",
+    "read_result",
+]
+_HOMES = {"dbscan": "estimators.dbscan", "read_result": "storage.result"}
 
 
 def __getattr__(name: str) -> Any:
     # On demand, because scikit-learn takes a second to import and every rank would pay it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "storage.result" if name == "read_result" else "estimators"
-    return getattr(import_module(f"{__name__}.{home}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'estimators')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """Names for the kinds of array that the package passes around."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +15,33 @@ Points: TypeAlias = NDArray[np.floating[Any]]  # (rows, columns), C order, float
 
 NOISE = -1
 HUGE_PAGE = 1 << 21
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
 
 
 def point_type(*stored: np.dtype[Any]) -> np.dtype[np.floating[Any]]:
     """float32 where that holds every value of the stored types exactly, else float64."""
     narrow = all(np.can_cast(dtype, np.float32) for dtype in stored)
     return np.dtype(np.float32 if narrow else np.float64)
+
+
+def first_rounded(values: Array) -> tuple[int, ...] | None:
+    """The index of the first integer that float64 would round, which would move a point."""
+    if values.dtype.kind in "mM":
+        values = values.astype(np.int64)
+    if values.dtype.kind == "O":
+        inexact = np.frompyfunc(lambda v: isinstance(v, Integral) and int(v) != float(v), 1, 1)
+        rounded = inexact(values)
+    elif (
+        values.dtype.kind not in "iu"
+        or values.dtype.itemsize < 8
+        or (values.min(initial=0) >= -EXACT_INTEGERS and values.max(initial=0) <= EXACT_INTEGERS)
+    ):
+        return None
+    else:
+        floats = values.astype(np.float64)
+        fits = floats < float(np.iinfo(values.dtype).max)
+        rounded = np.where(fits, floats, 0).astype(values.dtype) != values
+    return next((tuple(index.tolist()) for index in np.argwhere(rounded)), None)
 
 
 def starts_of(counts: Array | list[int]) -> Ints:

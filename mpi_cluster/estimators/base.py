@@ -23,8 +23,8 @@ from mpi_cluster.points.cloud import Cloud
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass also inherits a method, whose parameters become its keywords.
 
-    `scale` is a factor for each column. `n_jobs` is the number of threads; None or -1 takes every
-    core that the process may use. With `comm`, an mpi4py communicator, every rank passes its own
+    `scale` is a factor for each column. `n_jobs` is the number of threads; None or -1 takes as
+    many as the command would. With `comm`, an mpi4py communicator, every rank passes its own
     rows and gets their global labels.
 
     After `fit`: `labels_`, `n_clusters_`, and each value that the method chose or found, under its
@@ -39,11 +39,19 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, which is left as it is."""
-        return self._fit(X, None)
+        return self._refit(X, None)
 
-    def _fit(self, X: Any, weights: Any) -> Self:
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+    def _refit(self, X: Any, weights: Any) -> Self:
+        for name in self._fitted_names(self):
             delattr(self, name)  # a fit that fails must not leave half of the last one
+        self._fit(X, weights)
+        return self
+
+    @staticmethod
+    def _fitted_names(model: Any) -> list[str]:
+        return [name for name in vars(model) if name.endswith("_") and name[0] != "_"]
+
+    def _fit(self, X: Any, weights: Any) -> None:
         with cloud_of(X, self.comm, self.n_jobs, weights, self._validated) as cloud:
             with agreeing_on_faults(cloud.comm):
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
@@ -52,7 +60,6 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if cloud.comm.total(cloud.comm.broadcast(settings) != settings):
                 raise UserError("Every rank must give the estimator the same parameters.")
             self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
-        return self
 
     def _validated(self, X: Any, **options: Any) -> Any:
         # scikit-learn's search for a DataFrame takes a quarter of a small fit.

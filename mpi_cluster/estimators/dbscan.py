@@ -1,6 +1,5 @@
-"""The two DBSCAN estimators: core samples, `predict`, and scikit-learn's own keywords."""
+"""The two DBSCAN estimators and `dbscan`: core samples, `predict`, and scikit-learn's keywords."""
 
-import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, Self
@@ -13,20 +12,16 @@ from mpi_cluster.base.parameters import one_of
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
+from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
+from mpi_cluster.estimators.handover import StandIn, as_user_errors
 from mpi_cluster.estimators.inputs import cloud_of
+from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64, select_rows
 from mpi_cluster.methods.af_dbscan.method import AfDbscan
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 
-SPELLINGS = {
-    "l1": "manhattan",
-    "cityblock": "manhattan",
-    "l2": "euclidean",
-    "infinity": "chebyshev",
-}
-MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
 
@@ -62,17 +57,20 @@ class DensityEstimator(Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DBSCAN(DensityEstimator, Dbscan):
+class DBSCAN(StandIn, DensityEstimator, Dbscan):
     """Exact DBSCAN, with scikit-learn's labels, keywords and defaults.
 
     `eps` and `min_samples` may be "auto"; the values used are `eps_` and `min_samples_`. The other
-    keywords of `method.name: dbscan` apply too. `algorithm` and `leaf_size` change nothing.
+    keywords of `method.name: dbscan` apply too. `algorithm` and `leaf_size` change nothing,
+    except with sparse input and metrics that only scikit-learn has: those fits are handed to it.
     """
 
     _method = Dbscan
+    _stands_for = "DBSCAN"
 
     eps: float | Literal["auto"] = field(default=0.5, kw_only=False)
     min_samples: int | Literal["auto"] = 5
+    metric: Any = "euclidean"
     metric_params: dict[str, Any] | None = None
     algorithm: str = "auto"
     leaf_size: int = 30
@@ -80,32 +78,68 @@ class DBSCAN(DensityEstimator, Dbscan):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A point is core when its neighbours weigh `min_samples`."""
-        return self._fit(X, sample_weight)
+        return self._refit(X, sample_weight)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        return self._fit(X, sample_weight).labels_
+        return self._refit(X, sample_weight).labels_
+
+    def predict(self, X: Any) -> Ints:
+        """The lowest-numbered cluster with a core point in reach of each row, or -1.
+
+        Collective if the fit was. With metric="precomputed", X holds distances to the fitted rows.
+        """
+        check_is_fitted(self, "labels_")
+        if self._their_search is None:
+            return super().predict(X)
+        with as_user_errors():
+            queries = validate_data(self, X, reset=False, accept_sparse="csr")
+            require_exact(X, queries)
+            cores = self.core_sample_indices_, self.components_, self._core_labels
+            return lowest_label_in_reach(queries, *cores, self._their_search)
+
+    def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
+        super()._keep(cloud, method, scale, result)
+        self._their_search: dict[str, Any] | None = None
+
+    def _adopt(self, theirs: Any) -> None:
+        super()._adopt(theirs)
+        self.eps_, self.min_samples_ = theirs.eps, theirs.min_samples
+        self._core_labels = self.labels_[self.core_sample_indices_]
+        self._their_search = {name: getattr(theirs, name) for name in SEARCH_KEYWORDS}
+        self._their_search["radius"] = theirs.eps
 
     def _method_keys(self) -> dict[str, Any]:
         ALGORITHMS.check("algorithm", self.algorithm)
-        return super()._method_keys() | {"metric": self._metric_name()}
+        return super()._method_keys()
 
-    def _metric_name(self) -> Any:
-        options = dict(self.metric_params or {})
-        power = options.pop("p", 2 if self.p is None else self.p)
-        if options:
-            raise UserError(
-                f"metric_params {', '.join(options)} is not supported. To weigh columns, use scale."
-            )
-        if callable(self.metric) or self.metric == "precomputed":
-            kind = "A callable metric" if callable(self.metric) else "metric='precomputed'"
-            raise UserError(f"{kind} is not supported: pass coordinates and a metric's name.")
-        if self.metric not in ("minkowski", "p"):
-            return SPELLINGS.get(self.metric, self.metric)
-        if power not in MINKOWSKI:
-            raise UserError(
-                f"metric='minkowski' is supported for p = 1, 2 and inf, not p={power!r}."
-            )
-        return MINKOWSKI[power]
+
+def dbscan(
+    X: Any,
+    eps: float | Literal["auto"] = 0.5,
+    *,
+    min_samples: int | Literal["auto"] = 5,
+    metric: Any = "minkowski",
+    metric_params: dict[str, Any] | None = None,
+    algorithm: str = "auto",
+    leaf_size: int = 30,
+    p: float | None = 2,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    **keywords: Any,
+) -> tuple[Ints, Ints]:
+    """The core rows and the labels, as `sklearn.cluster.dbscan`. The keywords are `DBSCAN`'s."""
+    model = DBSCAN(
+        eps,
+        min_samples=min_samples,
+        metric=metric,
+        metric_params=metric_params,
+        algorithm=algorithm,
+        leaf_size=leaf_size,
+        p=p,
+        n_jobs=n_jobs,
+        **keywords,
+    ).fit(X, sample_weight=sample_weight)
+    return model.core_sample_indices_, model.labels_
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_array
 
 from mpi_cluster.base.arrays import Floats, Points, point_type
@@ -14,6 +13,7 @@ from mpi_cluster.base.machine import Seat, core_share, usable_cores
 from mpi_cluster.base.parameters import INTEGER, NULL
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.errors import ClusteringWarning, UserError
+from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 
@@ -54,15 +54,13 @@ def agreeing_on_faults(comm: Comm) -> Iterator[None]:
     with comm.agreeing():
         try:
             yield
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             if comm.size == 1:
                 raise
             raise UserError(f"On rank {comm.rank}: {error}") from error
 
 
 def _points(X: Any, check: Callable[..., Any], may_be_empty: bool) -> Points:
-    if sparse.issparse(X):
-        raise TypeError("Sparse input is not supported: pass X.toarray().")
     narrow = isinstance(X, np.ndarray) and point_type(X.dtype) == np.float32
     points: Points = check(
         X,
@@ -71,6 +69,7 @@ def _points(X: Any, check: Callable[..., Any], may_be_empty: bool) -> Points:
         ensure_all_finite=False,  # the pipeline does it faster, and names the row
         ensure_min_samples=0 if may_be_empty else 1,
     )
+    require_exact(X, points)
     return points if points.flags.aligned else points.copy()
 
 

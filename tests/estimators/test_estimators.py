@@ -70,11 +70,6 @@ def test_calls_written_for_scikit_learn(keys):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"metric": "precomputed"}, "precomputed"),
-        ({"metric": lambda a, b: 0}, "callable"),
-        ({"metric": "minkowski", "p": 3}, "p=3"),
-        ({"metric": "jaccard"}, "jaccard"),
-        ({"metric_params": {"w": [1, 2]}}, "metric_params w"),
         ({"eps": float("nan")}, "eps must be"),
         ({"eps": 0}, "eps must be"),
         ({"scale": [1]}, "1 factors for 2 columns"),
@@ -89,7 +84,7 @@ def test_sparse_input_is_refused_by_name():
     from scipy.sparse import csr_array
 
     with pytest.raises(TypeError, match="Sparse"):
-        mpi_cluster.DBSCAN().fit(csr_array(blobs()))
+        mpi_cluster.CURD().fit(csr_array(blobs()))
 
 
 def test_storage_does_not_matter_and_is_left_alone():
