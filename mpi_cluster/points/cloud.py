@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.base.arrays import Floats, Ints, Points
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.sampling import hashed_rows
 
 
 @dataclass(frozen=True)
@@ -53,27 +54,13 @@ class Cloud:
         return self if points is self.points else replace(self, points=points)
 
     def sample_rows(self, size: int) -> Ints:
-        """This rank's local rows in a sample of `size` rows that no rank count changes.
-
-        The sample has one hashed row from each of `size` equal runs of rows.
-        """
+        """This rank's local rows in a sample of `size` rows that no rank count changes."""
         if size >= self.total:
             return np.arange(len(self.points))
-        runs = np.arange(size + 1)
-        edges = runs * (self.total // size) + runs * (self.total % size) // size
-        offsets = splitmix64(runs[:-1]) % np.diff(edges).astype(np.uint64)
-        rows = edges[:-1] + offsets.astype(np.int64) - self.first_row
+        rows = hashed_rows(self.total, size) - self.first_row
         mine: Ints = rows[(rows >= 0) & (rows < len(self.points))]
         return mine
 
     def sample(self, size: int) -> Points:
         """The points of `sample_rows`, the same on every rank."""
         return self.comm.concatenate(self.points.take(self.sample_rows(size), axis=0))
-
-
-def splitmix64(values: Array) -> Array:
-    """Steele, Lea and Flood's mixing function: consecutive integers to well-spread uint64."""
-    mixed = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(mixed ^ (mixed >> np.uint64(31)))

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.kernels.points.panels import Panels
 from mpi_cluster.kernels.points.sorting import sort_points
+from mpi_cluster.points.principal_axes import centred_bulk, principal_axes
 from mpi_cluster.points.space import Space
 
 ROUNDING = 2.0**-23
@@ -68,11 +69,9 @@ class Float32Copy:
 
     def _choose_directions(self, sample: Floats) -> Array:
         """A rotation matrix, or an order of the columns."""
-        lengths = np.abs(sample).sum(axis=1)
-        sample = sample[lengths <= 10 * np.median(lengths)]  # outliers would choose for all
-        sample -= sample.mean(axis=0)
+        sample = centred_bulk(sample)[0]
         if self._norm == 0 and len(self._points) >= ROWS_TO_ROTATE * sample.shape[1]:
-            return np.ascontiguousarray(np.linalg.eigh(sample.T @ sample)[1][:, ::-1])
+            return principal_axes(sample, sample.shape[1])[0]
         return np.argsort(-sample.var(axis=0))
 
     def _fill(self, rows: slice) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.kernels.points.embedding import unit_rows
+from mpi_cluster.points.principal_axes import centred_bulk, principal_axes
 from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting.markup import shortened
 
 LONGEST_NAME = 36
-FAR = 10  # times the distance from the median that holds nine tenths of the points
 
 
 class Projection(Protocol):
@@ -94,11 +94,8 @@ class PrincipalView:
 
     def __init__(self, sample: Points, scale: Floats, directions: bool) -> None:
         self._scale, self._directions = scale, directions
-        measured = self._measured(sample)
-        offsets = np.abs(measured - np.median(measured, axis=0)).max(axis=1)
-        usual = measured[offsets <= FAR * (np.quantile(offsets, 0.9) or np.inf)]
-        self._centre = usual.mean(axis=0)
-        self._axes, shares = _principal_axes(usual - self._centre)
+        centred, self._centre = centred_bulk(self._measured(sample))
+        self._axes, shares = principal_axes(centred, 3)
         self.names = [f"component {k} ({share:.0%})" for k, share in enumerate(shares, 1)]
         self.stretch, self.columns = np.ones(3), list[int]()
         self.remark = (
@@ -115,19 +112,3 @@ class PrincipalView:
     def _measured(self, points: Points) -> Points:
         scaled = points * self._scale
         return unit_rows(scaled, 1)[0] if self._directions else scaled
-
-
-def _principal_axes(centred: Points) -> tuple[Floats, Floats]:
-    """Three axes, as columns, and their shares of the variance.
-
-    Subspace iteration keeps the cost linear in the number of columns.
-    """
-    centred = centred / (np.abs(centred).max() or 1)  # so that squares stay in range
-    basis = np.random.default_rng(0).normal(size=(centred.shape[1], 10))
-    for _ in range(6):
-        basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
-    reduced = centred @ basis
-    variances, turns = np.linalg.eigh(reduced.T @ reduced)
-    axes = basis @ turns[:, :-4:-1]
-    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(3)])
-    return axes, np.maximum(variances[:-4:-1], 0) / (np.square(centred).sum() or 1)

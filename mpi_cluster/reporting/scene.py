@@ -8,7 +8,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.columns import column_bounds
-from mpi_cluster.points.cloud import splitmix64
+from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import Space
 from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
 from mpi_cluster.reporting.charts import BOTTOM, LEFT, RIGHT, TOP
@@ -134,11 +134,7 @@ def _scene(result: Stored, rows: Rows, stand_in: str = "") -> Scene:
 
 
 def _sample_rows(rows: Rows) -> Ints:
-    """One hashed row from each of many equal runs, so that no order of the rows fools it."""
-    size = min(rows.count, SAMPLE_ROWS, SAMPLE_VALUES // rows.dims)
-    edges = np.linspace(0, rows.count, size + 1).round().astype(np.int64)
-    offsets = splitmix64(np.arange(size)) % np.diff(edges).astype(np.uint64)
-    return np.asarray(edges[:-1] + offsets.astype(np.int64))
+    return hashed_rows(rows.count, min(SAMPLE_ROWS, SAMPLE_VALUES // rows.dims))
 
 
 def _survey(rows: Rows, picked: Ints) -> tuple[Points, Floats, Floats]:

@@ -10,6 +10,8 @@ from mpi_cluster.kernels.base.types cimport label_t, prefetch
 
 import numpy as np
 
+from mpi_cluster.base.arrays import large_empty
+
 cdef enum:
     AHEAD = 32
     PIECE = 1 << 15  # rows
@@ -19,42 +21,53 @@ ctypedef fused number_t:
     double
 
 
-cdef class Relabel(Job):
-    cdef const int32_t[::1] labels
-    cdef const int32_t[::1] narrow_numbers
-    cdef const int64_t[::1] wide_numbers
+cdef class LookUp(Job):
+    cdef const int32_t[::1] keys
+    cdef const int32_t[::1] narrow_table
+    cdef const int64_t[::1] wide_table
     cdef int32_t[::1] narrow
     cdef int64_t[::1] wide
+    cdef Py_ssize_t first
     cdef bint is_wide
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef const int32_t *keys = &self.keys[start]
         if self.is_wide:
-            look_up(&self.labels[start], stop - start, &self.wide_numbers[1], &self.wide[start])
+            fetch_entries(keys, stop - start, &self.wide_table[0] - self.first, &self.wide[start])
         else:
-            look_up(&self.labels[start], stop - start, &self.narrow_numbers[1], &self.narrow[start])
+            fetch_entries(
+                keys, stop - start, &self.narrow_table[0] - self.first, &self.narrow[start]
+            )
 
 
-cdef void look_up(
-    const int32_t *labels, Py_ssize_t count, const label_t *numbers, label_t *out
+cdef void fetch_entries(
+    const int32_t *keys, Py_ssize_t count, const label_t *table, label_t *out
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        prefetch(numbers + labels[min(i + 2 * AHEAD, count - 1)])
-        out[i] = numbers[labels[i]]
+    cdef Py_ssize_t i, fetched = max(count - 2 * AHEAD, 0)
+    for i in range(fetched):
+        prefetch(table + keys[i + 2 * AHEAD])
+        out[i] = table[keys[i]]
+    for i in range(fetched, count):
+        out[i] = table[keys[i]]
 
 
-def relabel(labels, numbers, int threads):
-    """`numbers[labels]`, where -1 stays -1. `numbers` is int32 or int64."""
-    cdef Relabel job = Relabel()
-    out, padded = np.empty(len(labels), numbers.dtype), np.empty(len(numbers) + 2, numbers.dtype)
-    padded[0], padded[1:len(numbers) + 1] = -1, numbers
-    job.labels, job.is_wide = labels, numbers.itemsize == 8
+def look_up(keys, table, Py_ssize_t first, int threads, out=None):
+    """`table[keys - first]`, for a table of int32 or int64. `out` may be `keys` itself."""
+    cdef LookUp job = LookUp()
+    if out is None:
+        out = large_empty(len(keys), table.dtype)
+    job.keys, job.first, job.is_wide = keys, first, table.itemsize == 8
     if job.is_wide:
-        job.wide_numbers, job.wide = padded, out
+        job.wide_table, job.wide = table, out
     else:
-        job.narrow_numbers, job.narrow = padded, out
-    job.run(len(labels), PIECE, threads)
+        job.narrow_table, job.narrow = table, out
+    job.run(len(keys), PIECE, threads)
     return out
+
+
+def relabel(labels, numbers, int threads, out=None):
+    """`numbers[labels]`, where -1 stays -1."""
+    return look_up(labels, np.concatenate([[-1], numbers], dtype=numbers.dtype), -1, threads, out)
 
 
 cdef inline uint64_t home(int64_t key, int bits) noexcept nogil:

@@ -31,3 +31,10 @@ cdef inline int32_t join(int32_t *parent, int32_t a, int32_t b) noexcept nogil:
         a, b = find(parent, a), find(parent, b)
         if a == b or swap_if(parent + max(a, b), max(a, b), min(a, b)):
             return min(a, b)
+
+
+cdef inline void flatten(int32_t *parent, Py_ssize_t count) noexcept nogil:
+    """Point every item at its root, once no thread is joining."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        parent[i] = parent[parent[i]]

@@ -13,6 +13,6 @@ def lowest_connected(Py_ssize_t count, const int64_t[:, ::1] pairs):
     with nogil:
         for i in range(pairs.shape[0]):
             join(&parent[0], pairs[i, 0], pairs[i, 1])
-        for i in range(count):
-            parent[i] = parent[parent[i]]
+        if count:
+            flatten(&parent[0], count)
     return roots

@@ -31,6 +31,9 @@ cdef enum:
 cdef enum Phase:
     OPEN, ADD, CLOSE
 
+cdef enum Adding:
+    BOXES, OFFSETS
+
 cdef struct Records:
     Py_ssize_t size
     int32_t rows[BATCH]
@@ -134,6 +137,35 @@ cdef class ClusterPass(RowJob):
             start += BATCH
 
 
+cdef inline void add_coordinates(ClusterPass job, Adding what, const Records *batch) noexcept nogil:
+    cdef const double *periods = &job.periods[0] if job.periodic else NULL
+    if job.floats:
+        add_by_width(what, batch, job.floats, job.columns, periods)
+    else:
+        add_by_width(what, batch, job.doubles, job.columns, periods)
+
+
+cdef inline void add_by_width(
+    Adding what, const Records *batch, const real *points, Py_ssize_t dims, const double *periods
+) noexcept nogil:
+    """The usual numbers of columns become constants, and their loops are unrolled."""
+    if dims == 2:
+        add_rows(what, batch, points, 2, periods)
+    elif dims == 3:
+        add_rows(what, batch, points, 3, periods)
+    else:
+        add_rows(what, batch, points, dims, periods)
+
+
+cdef inline void add_rows(
+    Adding what, const Records *batch, const real *points, Py_ssize_t dims, const double *periods
+) noexcept nogil:
+    if what == BOXES:
+        enclose(batch, points, dims, periods)
+    else:
+        add_offsets(batch, points, dims, periods)
+
+
 cdef class CountRows(ClusterPass):
     cdef void add(self, const Records *batch) noexcept nogil:
         cdef Py_ssize_t i
@@ -164,11 +196,7 @@ cdef class Enclose(ClusterPass):
                 box[2 * dims + axis] = self.seams[cluster, axis]
 
     cdef void add(self, const Records *batch) noexcept nogil:
-        cdef const double *periods = &self.periods[0] if self.periodic else NULL
-        if self.floats:
-            enclose_any(batch, self.floats, self.columns, periods)
-        else:
-            enclose_any(batch, self.doubles, self.columns, periods)
+        add_coordinates(self, BOXES, batch)
 
     cdef void close(self, Py_ssize_t cluster, const char *record, bint first) noexcept nogil:
         cdef const double *box = <const double *>record + 1
@@ -182,17 +210,6 @@ cdef class Enclose(ClusterPass):
             low, high = box[axis] + 0.0, box[self.columns + axis] + 0.0  # no zero is negative
             lower[axis] = low if first else min(low, lower[axis])
             upper[axis] = high if first else max(high, upper[axis])
-
-
-cdef void enclose_any(
-    const Records *batch, const real *points, Py_ssize_t dims, const double *periods
-) noexcept nogil:
-    if dims == 2 and periods == NULL:
-        enclose(batch, points, 2, NULL)
-    elif dims == 3 and periods == NULL:
-        enclose(batch, points, 3, NULL)
-    else:
-        enclose(batch, points, dims, periods)
 
 
 cdef inline void enclose(
@@ -258,11 +275,7 @@ cdef class Sum(ClusterPass):
             (<uint16_t *>record)[8 * dims + axis] = finest_scale(self.sizes[cluster], low, high)
 
     cdef void add(self, const Records *batch) noexcept nogil:
-        cdef const double *periods = &self.periods[0] if self.periodic else NULL
-        if self.floats:
-            add_offsets_any(batch, self.floats, self.columns, periods)
-        else:
-            add_offsets_any(batch, self.doubles, self.columns, periods)
+        add_coordinates(self, OFFSETS, batch)
 
     cdef void close(self, Py_ssize_t cluster, const char *record, bint first) noexcept nogil:
         cdef int64_t *sums = &self.sums[cluster, 0]
@@ -270,17 +283,6 @@ cdef class Sum(ClusterPass):
         cdef Py_ssize_t axis
         for axis in range(self.columns):
             sums[axis] = partial[axis] + (0 if first else sums[axis])
-
-
-cdef void add_offsets_any(
-    const Records *batch, const real *points, Py_ssize_t dims, const double *periods
-) noexcept nogil:
-    if dims == 2:
-        add_offsets(batch, points, 2, periods)
-    elif dims == 3:
-        add_offsets(batch, points, 3, periods)
-    else:
-        add_offsets(batch, points, dims, periods)
 
 
 cdef inline void add_offsets(

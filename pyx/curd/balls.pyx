@@ -6,6 +6,8 @@ A scan therefore costs far less than a visit to each point.
 
 Sums are of fixed-point coordinates, so their order does not matter. They may wrap round: only
 their difference from the centre is used, and that is small however far out the ball lies.
+
+Balls overlap, so two threads may mark or paint one point at once. Both then write the same value.
 """
 
 cimport cython
@@ -16,9 +18,11 @@ from mpi_cluster.kernels.base.jobs cimport Job
 from mpi_cluster.kernels.points.search cimport (
     Pending, Search, Walk, advance, aim, aim_at_rows, descend, is_leaf, set_out
 )
-from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Node, first_bits, pop_bit
+from mpi_cluster.kernels.simd.routines cimport (
+    LANES, Layout, Node, first_bits, pop_bit, prefetch_leaf
+)
 from mpi_cluster.kernels.points.tree cimport Tree
-from mpi_cluster.kernels.base.types cimport prefetch, real
+from mpi_cluster.kernels.base.types cimport real
 
 import numpy as np
 
@@ -48,12 +52,6 @@ cdef inline void add_columns(
             total += fixed(column[i], origin[axis], per_unit) & -<uint64_t>(chosen >> i & 1)
         sums[axis] += total
         column += leaf.size
-
-
-cdef inline void prefetch_points(const Layout *tree, int32_t leaf) noexcept nogil:
-    cdef Py_ssize_t line, row_size = tree.dims * (4 if tree.single else 8)
-    for line in range(4):
-        prefetch(<const char *>tree.values + tree.nodes[leaf].begin * row_size + 64 * line)
 
 
 @cython.final
@@ -118,7 +116,7 @@ cdef class Balls(Search):
             while inside:
                 self.take(centre_of[pop_bit(&inside)], walk.node, WHOLE)
             if rim and is_leaf(walk):
-                prefetch_points(walk.probe.tree, walk.node)
+                prefetch_leaf(walk.probe.tree, walk.node)
                 if leaves >= BACKLOG:
                     self.take_rim(walk, centre_of, backlog[leaves % BACKLOG])
                 backlog[leaves % BACKLOG], leaves = Pending(walk.node, rim), leaves + 1

@@ -8,7 +8,7 @@ those that could not better what its points have found. Labels are compared as u
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
-from mpi_cluster.kernels.points.leaf_batches cimport GroupSearch, Party, take_rows
+from mpi_cluster.kernels.points.leaf_batches cimport BRISK, GroupSearch, Party, take_rows
 from mpi_cluster.kernels.base.jobs cimport Job
 from mpi_cluster.kernels.points.pair_cache cimport Hits, PairCache
 from mpi_cluster.kernels.simd.routines cimport LANES, SLOTS, Node, first_bits, pop_bit
@@ -131,7 +131,7 @@ cdef class Attach(GroupSearch):
             choices.worst[index] = -1
             leaves |= <uint32_t>(choices.rows[index] != 0) << index
         if leaves:
-            self.explore(party, group, leaves, SLOTS)
+            self.explore(party, group, leaves, BRISK)
 
     cdef void search(self, Party *party, int32_t group) noexcept nogil:
         cdef const int32_t *row_at = self.asked.row_at + self.queries.nodes[group].begin

@@ -1,19 +1,26 @@
 """Joins core points that are in reach of each other, in a union-find over positions.
 
-First each leaf is linked within itself, then with the leaves before it: from the pair cache, or else
-by a search. A node remembers when all its cores have become one component. Two such nodes with
+First each leaf is linked within itself, then with the leaves before it: from the pair cache, or
+else by a search. A node remembers when all its cores have become one component. Two such nodes with
 one root pass each other by, so dense regions cost almost nothing.
+
+Threads write two things without atomics. In the first sweep, `parent` and `cores` of a group are
+touched only by its own thread. In the second, any thread may write any node's `unity`, but only
+with a core of the one component that holds all the node's cores. Components never split, so every
+value written stays true, and a stale MIXED only costs a search.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
-from mpi_cluster.kernels.points.leaf_batches cimport GroupSearch, Party, take_rows
+from mpi_cluster.kernels.points.leaf_batches cimport (
+    EAGER, THOROUGH, GroupSearch, Party, meet_at, take_rows
+)
 from mpi_cluster.kernels.points.pair_cache cimport Hits, PairCache
 from mpi_cluster.kernels.points.search cimport aim
 from mpi_cluster.kernels.dbscan.tilted_bounds cimport TiltedBounds
 from mpi_cluster.kernels.simd.routines cimport (
-    LANES, LISTED, SLOTS, Batch, Node, Probe, first_bits, lowest_bit, pop_bit
+    LANES, SLOTS, Batch, Node, Probe, first_bits, lowest_bit, pop_bit
 )
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport CORE, NOT_CORE, mask_of_kind
@@ -168,10 +175,11 @@ cdef class Link(GroupSearch):
         root = self.root_of(node)
         if root == NO_CORES:
             return 0
-        if self.unity[group] >= 0 or party.patience < LISTED and self.unite(group):
+        if self.unity[group] >= 0 or party.hurried and self.unite(group):
             if self.root_of(group) == root:
                 return 0
-            party.patience, party.misses = 1, party.misses + 1  # one pair will do
+            meet_at(party, EAGER)  # one pair will do
+            party.misses += 1
             if party.misses > STUBBORN and not party.boxes.probe.wraps:
                 return 0 if self.slabs.part(group, node) else leaves
             return leaves
@@ -198,7 +206,7 @@ cdef class Link(GroupSearch):
         cdef int32_t root, other, leaf = party.first + index
         cdef const int32_t *unity = &self.unity[0]
         cdef int32_t[SLOTS] chosen
-        cdef int i, size, kept, most = 1 if party.patience < LISTED else SLOTS
+        cdef int i, size, kept, most = 1 if party.hurried else SLOTS
         cdef bint taken = False
         while count:
             root, kept, size = max(self.root_of(leaf), <int32_t>NO_CORES), 0, 0
@@ -239,7 +247,7 @@ cdef class Link(GroupSearch):
             for leaf in range(party.first, party.first + count):
                 leaves |= <uint32_t>(self.cores[leaf] != 0) << (leaf - party.first)
                 full += self.cores[leaf] == first_bits(self.nodes[leaf].size)
-            self.explore(party, group, leaves, 1 if 2 * full > count else LISTED)
+            self.explore(party, group, leaves, EAGER if 2 * full > count else THOROUGH)
 
 
 def link(Tree tree, double limit, kinds, PairCache cache, joined=None):

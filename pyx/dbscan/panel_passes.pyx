@@ -5,7 +5,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
 from mpi_cluster.kernels.points.panels cimport Pairs, Panels
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL
 from mpi_cluster.kernels.simd.routines cimport pop_bit
-from mpi_cluster.kernels.base.unionfind cimport find, join
+from mpi_cluster.kernels.base.unionfind cimport find, flatten, join
 
 import numpy as np
 
@@ -105,11 +105,9 @@ def link(Panels cores, int norm, double limit, int threads):
     cdef PanelLink job = PanelLink()
     roots = np.arange(cores.size, dtype=np.int32)
     cdef int32_t[::1] parent = roots
-    cdef int32_t position
     job.parent = &parent[0]
     job.sweep(cores, cores, norm, limit, threads)
-    for position in range(cores.size):
-        parent[position] = parent[parent[position]]
+    flatten(job.parent, cores.size)
     return roots
 
 

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int16_t, int32_t
 from libc.string cimport memset
 
-from mpi_cluster.kernels.base.unionfind cimport find, join
+from mpi_cluster.kernels.base.unionfind cimport find, flatten, join
 
 from math import fsum
 
@@ -238,8 +238,8 @@ cdef class Judge:
         cdef const int32_t *rows
         cdef Py_ssize_t i, j
         cdef double pairs = 0
+        flatten(&parent[0], noise)
         for i in range(noise):
-            parent[i] = parent[parent[i]]
             clusters[i] = max(parent[i], noise * (cores[i] > level))
         for i in range(self.points.shape[0]):
             label = clusters[self.points[i]]

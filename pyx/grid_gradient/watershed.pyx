@@ -6,7 +6,7 @@ Images have up to 3 axes. Cells are numbered in C order, and a tie goes to a low
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, uint8_t
 
-from mpi_cluster.kernels.base.unionfind cimport find, join
+from mpi_cluster.kernels.base.unionfind cimport find, flatten, join
 
 import numpy as np
 
@@ -142,6 +142,5 @@ def join_hills(seeds, peaks, const int32_t[:, ::1] pairs, const double[::1] vall
             if seed[a] == seed[b] or min(seed[a], seed[b]) < 0:
                 root = join(&parent[0], a, b)
                 seed[root], peak[root] = max(seed[a], seed[b]), max(peak[a], peak[b])
-        for i in range(parent.shape[0]):
-            parent[i] = parent[parent[i]]
+        flatten(&parent[0], parent.shape[0])
     return groups

@@ -1,11 +1,10 @@
-"""The per-point work of a dense grid: each row's cell, the cells' counts, and a value per cell.
+"""The per-point work of a dense grid: each row's cell, and the cells' counts.
 
-Each thread counts into a grid of its own. A row's cell number later turns into its label in place.
+Each thread counts into a grid of its own.
 """
 
 from libc.stdint cimport int32_t
 
-from mpi_cluster.kernels.base.jobs cimport Job
 from mpi_cluster.kernels.base.rows cimport RowJob
 from mpi_cluster.kernels.base.types cimport real
 
@@ -61,22 +60,3 @@ def bin_points(points, axes, int threads):
     job.cells, job.counts = cells, counts
     job.run(len(points), PIECE, threads)
     return cells, counts[:, 1:].sum(axis=0, dtype=np.int64)
-
-
-cdef class Translate(Job):
-    cdef int32_t[::1] cells
-    cdef const int32_t[::1] values  # by cell + 1
-
-    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef int32_t *cells = &self.cells[0]
-        cdef const int32_t *values = &self.values[1]
-        cdef Py_ssize_t i
-        for i in range(start, stop):
-            cells[i] = values[cells[i]]
-
-
-def translate(cells, values, int threads):
-    """Replace each of `cells` by its entry in `values`, in place. -1 stays."""
-    cdef Translate job = Translate()
-    job.cells, job.values = cells, np.concatenate([[-1], values], dtype=np.int32)
-    job.run(len(cells), 8 * PIECE, threads)

@@ -9,12 +9,10 @@ order of a sum cannot matter.
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from mpi_cluster.kernels.points.leaf_batches cimport GroupSearch, Party, take_rows
+from mpi_cluster.kernels.points.leaf_batches cimport EAGER, THOROUGH, GroupSearch, Party, take_rows
 from mpi_cluster.kernels.points.pair_cache cimport MOST_HITS, Hits, PairCache
 from mpi_cluster.kernels.points.search cimport aim_at_rows
-from mpi_cluster.kernels.simd.routines cimport (
-    LANES, LISTED, SLOTS, Batch, Node, Probe, first_bits, pop_bit
-)
+from mpi_cluster.kernels.simd.routines cimport LANES, SLOTS, Batch, Node, Probe, first_bits, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport ALONE, CORE
 
@@ -146,7 +144,7 @@ cdef class Count(GroupSearch):
         cdef Probe *probe = &party.points.probe
         cdef uint32_t focused = counts.rows[index]
         cdef int step, size = SLOTS
-        if party.patience == 0:  # only its siblings so far, of which a few may do
+        if party.first_meeting and party.hurried:  # only its siblings so far, of which a few may do
             own_first(leaves, count, party.first + index)
             size = <int>min(2 + self.typical / 6, <double>SLOTS)
         take_rows(self, party, party.first + index, focused)
@@ -184,7 +182,7 @@ cdef class Total(Count):
         cdef const Node *leaves = self.queries.nodes + party.first
         cdef GroupCounts *counts = self.open_counts(party, group)
         cdef int index, row, count = self.queries.nodes[group].children
-        self.explore(party, group, first_bits(count), LISTED)
+        self.explore(party, group, first_bits(count), THOROUGH)
         for index in range(count):
             for row in range(leaves[index].size):
                 self.sums[self.asked.row_at[leaves[index].begin + row]] = counts.sums[index][row]
@@ -232,7 +230,7 @@ cdef class Classify(Count):
             index = pop_bit(&tight)
             if self.mass(party.first + index) >= self.enough:
                 counts.rows[index], leaves = 0, leaves & ~(1u << index)
-        self.explore(party, group, leaves, 0 if counts.dense else LISTED)
+        self.explore(party, group, leaves, EAGER if counts.dense else THOROUGH)
         for index in range(node.children):
             leaf, others = self.queries.nodes + party.first + index, 0
             if counts.rows[index]:

@@ -116,7 +116,7 @@ cdef void make_plan(
             plan.clump_bits = min(plan.clump_bits, plan.bits)
         if plan.bits == most or count >> plan.bits < 3 or widths[widest] == 0:
             break
-        if span.stalls >= PATIENCE or not 1e-290 < widths[widest] < INFINITY:
+        if span.lopsided >= MOST_LOPSIDED or not 1e-290 < widths[widest] < INFINITY:
             if plan.bits:
                 break
             plan_by_exponent(plan, widest, lower[widest], upper[widest])

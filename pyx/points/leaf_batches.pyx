@@ -3,6 +3,7 @@
 A walk with the leaves' boxes as its rows finds the groups in their reach, nearest first, and each
 leaf collects a list of the leaves near it. `meet` then takes a leaf's list in batches. So the tree
 is walked once for about a hundred points, and the work on the points themselves is in long loops.
+One thread has each group, and alone writes whatever belongs to the group's points.
 """
 
 from mpi_cluster.kernels.points.search cimport advance, aim_box, descend, set_out
@@ -57,15 +58,13 @@ cdef class GroupSearch(Search):
         """Take the group's leaf `index` through some leaves near it. Does it want more?"""
         return False
 
-    cdef void explore(
-        self, Party *party, int32_t group, uint32_t leaves, int patience
-    ) noexcept nogil:
-        """Search for the masked leaves. Little patience suits a search that may end early."""
+    cdef void explore(self, Party *party, int32_t group, uint32_t leaves, Pace pace) noexcept nogil:
+        """Search for the masked leaves."""
         cdef const Layout *tree = &self.tree.layout
         cdef Walk *walk = &party.boxes
         cdef uint32_t unfinished
-        party.patience, party.misses = patience, 0
-        party.batch.fetching = patience == LISTED
+        meet_at(party, pace)
+        party.first_meeting, party.misses, party.batch.fetching = True, 0, pace == THOROUGH
         aim_box(walk, self.queries, group)
         walk.probe.row_lower = self.queries.lower + party.first
         walk.probe.row_upper = self.queries.upper + party.first
@@ -79,10 +78,11 @@ cdef class GroupSearch(Search):
                 unfinished, walk.probe.rows = walk.probe.rows, leaves
                 descend(walk)
                 walk.probe.rows = unfinished
-            elif <int>self.routines.spread(&walk.probe, walk.node, leaves) >= party.patience:
+            elif <int>self.routines.spread(&walk.probe, walk.node, leaves) >= party.meeting_length:
                 self.meet_lists(party)
-                party.patience = min(2 * party.patience + 12, <int>LISTED)
-                if party.patience == LISTED and self.should_stop(party.thread):
+                party.first_meeting = False
+                meet_at(party, min(2 * party.meeting_length + 12, <int>LISTED))
+                if not party.hurried and self.should_stop(party.thread):
                     return
         self.meet_lists(party)
 

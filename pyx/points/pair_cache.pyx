@@ -2,6 +2,7 @@
 
 Where points have few neighbours, no search ends early and all three passes would cost the same.
 The room is a fixed number of entries a point, whatever eps is. Groups that do not fit are searched.
+A thread claims a group's entries with one atomic addition, and nothing is read until all are done.
 """
 
 from mpi_cluster.kernels.base.jobs cimport fetch_add

@@ -4,6 +4,9 @@ Points lie in panels of 32, in spatial order, as float32 copies (see float32_cop
 heap of boxes rules out far panels; `screen` rules on nearly all other pairs; the few within
 rounding error of eps go to the exact tile. A set against itself takes each pair once, nearest
 panels first, and passes over the parts that have nothing left to learn.
+
+Any thread may write `settled` without atomics: what a pass has settled stays so, and a stale entry
+only costs pairs that need not have been measured.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer

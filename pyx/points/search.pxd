@@ -17,7 +17,6 @@ from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport real
 
 cdef enum:
-    LEAVES_PER_TASK = 128
     MOST_PENDING = 32 * LANES  # each level at least halves the one below
 
 cdef struct Pending:
@@ -61,7 +60,7 @@ cdef inline void check_wrap(Walk *walk) noexcept nogil:
 
 
 cdef inline void aim_box(Walk *walk, const Layout *queries, int32_t node) noexcept nogil:
-    """Take a node's box, without its points: enough for `near`."""
+    """Take a node's box, without its points."""
     walk.probe.lower, walk.probe.upper = queries.lower + node, queries.upper + node
     walk.probe.stride = queries.stride
     check_wrap(walk)

@@ -5,6 +5,8 @@ digit, and sorts the range by digit. The digits' bits are the levels of a binary
 most LANES points become leaves, and fuller buckets get a pass of their own, in their own tight box:
 so there is no grid to overflow, and a far outlier costs one pass. Big ranges are sorted by all
 threads together, then small ones by one thread each. Neither changes the order.
+Threads need no atomics: a piece scatters to places that the counts set aside for it alone, and
+small ranges do not overlap.
 """
 
 from libc.math cimport INFINITY
@@ -27,12 +29,12 @@ cdef enum:
     SMALL = 1 << 16  # the most points that one thread sorts alone
     PIECE = 1 << 14
     CLUMP = 512  # a clump no wider than eps is not worth sorting below this size
-    PATIENCE = 3  # lopsided passes before binning by exponent, which bounds the depth
+    MOST_LOPSIDED = 3  # passes, before binning by exponent, which bounds the depth
 
 cdef struct Range:
     Py_ssize_t begin, end
     int depth  # of the binary tree, at this range
-    int stalls
+    int lopsided  # passes above it that left most of their points in one bucket
 
 cdef enum Step:
     BOUND, COUNT, SCATTER, COPY_BACK, FINISH
@@ -135,8 +137,8 @@ cdef class Sorter(Job):
             if end - middle > LANES:
                 self.divide(plan, whole, starts + buckets // 2, bits + 1, thread)
         else:
-            rest = Range(begin, end, depth, whole.stalls)
-            rest.stalls += 2 * (end - begin) > whole.end - whole.begin
+            rest = Range(begin, end, depth, whole.lopsided)
+            rest.lopsided += 2 * (end - begin) > whole.end - whole.begin
             if self.stage == FINISH:
                 self.sort_small(rest, thread)
             else:

@@ -180,15 +180,6 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
     return found
 
 
-cdef inline void prefetch_leaves(const Layout *tree, int32_t first, uint32_t leaves) noexcept nogil:
-    cdef Py_ssize_t line, row_size = tree.dims * (4 if tree.single else 8)
-    cdef const char *points
-    while leaves:
-        points = <const char *>tree.values + tree.nodes[first + pop_bit(&leaves)].begin * row_size
-        for line in range(row_size // 5 + 1):
-            prefetch(points + 64 * line)
-
-
 cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t rows) noexcept nogil:
     cdef Batch *batch = probe.batch
     cdef int32_t first = probe.tree.nodes[node].child
@@ -206,6 +197,6 @@ cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t ro
         length = batch.lengths[row]
         length += append_bits(&batch.lists[row][length], first, near[row])
         batch.lengths[row], longest = length, max(longest, length)
-    if batch.fetching:
-        prefetch_leaves(probe.tree, first, listed)
+    while listed and batch.fetching:
+        prefetch_leaf(probe.tree, first + pop_bit(&listed))
     return longest

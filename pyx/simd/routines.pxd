@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
+from mpi_cluster.kernels.base.types cimport prefetch
+
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctz"(uint32_t mask)
 
@@ -11,6 +13,7 @@ cdef enum:
     PLACES = SLOTS * LANES + LANES  # for their points, with room for a whole vector's store
     LISTED = 14 * LANES  # the most leaves that wait in one list
     QUICK_DIMS = 16  # with more columns a batch is measured in float64 throughout
+    MOST_LINES = 24  # of a leaf that are prefetched: the processor follows a longer run itself
 
 cdef enum:  # as Space.norm numbers them
     EUCLIDEAN, MANHATTAN, CHEBYSHEV
@@ -74,9 +77,7 @@ cdef struct Probe:
 ctypedef uint32_t (*Routine)(Probe *probe, int32_t node, uint32_t mask) noexcept nogil
 
 cdef struct Routines:
-    # Of the masked children, those in reach of the probe's box.
-    Routine near
-    # As `near`, and in reach of one of probe.rows: which rows is left in masks[child].
+    # Of the masked children, those in reach of one of probe.rows: which is left in masks[child].
     Routine sift
     # Of the masked rows, those in reach of the node's box; and those that have all of it in reach.
     Routine touching
@@ -108,3 +109,10 @@ cdef inline int pop_bit(uint32_t *mask) noexcept nogil:
     cdef int bit = lowest_bit(mask[0])
     mask[0] &= mask[0] - 1
     return bit
+
+
+cdef inline void prefetch_leaf(const Layout *tree, int32_t leaf) noexcept nogil:
+    cdef Py_ssize_t line, row_size = tree.dims * (4 if tree.single else 8)
+    cdef const char *points = <const char *>tree.values + tree.nodes[leaf].begin * row_size
+    for line in range(min(row_size // 5 + 1, MOST_LINES)):
+        prefetch(points + 64 * line)

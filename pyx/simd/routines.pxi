@@ -9,12 +9,12 @@ from libc.string cimport memcpy
 
 from mpi_cluster.kernels.simd.routines cimport (
     CHEBYSHEV, EUCLIDEAN, LANES, MANHATTAN, PLACES, QUICK_DIMS,
-    Batch, Layout, Node, Probe, Routines, first_bits, pop_bit,
+    Batch, Layout, Node, Probe, Routines, first_bits, pop_bit, prefetch_leaf,
 )
-from mpi_cluster.kernels.base.types cimport prefetch, real
+from mpi_cluster.kernels.base.types cimport real
 
 cdef enum Use:
-    NEAR, SIFT, TOUCHING, ENCLOSING, TIGHT, TILE, TALLY, MEASURE, SPREAD, FOCUS, COUNT, PAIRS
+    SIFT, TOUCHING, ENCLOSING, TIGHT, TILE, TALLY, MEASURE, SPREAD, FOCUS, COUNT, PAIRS
 
 include "distance.pxi"
 include "panel_filter.pxi"
@@ -37,9 +37,9 @@ cdef inline uint32_t perform(
     cdef const Layout *tree = probe.tree
     cdef const double *lower = tree.lower + node
     cdef const double *upper = tree.upper + node
-    if use == NEAR or use == SIFT:
+    if use == SIFT:
         mask &= children_near(form, probe, node, probe.lower, probe.upper, probe.stride, NULL)
-        return mask if use == NEAR else sift_children(form, probe, node, mask)
+        return sift_children(form, probe, node, mask)
     if use == TOUCHING:
         return mask & rows_near(form, probe, lower, upper, False)
     if use == ENCLOSING:
@@ -79,10 +79,6 @@ cdef inline uint32_t specialise(Use use, Probe *probe, int32_t node, uint32_t ma
     if tree.norm == MANHATTAN:
         return by_width(use, MANHATTAN, probe, node, mask)
     return by_width(use, CHEBYSHEV, probe, node, mask)
-
-
-cdef uint32_t near(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(NEAR, probe, node, mask)
 
 
 cdef uint32_t sift(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
@@ -140,6 +136,6 @@ cdef int pairs(Probe *probe, const int32_t *leaves, int size) noexcept nogil:
 
 
 cdef Routines table = Routines(
-    near, sift, touching, enclosing, tight, tile, tally, measure, spread, focus, count, pairs
+    sift, touching, enclosing, tight, tile, tally, measure, spread, focus, count, pairs
 )
 routines = PyCapsule_New(&table, NULL, NULL)

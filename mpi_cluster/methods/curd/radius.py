@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Points
-from mpi_cluster.points.cloud import Cloud, splitmix64
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import SAMPLE_VALUES, Extent
 from mpi_cluster.points.index import Index
+from mpi_cluster.points.sampling import first_copies
 
 RADII_PER_SIDE = 75  # the paper advises 50 to 100
 SAMPLE_ROWS = 32_768
@@ -47,8 +48,4 @@ def widened(cloud: Cloud, index: Index, radius: float, most: int) -> float:
 
 def _distinct(points: Points) -> Floats:
     """Each point once, so that rounded coordinates get a radius that spans their steps."""
-    wide = points.astype(np.float64)
-    keys = np.zeros(len(points), np.uint64)  # far quicker to sort than rows
-    for column in wide.T:
-        keys = splitmix64(keys ^ column.view(np.uint64))
-    return wide[np.sort(np.unique(keys, return_index=True)[1])]
+    return np.asarray(points[first_copies(points) == np.arange(len(points))], np.float64)

@@ -12,8 +12,9 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Ints, Points
 from mpi_cluster.kernels.base.columns import put_rows
 from mpi_cluster.kernels.curd import balls
-from mpi_cluster.points.cloud import Cloud, splitmix64
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
+from mpi_cluster.points.sampling import splitmix64
 
 LEADING_ROWS = 1 << 16  # the sample that goes first; it leaves few points uncovered
 FIRST_BATCH = 1 << 13

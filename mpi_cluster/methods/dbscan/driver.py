@@ -12,7 +12,8 @@ from mpi_cluster.domain.breakpoints import automatic_partition, given_partition
 from mpi_cluster.domain.merge import cluster_keys, number_in_order
 from mpi_cluster.methods.dbscan.costs import costed_sample
 from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
-from mpi_cluster.points.cloud import Cloud, splitmix64
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import fixed_point
 
@@ -34,9 +35,9 @@ def suits_panels(points: Points, space: Space, limit: float) -> bool:
     """Whether the columns are many, and float32 can resolve eps over most of the points."""
     if points.shape[1] < PANEL_COLUMNS or space.periods is not None or not 1e-200 < limit < 1e200:
         return False
-    sample = points[splitmix64(np.arange(64)) % np.uint64(len(points))].astype(np.float64) / 2
-    spreads = np.sort(np.abs(sample[32:] - sample[:32]).max(axis=1))
-    return bool(spreads[-4] < MOST_SPREAD * space.reach(limit))
+    sample = points[np.resize(hashed_rows(len(points), 64), 64)].astype(np.float64) / 2
+    spreads = np.sort(np.abs(sample - np.roll(sample, 31, axis=0)).max(axis=1))
+    return bool(spreads[-8] < MOST_SPREAD * space.reach(limit))
 
 
 def dbscan(

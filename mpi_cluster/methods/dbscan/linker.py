@@ -8,8 +8,8 @@ from mpi_cluster.base.arrays import Array, Bools, Ints
 from mpi_cluster.domain.blocks import Block
 from mpi_cluster.kernels.base.columns import find_marked, take_rows
 from mpi_cluster.kernels.dbscan.attaching import attach_borders
-from mpi_cluster.kernels.dbscan.components import Components
 from mpi_cluster.kernels.dbscan.linking import link
+from mpi_cluster.kernels.points.components import Components
 from mpi_cluster.kernels.points.counting import ALONE_KIND, CORE_KIND, classify
 from mpi_cluster.kernels.points.pair_cache import PairCache
 from mpi_cluster.kernels.points.tree import Tree

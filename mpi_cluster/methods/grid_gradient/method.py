@@ -14,7 +14,7 @@ from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints
 from mpi_cluster.base.parameters import AUTO, POSITIVE, Kind, list_of, number, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.points.binning import translate
+from mpi_cluster.kernels.base.labels import relabel
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.grid_gradient.cell_shape import balanced_grid
 from mpi_cluster.methods.grid_gradient.edges import Relief
@@ -89,7 +89,7 @@ class GradientGrid(Method):
                 cloud.log.warn(NO_EDGES)
                 cell_labels[:] = 0
         with cloud.log.stage("label"):
-            translate(labels, cell_labels, cloud.threads)
+            relabel(labels, cell_labels, cloud.threads, out=labels)
         cloud.log.counts["points"] = len(labels)
         return Clustering(
             labels,

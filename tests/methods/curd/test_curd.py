@@ -13,7 +13,8 @@ from mpi_cluster.methods.curd import method as curd
 from mpi_cluster.methods.curd import scan
 from mpi_cluster.methods.curd.method import Curd
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.points.cloud import Cloud, splitmix64
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.sampling import splitmix64
 
 SEED = 101
 

@@ -12,7 +12,7 @@ from mpi_cluster.methods.dbscan.automatic.sample_clusters import (
     likely_outlines,
     single_outlines,
 )
-from mpi_cluster.points.cloud import splitmix64
+from mpi_cluster.points.sampling import splitmix64
 
 KS = (4, 6, 8, 12, 16, 24, 32, 48, 64)  # up to a third of the points
 TINY_VIEW = 24  # under this, groups of three are looked for too

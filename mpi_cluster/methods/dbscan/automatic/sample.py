@@ -10,8 +10,9 @@ from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.domain.neighbours import sample_weights
 from mpi_cluster.kernels.dbscan import sweep
 from mpi_cluster.methods.dbscan.driver import dbscan
-from mpi_cluster.points.cloud import Cloud, splitmix64
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
+from mpi_cluster.points.sampling import first_copies, splitmix64
 from mpi_cluster.points.space import Space
 
 VIEW_POINTS = (500, 10_000)  # least and most
@@ -131,7 +132,5 @@ class Sample:
 
 def _distinct(points: Points, weights: Floats) -> tuple[Points, Floats]:
     """The distinct points of positive weight, in order of first row."""
-    rows = (points + 0.0).view(f"V{points.itemsize * points.shape[1]}").ravel()  # -0.0 is 0.0
-    _, firsts, copies = np.unique(rows, return_index=True, return_inverse=True)
-    totals = np.bincount(firsts[copies], weights, len(points))
+    totals = np.bincount(first_copies(points), weights, len(points))
     return points[totals > 0], np.minimum(totals[totals > 0], np.finfo(float).max / 2)

@@ -1,6 +1,8 @@
 """Turns the linked union-find into components, and then into labels, in place.
 
-Once component c has been counted, its cores hold the code -2 - c, which no parent can be.
+Once component c has been counted, its cores hold the code -2 - c, which no parent can be. A
+thread writes only its own range, and replaces a parent by the code that it leads to, so another
+thread that follows either one ends at the same code.
 """
 
 from libc.stdint cimport INT32_MAX, int32_t
@@ -12,8 +14,10 @@ from mpi_cluster.kernels.base.unionfind cimport load_shared, store_shared, swap_
 
 import numpy as np
 
+from mpi_cluster.kernels.base.labels import look_up
+
 cdef enum Task:
-    NAME_ROOTS, NAME_CORES, PAINT
+    NAME_ROOTS, NAME_CORES
 
 
 cdef class Components(Job):
@@ -22,7 +26,6 @@ cdef class Components(Job):
     cdef Tree tree
     cdef object codes
     cdef int32_t[::1] parent, firsts
-    cdef const int32_t[::1] numbers
     cdef Py_ssize_t count
     cdef Task task
 
@@ -39,9 +42,8 @@ cdef class Components(Job):
 
     def paint(self, numbers):
         """Each position's number, from one per component; -1 where there is no core. Call last."""
-        self.numbers = np.concatenate([np.array([-1], np.int32), numbers])
-        self.sweep(PAINT)
-        return self.codes
+        table = np.concatenate([numbers[::-1], [-1]], dtype=np.int32)
+        return look_up(self.codes, table, -len(table), self.tree.threads, self.codes)
 
     cdef sweep(self, Task task):
         self.task = task
@@ -49,16 +51,10 @@ cdef class Components(Job):
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef int32_t *parent = &self.parent[0]
-        cdef const int32_t *numbers
-        cdef Py_ssize_t i
         if self.task == NAME_ROOTS:
             self.name_roots(parent, start, stop)
-        elif self.task == NAME_CORES:
-            self.name_cores(parent, start, stop)
         else:
-            numbers = &self.numbers[0]
-            for i in range(start, stop):
-                parent[i] = numbers[-1 - parent[i]]
+            self.name_cores(parent, start, stop)
 
     cdef void name_roots(self, int32_t *parent, int32_t start, int32_t stop) noexcept nogil:
         cdef int32_t i, name, roots = 0

@@ -1,0 +1,32 @@
+"""Rows chosen by a hash of their number, and rows that repeat."""
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Ints, Points
+
+
+def hashed_rows(total: int, size: int) -> Ints:
+    """Ascending: one row from each of `size` equal runs, so that no order of the rows fools it."""
+    if size >= total:
+        return np.arange(total)
+    runs = np.arange(size + 1)
+    edges = runs * (total // size) + runs * (total % size) // size
+    offsets = splitmix64(runs[:-1]) % np.diff(edges).astype(np.uint64)
+    return np.asarray(edges[:-1] + offsets.astype(np.int64))
+
+
+def first_copies(points: Points) -> Ints:
+    """For each row, the first row that equals it."""
+    keys = np.zeros(len(points), np.uint64)  # far quicker to sort than rows
+    for column in (points.astype(np.float64) + 0.0).T:  # -0.0 is 0.0
+        keys = splitmix64(keys ^ column.view(np.uint64))
+    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(firsts[copies])
+
+
+def splitmix64(values: Array) -> Array:
+    """Steele, Lea and Flood's mixing function: consecutive integers to well-spread uint64."""
+    mixed = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
