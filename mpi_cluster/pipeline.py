@@ -11,8 +11,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.cloud import Cloud
 
-# Within a rank, rows are 32-bit. Across ranks they are 64-bit.
-MAX_POINTS_PER_RANK = 2_000_000_000
+MAX_POINTS_PER_RANK = 2_000_000_000  # as read: it leaves room for a halo under MAX_LOCAL_ROWS
 MAX_COLUMNS = 65_536
 
 

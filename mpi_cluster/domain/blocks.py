@@ -1,76 +1,68 @@
-"""Scatters a cloud to the ranks that own its blocks, each with a halo of its neighbours' points."""
+"""The lasting domain: space is cut once, and each point goes once to its block's rank."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Ints, Points
-from mpi_cluster.domain.breakpoints import Partition
-from mpi_cluster.kernels.domain import routing
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.domain.breakpoints import choose_partition
+from mpi_cluster.domain.queries import BlockMap
+from mpi_cluster.errors import UserError
+from mpi_cluster.kernels.domain.routing import owners
+from mpi_cluster.parallel.route import MAX_LOCAL_ROWS, Route
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import Space
 
 
-class Block:
-    """The points that one rank works on: first its own, in global row order, then its halo.
+class Domain:
+    """This rank's own `points`, in global row order. On one rank nothing moves. Collective."""
 
-    This base class is the whole cloud on one rank, where nothing needs to move.
-    """
+    def __init__(
+        self,
+        cloud: Cloud,
+        space: Space,
+        reach: float = 0,
+        costs: Callable[[Points], Floats] | None = None,
+    ) -> None:
+        """Cut an embedded cloud. The cuts expect halos of `reach`, and a sample's `costs`."""
+        comm = cloud.comm
+        self.cloud, self.space, self.points = cloud, space, cloud.points
+        self.layout: dict[str, Array] = {}  # for the result's /run
+        self.map, self._home, self.owned = BlockMap(space), None, len(cloud.points)
+        if comm.size > 1 or cloud.breakpoints:
+            with cloud.log.stage("breakpoints"):
+                partition = choose_partition(cloud, reach, costs)
+                self.layout = partition.layout()
+        if comm.size > 1:
+            with cloud.log.stage("scatter"):
+                ranks = owners(cloud.points, partition.cuts, partition.ranks, cloud.threads)
+                self._home = Route(comm, ranks, None, cloud.threads)
+                del ranks
+                self.owned = self._home.arrivals
+                self.check_room(0)
+                self.points = self._home.forward(cloud.points)
+                self.map = BlockMap.of(space, partition, self.points, cloud)
+        cloud.log.counts["points"] = self.owned
 
-    def __init__(self, cloud: Cloud) -> None:
-        self.cloud = cloud
-        self.owned, self.halo = len(cloud.points), 0
-        self.shared: Array = np.empty(0, np.int32)  # own rows, once for each halo that has them
-        self.points = cloud.points
+    def check_room(self, halo: int) -> None:
+        with self.cloud.comm.agreeing():
+            if self.owned + halo > MAX_LOCAL_ROWS:
+                raise UserError(
+                    f"Rank {self.cloud.comm.rank} would hold {self.owned:,} points and a halo of "
+                    f"{halo:,}, over the limit of {MAX_LOCAL_ROWS:,}. Use more ranks, other "
+                    "breakpoints or a smaller eps."
+                )
 
-    def take_points(self) -> Points:
-        """Hand the points over, so that they can be freed once indexed."""
-        points = self.points
-        del self.points
-        return points
+    def to_owners(self, column: Array) -> Array:
+        """From a value for each row of the cloud, to one for each own point."""
+        return column if self._home is None else self._home.forward(column)
 
-    def scatter(self, column: Array) -> Array:
-        """From a value for each row of the cloud, to one for each point here."""
-        return column
+    def to_rows(self, column: Array) -> Array:
+        """The way back. Values after the own points', such as a halo's, are left out."""
+        return column if self._home is None else self._home.back(column[: self.owned])
 
-    def to_halo(self, values: Array) -> Array:
-        """From a value for each `shared` row, to one for each halo point."""
-        return values
-
-    def global_rows(self, rows: Array) -> Ints:
-        return rows.astype(np.int64)
-
-    def gather(self, column: Array) -> Array:
-        """From a value for each point here, to one for each row of the cloud."""
-        return column
-
-
-class ScatteredBlock(Block):
-    def __init__(self, cloud: Cloud, partition: Partition, reach: float, periods: Array) -> None:
-        comm, threads, cuts, ranks = cloud.comm, cloud.threads, partition.cuts, partition.ranks
-        self.cloud = cloud
-        self._home = Route(comm, routing.owners(cloud.points, cuts, ranks, threads), None, threads)
-        self.owned = self._home.arrivals
-        # A rank without points of its own needs no halo.
-        ranks = np.where(np.array(comm.allgather(self.owned))[ranks], ranks, np.int32(comm.rank))
-        points = self._home.forward(cloud.points)
-        rows, targets = routing.halo(points, cuts, ranks, comm.rank, reach, periods, threads)
-        self._halo = Route(comm, targets, None, threads)
-        self.shared, self.halo = rows, self._halo.arrivals
-        self.points = self._with_halo(points)
-
-    def scatter(self, column: Array) -> Array:
-        return self._with_halo(self._home.forward(column))
-
-    def to_halo(self, values: Array) -> Array:
-        return self._halo.forward(values)
-
-    def global_rows(self, rows: Array) -> Ints:
-        return self._home.origins(rows, self.cloud.first_row)
-
-    def gather(self, column: Array) -> Array:
-        return self._home.back(column[: self.owned])
-
-    def _with_halo(self, own: Array) -> Array:
-        halo = self.to_halo(own.take(self.shared, axis=0))
-        own.resize((self.owned + len(halo), *own.shape[1:]), refcheck=False)  # with no copy
-        own[self.owned :] = halo
-        return own
+    def global_rows(self, own: Array) -> Ints:
+        """Of a few own points."""
+        if self._home is None:
+            return own.astype(np.int64)
+        return self._home.origins(own, self.cloud.first_row)

@@ -21,6 +21,9 @@ from mpi_cluster.points.cloud import Cloud
 BINS = 1024  # of equal count, so that outliers and duplicates cannot starve them
 MOST_AXES = 6  # tried for each cut: those of widest spread
 MAX_BLOCKS = 65_536
+SAMPLE_PER_RANK = 2048
+SAMPLE_RANGE = (1 << 15, 1 << 20)
+MOST_VALUES = 1 << 24  # in the sample, whatever its width
 
 Region = TypeVar("Region")
 Splitter: TypeAlias = Callable[[Region], tuple[int, float, Region, Region] | None]
@@ -41,6 +44,18 @@ class Partition:
             "block_upper": self.upper,
             "block_rank": self.ranks,
         }
+
+
+def choose_partition(
+    cloud: Cloud, reach: float, costs_of: Callable[[Points], Floats] | None
+) -> Partition:
+    """The user's breakpoints, or else those that balance the costs of a sample. Collective."""
+    size = min(max(SAMPLE_PER_RANK * cloud.comm.size, SAMPLE_RANGE[0]), SAMPLE_RANGE[1])
+    sample = cloud.sample(min(size, MOST_VALUES // cloud.dims))
+    costs = np.ones(len(sample)) if costs_of is None else costs_of(sample)
+    if cloud.breakpoints:
+        return given_partition(cloud, sample, costs)
+    return automatic_partition(cloud, sample, costs, reach)
 
 
 def automatic_partition(cloud: Cloud, sample: Points, costs: Floats, reach: float) -> Partition:

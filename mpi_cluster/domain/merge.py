@@ -7,7 +7,7 @@ points or all clusters.
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
-from mpi_cluster.domain.blocks import Block
+from mpi_cluster.domain.halo import Block
 from mpi_cluster.kernels.base.unionfind import lowest_connected
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
@@ -24,15 +24,16 @@ def cluster_keys(block: Block, first_rows: Array, shared: Array, halo: Array) ->
     """
     keys = np.full(len(first_rows) + 1, NO_KEY)  # the last is for component -1
     own = np.flatnonzero(first_rows < block.owned)
-    keys[own] = block.global_rows(first_rows[own])
+    keys[own] = block.domain.global_rows(first_rows[own])
     for _ in range(NEIGHBOUR_ROUNDS):
         np.minimum.at(keys, halo, block.to_halo(keys[shared]))
     pairs = np.column_stack([keys[halo], block.to_halo(keys[shared])])
     pairs = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
-    return _joined(keys[:-1], block.cloud.comm.concatenate(pairs))
+    return joined(keys[:-1], block.cloud.comm.concatenate(pairs))
 
 
-def _joined(keys: Ints, pairs: Ints) -> Ints:
+def joined(keys: Ints, pairs: Ints) -> Ints:
+    """For each key, the lowest that a chain of `pairs` connects it to."""
     if len(pairs):
         names, ends = np.unique(pairs, return_inverse=True)
         lowest = names[lowest_connected(len(names), ends.reshape(-1, 2))]

@@ -31,3 +31,7 @@ class GridDensity(Estimator, DensityGrid):
     """Dense cells that share a face. The keywords are those of `method.name: grid-density`."""
 
     _method = DensityGrid
+
+
+for _public in (AFDBSCAN, CURD, DBSCAN, GridDensity, GridGradient):
+    _public.__module__ = "mpi_cluster"  # a pickle then names no module that could move

@@ -1,31 +1,28 @@
 """The two DBSCAN estimators and `dbscan`: core samples, `predict`, and scikit-learn's keywords."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Literal, Self
 
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Floats, Ints
 from mpi_cluster.base.parameters import one_of
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.errors import UserError
-from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
 from mpi_cluster.estimators.handover import StandIn, as_user_errors
-from mpi_cluster.estimators.inputs import cloud_of
 from mpi_cluster.estimators.integers import require_exact
-from mpi_cluster.kernels.estimators.fitted_arrays import as_int64, select_rows
+from mpi_cluster.estimators.prediction import Predictor
+from mpi_cluster.kernels.estimators.fitted_arrays import select_rows
 from mpi_cluster.methods.af_dbscan.method import AfDbscan
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import Space
 
 ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
 
-class DensityEstimator(Estimator):
+class DensityEstimator(Predictor):
     """Adds `core_sample_indices_` and `components_`, which with `comm` cover this rank's rows."""
 
     def predict(self, X: Any) -> Ints:
@@ -33,27 +30,18 @@ class DensityEstimator(Estimator):
 
         Collective if the fit was.
         """
-        check_is_fitted(self, "labels_")
-        with cloud_of(
-            X, self.comm, self.n_jobs, None, partial(validate_data, self, reset=False)
-        ) as cloud:
-            if cloud.comm.size != self._ranks:
-                raise UserError(
-                    f"This model holds one rank's share of a fit on {self._ranks} ranks. "
-                    "Set its comm to theirs, and call predict on all of them."
-                )
-            labels = self._border.labels_of(pipeline.checked(cloud, self._scale))
-        return as_int64(labels, cloud.threads)
+        return self._predict(X)
+
+    def _make_rule(self, cloud: Cloud, space: Space) -> BorderRule:
+        cores = self._fitted_cloud(cloud, self.components_)
+        labels = self._labels[self.core_sample_indices_]
+        return BorderRule(cores, labels, space, space.reduced(self.eps_))
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
         assert result.core is not None
         rows, cores = select_rows(cloud.points, result.core, cloud.threads)
         self.core_sample_indices_, self.components_ = rows, cores
-        space = method.space(cloud.dims).scaled(scale)
-        limit = space.reduced(self.eps_) if result.count else 0
-        self._border = BorderRule(cores, result.core, result.labels, scale, space, limit)
-        self._scale, self._ranks = scale, cloud.comm.size
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,7 +77,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
         Collective if the fit was. With metric="precomputed", X holds distances to the fitted rows.
         """
         check_is_fitted(self, "labels_")
-        if self._their_search is None:
+        if "_their_search" not in vars(self):
             return super().predict(X)
         with as_user_errors():
             queries = validate_data(self, X, reset=False, accept_sparse="csr")
@@ -99,7 +87,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
-        self._their_search: dict[str, Any] | None = None
+        self.__dict__.pop("_their_search", None)
 
     def _adopt(self, theirs: Any) -> None:
         super()._adopt(theirs)

@@ -12,6 +12,7 @@ from mpi_cluster.parallel.comm import Comm
 # Small rounds keep the packing in cache, and need no second copy of a column.
 ROUND_BYTES = 1 << 22
 LEAST_PIECE_BYTES = 1 << 17
+MAX_LOCAL_ROWS = 2**31 - 2**16  # within a rank, rows are 32-bit; kernels read a little past them
 
 
 class Route:

@@ -2,29 +2,66 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
-from mpi_cluster.kernels.points import counting, nearest
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points, large_empty
+from mpi_cluster.kernels.base.columns import put_rows, take_rows
+from mpi_cluster.kernels.points import counting, k_distance, nearest
 from mpi_cluster.kernels.points.tree import Tree
 from mpi_cluster.points.space import EUCLIDEAN, Space
 
 
 class Index:
-    def __init__(self, points: Points, space: Space = EUCLIDEAN, threads: int = 1) -> None:
+    def __init__(
+        self,
+        points: Points,
+        space: Space = EUCLIDEAN,
+        threads: int = 1,
+        weights: Ints | None = None,
+    ) -> None:
+        """`weights`, from `summable`, count only in the k-th distances."""
         self._points, self._space, self._threads = points, space, threads
         self.tree = self._build(points) if len(points) else None
+        self.rows = np.empty(0, np.int32) if self.tree is None else self.tree.rows  # by position
+        self.weights = None if weights is None else self.by_position(weights)
+
+    def by_position(self, column: Array) -> Array:
+        return take_rows(column, self.rows, None, self._threads)
+
+    def by_row(self, column: Array) -> Array:
+        return self._in_row_order(self.rows, column)
 
     def nearest(self, queries: Points, k: int) -> tuple[Floats, Array]:
         """Distances, ascending, and rows, ties to the lower; past the last point, inf and -1."""
         if self.tree is None or not len(queries):
             return np.full((len(queries), k), np.inf), np.full((len(queries), k), -1, np.int32)
-        return nearest.nearest(self.tree, self._tree_of(queries), k)
+        return nearest.nearest(self.tree, self.tree_of(queries), k)
 
     def count_within(self, queries: Points, limit: float) -> Ints:
         if self.tree is None or not len(queries):
             return np.zeros(len(queries), np.int64)
-        return counting.count_within(self.tree, self._tree_of(queries), limit)
+        return counting.count_within(self.tree, self.tree_of(queries), limit)
 
-    def _tree_of(self, queries: Points) -> Tree:
+    def kth(self, queries: Points, need: int, bounds: Floats | None = None) -> Floats:
+        """Where each query has `need` points, or that weight, in reach; but at most `bounds`."""
+        if self.tree is None or not len(queries):
+            return np.full(len(queries), np.inf) if bounds is None else bounds
+        asking = self.tree_of(queries)
+        bounds = None if bounds is None else bounds[asking.rows]
+        found = k_distance.k_distances(self.tree, asking, need, self.weights, bounds)
+        return self._in_row_order(asking.rows, found)
+
+    def own_kth(self, need: int) -> Floats:
+        """`kth` of the indexed points, by position."""
+        if self.tree is None:
+            return np.empty(0)
+        return k_distance.k_distances(self.tree, self.tree, need, self.weights, None)
+
+    def mark_within(self, queries: Points, radii: Floats, marks: Bools) -> None:
+        """Set `marks`, by position, for the points nearer to some query than its radius."""
+        if self.tree is not None and len(queries):
+            asking = self.tree_of(queries)
+            k_distance.mark_within(self.tree, asking, radii[asking.rows], marks)
+
+    def tree_of(self, queries: Points) -> Tree:
         """Queries go in spatial order, up to 16 at a time: as the leaves of their own tree."""
         if queries is self._points and self.tree is not None:
             return self.tree
@@ -33,3 +70,8 @@ class Index:
     def _build(self, points: Points) -> Tree:
         space = self._space
         return Tree(np.ascontiguousarray(points), space.norm, space.periods, self._threads)
+
+    def _in_row_order(self, rows: Array, column: Array) -> Array:
+        ordered = large_empty(len(column), column.dtype)
+        put_rows(ordered, rows, column, self._threads)
+        return ordered

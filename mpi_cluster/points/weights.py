@@ -1,6 +1,7 @@
 """Sample weights as integers, so that their sums do not depend on the order of the terms."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -12,7 +13,7 @@ def fixed_point(cloud: Cloud, weights: Floats, min_samples: int) -> tuple[Ints, 
     """The weights, rounded up so that ten times 0.1 makes 1, and the sum that makes a core."""
     extremes = np.array([-weights.min(initial=0), weights.max(initial=0)])
     negative, positive = cloud.comm.max(extremes).tolist()
-    if negative:  # sums run to the end, so all the weights together must fit
+    if negative:  # any of them may be needed, so all the weights together must fit
         decisive = min(negative, positive) * cloud.total + min_samples  # outweighs all the others
         largest = max(min(max(negative, positive), decisive), min_samples)
         weights = weights.clip(-largest, largest)
@@ -23,3 +24,20 @@ def fixed_point(cloud: Cloud, weights: Floats, min_samples: int) -> tuple[Ints, 
     return np.ceil(np.ldexp(weights, shift)).astype(np.int64), math.ceil(
         math.ldexp(min_samples, shift)
     )
+
+
+def summable(cloud: Cloud) -> tuple[Ints | None, int]:
+    """The weights, negative ones as 0, in units of 2^-shift that let all be added; and the shift.
+
+    They are rounded up, as in `fixed_point`. Without weights, every row is one unit. Collective.
+    """
+    if cloud.weights is None:
+        return None, 0
+    largest = float(cloud.comm.max(np.array([cloud.weights.max(initial=0)]))[0])
+    shift = 61 - math.frexp(largest)[1] - cloud.total.bit_length()
+    return np.ceil(np.ldexp(cloud.weights.clip(0), shift)).astype(np.int64), shift
+
+
+def in_units(weight: float, shift: int) -> int:
+    """A sum of weights in the units of `summable`: at least 1, and within 64 bits."""
+    return min(max(math.ceil(Fraction(weight) * Fraction(2) ** shift), 1), 2**62)

@@ -1,6 +1,6 @@
 """DBSCAN's three passes over the pairs that `panels` finds. Arrays are by position there."""
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from mpi_cluster.kernels.points.panels cimport Pairs, Panels
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL
@@ -65,7 +65,7 @@ cdef class PanelCount(Pairs):
 def weigh(Panels panels, int norm, double limit, weights, int64_t least, wanted, int threads):
     """The weight of each of the first `wanted` positions' neighbours, if less than `least`."""
     cdef PanelCount job = PanelCount()
-    job.enough = least if weights.min() >= 0 else INT64_MAX
+    job.enough = least - np.minimum(weights, 0).sum()  # all negative weights could not undo it
     job.weights = np.pad(weights, (0, panels.count * PANEL - panels.size))
     sums = np.full(panels.count * PANEL, job.enough, np.int64)
     sums[:wanted] = weights[:wanted]

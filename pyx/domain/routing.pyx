@@ -1,6 +1,7 @@
 """Takes points down the tree of breakpoints: to their block's rank, and to others in reach."""
 
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t
 
 from mpi_cluster.kernels.base.rows cimport RowJob, value_at
 from mpi_cluster.kernels.base.types cimport real
@@ -66,9 +67,41 @@ def owners(points, cuts, names, int threads):
     return found
 
 
-cdef class Halo(Descent):
-    cdef double reach
-    cdef const double[::1] wraps  # by axis: points this far apart, or more, meet round the back
+cdef class Clearances(Descent):
+    cdef const double[::1] periods
+    cdef double[::1] found
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef const Cut *cut
+        cdef Py_ssize_t row
+        cdef int32_t node
+        cdef double x, least, farthest
+        for row in range(start, stop):
+            node, least = 0, INFINITY
+            while node >= 0:
+                cut = self.cuts + node
+                x = value_at(self, row, cut.axis)
+                farthest = x - cut.low if x >= cut.value else cut.high - x
+                least = min(least, fabs(x - cut.value), self.periods[cut.axis] - farthest)
+                node = cut.sides[x >= cut.value]
+            self.found[row] = max(least, 0.0)
+
+
+def clearances(points, cuts, periods, int threads):
+    """For each point, a distance along some axis that parts it from every other block."""
+    cdef Clearances job = Clearances(points, cuts, None)
+    found = np.empty(len(points))
+    job.periods, job.found = periods * (1 - 1e-12), found
+    job.run(len(points), PIECE, threads)
+    return found
+
+
+cdef class Reached(Descent):
+    cdef const double[:] reaches  # by row
+    cdef const double[::1] periods
+    cdef const double[:, :, :, ::1] boxes  # rank, box, lower or upper, axis
+    cdef const int64_t[:, ::1] box_tags
+    cdef const int64_t[:] tags  # by row
     cdef int32_t rank
     cdef int32_t[:, ::1] last_sent  # thread, rank: the row
     cdef int32_t[:, :, ::1] pairs  # thread, row or rank, index
@@ -80,25 +113,44 @@ cdef class Halo(Descent):
             self.pieces.append(np.array(self.pairs[thread, :, :self.filled[thread, 0]]))
         self.filled[thread, 0] = 0
 
+    cdef bint meets(self, int32_t row, int32_t rank, Py_ssize_t box) noexcept nogil:
+        cdef Py_ssize_t axis
+        cdef double x, low, high, reach = self.reaches[row]
+        if self.box_tags[rank, box] == self.tags[row]:
+            return False
+        for axis in range(self.columns):
+            x = value_at(self, row, axis)
+            low, high = self.boxes[rank, box, 0, axis], self.boxes[rank, box, 1, axis]
+            if low > high:  # it is empty
+                return False
+            if max(low - x, x - high) > reach:
+                if not max(high - x, x - low) >= self.periods[axis] - reach:
+                    return False
+        return True
+
     cdef void send(self, int32_t row, int32_t rank, int thread) noexcept nogil:
-        cdef Py_ssize_t place = self.filled[thread, 0]
-        if self.last_sent[thread, rank] != row:
-            self.last_sent[thread, rank] = row
-            self.pairs[thread, 0, place], self.pairs[thread, 1, place] = row, rank
-            self.filled[thread, 0] += 1
-            if place + 1 == self.pairs.shape[2]:
-                self.flush(thread)
+        cdef Py_ssize_t box, place = self.filled[thread, 0]
+        if self.last_sent[thread, rank] == row:
+            return
+        self.last_sent[thread, rank] = row
+        for box in range(self.boxes.shape[1]):
+            if self.meets(row, rank, box):
+                self.pairs[thread, 0, place], self.pairs[thread, 1, place] = row, rank
+                self.filled[thread, 0] += 1
+                if place + 1 == self.pairs.shape[2]:
+                    self.flush(thread)
+                return
 
     cdef inline void visit(self, int32_t row, int32_t node, int thread) noexcept nogil:
         cdef const Cut *cut
-        cdef double x, far
+        cdef double x, far, reach = self.reaches[row]
         cdef bint below, above
         while node >= 0:
             cut = self.cuts + node
             x = value_at(self, row, cut.axis)
-            far = self.wraps[cut.axis]
-            below = (x - cut.value <= self.reach) | (x - cut.low >= far)
-            above = (cut.value - x <= self.reach) | (cut.high - x >= far)
+            far = self.periods[cut.axis] - reach  # points this far apart meet round the back
+            below = (x - cut.value <= reach) | (x - cut.low >= far)
+            above = (cut.value - x <= reach) | (cut.high - x >= far)
             if below and above:
                 self.branch(row, cut.sides[0], thread)
             node = cut.sides[above]
@@ -111,13 +163,19 @@ cdef class Halo(Descent):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t row
         for row in range(start, stop):
-            Halo.visit(self, row, 0, thread)
+            Reached.visit(self, row, 0, thread)
 
 
-def halo(points, cuts, ranks, int32_t rank, double reach, periods, int threads):
-    """Each row, with each other rank that has a block within `reach` of it along every axis."""
-    cdef Halo job = Halo(points, cuts, ranks)
-    job.rank, job.reach, job.wraps = rank, reach, periods * (1 - 1e-12) - reach
+def reached(
+    points, reaches, tags, cuts, ranks, boxes, box_tags, int32_t skipped, periods, int threads
+):
+    """Each row, with each rank but `skipped` that it reaches along every axis.
+
+    That takes one of the rank's blocks, and one of its boxes whose tag is not the row's.
+    """
+    cdef Reached job = Reached(points, cuts, ranks)
+    job.reaches, job.tags, job.boxes, job.box_tags = reaches, tags, boxes, box_tags
+    job.rank, job.periods = skipped, periods * (1 - 1e-12)
     job.last_sent = np.full((threads, ranks.max() + 17), -1, np.int32)
     job.pairs, job.filled = np.empty((threads, 2, PIECE), np.int32), np.zeros((threads, 8), np.intp)
     job.pieces = []

@@ -3,7 +3,8 @@
 The search works outward, and each point drops out when it has enough. A node whose points all reach
 each other, and are enough, needs no search. Where the last group suggests that few will drop out,
 the search instead runs to its end and leaves its hits in the cache. Weights are integers, so the
-order of a sum cannot matter.
+order of a sum cannot matter. Negative ones are summed first, as each point's debt, so that the
+search itself only ever adds and can still end early.
 """
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -65,7 +66,8 @@ cdef class Count(GroupSearch):
     cdef double typical  # how many points that is
     cdef bint weighted
     cdef const int64_t[::1] weights  # by position
-    cdef int64_t[::1] masses  # by node, at most `enough`
+    cdef int64_t[::1] masses  # by node, at most `ample`
+    cdef int64_t ample  # enough for the point with the greatest debt
     cdef int64_t[:, ::1] counts_by_thread
 
     cdef count(self, Tree tree, Tree queries, double limit):
@@ -80,17 +82,21 @@ cdef class Count(GroupSearch):
     cdef inline int64_t mass(self, int32_t node) noexcept nogil:
         return self.masses[node] if self.weighted else self.tree.layout.nodes[node].size
 
-    cdef void weigh_nodes(self, const Node *nodes) noexcept nogil:
+    cdef weigh(self, Tree tree, weights, int64_t ample):
+        """Count by weights, of which none is negative."""
+        cdef const Node *nodes = tree.layout.nodes
         cdef int32_t index, i
         cdef int64_t mass
+        self.weighted, self.weights, self.ample = True, weights, ample
+        self.masses = np.empty(tree.layout.root + 1, np.int64)
         for index in range(self.masses.shape[0]):
             mass = 0
             for i in range(nodes[index].child, nodes[index].child + nodes[index].children):
-                mass = min(mass + self.masses[i], self.enough)
+                mass = min(mass + self.masses[i], ample)
             if not nodes[index].children:
                 for i in range(nodes[index].begin, nodes[index].begin + nodes[index].size):
                     mass += self.weights[i]
-            self.masses[index] = min(mass, self.enough)
+            self.masses[index] = min(mass, ample)
 
     cdef inline uint32_t short_rows(self, const int64_t *sums) noexcept nogil:
         cdef uint32_t rows = 0
@@ -192,11 +198,27 @@ cdef class Classify(Count):
     cdef int64_t least
     cdef uint8_t[::1] kinds  # by position
     cdef PairCache cache
+    cdef const int64_t[::1] debts  # by position
+    cdef bint indebted
 
-    cdef bint crowded(self, Probe *probe, int32_t node) noexcept nogil:
+    cdef int64_t greatest_debt(self, const Node *node) noexcept nogil:
+        cdef int64_t debt = 0
+        cdef int32_t position
+        for position in range(node.begin, node.begin + node.size * self.indebted):
+            debt = max(debt, self.debts[position])
+        return debt
+
+    cdef void charge(self, GroupCounts *counts, const Node *group) noexcept nogil:
+        cdef const Node *leaves = self.queries.nodes + group.child
+        cdef int index, row
+        for index in range(group.children):
+            for row in range(leaves[index].size):
+                counts.sums[index][row] = -self.debts[leaves[index].begin + row]
+
+    cdef bint crowded(self, Probe *probe, int32_t node, int64_t needed) noexcept nogil:
         """Whether the node, or one over it, has enough points that all reach each other."""
         while node >= 0 and self.routines.tight(probe, node, 1):
-            if self.mass(node) >= self.enough:
+            if self.mass(node) >= needed:
                 return True
             node = self.tree.layout.nodes[node].above
         return False
@@ -218,17 +240,20 @@ cdef class Classify(Count):
         cdef GroupCounts *counts
         cdef uint32_t tight, others, leaves = first_bits(node.children)
         cdef int index, all_core = 0
-        if self.crowded(&party.points.probe, group):
+        cdef int64_t needed = self.enough + self.greatest_debt(node)
+        if self.crowded(&party.points.probe, group, needed):
             memset(&self.kinds[node.begin], CORE, node.size)
             return
         counts = self.open_counts(party, group)
+        if needed > self.enough:
+            self.charge(counts, node)
         counts.noting = not counts.dense and self.typical <= FEW and self.cache.has_room()
         tight = 0
         if not counts.noting:
             tight = self.routines.tight(&party.points.probe, party.first, leaves)
         while tight:
             index = pop_bit(&tight)
-            if self.mass(party.first + index) >= self.enough:
+            if self.mass(party.first + index) >= needed:
                 counts.rows[index], leaves = 0, leaves & ~(1u << index)
         self.explore(party, group, leaves, EAGER if counts.dense else THOROUGH)
         for index in range(node.children):
@@ -258,10 +283,10 @@ cdef void drop_needless(Hits *hits, const Node *leaf, uint32_t others) noexcept 
     hits.count = count
 
 
-def classify(Tree tree, double limit, int64_t least, weights, PairCache cache):
+def classify(Tree tree, double limit, int64_t least, weights, debts, PairCache cache):
     """Each position's kind: CORE where its neighbours weigh `least`, or are that many.
 
-    `weights` are by position, or None.
+    `weights`, none negative, and the `debts` that sums start below 0 are by position, or None.
     """
     cdef Classify job = Classify()
     kinds = large_empty(len(tree) + LANES, np.uint8)[:len(tree)]  # with room for mask_of_kind
@@ -270,20 +295,22 @@ def classify(Tree tree, double limit, int64_t least, weights, PairCache cache):
         return kinds
     job.kinds, job.cache, job.least, job.enough, job.typical = kinds, cache, least, least, least
     if weights is not None:
-        job.weighted, job.weights = True, weights
-        job.masses = np.empty(tree.layout.root + 1, np.int64)
-        if weights.min() < 0:  # no sum is final before its last term
-            job.enough = INT64_MAX
+        job.indebted, job.debts = debts is not None, debts
+        job.weigh(tree, weights, least + (debts.max() if job.indebted else 0))
         job.typical = job.enough / max(weights[::len(weights) // 4096 + 1].mean(), 1)
-        job.weigh_nodes(tree.layout.nodes)
     job.count(tree, tree, limit)
     return kinds
 
 
-def count_within(Tree tree, Tree queries, double limit):
-    """How many of the tree's points are in reach of each row of `queries`."""
+def count_within(Tree tree, Tree queries, double limit, weights=None):
+    """The number of the tree's points in reach of each row of `queries`, or else their weight.
+
+    `weights` are by position and not negative, and all together fit 62 bits.
+    """
     cdef Total job = Total()
     sums = np.empty(len(queries), np.int64)
     job.sums, job.enough, job.typical = sums, INT64_MAX, INT64_MAX
+    if weights is not None:
+        job.weigh(tree, weights, INT64_MAX)
     job.count(tree, queries, limit)
     return sums

@@ -9,15 +9,15 @@
 #
 # Clear a row's bit in walk.probe.rows when it needs nothing more.
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint32_t
 
 from mpi_cluster.kernels.base.jobs cimport Job
-from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Probe, Routines, first_bits, pop_bit
+from mpi_cluster.kernels.simd.routines cimport (
+    EUCLIDEAN, LANES, MOST_PENDING, Layout, Probe, Routines, first_bits, pop_bit
+)
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport real
-
-cdef enum:
-    MOST_PENDING = 32 * LANES  # each level at least halves the one below
 
 cdef struct Pending:
     int32_t node
@@ -41,6 +41,10 @@ cdef class Search(Job):
 
     cdef int prepare(self, Tree tree, double limit) except -1
     cdef Walk *walk(self, int thread) noexcept nogil
+
+
+cdef inline void set_reach(Walk *walk, double limit) noexcept nogil:
+    walk.reach = (sqrt(limit) + 1e-160 if walk.probe.tree.norm == EUCLIDEAN else limit) * 1.01
 
 
 cdef inline void check_wrap(Walk *walk) noexcept nogil:

@@ -1,9 +1,5 @@
 """Sets up the walks of search.pxd."""
 
-from libc.math cimport sqrt
-
-from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN
-
 import numpy as np
 
 
@@ -20,7 +16,7 @@ cdef class Search(Job):
             walk.probe.lanes = <double *>(<size_t>&self.walks[thread, header] & ~<size_t>63)
             walk.probe.row_lower = walk.probe.row_upper = walk.probe.lanes
             walk.probe.row_stride = LANES
-            walk.reach = (sqrt(limit) + 1e-160 if tree.layout.norm == EUCLIDEAN else limit) * 1.01
+            set_reach(walk, limit)
         return 0
 
     cdef Walk *walk(self, int thread) noexcept nogil:

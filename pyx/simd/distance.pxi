@@ -36,17 +36,27 @@ cdef inline vector fetch(const real *values) noexcept nogil:
         return load(values)
 
 
+cdef inline uint32_t lanes_within(const vector *totals, double limit) noexcept nogil:
+    cdef uint32_t mask = 0
+    cdef Py_ssize_t part
+    for part in range(PARTS):
+        mask |= at_most(totals[part], splat(limit)) << (part * WIDTH)
+    return mask
+
+
 cdef inline uint32_t measure_lanes(
     Form form, Lanes kind,
     const real *lower, const real *upper, Py_ssize_t stride,
     const other_real *one_lower, const other_real *one_upper, Py_ssize_t one_stride,
-    double limit, double *reduced,
+    double limit, double *reduced, uint32_t watched,
 ) noexcept nogil:
-    """The lanes within `limit`. Swapping lower and upper on both sides gives the farthest."""
+    """The lanes within `limit`. Swapping lower and upper on both sides gives the farthest.
+
+    Given `watched` lanes, it may stop once those are all past the limit, and leave partial sums.
+    """
     cdef vector[LANES] totals
     cdef vector gap, low, high, one_low, one_high, zero = splat(0)
     cdef Py_ssize_t axis, part
-    cdef uint32_t mask = 0
     for part in range(PARTS):
         totals[part] = zero
     for axis in range(form.dims):
@@ -75,11 +85,12 @@ cdef inline uint32_t measure_lanes(
                 totals[part] = larger(totals[part], gap)
             else:
                 totals[part] = gap if axis == 0 and form.dims <= 3 else totals[part] + gap
+        if axis % 8 == 7 and watched and not watched & lanes_within(totals, limit):
+            break
     for part in range(PARTS):
-        mask |= at_most(totals[part], splat(limit)) << (part * WIDTH)
         if reduced:
             store(reduced + part * WIDTH, totals[part])
-    return mask
+    return lanes_within(totals, limit)
 
 
 cdef inline uint32_t children_near(
@@ -90,7 +101,7 @@ cdef inline uint32_t children_near(
     cdef int32_t first = tree.nodes[node].child
     return first_bits(tree.nodes[node].children) & measure_lanes(
         form, BOXES, tree.lower + first, tree.upper + first, tree.stride,
-        lower, upper, stride, probe.limit, reduced,
+        lower, upper, stride, probe.limit, reduced, 0,
     )
 
 
@@ -103,7 +114,7 @@ cdef inline uint32_t rows_near(
         lower, upper = upper, lower
     return measure_lanes(
         form, BOXES, row_lower, row_upper, probe.row_stride,
-        lower, upper, probe.tree.stride, probe.limit, NULL,
+        lower, upper, probe.tree.stride, probe.limit, NULL, 0,
     )
 
 
@@ -133,12 +144,12 @@ cdef inline uint32_t against_leaf(
     if use == MEASURE:
         return present & measure_lanes(
             form, POINTS, points, points, size, lanes + rows, lanes + rows, LANES, limit,
-            probe.reduced,
+            probe.reduced, 0,
         )
     while rows:
         row = pop_bit(&rows)
         found = present & measure_lanes(
-            form, POINTS, points, points, size, lanes + row, lanes + row, LANES, limit, NULL
+            form, POINTS, points, points, size, lanes + row, lanes + row, LANES, limit, NULL, 0
         )
         if use == TALLY:
             probe.sums[row] += count_bits(found)

@@ -156,7 +156,7 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
         else:
             near = measure_lanes(
                 form, BOXES, points, points, leaf.size,
-                probe.lower, probe.upper, probe.stride, probe.limit, NULL,
+                probe.lower, probe.upper, probe.stride, probe.limit, NULL, 0,
             )
         near &= batch.eligible[leaves[slot]] if batch.eligible else first_bits(leaf.size)
         candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
@@ -173,7 +173,7 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
             points = values + leaf.begin * form.dims + candidate % LANES
             sure = measure_lanes(
                 form, POINTS, <const double *>probe.lanes, <const double *>probe.lanes, LANES,
-                points, points, leaf.size, probe.limit, NULL,
+                points, points, leaf.size, probe.limit, NULL, 0,
             )
         batch.positions[found], batch.hits[found] = leaf.begin + candidate % LANES, sure & rows
         found += sure & rows != 0

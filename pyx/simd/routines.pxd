@@ -13,6 +13,7 @@ cdef enum:
     PLACES = SLOTS * LANES + LANES  # for their points, with room for a whole vector's store
     LISTED = 14 * LANES  # the most leaves that wait in one list
     QUICK_DIMS = 16  # with more columns a batch is measured in float64 throughout
+    MOST_PENDING = 32 * LANES  # nodes in a walk: each level at least halves the one below
     MOST_LINES = 24  # of a leaf that are prefetched: the processor follows a longer run itself
 
 cdef enum:  # as Space.norm numbers them
@@ -74,6 +75,31 @@ cdef struct Probe:
     double reduced[LANES]
     Batch *batch  # only for the last four routines
 
+cdef enum Goal:  # of a walk in which each row has its own radius: see own_radii.pxi
+    SMALLEST  # the k smallest distances
+    COLLECT  # every point, handed to a function that may shrink the radius
+    CLIMB  # any other point whose floor is within the radius too
+    LIGHTEST  # of another label, the point with the least of max(distance, both floors)
+
+cdef struct Radii:
+    double radius[LANES]  # reduced; only what is nearer counts
+    int32_t start  # the rows' own leaf, or else the root
+    # For SMALLEST:
+    double *smallest  # k by LANES, ascending
+    int k
+    # For COLLECT:
+    void (*collect)(Radii *, int row, int32_t begin, uint32_t found, double *reduced) noexcept nogil
+    void *collector
+    # For CLIMB and LIGHTEST. The tree's arrays have LANES entries to spare.
+    double floor[LANES]
+    int32_t label[LANES]
+    int32_t target[LANES]  # the position found; left alone if there is none
+    double weight[LANES]  # of the edge to it
+    const double *floors  # by position
+    const double *node_floors  # the least below each node
+    const int32_t *labels
+    const int32_t *node_labels  # -1 where there are several
+
 ctypedef uint32_t (*Routine)(Probe *probe, int32_t node, uint32_t mask) noexcept nogil
 
 cdef struct Routines:
@@ -99,6 +125,8 @@ cdef struct Routines:
     void (*count)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
     # Lists the points of up to SLOTS leaves that are in reach of any row. Gives their number.
     int (*pairs)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
+    # A whole search for probe.rows.
+    void (*walk_radii)(Goal goal, Probe *probe, Radii *radii) noexcept nogil
 
 
 cdef inline uint32_t first_bits(int count) noexcept nogil:

@@ -3,13 +3,14 @@
 # usual numbers of columns into constants.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.simd.routines cimport (
     CHEBYSHEV, EUCLIDEAN, LANES, MANHATTAN, PLACES, QUICK_DIMS,
-    Batch, Layout, Node, Probe, Routines, first_bits, pop_bit, prefetch_leaf,
+    CLIMB, COLLECT, LIGHTEST, MOST_PENDING, SMALLEST, Batch, Goal, Layout, Node, Probe, Radii,
+    Routines, first_bits, lowest_bit, pop_bit, prefetch_leaf,
 )
 from mpi_cluster.kernels.base.types cimport real
 
@@ -19,6 +20,7 @@ cdef enum Use:
 include "distance.pxi"
 include "panel_filter.pxi"
 include "leaf_filter.pxi"
+include "own_radii.pxi"
 
 
 cdef inline uint32_t on_points(
@@ -46,7 +48,7 @@ cdef inline uint32_t perform(
         return mask & rows_near(form, probe, lower, upper, True)
     if use == TIGHT:
         return mask & measure_lanes(
-            form, DIAGONALS, lower, upper, tree.stride, lower, upper, 0, probe.limit, NULL
+            form, DIAGONALS, lower, upper, tree.stride, lower, upper, 0, probe.limit, NULL, 0
         )
     if use == MEASURE and node >= tree.leaves:
         lower = probe.lanes + mask
@@ -136,6 +138,7 @@ cdef int pairs(Probe *probe, const int32_t *leaves, int size) noexcept nogil:
 
 
 cdef Routines table = Routines(
-    sift, touching, enclosing, tight, tile, tally, measure, spread, focus, count, pairs
+    sift, touching, enclosing, tight, tile, tally, measure, spread, focus, count, pairs,
+    walk_radii,
 )
 routines = PyCapsule_New(&table, NULL, NULL)

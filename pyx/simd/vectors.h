@@ -35,6 +35,8 @@ typedef int ints __attribute__((vector_size(8 * WIDTH)));
 #define store(values, lanes) (*(vector *)(values) = (lanes))
 #define store_floats(values, lanes) (*(floats *)(values) = (lanes))
 #define splat_ints(value) ((value) + (ints){0})
+#define differ(values, one) \
+    floats_at_most(__builtin_convertvector((ints)load_floats(values) != (one), floats), splat_floats(-1))
 #define magnitude(a) ((floats)((ints)(a) & 0x7fffffff))
 
 #if WIDTH > 2

@@ -3,7 +3,9 @@ import pytest
 from cases import random_case
 from reference import reduced_distances
 
-from mpi_cluster.methods.dbscan.prediction import LabelledIndex
+from mpi_cluster.methods.dbscan.prediction import BorderRule
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
 
 
@@ -14,14 +16,14 @@ def test_queries_equal_brute_force(seed):
     space = Space(keys["metric"], periodic and tuple(each or np.inf for each in periodic))
     limit, k = space.reduced(keys["eps"]), keys["min_samples"]
     labels = np.random.default_rng(seed).integers(-1, 9, len(points), np.int32)
-    index = LabelledIndex(points, labels, space, 2)
+    index, rule = Index(points, space, 2), BorderRule(Cloud.of(points), labels, space, limit)
     for queries in (points, (points[::3] + points[::-3].astype(float)) / 2):
         reduced = reduced_distances(queries, points, keys["metric"], periodic)
         near = reduced <= limit
         np.testing.assert_array_equal(index.count_within(queries, limit), near.sum(axis=1))
 
         lowest = np.where(near & (labels >= 0), labels, 99).min(axis=1)
-        found = index.lowest_within(queries, limit)
+        found = rule.labels_of(Cloud.of(queries))
         np.testing.assert_array_equal(found, np.where(lowest == 99, -1, lowest))
 
         distances, rows = index.nearest(queries, k)

@@ -5,12 +5,16 @@ from mpi_cluster.base.arrays import Array, Floats, Points
 CUT: np.dtype[np.void]
 
 def owners(points: Points, cuts: Array, names: Array, threads: int) -> Array: ...
-def halo(
+def clearances(points: Points, cuts: Array, periods: Floats, threads: int) -> Floats: ...
+def reached(
     points: Points,
+    reaches: Floats,
+    tags: Array,
     cuts: Array,
     ranks: Array,
-    rank: int,
-    reach: float,
+    boxes: Floats,
+    box_tags: Array,
+    skipped: int,
     periods: Floats,
     threads: int,
 ) -> tuple[Array, Array]: ...

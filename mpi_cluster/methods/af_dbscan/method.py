@@ -12,7 +12,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.domain.blocks import Block
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.halo import Block
 from mpi_cluster.domain.neighbours import Neighbours
 from mpi_cluster.kernels.af_dbscan.seeds import expand
 from mpi_cluster.methods.af_dbscan.inflection import paper_parameters
@@ -29,14 +30,15 @@ class AfDbscan(Method):
     name: ClassVar[str] = "af-dbscan"
 
     def cluster(self, cloud: Cloud) -> Clustering:
+        domain = Domain(cloud, EUCLIDEAN)
         with cloud.log.stage("choose"):
-            neighbours = Neighbours(cloud, EUCLIDEAN)
+            neighbours = Neighbours(cloud, EUCLIDEAN, domain)
             eps, min_samples = paper_parameters(neighbours)
             curve = neighbours.curve(min_samples)
             del neighbours
         tally = np.zeros(3, np.int64)
         linker = partial(SeededLinker, tally)
-        clustering = driver.dbscan(cloud, EUCLIDEAN, EUCLIDEAN.reduced(eps), min_samples, linker)
+        clustering = driver.cluster_domain(domain, EUCLIDEAN.reduced(eps), min_samples, linker)
         return replace(
             clustering,
             chosen={"eps": eps, "min_samples": min_samples},

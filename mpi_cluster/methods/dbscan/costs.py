@@ -1,4 +1,4 @@
-"""A sample of the points, with an estimate of the kernels' time for each."""
+"""An estimate of the kernels' time for each point of a sample."""
 
 import numpy as np
 
@@ -6,9 +6,6 @@ from mpi_cluster.base.arrays import Floats, Points
 from mpi_cluster.kernels.dbscan.crowding import cell_counts
 from mpi_cluster.points.cloud import Cloud
 
-SAMPLE_PER_RANK = 2048
-SAMPLE_RANGE = (1 << 15, 1 << 20)
-MOST_VALUES = 1 << 24  # in the sample, whatever its width
 MOST_COLUMNS = 6  # with more, a cell says little about a ball
 CELL_SIDE = 1.6  # in eps: such a cell holds about as much of a line, surface or volume as the ball
 # Time per point against neighbours / min_samples, fitted to blocks of the benchmark's sets.
@@ -16,12 +13,10 @@ CROWDING = (1 / 16, 1 / 2, 1, 2, 4, 8, 32)
 COST = (0.65, 0.75, 1, 1, 0.8, 0.6, 0.4)
 
 
-def costed_sample(cloud: Cloud, reach: float, min_samples: int) -> tuple[Points, Floats]:
+def costs_of(cloud: Cloud, reach: float, min_samples: int, sample: Points) -> Floats:
     """Collective, and the same on every rank."""
-    size = min(max(SAMPLE_PER_RANK * cloud.comm.size, SAMPLE_RANGE[0]), SAMPLE_RANGE[1])
-    sample = cloud.sample(min(size, MOST_VALUES // cloud.dims))
     if cloud.dims > MOST_COLUMNS:
-        return sample, np.ones(len(sample))
+        return np.ones(len(sample))
     # Every min_samples-th row is enough to tell the crowded cells.
     rows = cloud.points[-cloud.first_row % min_samples :]
     counts = cloud.comm.sum(
@@ -29,4 +24,4 @@ def costed_sample(cloud: Cloud, reach: float, min_samples: int) -> tuple[Points,
     )
     crowding = np.log(np.maximum(counts, 0) + 1 / min_samples)
     costs = np.interp(crowding, np.log(CROWDING), COST)
-    return sample, np.where(counts >= 0, costs, costs[counts >= 0].mean())
+    return np.where(counts >= 0, costs, costs[counts >= 0].mean())

@@ -1,16 +1,17 @@
 """Parallel DBSCAN: cut, scatter with a halo of one eps, cluster the blocks, merge, number."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Points, narrowed
+from mpi_cluster.base.arrays import Points, narrowed
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.domain.blocks import Block, ScatteredBlock
-from mpi_cluster.domain.breakpoints import automatic_partition, given_partition
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.halo import Block
 from mpi_cluster.domain.merge import cluster_keys, number_in_order
-from mpi_cluster.methods.dbscan.costs import costed_sample
+from mpi_cluster.methods.dbscan.costs import costs_of
 from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.sampling import hashed_rows
@@ -40,24 +41,27 @@ def suits_panels(points: Points, space: Space, limit: float) -> bool:
     return bool(spreads[-8] < MOST_SPREAD * space.reach(limit))
 
 
-def dbscan(
-    cloud: Cloud,
-    space: Space,
-    limit: float,
-    min_samples: int,
-    make_linker: MakeLinker = fastest_linker,
-) -> Clustering:
+def dbscan(cloud: Cloud, space: Space, limit: float, min_samples: int) -> Clustering:
     """Cluster an embedded cloud. Neighbours are within the reduced distance `limit`."""
-    stage = cloud.log.stage
-    block, layout = _scatter(cloud, space, limit, min_samples)
-    with stage("index"):
+    reach = space.reach(limit)
+    domain = Domain(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
+    return cluster_domain(domain, limit, min_samples)
+
+
+def cluster_domain(
+    domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker = fastest_linker
+) -> Clustering:
+    """`dbscan`, as the last use of a domain's points."""
+    cloud, space, stage = domain.cloud, domain.space, domain.cloud.log.stage
+    with stage("scatter" if cloud.comm.size > 1 else "index"):
         least, weights = min_samples, None
         if cloud.weights is not None:
             weights, least = fixed_point(cloud, cloud.weights, min_samples)
-            weights = block.scatter(weights)
+        block = Block(domain, space.reach(limit), weights, last=True)
+    with stage("index"):
         linker = make_linker(block, space, limit, min_samples) if block.owned else EmptyLinker()
     with stage("count"):
-        shared_cores = linker.count(least, weights)
+        shared_cores = linker.count(least)
     with stage("merge"):
         halo_cores = block.to_halo(shared_cores)
     with stage("link"):
@@ -71,7 +75,8 @@ def dbscan(
         labels, core = linker.attach(numbers)
         del linker
     with stage("gather"):
-        return Clustering(block.gather(restore(labels)), count, block.gather(core), layout=layout)
+        labels, core = domain.to_rows(restore(labels)), domain.to_rows(core)
+    return Clustering(labels, count, core, layout=domain.layout)
 
 
 def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
@@ -80,23 +85,3 @@ def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
     received = row_bytes if ranks > 1 else 0
     indexed = 10 * dims + 50 if dims >= PANEL_COLUMNS else 1.3 * row_bytes + 20
     return (received + indexed) * (1 + halo)
-
-
-def _scatter(
-    cloud: Cloud, space: Space, limit: float, min_samples: int
-) -> tuple[Block, dict[str, Array]]:
-    block, layout, reach = Block(cloud), {}, space.reach(limit)
-    if cloud.comm.size > 1 or cloud.breakpoints:
-        with cloud.log.stage("breakpoints"):
-            sample, costs = costed_sample(cloud, reach, min_samples)
-            if cloud.breakpoints:
-                partition = given_partition(cloud, sample, costs)
-            else:
-                partition = automatic_partition(cloud, sample, costs, reach)
-            layout = partition.layout()
-        if cloud.comm.size > 1:
-            with cloud.log.stage("scatter"):
-                periods = np.array(space.periods or [np.inf] * cloud.dims)
-                block = ScatteredBlock(cloud, partition, reach, periods)
-    cloud.log.counts |= {"points": block.owned, "halo": block.halo}
-    return block, layout

@@ -4,13 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Bools, Ints
-from mpi_cluster.domain.blocks import Block
+from mpi_cluster.base.arrays import Array, Bools
+from mpi_cluster.domain.halo import Block
 from mpi_cluster.kernels.base.columns import find_marked, take_rows
 from mpi_cluster.kernels.dbscan.attaching import attach_borders
 from mpi_cluster.kernels.dbscan.linking import link
 from mpi_cluster.kernels.points.components import Components
-from mpi_cluster.kernels.points.counting import ALONE_KIND, CORE_KIND, classify
+from mpi_cluster.kernels.points.counting import ALONE_KIND, CORE_KIND, classify, count_within
 from mpi_cluster.kernels.points.pair_cache import PairCache
 from mpi_cluster.kernels.points.tree import Tree
 from mpi_cluster.points.space import Space
@@ -19,7 +19,7 @@ from mpi_cluster.points.space import Space
 class Linker(Protocol):
     """The calls come in this order, and none communicates. The halo's values are its owners'."""
 
-    def count(self, least: int, weights: Ints | None) -> Bools:
+    def count(self, least: int) -> Bools:
         """Find the own points whose neighbours weigh `least`; say which shared points do."""
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
@@ -32,7 +32,7 @@ class Linker(Protocol):
 class EmptyLinker:
     """For a block without points of its own."""
 
-    def count(self, least: int, weights: Ints | None) -> Bools:
+    def count(self, least: int) -> Bools:
         return np.empty(0, np.bool_)
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
@@ -47,18 +47,28 @@ class TreeLinker:
 
     def __init__(self, block: Block, space: Space, limit: float, min_samples: int) -> None:
         points, cloud = block.take_points(), block.cloud
+        self._negatives = None
+        if block.weights is not None and block.weights.min() < 0:
+            rows = np.flatnonzero(block.weights < 0)
+            index = Tree(points[rows], space.norm, space.periods, cloud.threads)
+            self._negatives = index, -block.weights[rows[index.rows]]
         bounds = cloud.bounds if points is cloud.points else None
         self.tree = Tree(
             points, space.norm, space.periods, cloud.threads, limit, min_samples, bounds
         )
-        self.limit, self.owned = limit, block.owned
+        self.limit, self.owned, self._weights = limit, block.owned, block.weights
         self._shared, self._halo = _boundary_positions(self.tree, block)
 
-    def count(self, least: int, weights: Ints | None) -> Bools:
+    def count(self, least: int) -> Bools:
+        tree, weights, debts = self.tree, self._weights, None
         if weights is not None:
-            weights = take_rows(weights, self.tree.rows, None, self.tree.threads)
+            weights = take_rows(weights, tree.rows, None, tree.threads)
+        if weights is not None and self._negatives is not None:
+            index, amounts = self._negatives
+            debts = count_within(index, tree, self.limit, amounts)
+            debts, weights = take_rows(debts, tree.rows, None, tree.threads), weights.clip(0)
         self._cache = PairCache(self.tree)
-        self.kinds = classify(self.tree, self.limit, least, weights, self._cache)
+        self.kinds = classify(self.tree, self.limit, least, weights, debts, self._cache)
         return np.equal(self.kinds[self._shared], CORE_KIND)
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints, Points
-from mpi_cluster.domain.blocks import Block
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Points
+from mpi_cluster.domain.halo import Block
 from mpi_cluster.kernels.dbscan import panel_passes
 from mpi_cluster.points.float32_copy import Float32Copy
 from mpi_cluster.points.space import Space
@@ -20,8 +20,8 @@ class PanelLinker:
         halo = self._copy.in_order(block.owned, block.owned + block.halo)
         self._order = np.concatenate([self._own, halo])
 
-    def count(self, least: int, weights: Ints | None) -> Bools:
-        order, own = self._order, self._own
+    def count(self, least: int) -> Bools:
+        order, own, weights = self._order, self._own, self._block.weights
         ordered = np.ones(len(order), np.int64) if weights is None else weights[order]
         panels = self._copy.panels(order)
         sums = panel_passes.weigh(panels, *self._reach, ordered, least, len(own), self._threads)

@@ -77,7 +77,7 @@ def test_piles_are_clusters(comm):
 def test_seeds_on_a_line_query_only_the_far_ends():
     # From 0 the seeds are 1 and 3, nearest to -3 and 3; from 3 they are 4 and 6; and so on.
     tree = Tree(np.arange(10.0)[:, None], 0, None, 1)
-    parent, tally = expand(tree, 9.0, classify(tree, 9.0, 2, None, PairCache(tree)), 10)
+    parent, tally = expand(tree, 9.0, classify(tree, 9.0, 2, None, None, PairCache(tree)), 10)
     assert tally.tolist() == [7, 1, 10]
     assert not parent.any()
 

@@ -207,3 +207,10 @@ def test_deep_trees_equal_scikit_learn(name, monkeypatch):
         method = Dbscan(eps=eps, min_samples=min_samples)
         result = fit(method, points, comm_module.Comm(), threads=threads)
         np.testing.assert_array_equal(result.labels, labels)
+
+
+@pytest.mark.parametrize("debt", [1, 150, 1e9])
+def test_negative_weights_in_a_crowd(comm, debt):
+    points = np.random.default_rng(0).random((3000, 2)) ** 3
+    weights = np.where(np.arange(3000) % 500 == 7, -debt, 1)
+    assert_exact(comm, points, {"eps": 0.05, "min_samples": 5}, weights, threads=2)

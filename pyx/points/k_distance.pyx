@@ -1,0 +1,198 @@
+"""Each query's distance to its k-th nearest point, with no list of neighbours kept.
+
+For a small k, each lane keeps its k smallest distances in a table. For a large k, or weights, each
+row collects distances and selects among them whenever they have doubled. Either way the memory is
+that of one leaf's rows for each thread. Arrays are by position, in the tree or among the queries.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdlib cimport free, realloc
+
+from mpi_cluster.kernels.base.quantile cimport value_reaching
+from mpi_cluster.kernels.points.search cimport Search, Walk, aim, check_wrap, set_reach
+from mpi_cluster.kernels.points.tree cimport Tree
+from mpi_cluster.kernels.simd.routines cimport COLLECT, LANES, SMALLEST, Node, Radii, pop_bit
+
+import numpy as np
+
+from mpi_cluster.base.arrays import large_empty
+
+cdef enum:
+    MOST_IN_TABLE = 48  # the table's cost grows with the square of k
+    LEAVES = 32  # in one task
+
+cdef struct Found:  # the distances within one row's radius
+    double *reduced
+    int64_t *weights
+    Py_ssize_t count, room, due  # it is time to select at a count of `due`
+
+cdef struct Collector:
+    Found rows[LANES]
+    const int64_t *weights  # by position, or NULL
+    int64_t need
+    bint exhausted  # of memory
+
+
+cdef void select(Collector *collector, Radii *radii, int row) noexcept nogil:
+    cdef Found *found = &collector.rows[row]
+    cdef double reached = value_reaching(found.reduced, found.weights, &found.count, collector.need)
+    radii.radius[row], found.due = min(radii.radius[row], reached), 2 * found.count + LANES
+
+
+cdef bint make_room(Found *found, bint weighted) noexcept nogil:
+    cdef Py_ssize_t room = 2 * found.count + 4 * LANES
+    cdef void *memory = realloc(found.reduced, 8 * room)
+    if memory:
+        found.reduced = <double *>memory
+    if memory and weighted:
+        memory = realloc(found.weights, 8 * room)
+        found.weights = <int64_t *>memory if memory else found.weights
+    found.room = room if memory else found.room
+    return memory != NULL
+
+
+cdef void collect(
+    Radii *radii, int row, int32_t begin, uint32_t lanes, double *reduced
+) noexcept nogil:
+    cdef Collector *collector = <Collector *>radii.collector
+    cdef Found *found = &collector.rows[row]
+    cdef Py_ssize_t lane, count = found.count
+    if count + LANES > found.room and not make_room(found, collector.weights != NULL):
+        collector.exhausted = True
+        return
+    if collector.weights:
+        while lanes:
+            lane = pop_bit(&lanes)
+            found.reduced[count] = reduced[lane]
+            found.weights[count] = collector.weights[begin + lane]
+            count += found.weights[count] > 0
+    else:
+        for lane in range(LANES):
+            found.reduced[count] = reduced[lane]
+            count += lanes >> lane & 1
+    found.count = count
+    if count >= found.due:
+        select(collector, radii, row)
+
+
+cdef class LeafSearch(Search):
+    """Calls `search` for each leaf of the queries, with its rows' radii filled in."""
+    cdef Tree queries
+    cdef double[::1] radii
+
+    cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+        pass
+
+    cdef search_all(self, Tree tree, Tree queries, radii):
+        self.prepare(tree, INFINITY)
+        self.queries, self.radii = queries, radii
+        self.run(queries.layout.leaves, LEAVES if tree.layout.dims < 8 else 1, tree.threads)
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Walk *walk = self.walk(thread)
+        cdef const Node *leaf
+        cdef Radii radii
+        cdef int32_t index, row
+        for index in range(start, stop):
+            leaf = self.queries.layout.nodes + index
+            aim(walk, &self.queries.layout, index)
+            radii.start = index if self.queries is self.tree else self.tree.layout.root
+            for row in range(LANES):
+                radii.radius[row] = self.radii[leaf.begin + row] if row < leaf.size else -1
+            self.search(walk, &radii, leaf.size, thread)
+            for row in range(leaf.size):
+                self.radii[leaf.begin + row] = radii.radius[row]
+
+
+cdef class KDistance(LeafSearch):
+    cdef int64_t need
+    cdef bint in_table
+    cdef double[:, ::1] tables
+    cdef uint8_t[:, ::1] collectors
+
+    cdef inline Collector *collector(self, int thread) noexcept nogil:
+        return <Collector *>&self.collectors[thread, 0]
+
+    cdef void walk_once(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+        cdef Collector *collector = self.collector(thread)
+        cdef Py_ssize_t row, rank
+        if self.in_table:
+            radii.k = self.need
+            radii.smallest = <double *>(<size_t>&self.tables[thread, 8] & ~<size_t>63)
+            for rank in range(radii.k):
+                for row in range(LANES):
+                    radii.smallest[rank * LANES + row] = radii.radius[row]
+            walk.routines.walk_radii(SMALLEST, &walk.probe, radii)
+            return
+        radii.collect, radii.collector = collect, collector
+        for row in range(size):
+            collector.rows[row].count = 0
+            collector.rows[row].due = LANES if collector.weights else self.need
+        walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+        for row in range(size):
+            select(collector, radii, row)
+
+    cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+        """In open space first: that bounds the radii, and few of them reach a periodic edge."""
+        cdef double widest = 0
+        cdef int row
+        walk.probe.wraps = False
+        self.walk_once(walk, radii, size, thread)
+        if self.tree.layout.periods:
+            for row in range(size):
+                widest = max(widest, radii.radius[row])
+            set_reach(walk, widest)
+            check_wrap(walk)
+            if walk.probe.wraps:
+                self.walk_once(walk, radii, size, thread)
+
+
+def k_distances(Tree tree, Tree queries, int64_t need, const int64_t[::1] weights, bounds):
+    """The reduced distance within which each query has `need` points, or that much weight.
+
+    That, or its entry in `bounds` if less. `weights` and `bounds` may be None.
+    """
+    cdef KDistance job = KDistance()
+    cdef int thread, row
+    radii = large_empty(len(queries) + LANES, np.float64)
+    radii[:len(queries)], radii[len(queries):] = np.inf if bounds is None else bounds, 0
+    if need > (len(tree) if weights is None else np.sum(weights)):
+        return radii[:len(queries)]
+    job.need, job.in_table = need, weights is None and need <= MOST_IN_TABLE
+    job.tables = np.empty((tree.threads, (MOST_IN_TABLE + 2) * LANES))
+    job.collectors = np.zeros((tree.threads, sizeof(Collector) + 64), np.uint8)
+    for thread in range(tree.threads):
+        job.collector(thread).weights = NULL if weights is None else &weights[0]
+        job.collector(thread).need = need
+    try:
+        job.search_all(tree, queries, radii)
+    finally:
+        for thread in range(tree.threads):
+            for row in range(LANES):
+                free(job.collector(thread).rows[row].reduced)
+                free(job.collector(thread).rows[row].weights)
+    for thread in range(tree.threads):
+        if job.collector(thread).exhausted:
+            raise MemoryError
+    return radii[:len(queries)]
+
+
+cdef void mark(Radii *radii, int row, int32_t begin, uint32_t lanes, double *_) noexcept nogil:
+    while lanes:  # threads may mark one point at once, but all write the same value
+        (<uint8_t *>radii.collector)[begin + pop_bit(&lanes)] = True
+
+
+cdef class Mark(LeafSearch):
+    cdef uint8_t[::1] marks
+
+    cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+        radii.collect, radii.collector = mark, &self.marks[0]
+        walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+
+
+def mark_within(Tree tree, Tree queries, radii, marks):
+    """Set `marks` for the points that are nearer to some query than its reduced radius."""
+    cdef Mark job = Mark()
+    job.marks = marks.view(np.uint8)
+    job.search_all(tree, queries, radii)
