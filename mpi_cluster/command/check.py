@@ -12,7 +12,11 @@ def check(config_path: str, overrides: list[str], ranks: int | None) -> None:
     plan = Plan.survey(load_config(config_path, overrides), config_path, ranks)
     if shortage := plan.disk_shortage():
         warn(shortage)  # only a warning, since there may be room by the time the job starts
-    print(describe_plan(plan))
+    for warning in plan.warnings:
+        warn(warning)
+    print(describe_plan(plan), flush=True)
+    plan.source.refuse_unstored()  # last, so that a job can be planned before its input is written
+    print("The config, the input and the output's place are in order.")
 
 
 def describe_plan(plan: Plan) -> str:
@@ -35,6 +39,6 @@ def describe_plan(plan: Plan) -> str:
         ("", f"up to {in_bytes(plan.fragmented_memory)} per rank if most clusters are tiny"),
         ("result", f"{near(config.output.path)}, over {in_bytes(plan.least_result_bytes)}"),
         *([("report", near(config.output.report))] if config.output.report else []),
-        *(("note", note) for note in source.notes),
+        *(("note", note) for note in plan.notes),
     ]
-    return f"The config, the input and the output's place are in order.\n{table(rows)}"
+    return table(rows)

@@ -87,24 +87,27 @@ def _claiming(comm: Comm, plan: Plan) -> Iterator[Path]:
 
 def _read(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Cloud:
     source = plan.source
-    log.notes[:0] = source.notes
+    log.notes[:0] = plan.notes
+    for warning in plan.warnings:
+        log.warn(warning)
+    columns = source.clustered_columns
 
     def read(start: int, stop: int) -> list[Array]:
-        return [column for column in source.read(start, stop) if column is not None]
-
-    def blank(rows: int) -> list[Array]:
-        points = np.empty((rows, source.dims), source.dtype)
-        return [points, np.empty(rows)] if source.weighted else [points]
+        arrays, missing = source.read_columns(columns, start, stop)
+        missing.refuse()
+        return arrays
 
     starts = even_starts(source.rows, access.comm.size)
-    points, *weights = access.deal(starts, read, blank)
-    cloud = Cloud(points, access.comm, starts, threads, log, next(iter(weights), None))
-    return replace(cloud, breakpoints=plan.config.parallel.breakpoints)
+    points, *weights = access.deal(starts, read, lambda rows: [c.blank(rows) for c in columns])
+    cloud = Cloud(points, access.comm, starts, threads, log, weights[0][:, 0] if weights else None)
+    cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints)
+    plan.space.check_box(source.box, cloud)
+    return cloud
 
 
 def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
     config, stage = plan.config, cloud.log.stage
-    scale, space = scale_of(config), config.method.space(cloud.dims)
+    scale, space = scale_of(config), plan.space
     clustering = pipeline.cluster(cloud, config.method, scale)
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)

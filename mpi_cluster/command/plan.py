@@ -9,12 +9,15 @@ import numpy as np
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.parameters import declared
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.command.config import Config
 from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.errors import UserError
+from mpi_cluster.points.space import Space
 from mpi_cluster.reporting import check_report_name
 from mpi_cluster.storage.atomic import check_not_input, check_place
+from mpi_cluster.storage.signatures import check_hdf5_name
 from mpi_cluster.storage.source import Source
 
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
@@ -44,6 +47,25 @@ class Plan:
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         _check_outputs(config, [config_path, *source.files])
         return cls(config, source, source.fingerprint(), ranks)
+
+    @property
+    def space(self) -> Space:
+        return self.config.method.space(self.source.dims)
+
+    @property
+    def notes(self) -> list[str]:
+        box = self.source.box
+        if not box or self.space.periods is not None:
+            return self.source.notes
+        sides = f"{box[0]:.10g}" if len(set(box)) == 1 else list(box)
+        note = f"The file's BoxSize is {sides}, but the box is taken as open, not periodic."
+        if "periodic" in declared(self.config.method):
+            note += f" To join clusters across its faces, set method.periodic: {sides}."
+        return [*self.source.notes, note]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(filter(None, [self.space.degrees_warning(self.source.column_names)]))
 
     @property
     def rows_per_rank(self) -> int:
@@ -117,5 +139,6 @@ def _check_outputs(config: Config, inputs: list[str]) -> None:
     for path in filter(None, (output.path, output.report)):
         check_not_input(Path(path), inputs)
         check_place(Path(path), output.overwrite, OVERWRITE_CURE)
+    check_hdf5_name(Path(output.path), "output.path")
     if output.report:
         check_report_name(Path(output.report))

@@ -1,12 +1,12 @@
-"""What the readers share. Each is a generator `read(path, options, notes)` of batches.
+"""What the readers share. Each is a generator `read(path, options, findings)` of batches.
 
-A reader yields at least one batch, and the same columns in each. It keeps every row, in order;
-what else it leaves out, it says in `notes`.
+A reader yields at least one batch, and its rows in order. A column that a later batch lacks is
+dropped whole. What a reader leaves out, it says in `findings`.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -31,15 +31,24 @@ class Options:
     skip_lines: Sequence[int] = ()
 
 
+@dataclass
+class Findings:
+    """What a reader learns of a file beside its numbers."""
+
+    notes: list[str] = field(default_factory=list)
+    coordinates: list[str] = field(default_factory=list)  # where the file says which they are
+    indices: list[str] = field(default_factory=list)  # columns that it says are not
+
+
 def choose_columns(
-    names: Sequence[str], numeric: Sequence[bool], options: Options, notes: list[str]
+    names: Sequence[str], numeric: Sequence[bool], options: Options, findings: Findings
 ) -> list[int]:
     """The places of the columns to convert: those asked for, or else all that hold numbers."""
     places = {name: place for place, name in enumerate(names)}
     if options.columns is None:
         chosen = [place for place, holds_numbers in enumerate(numeric) if holds_numbers]
         if text := [name for name in places if name and not numeric[places[name]]]:
-            notes.append(f"Left out, since they do not hold numbers: {listing(text)}.")
+            findings.notes.append(f"Left out, since they do not hold numbers: {listing(text)}.")
     else:
         for name in options.columns:
             if name not in places:

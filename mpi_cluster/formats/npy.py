@@ -7,10 +7,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batches, Options, choose_columns, row_ranges
+from mpi_cluster.formats.base import Batches, Findings, Options, choose_columns, row_ranges
 
 
-def read(path: Path, options: Options, notes: list[str]) -> Batches:
+def read(path: Path, options: Options, findings: Findings) -> Batches:
     array = _mapped(path)
     fields = array.dtype.names
     if array.ndim not in ((1,) if fields else (1, 2)):
@@ -19,7 +19,7 @@ def read(path: Path, options: Options, notes: list[str]) -> Batches:
         array = array[:, None]
     names = fields or [str(place) for place in range(array.shape[1])]
     numeric = [_is_numeric(array.dtype[name] if fields else array.dtype) for name in names]
-    chosen = choose_columns(names, numeric, options, notes)
+    chosen = choose_columns(names, numeric, options, findings)
     for start, stop in row_ranges(len(array), array[:1].nbytes):
         rows = _mapped(path).reshape(array.shape)[start:stop]  # anew, so that pages are let go
         if fields:

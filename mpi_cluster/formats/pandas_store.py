@@ -2,11 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,29 +11,34 @@ import tables
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, as_points, choose_columns
+from mpi_cluster.formats.base import (
+    BATCH_BYTES,
+    Batches,
+    Findings,
+    Options,
+    as_points,
+    choose_columns,
+)
+from mpi_cluster.formats.pickles import only_plain_pickles
 from mpi_cluster.storage.candidates import listing, pandas_stores
 from mpi_cluster.storage.files import opened
 
-# What a frame of numbers, text and dates pickles: classes and functions that only build data.
-PLAIN_DATA = {
-    "numpy": {"_reconstruct", "scalar", "_frombuffer", "ndarray", "dtype"},
-    "datetime": {"date", "time", "datetime", "timedelta", "timezone"},
-    "decimal": {"Decimal"},
-    "pandas": {"NA", "_nat_unpickle", "_unpickle_timestamp", "_timedelta_unpickle"},
-    "_codecs": {"encode"},
-}
-PLAIN_MODULES = {"pandas._libs.tslibs.offsets"}
 
-
-def read(path: Path, options: Options, notes: list[str]) -> Batches:
+def read(path: Path, options: Options, findings: Findings) -> Batches:
     key = _key(path, options.key)
     try:
         quiet = warnings.catch_warnings(action="ignore")  # of pickles, which are guarded here
-        with quiet, _only_plain_pickles(), pd.HDFStore(path, "r") as store:
-            yield from _batches(store, key, options, notes)
+        with quiet, only_plain_pickles(), pd.HDFStore(path, "r") as store:
+            yield from _batches(store, key, options, findings)
     except tables.HDF5ExtError:
         raise UserError("The store is damaged or still being written. Write it again.") from None
+    except UserError:
+        raise
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UserError(
+            f"pandas {pd.__version__} cannot read this store ({error}). If a later pandas wrote "
+            "it, upgrade; or save the frame with to_parquet."
+        ) from None
 
 
 def _key(path: Path, wanted: str | None) -> str:
@@ -50,11 +52,12 @@ def _key(path: Path, wanted: str | None) -> str:
     return matching[0]
 
 
-def _batches(store: pd.HDFStore, key: str, options: Options, notes: list[str]) -> Batches:
+def _batches(store: pd.HDFStore, key: str, options: Options, findings: Findings) -> Batches:
     head = _frame(store, key, 0, 1)
+    findings.indices += map(str, store.select(key, start=0, stop=1).index.names)
     names = ["_".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in head.columns]
     numeric = [dtype.kind in "biuf" for dtype in head.dtypes]
-    chosen = choose_columns(names, numeric, options, notes)
+    chosen = choose_columns(names, numeric, options, findings)
     unnamed = list(head.columns) == list(range(len(names)))
     # The fixed format unpickles its text columns whole at every read, so it gets one read.
     whole = not store.get_storer(key).is_table and any(dtype.kind == "O" for dtype in head.dtypes)
@@ -76,31 +79,3 @@ def _frame(store: pd.HDFStore, key: str, start: int, stop: int) -> pd.DataFrame:
 
 def _values(column: pd.Series) -> Array:
     return np.asarray(column, None if isinstance(column.dtype, np.dtype) else np.float64)
-
-
-@contextmanager
-def _only_plain_pickles() -> Iterator[None]:
-    """PyTables unpickles what a store holds, and a pickle can run any code. Let it build data."""
-    refused: list[str] = []
-    active = True
-
-    def guard(event: str, arguments: tuple[Any, ...]) -> None:
-        if active and event == "pickle.find_class":
-            module, name = arguments
-            offset = module in PLAIN_MODULES and name.isalnum()
-            if not offset and name not in PLAIN_DATA.get(module.partition(".")[0], ()):
-                refused.append(f"{module}.{name}")
-                raise UserError(refused[-1])
-
-    sys.addaudithook(guard)  # a hook cannot be removed, only made idle
-    try:
-        yield
-    except Exception:
-        if not refused:  # else PyTables has gone on without the value, to fail later
-            raise
-        raise UserError(
-            f"The store holds a pickled Python object ({refused[0]}), and loading it could run "
-            "code. If you trust the file, read it in pandas and save it with to_parquet."
-        ) from None
-    finally:
-        active = False

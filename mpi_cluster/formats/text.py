@@ -18,9 +18,24 @@ from pyarrow import csv as arrow_csv
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, as_points, choose_columns
+from mpi_cluster.formats.base import (
+    BATCH_BYTES,
+    Batches,
+    Findings,
+    Options,
+    as_points,
+    choose_columns,
+)
 from mpi_cluster.formats.cells import looks_numeric, parse_number
-from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, find_layout, split_rows
+from mpi_cluster.formats.text_footer import footer_length
+from mpi_cluster.formats.text_layout import (
+    SPACES,
+    Row,
+    TextLayout,
+    find_layout,
+    is_count,
+    split_rows,
+)
 from mpi_cluster.pipeline import MAX_COLUMNS
 
 HEAD_CHARACTERS = 1 << 16
@@ -29,19 +44,26 @@ MAX_LINE = 256 * MAX_COLUMNS  # characters
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
-def read(path: Path, options: Options, notes: list[str]) -> Batches:
+def read(path: Path, options: Options, findings: Findings) -> Batches:
     try:
         with path.open(encoding=_codec(options.encoding), errors="replace") as file:
-            layout = find_layout(_Lines(file, options.skip_lines).head(), options.decimal, notes)
-            chosen = choose_columns(layout.names, layout.numeric, options, notes)
+            layout = find_layout(_Lines(file, options.skip_lines).head(), options.decimal, findings)
+            chosen = choose_columns(layout.names, layout.numeric, options, findings)
+            footer = _footer(file, path.stat().st_size, layout)
             file.seek(0)
-            lines, rows = _Lines(file, options.skip_lines), 0
-            for columns in _Parser(layout, chosen).blocks(lines):
+            lines, rows = _Lines(file, [*options.skip_lines, *footer]), 0
+            parser = _Parser(layout, chosen)
+            for columns in parser.blocks(lines):
                 rows += len(columns[0])
                 batch = dict(zip((layout.names[place] for place in chosen), columns, strict=True))
                 yield batch if layout.named else as_points(batch)
-        if others := lines.done - layout.lines_above - rows:
-            notes.append(
+        if layout.announced is not None:
+            _require_announced(layout.announced + parser.announced_later, rows)
+            findings.coordinates += layout.names[:3]
+        if footer:
+            findings.notes.append(f"The table ends above line {footer[0]}; the rest is left out.")
+        if others := lines.done - layout.lines_above - rows - len(footer):
+            findings.notes.append(
                 f"Lines below the header that start no row (blank, comment, skipped): {others:,}. "
                 "Labels follow the rows, not the lines."
             )
@@ -56,6 +78,24 @@ def _codec(encoding: str) -> str:
     except LookupError:
         raise UserError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
     return "utf-8-sig" if name == "utf-8" else name
+
+
+def _footer(file: TextIO, size: int, layout: TextLayout) -> range:
+    """The numbers of the lines below the table."""
+    start = file.seek(max(size - HEAD_CHARACTERS, 0) // 4 * 4)  # between characters of UTF-16 too
+    if not (length := footer_length(file.readlines()[bool(start) :], layout)):
+        return range(0)
+    file.seek(0)
+    end = sum(1 for _ in file) + 1
+    return range(end - length, end)
+
+
+def _require_announced(announced: int, rows: int) -> None:
+    if announced != rows:
+        raise UserError(
+            f"The file announces {announced:,} points, but has {rows:,}. Copy it again; or, if its "
+            "first line is no count, leave that out with --skip-lines."
+        )
 
 
 class _Lines:
@@ -107,6 +147,7 @@ class _Parser:
         self._layout = layout
         self._chosen = chosen
         self._whole = dict.fromkeys(chosen, True)  # so far; such a column stays int64
+        self.announced_later = 0  # by the further scans of a .pts file
 
     def blocks(self, lines: _Lines) -> Iterator[list[Array]]:
         for _ in range(self._layout.lines_above):
@@ -178,7 +219,9 @@ class _Parser:
         source = chain(io.StringIO(text), lines.one_by_one())
         for row in split_rows(source, self._layout.separator, before, strict=True):
             comment = len(row.cells) < width and "".join(row.cells).startswith("#")
-            if any(row.cells) and not (comment and not any(map(looks_numeric, row.cells))):
+            if self._layout.announced is not None and is_count(row):
+                self.announced_later += int(row.cells[0])
+            elif any(row.cells) and not (comment and not any(map(looks_numeric, row.cells))):
                 self._require_one_row(row)
                 yield row
             if row.last_line >= end:

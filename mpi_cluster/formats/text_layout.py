@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.base import Findings
 from mpi_cluster.formats.cells import MAYBE_THOUSANDS, is_missing, is_word, looks_numeric
 
 SPACES = " "  # as a separator, any run of blanks
@@ -31,6 +32,7 @@ class TextLayout:
     names: list[str]  # "0", "1", ... where there is no header
     numeric: list[bool]
     lines_above: int  # the title and the header
+    announced: int | None  # the count of points that a .pts file starts with
 
 
 def split_rows(
@@ -53,7 +55,7 @@ def split_rows(
             ) from None
 
 
-def find_layout(head: list[str], decimal: str | None, notes: list[str]) -> TextLayout:
+def find_layout(head: list[str], decimal: str | None, findings: Findings) -> TextLayout:
     separator = _separator(head)
     rows = [row for row in split_rows(head, separator) if any(row.cells)]
     data = _data_rows(rows)
@@ -67,14 +69,24 @@ def find_layout(head: list[str], decimal: str | None, notes: list[str]) -> TextL
     first = next((row for row in data if _is_full(row, places)), data[0])
     above = [row for row in rows if row.line < first.line]
     header = _header(above, columns, places) or _index_header(data, places)
+    header = header or _header([_split_again(row, separator) for row in above], columns, places)
+    announced = None
+    if header is None and _has_row_names(head, above, data, separator):
+        numeric[0], places = False, [place for place in places if place]
+        header = _header([above[-1]._replace(cells=["row", *above[-1].cells])], columns, places)
     if header is None:
+        if above and len(columns) > 1 and is_count(above[0]):
+            announced = int(above.pop(0).cells[0])
         start = _start_without_header(above, first)
         names = [str(place) for place in range(len(columns))]
-        notes.append(f"There is no header: line {start + 1} is the first row of numbers.")
+        findings.notes.append(f"There is no header: line {start + 1} is the first row of numbers.")
     else:
         start, names = header.last_line, _names(header, columns)
+        findings.indices += [] if header.cells[0] else names[:1]
         if header.line > rows[0].line:
-            notes.append(f"The header is on line {header.line}; the lines above it are left out.")
+            findings.notes.append(
+                f"The header is on line {header.line}; the lines above it are left out."
+            )
     # An empty column without a name is a trailing separator.
     numeric = [
         numeric[place] and (any(cells) or bool(header and names[place]))
@@ -82,7 +94,11 @@ def find_layout(head: list[str], decimal: str | None, notes: list[str]) -> TextL
     ]
     body = [row for row in data if row.line > start]
     decimal = decimal or _decimal_mark(body, places, separator)
-    return TextLayout(separator, decimal, header is not None, names, numeric, start)
+    return TextLayout(separator, decimal, header is not None, names, numeric, start, announced)
+
+
+def is_count(row: Row) -> bool:
+    return len(row.cells) == 1 and row.cells[0].isdecimal()
 
 
 def _data_rows(rows: list[Row]) -> list[Row]:
@@ -130,9 +146,26 @@ def _header(above: list[Row], columns: list[tuple[str, ...]], places: list[int])
     return (plain or named)[-1] if named else None
 
 
+def _split_again(row: Row, separator: str) -> Row:
+    """For a header that is quoted as one cell."""
+    if any(row.cells[1:]):
+        return row
+    return row._replace(cells=next(split_rows([row.cells[0].replace("\n", " ")], separator)).cells)
+
+
+def _has_row_names(head: list[str], above: list[Row], data: list[Row], separator: str) -> bool:
+    """R's write.table starts each row with a name, for which its header has no cell."""
+    if not above or len(above[-1].cells) + 1 != len(data[0].cells):
+        return False
+    names = [row.cells[0] for row in data]
+    quoted = all(head[row.line - 1].startswith('"') for row in [above[-1], *data])
+    counting = separator != "," and names == [str(number + 1) for number in range(len(names))]
+    return quoted or (counting and len(names) > 1)
+
+
 def _are_names(cells: list[str]) -> bool:
     """Some may be blank, as that of pandas' index is, or read like missing values, as Na does."""
-    named = cells[1:] if cells[0] == "" else cells
+    named = cells[1:] if cells[:1] == [""] else cells
     return not any(map(looks_numeric, cells)) and 2 * sum(map(is_word, named)) > len(named)
 
 
@@ -159,10 +192,13 @@ def _start_without_header(above: list[Row], first: Row) -> int:
             continue
         if len(row.cells) == len(first.cells) and any(map(looks_numeric, row.cells)):
             return row.line - 1  # a row with gaps, or one to be refused for a bad cell
+        cure = f"Give each column a name, or pass --skip-lines {row.line}"
+        if len(row.cells) + 1 == len(first.cells) and len(row.cells) > 1:
+            cure = "Give each column a name: one of row names, as R writes it, needs one too"
         raise UserError(
             f"Line {row.line} is neither a row of numbers nor a header for the {len(first.cells)} "
-            f"cells of line {first.line}. Give each column a name, or pass --skip-lines "
-            f"{row.line}. Numbers with decimal commas need semicolons or tabs between them."
+            f"cells of line {first.line}. {cure}. Numbers with decimal commas need semicolons or "
+            "tabs between them."
         )
     return first.line - 1
 

@@ -24,6 +24,9 @@ PAST_ANY_CHORD = 5.0  # squared, between unit vectors
 # float32 rounds a right angle in radians upwards.
 ANGLE_SLACK = 1 + 1e-6
 
+BOX_ROUNDING = 1e-4  # a side as people type it
+BOX_OVERHANG = 1.1  # particles may lie a little outside their box
+
 
 @dataclass(frozen=True)
 class Space:
@@ -49,12 +52,41 @@ class Space:
         """Swapped angles are often in range, and would give wrong distances without a word."""
         if self.metric not in SPHERES or len(names) != 2:
             return
-        first, second = (set(re.findall("[A-Z]?[a-z]+|[A-Z]+", name)) for name in names)
-        if LONGITUDES & set(map(str.lower, first)) or LATITUDES & set(map(str.lower, second)):
+        if LONGITUDES & words_of(names[0]) or LATITUDES & words_of(names[1]):
             raise UserError(
                 f"metric {self.metric} takes latitude, then longitude, but the columns are "
                 f"{names[0]}, then {names[1]}. Swap them."
             )
+
+    def degrees_warning(self, names: Sequence[str]) -> str | None:
+        """What to tell a user whose latitudes and longitudes are measured as if on a plane."""
+        latitudes = [name for name in names if LATITUDES & words_of(name)]
+        longitudes = [name for name in names if LONGITUDES & words_of(name) - LATITUDES]
+        if self.metric in SPHERES or not latitudes or not longitudes:
+            return None
+        return (
+            f"The columns {latitudes[0]} and {longitudes[0]} look like degrees, which metric "
+            f"{self.metric} measures as if on a plane. For distances in metres on the globe, use "
+            "metric geographic, with latitude and then longitude as the only columns."
+        )
+
+    def check_box(self, box: Sequence[float], cloud: Cloud) -> None:
+        """Refuse periods that the file's own box and the points both contradict. Collective.
+
+        The box alone proves nothing, since it may be in another unit than the points.
+        """
+        if self.periods is None or not box or not cloud.total:
+            return
+        lower, upper = cloud.bounds
+        for period, side, span in zip(self.periods, box, (upper - lower).tolist(), strict=True):
+            if math.isinf(period) or math.isclose(period, side, rel_tol=BOX_ROUNDING):
+                continue
+            nearer_the_box = abs(span - side) < abs(span - period)
+            if (nearer_the_box or span > BOX_OVERHANG * period) and span <= BOX_OVERHANG * side:
+                raise UserError(
+                    f"method.periodic is {period:g}, but the file's BoxSize is {side:.10g} and the "
+                    f"points span {span:g}. Set method.periodic to {side:.10g}."
+                )
 
     def check_eps(self, eps: float) -> None:
         if self.periods is not None and eps > min(self.periods) / 2:
@@ -137,6 +169,11 @@ class Space:
 
 
 EUCLIDEAN = Space()
+
+
+def words_of(name: str) -> set[str]:
+    """Of a column's name, in lower case: pickup and lat, for pickupLat or PICKUP_LAT."""
+    return set(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))
 
 
 def _directions(cloud: Cloud) -> Points:

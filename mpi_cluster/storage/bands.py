@@ -4,8 +4,8 @@ Every layout comes down to a list of bands. A dataset is read in tiles of whole 
 memory is bounded, no chunk is decompressed twice, and chunks of unwanted columns are never read.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -14,7 +14,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.errors import UserError
-from mpi_cluster.storage.files import require_readable
+from mpi_cluster.storage.coverage import coverage
+from mpi_cluster.storage.encoding import Encoding
+from mpi_cluster.storage.files import prepare_to_read
+from mpi_cluster.storage.missing import Gap
 
 TILE_BYTES = 1 << 21  # stays in cache between the read and the copy
 TILE_CHUNKS = 2048  # HDF5 takes some kilobytes for each chunk that one read touches
@@ -29,7 +32,7 @@ class Band:
     row_axis: int
     rows: int
     indices: range | tuple[int, ...]  # along the other axis, or within the field
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any]  # as stored
 
     @property
     def width(self) -> int:
@@ -40,74 +43,133 @@ class Band:
         return self.dataset if self.field is None else f"{self.dataset}/{self.field}"
 
 
-def copy_bands(file: h5py.File, targets: list[tuple[Band, Array]], start: int) -> None:
-    """Fill each band's (rows, width) array from row `start` on."""
-    by_dataset: dict[str, list[tuple[Band, Array]]] = {}
-    for band, target in targets:
-        by_dataset.setdefault(band.dataset, []).append((band, target))
-    for name, shared in by_dataset.items():
+@dataclass(frozen=True)
+class SurveyedBand:
+    """A band, with what its numbers mean and which of its rows are not stored."""
+
+    band: Band
+    encoding: Encoding
+    unstored: tuple[Gap, ...]
+
+
+def survey_bands(file: h5py.File, bands: Sequence[Band]) -> tuple[SurveyedBand, ...]:
+    places = dict.fromkeys((band.dataset, band.row_axis) for band in bands)
+    covered = {(name, axis): coverage(file[name], axis) for name, axis in places}
+    surveyed = []
+    for band in bands:
+        cells = covered[band.dataset, band.row_axis]
+        lacking = cells.rows_lacking(band.indices, band.row_axis, band.rows).tolist()
+        gaps = tuple(Gap(start, stop, band.name, cells.cause) for start, stop in lacking)
+        surveyed.append(SurveyedBand(band, Encoding.of(file[band.dataset], band.dtype), gaps))
+    return tuple(surveyed)
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """One band on its way into a (rows, width) array."""
+
+    band: Band
+    encoding: Encoding
+    target: Array
+    start: int  # the band's row that is the target's first
+    gaps: list[Gap]
+
+    def screened(self, packed: Array, row: int) -> Array:
+        """Note the missing values, and put zeros in their place."""
+        kept = packed
+        for cells, cause in self.encoding.marked(packed):
+            if cells.any():
+                among = np.asarray(cells.any(axis=1))
+                self.gaps.append(Gap(row, row + len(among), self.band.name, cause, among))
+                kept = np.where(cells, 0, kept)
+        return kept
+
+    def put(self, dataset: h5py.Dataset, stored: Array, row: int, places: Ints) -> None:
+        values = self.encoding.unpack(self.screened(stored.view(self.encoding.packed), row))
+        if self.target.dtype.kind == "f":
+            _require_exact(values, dataset, self.band, row)
+        _assign(self.target[row - self.start :][: len(values)], places, values)
+
+
+def copy_bands(
+    file: h5py.File, targets: list[tuple[SurveyedBand, Array]], start: int, stop: int
+) -> list[Gap]:
+    """Fill each band's array with rows `start` to `stop`, and return the missing ones."""
+    gaps: list[Gap] = []
+    by_dataset: dict[tuple[str, int], list[_Copy]] = {}
+    for each, target in targets:
+        copy = _Copy(each.band, each.encoding, target, start, gaps)
+        by_dataset.setdefault((each.band.dataset, each.band.row_axis), []).append(copy)
+        gaps += [
+            replace(gap, start=max(gap.start, start), stop=min(gap.stop, stop))
+            for gap in each.unstored
+            if gap.start < stop and start < gap.stop
+        ]
+    for (name, _), copies in by_dataset.items():
         dataset = file[name]
-        require_readable(dataset)
-        if len(shared) == 1 and _lies_as_wanted(dataset, *shared[0]):
-            _copy_directly(dataset, shared[0][1], start)
+        prepare_to_read(dataset)
+        if len(copies) == 1 and _lies_as_wanted(dataset, copies[0]):
+            _copy_directly(dataset, copies[0], start, stop)
         elif dataset.ndim == 1:
-            _copy_records(dataset, shared, start)
+            _copy_records(dataset, copies, start, stop)
         else:
-            _copy_tiles(dataset, shared, start)
+            _copy_tiles(dataset, copies, start, stop)
+    return gaps
 
 
-def _lies_as_wanted(dataset: h5py.Dataset, band: Band, target: Array) -> bool:
+def _lies_as_wanted(dataset: h5py.Dataset, copy: _Copy) -> bool:
     return bool(
         dataset.ndim == 2
-        and band.row_axis == 0
-        and band.indices == range(dataset.shape[1])
-        and dataset.dtype == target.dtype
-        and target.flags.c_contiguous
+        and copy.band.row_axis == 0
+        and copy.band.indices == range(dataset.shape[1])
+        and dataset.dtype == copy.encoding.packed == copy.target.dtype
+        and not copy.encoding.rescales
+        and copy.target.flags.c_contiguous
     )
 
 
-def _copy_directly(dataset: h5py.Dataset, target: Array, start: int) -> None:
+def _copy_directly(dataset: h5py.Dataset, copy: _Copy, start: int, stop: int) -> None:
     """No buffer is needed, so only the number of chunks bounds a read."""
     step = dataset.shape[0]
     if dataset.chunks:
         across = -(-dataset.shape[1] // dataset.chunks[1])
         step = dataset.chunks[0] * max(TILE_CHUNKS // across, 1)
-    for low, high in _aligned(start, start + len(target), step):
-        dataset.read_direct(target, np.s_[low:high], np.s_[low - start : high - start])
+    for low, high in _aligned(start, stop, step):
+        dataset.read_direct(copy.target, np.s_[low:high], np.s_[low - start : high - start])
+    for low, high in _aligned(start, stop, _tile_height(None, copy.target[0].nbytes, 1)):
+        copy.screened(copy.target[low - start : high - start], low)
 
 
-def _copy_records(dataset: h5py.Dataset, targets: list[tuple[Band, Array]], start: int) -> None:
+def _copy_records(dataset: h5py.Dataset, copies: list[_Copy], start: int, stop: int) -> None:
     """A 1-D dataset: of numbers, of short arrays, or of records."""
     # Whole records need no conversion, which makes them the faster read, unless they hold text.
-    fields = list({band.field for band, _ in targets})
-    view = dataset.fields(fields) if dataset.dtype.hasobject else dataset
+    fields = list({copy.band.field for copy in copies if copy.band.field})
+    view = dataset.fields(fields) if fields and dataset.dtype.hasobject else dataset
     step = _tile_height(dataset.chunks[0] if dataset.chunks else None, dataset.dtype.itemsize, 1)
-    for low, high in _aligned(start, start + len(targets[0][1]), step):
+    for low, high in _aligned(start, stop, step):
         records = view[low:high]
-        for band, target in targets:
+        for copy in copies:
+            band = copy.band
             values = (records[band.field] if band.field else records).reshape(high - low, -1)
             values = values[:, _as_index(np.asarray(band.indices))]
-            _require_exact(values, dataset, band, low)
-            _assign(target[low - start : high - start], np.arange(band.width), values)
+            copy.put(dataset, values, low, np.arange(band.width))
 
 
-def _copy_tiles(dataset: h5py.Dataset, targets: list[tuple[Band, Array]], start: int) -> None:
+def _copy_tiles(dataset: h5py.Dataset, copies: list[_Copy], start: int, stop: int) -> None:
     """A 2-D dataset, of which only some columns are wanted, or in another type or order."""
-    axis, size = targets[0][0].row_axis, dataset.dtype.itemsize
+    axis, size = copies[0].band.row_axis, dataset.dtype.itemsize
     chunks = dataset.chunks and (dataset.chunks[axis], dataset.chunks[1 - axis])
     height, width = chunks or (None, 1 if axis else PAGE_BYTES // size)
-    indices = [np.asarray(band.indices) for band, _ in targets]
+    indices = [np.asarray(copy.band.indices) for copy in copies]
     most = min(TILE_BYTES // ((height or 256) * width * size), TILE_CHUNKS)
     for left, right in _spans(np.concatenate(indices), width, max(most, 1)):
         right = min(right, dataset.shape[1 - axis])
         inside = [np.flatnonzero((each >= left) & (each < right)) for each in indices]
         step = _tile_height(height, (right - left) * size, -(-(right - left) // width))
-        for low, high in _aligned(start, start + len(targets[0][1]), step):
+        for low, high in _aligned(start, stop, step):
             tile = dataset[left:right, low:high].T if axis else dataset[low:high, left:right]
-            for (band, target), wanted, places in zip(targets, indices, inside, strict=True):
-                values = tile[:, _as_index(wanted[places] - left)]
-                _require_exact(values, dataset, band, low)
-                _assign(target[low - start : high - start], places, values)
+            for copy, wanted, places in zip(copies, indices, inside, strict=True):
+                copy.put(dataset, tile[:, _as_index(wanted[places] - left)], low, places)
 
 
 def _spans(columns: Ints, width: int, most: int) -> Iterator[tuple[int, int]]:

@@ -1,26 +1,21 @@
 """The places in a file that could be its points, and the config lines that would read each."""
 
-from collections import Counter
+import posixpath
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import h5py
 import yaml
 
+from mpi_cluster.errors import UserError
 from mpi_cluster.storage.bands import Band
-from mpi_cluster.storage.files import CONVERT
-from mpi_cluster.storage.layouts import Table, find, is_pandas_store
+from mpi_cluster.storage.coordinate_names import likely_coordinates, named_coordinates
+from mpi_cluster.storage.layouts import Table, find, looks_transposed
+from mpi_cluster.storage.producers import disguise, is_aside, is_bookkeeping, is_pandas_store
 
 LISTED = 8
 NAMES_LISTED = 40
-POINT_ARRAYS = {"points", "coordinates", "coords", "positions", "pos", "xyz"}
-COORDINATES = [
-    ("x", "y", "z"),
-    ("xnm", "ynm", "znm"),
-    ("lat", "lon"),
-    ("lat", "lng"),
-    ("latitude", "longitude"),
-]
 
 
 @dataclass(frozen=True)
@@ -28,7 +23,7 @@ class Candidate:
     path: str
     rows: int
     width: int
-    members: tuple[str, ...] = ()  # of a table
+    members: tuple[str, ...] = ()  # of a table, each of one column
     minor: bool = False  # probably says something about other points, like labels or masses
 
     @classmethod
@@ -38,32 +33,51 @@ class Candidate:
     @classmethod
     def of_table(cls, path: str, members: dict[str, Band], minor: bool = False) -> "Candidate":
         rows = max(band.rows for band in members.values())
-        return cls(path, rows, sum(band.width for band in members.values()), tuple(members), minor)
+        return cls(path, rows, len(members), tuple(members), minor)
+
+    @property
+    def named_as_points(self) -> bool:
+        widths = dict.fromkeys(self.members, 1) or {posixpath.basename(self.path): self.width}
+        return bool(named_coordinates(widths))
 
     def advice(self) -> str:
-        heading = f"  {self.path}, shape ({self.rows}, {self.width})"
         if self.members:
             heading = f"  {self.path}, {self.rows} rows of {listing(self.members)}"
-        return "\n".join([heading, *(f"    {line}" for line in self.config_lines())])
-
-    def config_lines(self) -> list[str]:
-        lines = [f"  dataset: {_yaml(self.path.lstrip('/') or '/')}"]
-        if self.members:
-            lines.append(f"  columns: {_yaml(_likely_coordinates(self.members))}")
-        elif looks_transposed(self.rows, self.width):
-            lines.append("  transpose: true")
-        return lines
+            lines = config_lines(self.path, likely_coordinates(dict.fromkeys(self.members, 1)))
+        else:
+            heading = f"  {self.path}, shape ({self.rows}, {self.width})"
+            lines = config_lines(self.path)
+            lines += ["  transpose: true"] * looks_transposed(self.rows, self.width)
+        return "\n".join([heading, *(f"    {line}" for line in lines)])
 
 
-def looks_transposed(rows: int, width: int) -> bool:
-    """Whether a shape is surely (columns, rows). Five embeddings of 300 columns are not."""
-    return (0 < rows <= 4 and width > 32) or (width > 4096 and width > 100 * rows > 0)
+def config_lines(path: str, columns: list[str] | list[int] | None = None) -> list[str]:
+    """The lines under `input:` for an array, or for a table, whose `columns` may be empty."""
+    lines = [f"  dataset: {_yaml(path.lstrip('/') or '/')}"]
+    if columns is not None:
+        choice = "" if columns else "  # name the coordinates here"
+        lines.append(f"  columns: {_yaml(columns)}{choice}")
+    return lines
 
 
 def candidates(file: h5py.File) -> list[Candidate]:
     """The likeliest first."""
-    found = [each for group in _groups(file) for each in _in_table(Table(group.name, group, False))]
-    return sorted(found, key=lambda each: (each.minor, -each.rows, -each.width))
+    groups = [
+        Table(path, node, None)
+        for path, node in _walk(file)
+        if isinstance(node, h5py.Group) and _is_plain(node)
+    ]
+    found = [c for group in groups for c in _in_table(file, group) if not is_aside(file, c.path)]
+    return sorted(found, key=lambda c: (c.minor, not c.named_as_points, -c.rows, -c.width))
+
+
+def out_of_reach(file: h5py.File) -> list[str]:
+    """A sentence on each thing that might be the points, but cannot be read."""
+    return [
+        f"{path} is {what}."
+        for path, node in _walk(file)
+        if (what := _broken_link(file, path) if node is None else disguise(node))
+    ]
 
 
 def advice(file: h5py.File) -> str:
@@ -74,13 +88,24 @@ def advice(file: h5py.File) -> str:
         lines.append(f"  and {len(found) - LISTED:,} smaller ones")
     if lines:
         lines.insert(0, "It holds these, each with the lines under `input:` that would read it:")
-    if stores := pandas_stores(file):
-        lines.append(f"It holds a pandas store ({listing(stores)}): run `{CONVERT}` first.")
+    lines += out_of_reach(file)[:LISTED]
     return "\n".join(lines) or "It holds no numeric dataset of one or two dimensions."
 
 
+def require_reachable(file: h5py.File, name: str) -> None:
+    """A lost file must not pass for an empty part, nor a sparse matrix's insides for points."""
+    path = ""
+    for step in filter(None, name.split("/")):
+        path += f"/{step}"
+        if not isinstance(file.get(posixpath.dirname(path)), h5py.Group):
+            return
+        node = file.get(path)
+        if what := _broken_link(file, path) if node is None else disguise(node):
+            raise UserError(f"{path} in {file.filename} is {what}.")
+
+
 def pandas_stores(file: h5py.File) -> list[str]:
-    return [group.name for group in _walk(file) if is_pandas_store(group)]
+    return [path for path, node in _walk(file) if is_pandas_store(node)]
 
 
 def listing(names: list[str] | tuple[str, ...]) -> str:
@@ -88,29 +113,33 @@ def listing(names: list[str] | tuple[str, ...]) -> str:
     return ", ".join(names[:NAMES_LISTED]) + more
 
 
-def _walk(file: h5py.File) -> Iterator[h5py.Group]:
-    """Each group once, but not the insides of pandas stores nor MATLAB's #refs#."""
-    waiting, seen = [file["/"]], set()
+def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
+    """Each object once, with None for a broken link; but nothing within what is not plain."""
+    waiting, seen = deque(["/"]), set()
     while waiting:
-        group = waiting.pop(0)
-        if group.id in seen:
-            continue
-        seen.add(group.id)
-        yield group
-        if not is_pandas_store(group):
-            names = [name for name in group if isinstance(name, str) and name[0] != "#"]
-            children = map(group.get, names)
-            waiting += [each for each in children if isinstance(each, h5py.Group)]
+        node = file.get(path := waiting.popleft())
+        if isinstance(node, h5py.Group):
+            if node.id in seen:
+                continue
+            seen.add(node.id)
+            if _is_plain(node):
+                paths = [posixpath.join(path, name) for name in node if isinstance(name, str)]
+                waiting += [each for each in paths if not is_aside(file, each)]
+        yield path, node
 
 
-def _groups(file: h5py.File) -> list[h5py.Group]:
-    # A group behind an external link knows only its name in the other file.
-    return [group for group in _walk(file) if group.file == file and not is_pandas_store(group)]
+def _is_plain(group: h5py.Group) -> bool:
+    return not disguise(group) and not is_bookkeeping(group)
 
 
-def _in_table(group: Table) -> Iterator[Candidate]:
-    if {"data", "indices", "indptr"} <= set(group.names):  # a sparse matrix
-        return
+def _broken_link(file: h5py.File, path: str) -> str | None:
+    if (link := file.get(path, getlink=True)) is None:
+        return None
+    target = getattr(link, "filename", "its target")
+    return f"a link that leads nowhere: {target} is missing or damaged"
+
+
+def _in_table(file: h5py.File, group: Table) -> Iterator[Candidate]:
     columns = {name: band for name, band in group.data.items() if band.width == 1}
     lengths = Counter(band.rows for band in columns.values())
     tables: dict[int, dict[str, Band]] = {rows: {} for rows in lengths if lengths[rows] > 1}
@@ -119,7 +148,7 @@ def _in_table(group: Table) -> Iterator[Candidate]:
         if name in columns and columns[name].rows in tables:
             tables[columns[name].rows][name] = columns[name]
             continue
-        held = find(group.node.file, f"{group.path}/{name}", False)
+        held = find(file, f"{group.path}/{name}", None)
         if isinstance(held, Band) and name in group.data:
             arrays.append(held)
             yield Candidate.of_array(held)
@@ -140,18 +169,10 @@ def _in_compound(table: Table) -> Iterator[Candidate]:
 
 def _annotates(rows: int, width: int, arrays: list[Band]) -> bool:
     """Whether columns are labels or masses of an array beside them, and not x, y to its v."""
-    names = [array.name.rpartition("/")[2].lower() for array in arrays if array.rows == rows]
-    return width == 1 or not POINT_ARRAYS.isdisjoint(names)
+    beside = {posixpath.basename(array.name): array.width for array in arrays if array.rows == rows}
+    return width == 1 or bool(named_coordinates(beside))
 
 
-def _likely_coordinates(members: tuple[str, ...]) -> list[str]:
-    by_lower_case = {name.lower(): name for name in members}
-    for family in COORDINATES:
-        if all(name in by_lower_case for name in family[:2]):
-            return [by_lower_case[name] for name in family if name in by_lower_case]
-    return list(members[:3])
-
-
-def _yaml(value: str | list[str]) -> str:
+def _yaml(value: str | list[str] | list[int]) -> str:
     flow = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6)
     return flow.strip()[1:-1]

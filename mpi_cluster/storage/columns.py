@@ -14,11 +14,16 @@ CHUNK_BYTES = 1 << 20
 
 
 def write_columns(path: Path, batches: Iterable[Mapping[str, Array]]) -> None:
-    """Append each batch's arrays to the datasets of their names, widening types as needed."""
+    """Append each batch's arrays to the datasets of their names, widening types as needed.
+
+    A dataset that some batch lacks is removed.
+    """
     # With no chunk cache, memory does not grow with the columns, and a full disk shows at once.
     file = h5py.File(path, "w", locking=False, track_order=True, rdcc_nbytes=0)
     try:
         for batch in batches:
+            for name in set(file) - set(batch):
+                del file[name]
             for name, values in batch.items():
                 _append(file, name, values)
         file.close()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +12,9 @@ from pathlib import Path
 import h5py
 
 from mpi_cluster.errors import UserError
+from mpi_cluster.storage.producers import CONVERT
+from mpi_cluster.storage.signatures import foreign_format
 
-CONVERT = "python -m mpi_cluster.convert IN OUT.h5"
 FILTER_NAMES = {307: "bzip2", 32001: "blosc", 32004: "lz4", 32008: "bitshuffle", 32015: "zstd"}
 
 
@@ -39,7 +41,10 @@ def require_file(path: str | Path) -> None:
     try:
         status = Path(path).stat()
         if stat.S_ISDIR(status.st_mode):
-            raise UserError(f"The input {path} is a folder. Name a file in it.")
+            raise UserError(
+                f"The input {path} is a folder. Name a file in it; for Parquet parts, run "
+                f"`{CONVERT}` first."
+            )
         if not stat.S_ISREG(status.st_mode):
             raise UserError(f"The input {path} is a pipe or a device. Save it as a file first.")
         Path(path).open("rb").close()
@@ -56,9 +61,10 @@ def is_hdf5(path: str | Path) -> bool:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[h5py.File]:
+def opened(path: str | Path) -> Iterator[h5py.File]:
     """An input, open for reading. Damage that the block runs into becomes a `UserError`."""
     require_file(path)
+    raise_open_file_limit()
     try:
         # Locks fail on NFS and Lustre.
         with h5py.File(path, "r", locking=False) as file:
@@ -67,8 +73,8 @@ def opened(path: str) -> Iterator[h5py.File]:
         raise UserError(_diagnosis(path, error)) from None
 
 
-def require_readable(dataset: h5py.Dataset) -> None:
-    """Refuse a dataset that HDF5 would fail to decode, or would silently fill with zeros."""
+def require_filters(dataset: h5py.Dataset) -> None:
+    """Refuse a dataset that HDF5 would fail to decode."""
     where = f"{dataset.name} in {dataset.file.filename}"
     properties = dataset.id.get_create_plist()
     for place in range(properties.get_nfilters()):
@@ -79,10 +85,21 @@ def require_readable(dataset: h5py.Dataset) -> None:
                 f"{where} is compressed with the {name} filter (number {code}), which is not "
                 "installed. Run `pip install hdf5plugin`, or set HDF5_PLUGIN_PATH to its folder."
             )
-    folder = Path(dataset.file.filename).parent
-    for part in _virtual_parts(dataset):
-        if not (folder / part).exists() and not (folder / Path(part).name).exists():
-            raise UserError(f"{where} is a view of {part}, which is missing. Put it in {folder}.")
+
+
+def prepare_to_read(dataset: h5py.Dataset) -> None:
+    """What each process must do for itself, after the survey."""
+    require_filters(dataset)
+    if dataset.is_virtual:
+        _load_filters()  # for its sources
+
+
+def raise_open_file_limit() -> int:
+    """Returns the new limit. A view keeps all its sources open."""
+    with suppress(ValueError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def _matches(path: Path) -> list[str]:
@@ -98,7 +115,9 @@ def _matches(path: Path) -> list[str]:
     return sorted(files, key=lambda file: (natural_order(file), file))
 
 
-def _diagnosis(path: str, error: Exception) -> str:
+def _diagnosis(path: str | Path, error: Exception) -> str:
+    if foreign := foreign_format(Path(path)):
+        return f"The input {path} is not an HDF5 file. It is {foreign}."
     if "signature not found" in str(error):
         return (
             f"The input {path} is not an HDF5 file. For CSV, Parquet, .npy or LAS, run `{CONVERT}` "
@@ -111,11 +130,10 @@ def _diagnosis(path: str, error: Exception) -> str:
 
 def _filter_available(code: int) -> bool:
     if not h5py.h5z.filter_avail(code):
-        with suppress(ImportError):
-            import_module("hdf5plugin")  # registers its filters
+        _load_filters()
     return bool(h5py.h5z.filter_avail(code))
 
 
-def _virtual_parts(dataset: h5py.Dataset) -> set[str]:
-    names = {each.file_name for each in dataset.virtual_sources()} if dataset.is_virtual else set()
-    return {name for name in names if name != "." and "%" not in name}
+def _load_filters() -> None:
+    with suppress(ImportError):
+        import_module("hdf5plugin")  # registers its filters

@@ -14,19 +14,20 @@ import h5py
 import numpy as np
 
 from mpi_cluster.storage.bands import Band
+from mpi_cluster.storage.producers import column_order, disguise, is_bookkeeping, is_matlab
 
 
 @dataclass(frozen=True)
 class Table:
     path: str
     node: h5py.Group | h5py.Dataset
-    transpose: bool
+    transpose: bool | None  # None: as the file says
 
     @cached_property
     def names(self) -> list[str]:
         """Of all members, numeric or not."""
         if isinstance(self.node, h5py.Group):
-            return [name for name in self.node if isinstance(name, str)]
+            return column_order(self.node)
         return list(self.node.dtype.names)
 
     def member(self, name: str) -> Band | None:
@@ -42,16 +43,11 @@ class Table:
 
     @cached_property
     def data(self) -> dict[str, Band]:
-        """The numeric members, without those that only serve the file's format."""
-        members = {name: self.member(name) for name in self.names}
-        return {
-            name: band
-            for name, band in members.items()
-            if band and (band.field or not _is_bookkeeping(self.node[name]))
-        }
+        """The members that hold numbers."""
+        return {name: band for name in self.names if (band := self.member(name))}
 
 
-def find(file: h5py.File, name: str, transpose: bool) -> Band | Table | None:
+def find(file: h5py.File, name: str, transpose: bool | None) -> Band | Table | None:
     """What `name` holds, or None where it is absent or cannot be points."""
     path = posixpath.normpath("/" + name.strip("/"))
     node = file.get(path)
@@ -59,13 +55,22 @@ def find(file: h5py.File, name: str, transpose: bool) -> Band | Table | None:
         parent, field = posixpath.split(path)
         owner = file.get(parent)
         return _field(parent, owner, field) if _is_compound(owner) else None
+    if isinstance(node, h5py.Group) and (disguise(node) or is_bookkeeping(node)):
+        return None
     if isinstance(node, h5py.Group) or _is_compound(node):
         return Table(path, node, transpose)
     return _array(path, node, transpose) if isinstance(node, h5py.Dataset) else None
 
 
+def looks_transposed(rows: int, width: int) -> bool:
+    """Whether a shape is surely (columns, rows). Five embeddings of 300 columns are not."""
+    return (0 < rows <= 4 and width > 32) or (width > 4096 and width > 100 * rows > 0)
+
+
 def describe(node: Any) -> str:
     """A few words on what a node holds, for messages."""
+    if is_bookkeeping(node) or is_bookkeeping(node.parent):
+        return "codes, text or a placeholder, by its attributes"
     if not isinstance(node, h5py.Dataset):
         return "not a dataset"
     dtype = _dtype(node)
@@ -73,15 +78,16 @@ def describe(node: Any) -> str:
     return f"shape {node.shape}, {kind}"
 
 
-def is_pandas_store(group: Any) -> bool:
-    return isinstance(group, h5py.Group) and "pandas_type" in group.attrs
-
-
-def _array(path: str, dataset: h5py.Dataset, transpose: bool) -> Band | None:
+def _array(path: str, dataset: h5py.Dataset, transpose: bool | None) -> Band | None:
     dtype = _dtype(dataset)
     if not _is_numeric(dtype) or dataset.ndim not in ((1,) if dtype.shape else (1, 2)):
         return None
-    axis = int(transpose and dataset.ndim == 2)
+    if disguise(dataset) or is_bookkeeping(dataset) or is_bookkeeping(dataset.parent):
+        return None
+    if transpose is None and dataset.ndim == 2 and is_matlab(dataset):
+        # MATLAB's rows are the points, unless they are plainly the coordinates.
+        transpose = dataset.shape[1] > 1 and not looks_transposed(*dataset.shape[::-1])
+    axis = int(bool(transpose) and dataset.ndim == 2)
     width = dataset.shape[1 - axis] if dataset.ndim == 2 else prod(dtype.shape)
     return Band(path, None, axis, dataset.shape[axis], range(width), dtype.base)
 
@@ -107,11 +113,3 @@ def _is_numeric(dtype: np.dtype[Any]) -> bool:
 
 def _is_compound(node: Any) -> bool:
     return isinstance(node, h5py.Dataset) and node.ndim == 1 and bool(_dtype(node).names)
-
-
-def _is_bookkeeping(dataset: h5py.Dataset) -> bool:
-    """netCDF's bare dimensions, and MATLAB's text and empty arrays."""
-    attributes = dataset.attrs
-    if "MATLAB_class" in attributes:
-        return "MATLAB_empty" in attributes or "char" in str(attributes["MATLAB_class"])
-    return "NAME" in attributes and "not a netCDF variable" in str(attributes["NAME"])

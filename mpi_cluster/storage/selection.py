@@ -1,4 +1,4 @@
-"""From the user's names for a dataset, its columns and its weights, to the bands of one file."""
+"""From the user's names for a dataset, and its columns to the bands of one file."""
 
 import posixpath
 from collections.abc import Sequence
@@ -9,9 +9,15 @@ import h5py
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.bands import Band
-from mpi_cluster.storage.candidates import advice, candidates, listing
-from mpi_cluster.storage.files import require_readable
-from mpi_cluster.storage.layouts import Table, describe, find, is_pandas_store
+from mpi_cluster.storage.candidates import (
+    advice,
+    candidates,
+    listing,
+    out_of_reach,
+    require_reachable,
+)
+from mpi_cluster.storage.layouts import Table, describe, find
+from mpi_cluster.storage.producers import is_matlab
 
 Columns = Sequence[int | str]
 
@@ -20,7 +26,6 @@ Columns = Sequence[int | str]
 class Selection:
     bands: tuple[Band, ...]
     members: tuple[str, ...]  # of a table: one name for each band
-    weights: Band | None
     stored_width: int  # of an array, before columns are picked; 0 for a table
 
     @property
@@ -52,51 +57,62 @@ def sole_candidate(file: h5py.File, columns: Columns | None) -> str | None:
         if len(homes) == 1 and all(isinstance(column, str) for column in columns or []):
             return homes.pop()
     likely = named or [each for each in found if not each.minor] or found
-    if len({each.path for each in likely}) > 1:
+    unsure = likely and not named and not likely[0].named_as_points and out_of_reach(file)
+    if unsure or len({each.path for each in likely}) > 1:
         raise UserError(f"Set input.dataset: {file.filename} has several. {advice(file)}")
     return likely[0].path if likely else None
 
 
 def select(
-    file: h5py.File, name: str, columns: Columns | None, transpose: bool, weights: int | str | None
+    file: h5py.File,
+    name: str,
+    columns: Columns | None,
+    transpose: bool | None,
+    weights: int | str | None,
 ) -> Selection | None:
-    """None where the file lacks the dataset, as the empty parts of a snapshot do."""
+    """The coordinates. None where the file lacks the dataset, as empty parts of a snapshot do."""
+    require_reachable(file, name)
     held = find(file, name, transpose)
-    if is_pandas_store(file.get(name)):
-        raise UserError(f"{file.filename} cannot be read as it is. {advice(file)}")
     if held is None and (node := file.get(name)) is not None:
         raise UserError(
             f"{name} in {file.filename} ({describe(node)}) is not an array of real numbers with "
             f"one or two dimensions. {advice(file)}"
         )
     if held is None:
-        _refuse_broken_link(file, name)
         return None
     if isinstance(held, Band):
-        chosen = Selection((_pick_indices(file, held, columns, weights),), (), None, held.width)
+        whole = [held]
+        chosen = Selection((_pick_indices(file, held, columns, weights),), (), held.width)
     elif members := _pick_members(file, held, columns, weights):
-        chosen = Selection(tuple(members.values()), tuple(members), None, 0)
+        whole = list(members.values())
+        chosen = Selection(tuple(whole), tuple(members), 0)
     else:
         return None
-    if weights is not None:
-        chosen = replace(chosen, weights=_pick_weights(file, held, weights))
-    _require_sound(file, [*chosen.bands, *filter(None, [chosen.weights])])
+    for band in whole:
+        _require_same_length(file, whole[0], band)
+        if transpose is None:
+            _require_clear_orientation(file, band)
     return chosen
 
 
-def _refuse_broken_link(file: h5py.File, name: str) -> None:
-    """A link to a lost file must not pass for an empty part."""
-    path = ""
-    for step in filter(None, name.split("/")):
-        path += f"/{step}"
-        if not isinstance(file.get(posixpath.dirname(path)), h5py.Group):
-            return
-        link = file.get(path, getlink=True)
-        if link is not None and file.get(path) is None:
-            target = getattr(link, "filename", "its target")
-            raise UserError(
-                f"{path} in {file.filename} cannot be opened: {target} is missing or damaged."
-            )
+def select_column(
+    file: h5py.File, dataset: str, transpose: bool | None, points: Band, name: int | str, key: str
+) -> Band:
+    """A column of the points' own dataset, a dataset beside it, or one named from the root."""
+    held = find(file, dataset, transpose)
+    if isinstance(held, Band) and isinstance(name, int):
+        return replace(held, indices=(_index(file, held, name, key),))
+    home = posixpath.join("/", dataset.strip("/"))
+    for folder in (home, posixpath.dirname(home), "/"):
+        path = posixpath.join(folder, str(name))
+        require_reachable(file, path)
+        table = find(file, posixpath.dirname(path), transpose)
+        if isinstance(table, Table) and (band := table.member(posixpath.basename(path))):
+            _require_same_length(file, points, band)
+            return band
+    raise UserError(
+        f"{key}: {file.filename} has no numeric dataset or field named {name}. {advice(file)}"
+    )
 
 
 def _pick_indices(
@@ -106,7 +122,7 @@ def _pick_indices(
         if isinstance(weights, int):
             return replace(array, indices=tuple(i for i in array.indices if i != weights))
         return array
-    indices = tuple(_index(file, array, column, "columns") for column in columns)
+    indices = tuple(_index(file, array, column, "input.columns") for column in columns)
     whole = len(indices) == array.width and indices == tuple(array.indices)
     return array if whole else replace(array, indices=indices)
 
@@ -114,7 +130,7 @@ def _pick_indices(
 def _index(file: h5py.File, array: Band, column: int | str, key: str) -> int:
     if isinstance(column, str) or column >= array.width:
         raise UserError(
-            f"input.{key} has {column!r}, but the columns of {array.name} in {file.filename} are "
+            f"{key} has {column!r}, but the columns of {array.name} in {file.filename} are "
             f"numbered from 0 to {array.width - 1}. {advice(file)}"
         )
     return column
@@ -123,6 +139,9 @@ def _index(file: h5py.File, array: Band, column: int | str, key: str) -> int:
 def _pick_members(
     file: h5py.File, table: Table, columns: Columns | None, weights: int | str | None
 ) -> dict[str, Band]:
+    for name in table.names if columns is None else map(str, columns):
+        if isinstance(table.node, h5py.Group) and (columns or table.node.get(name) is None):
+            require_reachable(file, posixpath.join(table.path, name))
     if columns is None:
         members = {name: band for name, band in table.data.items() if name != weights}
         # Mixed types mean identifiers, counts or flags among the coordinates.
@@ -152,30 +171,18 @@ def _member(file: h5py.File, table: Table, name: str) -> Band:
     raise UserError(f"{where} has no column named {name}.{hint} {advice(file)}")
 
 
-def _pick_weights(file: h5py.File, held: Band | Table, weights: int | str) -> Band:
-    """A column of the points' own dataset, a dataset beside it, or one named from the root."""
-    if isinstance(held, Band) and isinstance(weights, int):
-        return replace(held, indices=(_index(file, held, weights, "weights"),))
-    home = held.path if isinstance(held, Table) else held.name
-    for folder in (home, posixpath.dirname(home), "/"):
-        parent, name = posixpath.split(posixpath.join(folder, str(weights)))
-        table = find(file, parent, False)
-        if isinstance(table, Table) and (band := table.member(name)):
-            if band.width != 1:
-                raise UserError(f"input.weights must be one column; {band.name} has {band.width}.")
-            return band
-    raise UserError(
-        f"input.weights: {file.filename} has no numeric dataset or field named {weights}. "
-        f"{advice(file)}"
-    )
+def _require_same_length(file: h5py.File, first: Band, band: Band) -> None:
+    if band.rows != first.rows:
+        raise UserError(
+            f"In {file.filename}, {first.name} has {first.rows:,} rows but {band.name} has "
+            f"{band.rows:,}. Name columns of one length."
+        )
 
 
-def _require_sound(file: h5py.File, bands: list[Band]) -> None:
-    for band in bands:
-        if band.rows != bands[0].rows:
-            raise UserError(
-                f"In {file.filename}, {bands[0].name} has {bands[0].rows:,} rows but {band.name} "
-                f"has {band.rows:,}. Name columns and weights of one length."
-            )
-    for name in {band.dataset for band in bands}:
-        require_readable(file[name])
+def _require_clear_orientation(file: h5py.File, band: Band) -> None:
+    """MATLAB's users keep points in rows and in columns, so a wide matrix could be either."""
+    if band.row_axis == 1 and band.rows < band.width and is_matlab(file[band.dataset]):
+        raise UserError(
+            f"{band.name} in {file.filename} is a {band.rows:,} by {band.width:,} MATLAB matrix. "
+            f"Set input.transpose: true for {band.rows:,} points, or false for {band.width:,}."
+        )

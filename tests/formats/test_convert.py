@@ -1,11 +1,14 @@
 """The convert command: the clean file's numbers, or one message and no file."""
 
 import csv
+import json
 import resource
+import struct
 import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -91,6 +94,17 @@ TABLES = [
     (",x\n0,1.5\n1,2\n", {}, {"column_0": [0, 1], "x": [1.5, 2]}),
     (",0,1\n0,1.5,2.5\n", {}, {"column_0": [0], "0": [1.5], "1": [2.5]}),
     ("v (m/s),when\n1,01.02.2024\n", {}, {"v (m_s)": [1]}),
+    ("3\n1.5 -2\n30.25 4\n5 1200.125\n", {}, POINTS),
+    ("2\n1.5 -2\n30.25 4\n1\n5 1200.125\n", {}, POINTS),
+    (CLEAN.replace("name,x,y", '"name,x,y"'), {}, NUMBERS),
+    ('"x" "y"\n"1" 1.5 -2\n"7" 30.25 4\n"c d" 5 1200.125\n', {}, NUMBERS),
+    ("x\ty\n1\t1.5\t-2\n2\t30.25\t4\n3\t5\t1200.125\n", {}, NUMBERS),
+    (CLEAN + "\nExported by Ann,,\nRows,3,\n\n", {}, NUMBERS),
+    (CLEAN + "Exported on 2024-05-01\nRows: 3\n", {}, NUMBERS),
+    ((CLEAN + ",,\nSource: a survey\n").encode("utf-16"), {"encoding": "utf-16"}, NUMBERS),
+    ("x y\n1.5 -2\n30.25 4\n5 1200.125\nMade by Ann\n", {}, NUMBERS),
+    ("n,x,y\na,1,2\nNew York,,\n", {}, {"x": [1, NAN], "y": [2, NAN]}),
+    ("n,x,y\na,1,2\n\nb,3,\n", {}, {"x": [1, 3], "y": [2, NAN]}),
 ]
 
 
@@ -109,6 +123,11 @@ def test_tables_as_people_save_them(source, content, options, expected):
         (CLEAN.replace("Zürich", '"Zürich'), "Line 3 has a quotation mark"),
         ('x,y,n\n1,2,a\n1,2,"\n3,4,b\n5,6,"\n', "line 3 makes the rows down to line 5 one"),
         (CLEAN + "Total,36.75,1202.125\n\n", "Line 5 looks like a row of totals"),
+        (CLEAN + "New York,5", "Line 5 has 2 cells"),
+        (CLEAN + "Biel,#REF!,#REF!\n", "Line 5, column x"),
+        ("4\n1.5 -2\n30.25 4\n", "announces 4 points, but has 2"),
+        ("x y\n5 1.5 -2\n9 30.25 4\n", "one of row names, as R writes it, needs one too. Numbers"),
+        ("ply\nformat ascii 1.0\nend_header\n1 2 3\n", "This is a PLY file"),
         (CLEAN + CLEAN, "Line 5, column x: 'x'"),
         ("x,y\nm,m\n1,2\n", "Lines 1 and 2 both look like the header"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
@@ -199,6 +218,94 @@ def test_parquet(tmp_path):
         converted(source)
 
 
+def summary_of(source, **options):
+    return convert(source, source.with_name("out.h5"), True, Options(**options))
+
+
+def save_parquet(path, columns, **metadata):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    texts = {key: json.dumps(value) for key, value in metadata.items()}
+    pq.write_table(pa.table(columns, metadata=texts), path)
+    return path
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    folder = tmp_path / "table.parquet"
+    save_parquet(folder / "year=2023" / "part-10.parquet", {"a": [30.25], "b": [4]})
+    save_parquet(folder / "year=2023" / "part-2.parquet", {"b": [-2], "a": [1.5]})
+    save_parquet(folder / "year=2024" / "part-0.parquet", {"a": [5], "b": [1200.125]})
+    write(folder / "_SUCCESS", "")
+    expected = {"a": NUMBERS["x"], "b": NUMBERS["y"], "year": [2023, 2023, 2024]}
+    assert_columns(converted(folder, columns=list(expected)), expected)
+    assert "columns: [b, a]" in summary_of(folder, columns=["b", "a", "year"])
+    save_parquet(folder / "year=2024" / "part-1.parquet", {"a": ["text"]})
+    with pytest.raises(UserError, match="not of one table"):
+        converted(folder)
+
+
+def test_uneven_lists_are_left_out_and_named(tmp_path):
+    tags = [[1]] * 2000 + [[1, 2]]
+    source = save_parquet(tmp_path / "in", {"tags": tags, "v": [None] + [[1.0, 2.0]] * 2000})
+    with patch("mpi_cluster.formats.parquet.BATCH_BYTES", 1):
+        assert_columns(converted(source), {"v": [[NAN, NAN]] + [[1, 2]] * 2000})
+        assert "differ in length: tags" in summary_of(source)
+
+
+def test_an_index_is_no_coordinate(tmp_path):
+    import pandas as pd
+
+    frame = pd.DataFrame({"a": [1.5, 2, 3], "b": [4.5, 5, 6]}, index=[7, 3, 9])
+    frame.to_parquet(tmp_path / "unnamed")
+    assert list(converted(tmp_path / "unnamed")) == ["a", "b"]
+    frame.rename_axis("station").to_parquet(tmp_path / "named")
+    frame.to_csv(tmp_path / "text")
+    for name in ("unnamed", "named", "text"):
+        assert "columns: [a, b]" in summary_of(tmp_path / name)
+
+
+def test_spark_s_vectors(tmp_path):
+    dense = {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0, 3.0]}
+    sparse = {"type": 0, "size": 3, "indices": [2], "values": [5.0]}
+    kind = {"type": "udt", "class": "org.apache.spark.ml.linalg.VectorUDT"}
+    told = {"org.apache.spark.sql.parquet.row.metadata": {"fields": [{"name": "v", "type": kind}]}}
+    source = save_parquet(tmp_path / "in", {"v": [sparse, dense, None, sparse]}, **told)
+    assert_columns(converted(source), {"v": [[0, 0, 5], [1, 2, 3], [NAN] * 3, [0, 0, 5]]})
+
+
+def test_geoparquet(tmp_path):
+    def save_points(geometry, **told):
+        geo = {"primary_column": "geom", "columns": {"geom": {"encoding": "WKB", **told}}}
+        return save_parquet(tmp_path / "in", {"x": [0] * len(geometry), "geom": geometry}, geo=geo)
+
+    flat = [struct.pack("<BIdd", 1, 1, 13, 52), None, struct.pack(">BIdd", 0, 1, 14, 53)]
+    degrees = {"x": [0] * 3, "geom.latitude": [52, NAN, 53], "geom.longitude": [13, NAN, 14]}
+    assert_columns(converted(source := save_points(flat)), degrees)
+    assert "columns: [geom.latitude, geom.longitude]" in summary_of(source)
+    save_points([struct.pack("<BIddd", 1, 1001, 1, 2, 3)], crs=None, geometry_types=["Point Z"])
+    assert_columns(converted(source), {"x": [0], "geom.x": [1], "geom.y": [2], "geom.z": [3]})
+    with pytest.raises(UserError, match="not all points"):
+        converted(save_points([struct.pack("<BII", 1, 2, 0)]))
+
+
+def test_what_a_las_file_flags(tmp_path):
+    import laspy
+
+    cloud, source = laspy.create(point_format=6), tmp_path / "in.laz"
+    cloud.add_extra_dim(laspy.ExtraBytesParams("direction", "3f4"))
+    cloud.add_extra_dim(laspy.ExtraBytesParams("depth", "i2", "", [0], [0.5], no_data=[-2]))
+    cloud.x, cloud.withheld, cloud.depth = np.array([[1, 2, 3], [0, 1, 0], [-2, 5, -1]])
+    cloud.write(source)
+    assert_columns(converted(source, columns=["x", "depth"]), {"x": [1, 3], "depth": [-2, NAN]})
+    assert "withheld: 1." in summary_of(source) and "columns: [x, y, z]" in summary_of(source)
+    content = bytearray(source.read_bytes())
+    content[content.index(b"laszip encoded") + 52] = 1  # the record's first field
+    with pytest.raises(UserError, match="pointwise"):
+        converted(write(source, bytes(content)))
+
+
 @pytest.mark.parametrize("compressed", [False, True])
 def test_las(source, compressed):
     import laspy
@@ -217,10 +324,13 @@ def test_las(source, compressed):
 
 @pytest.mark.filterwarnings("ignore:serializing objects")
 @pytest.mark.parametrize("layout", ["fixed", "table"])
-def test_pandas_stores(source, layout):
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "dateutil/Asia/Tokyo"])
+def test_pandas_stores(tmp_path, monkeypatch, layout, zone):
     import pandas as pd
 
-    times = pd.date_range("2024-01-01", periods=3, tz="UTC")
+    monkeypatch.setattr("mpi_cluster.formats.pandas_store.BATCH_BYTES", 40)
+    source = tmp_path / "in.h5"
+    times = pd.date_range("2024-01-01", periods=3, tz=zone)
     frame = pd.DataFrame({"name": ["a", "b", "c"], **NUMBERS}, index=times)
     frame.to_hdf(source, key="places", format=layout, complib="blosc", complevel=1)
     assert_columns(converted(source), NUMBERS)
@@ -288,8 +398,5 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 
 
 def test_lines_that_are_no_rows_are_counted(source):
-    def summary(table):
-        return convert(write(source, table), source.with_name("out.h5"), True, Options())
-
-    assert "start no row" not in summary(CLEAN)
-    assert "skipped): 2." in summary(CLEAN.replace("Chur", ",,\n\nChur"))
+    assert "start no row" not in summary_of(write(source, CLEAN))
+    assert "skipped): 2." in summary_of(write(source, CLEAN.replace("Chur", ",,\n\nChur")))

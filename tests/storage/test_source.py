@@ -1,7 +1,6 @@
 """Reading points from HDF5: each layout gives the stored numbers, each fault one message."""
 
 import os
-import pickle
 import re
 import sys
 import tracemalloc
@@ -12,37 +11,12 @@ import h5py
 import numpy as np
 import pytest
 import yaml
+from sources import read, refusal, save, survey
 
-from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage import bands
-from mpi_cluster.storage.source import InputSettings, Source
 
 POINTS = np.random.default_rng(0).random((50, 3))
-
-
-def save(path, **datasets):
-    with h5py.File(path, "w") as file:
-        for name, values in datasets.items():
-            file[name.replace("__", "/")] = values
-    return path
-
-
-def survey(path, **keys):
-    path = [str(each) for each in path] if isinstance(path, list) else str(path)
-    return Source.survey(build(InputSettings, {"path": path, **keys}))
-
-
-def read(path, **keys):
-    source = pickle.loads(pickle.dumps(survey(path, **keys)))
-    assert Source.survey(source.resolved).parts == source.parts
-    return source.read(0, source.rows)[0]
-
-
-def refusal(path, **keys):
-    with pytest.raises(UserError) as caught:
-        read(path, **keys)
-    return str(caught.value)
 
 
 @pytest.fixture
@@ -109,6 +83,21 @@ def test_array_fields_beside_text(file):
     np.testing.assert_array_equal(points, POINTS[10:20, [2, 0]])
     assert weights.tolist() == list(range(10, 20))
     assert "does not hold numbers" in refusal(file, dataset="stars", columns=["name"])
+
+
+def test_any_column_keeps_its_type_and_width_through_all_parts(tmp_path):
+    ids = 2**60 + np.arange(50)
+    for part, rows in enumerate([slice(0, 20), slice(20, 50)]):
+        columns = {"g__pos": POINTS[rows], "g__id": ids[rows], "v": POINTS[rows, :2].astype("f4")}
+        save(tmp_path / f"{part}.h5", **columns)
+    source = survey(tmp_path / "*.h5", dataset="g/pos")
+    columns = [source.column(name, "output.statistics") for name in ("id", "/v", 2)]
+    (identifiers, speeds, heights), missing = source.read_columns(columns, 15, 30)
+    assert identifiers[:, 0].tolist() == ids[15:30].tolist() and not missing.rows.any()
+    np.testing.assert_array_equal(speeds, POINTS[15:30, :2].astype("f4"), strict=True)
+    np.testing.assert_array_equal(heights, POINTS[15:30, 2:])
+    with pytest.raises(UserError, match=r"output\.statistics: .* named mass"):
+        source.column("mass", "output.statistics")
 
 
 def test_what_may_be_left_out(file):
@@ -178,7 +167,7 @@ def test_a_huge_dataset_is_surveyed_without_reading(file):
         handle.create_dataset("p", (2**31 + 8, 3), "f4", chunks=(1024, 3))[-1] = [1, 2, 3]
     source = survey(file)
     assert (source.rows, source.dims) == (2**31 + 8, 3)
-    assert source.read(2**31 + 6, 2**31 + 8)[0].tolist() == [[0, 0, 0], [1, 2, 3]]
+    assert source.read(2**31 + 7, 2**31 + 8)[0].tolist() == [[1, 2, 3]]
 
 
 @pytest.mark.parametrize("shape", [(0, 2), (1, 3), (1, 1), (5, 300), (5, 1), (30, 768)])

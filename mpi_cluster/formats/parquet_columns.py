@@ -1,0 +1,85 @@
+"""Arrow columns as numbers: plain ones, lists, GeoParquet's points and Spark's vectors."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.errors import UserError
+
+WKB_POINT = 1
+WKB_HEAD = 5  # bytes: the byte order, then the type
+SPARSE = 0  # Spark's type of vector
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def holds_numbers(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(kind.value_type if is_list(kind) else kind) for test in tests)
+
+
+def numbers(column: pa.Array) -> Array:
+    """Nulls become NaN."""
+    if pa.types.is_decimal(column.type):  # by way of text, which rounds correctly
+        column = column.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_boolean(column.type):
+        column = column.cast(pa.uint8())
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def list_lengths(column: pa.Array) -> set[int]:
+    return set(pc.unique(pc.list_value_length(column)).drop_null().to_pylist())
+
+
+def matrix(lists: pa.Array, width: int) -> Array:
+    """Of lists of this length. A null list becomes a row of NaN."""
+    values = numbers(lists.flatten()).reshape(-1, width)
+    if not lists.null_count:
+        return values
+    rows = np.full((len(lists), width), np.nan, np.result_type(values, np.float32))
+    rows[_valid(lists)] = values
+    return rows
+
+
+def spark_vectors(column: pa.StructArray) -> pa.Array:
+    """As lists. A sparse vector holds only the values that are not zero, and their places."""
+    kind, size, indices, values = column.flatten()
+    sparse = numbers(kind) == SPARSE
+    if not sparse.any():
+        return values
+    stored = numbers(pc.list_value_length(values).fill_null(0))
+    offsets = np.r_[0, np.where(sparse, numbers(size.fill_null(0)), stored).cumsum()]
+    rows = np.repeat(np.arange(len(column)), stored)
+    places = np.arange(len(rows)) - (stored.cumsum() - stored)[rows]
+    places[sparse[rows]] = numbers(indices.filter(sparse).flatten())
+    dense = np.zeros(offsets[-1])
+    dense[offsets[rows] + places] = numbers(values.flatten())
+    return pa.LargeListArray.from_arrays(offsets, dense, mask=column.is_null())
+
+
+def wkb_points(column: pa.Array) -> Array:
+    """x, y and z of points in well-known binary, NaN where there is none."""
+    column = column.cast(pa.large_binary())
+    points, rows = np.full((len(column), 3), np.nan), np.flatnonzero(_valid(column))
+    heads = pc.binary_slice(column.drop_null(), 0, WKB_HEAD).dictionary_encode()
+    for number, head in enumerate(heads.dictionary.to_pylist()):
+        code = int.from_bytes(head[1:], "little" if head[:1] == b"\x01" else "big")
+        flavour, shape = divmod(code & 0xFFFF, 1000)
+        if shape != WKB_POINT or code & 0x2000_0000:  # or with PostGIS's SRID in the way
+            raise UserError(
+                "The geometry is not all points. Save its centroids, or pick others with --columns."
+            )
+        dims = 3 if flavour in (1, 3) or code & 0x8000_0000 else 2
+        alike = rows[numbers(heads.indices) == number]
+        body = pc.binary_slice(column.take(alike), WKB_HEAD, WKB_HEAD + 8 * dims)
+        packed = body.cast(pa.binary(8 * dims)).buffers()[1]
+        values = np.frombuffer(packed, "<f8" if head[0] else ">f8", len(alike) * dims)
+        points[alike, :dims] = values.reshape(-1, dims)
+    return points
+
+
+def _valid(column: pa.Array) -> Array:
+    return numbers(column.is_valid()).astype(bool)

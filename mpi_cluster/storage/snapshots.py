@@ -1,0 +1,77 @@
+"""Gadget and SWIFT snapshots: whether files are the one whole snapshot that their headers say."""
+
+import re
+from dataclasses import dataclass
+
+import h5py
+
+from mpi_cluster.errors import UserError
+from mpi_cluster.storage.encoding import numbers_attribute
+
+
+@dataclass(frozen=True)
+class Header:
+    files: int = 1
+    virtual: bool = False  # SWIFT's one file that shows all the parts
+    epoch: tuple[float, ...] = ()
+    totals: tuple[int, ...] = ()  # by particle type, over all files
+    box: tuple[float, ...] = ()  # one side, or one for each axis
+
+    @classmethod
+    def of(cls, file: h5py.File) -> "Header":
+        if (header := file.get("Header")) is None:
+            return cls()
+
+        def numbers(name: str) -> list[float]:
+            return list(numbers_attribute(header, name).tolist())
+
+        totals = [int(low) + 2**32 * (low < 0) for low in numbers("NumPart_Total")]
+        for kind, high in enumerate(numbers("NumPart_Total_HighWord")[: len(totals)]):
+            totals[kind] |= int(high) << 32
+        virtual = any(numbers("Virtual"))
+        files = 1 if virtual else int(max(numbers("NumFilesPerSnapshot"), default=1))
+        return cls(files, virtual, tuple(numbers("Time")), tuple(totals), tuple(numbers("BoxSize")))
+
+
+def particle_type(dataset: str) -> int | None:
+    found = re.search(r"(?:^|/)PartType(\d+)(?:/|$)", dataset)
+    return int(found[1]) if found else None
+
+
+def check_snapshot(headers: dict[str, Header], dataset: str, rows: int, listed: bool) -> list[str]:
+    """Refuse too much of a snapshot, and a glob that finds too little. A list gets a note."""
+    (path, header), count = next(iter(headers.items())), len(headers)
+    kind = particle_type(dataset)
+    total = header.totals[kind] if kind is not None and kind < len(header.totals) else 0
+    if count > 1 and (kind is not None or header.totals):
+        _require_one_snapshot(headers)
+    says = f"The header of {path} says that the snapshot has"
+    if count < header.files and not 0 < total < rows:
+        if not listed:
+            raise UserError(
+                f"{says} {header.files:,} files, but input.path matches {count:,}. Find the "
+                "others, or list the files to cluster only these."
+            )
+        return [f"{says} {header.files:,} files; this job reads {count:,}."]
+    if total in (0, rows):
+        return []
+    fault = f"{says} {total:,} particles of type {kind} (NumPart_Total), but {rows:,} are there."
+    if count > 1:
+        raise UserError(f"{fault} Make input.path name each part of one snapshot, once.")
+    return [fault]  # a cut-out or a sample often keeps its snapshot's header
+
+
+def _require_one_snapshot(headers: dict[str, Header]) -> None:
+    epochs = {header.epoch: path for path, header in headers.items() if header.epoch}
+    if len(epochs) > 1:
+        told = " but ".join(f"{epoch[0]:g} in {path}" for epoch, path in list(epochs.items())[:2])
+        raise UserError(
+            f"input.path names more than one snapshot, so its rows are not NumPart_Total: "
+            f"Header/Time is {told}. Name the files of one."
+        )
+    for path, header in headers.items():
+        if header.virtual:
+            raise UserError(
+                f"{path} is a view of the whole snapshot (Header/Virtual), so with the other files "
+                "the rows exceed NumPart_Total. Make input.path name only it, or only the parts."
+            )

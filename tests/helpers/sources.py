@@ -1,0 +1,40 @@
+"""Writing HDF5 inputs, and reading them as a job does."""
+
+import pickle
+
+import h5py
+import pytest
+
+from mpi_cluster.base.parameters import build
+from mpi_cluster.errors import UserError
+from mpi_cluster.storage.source import InputSettings, Source
+
+
+def save(path, **datasets):
+    with h5py.File(path, "w") as file:
+        for name, values in datasets.items():
+            file[name.replace("__", "/")] = values
+    return path
+
+
+def survey(path, **keys):
+    path = [str(each) for each in path] if isinstance(path, list) else str(path)
+    return Source.survey(build(InputSettings, {"path": path, **keys}))
+
+
+def read(path, **keys):
+    source = pickle.loads(pickle.dumps(survey(path, **keys)))
+    assert Source.survey(source.resolved).parts == source.parts
+    return source.read(0, source.rows)[0]
+
+
+def refusal(path, **keys):
+    with pytest.raises(UserError) as caught:
+        read(path, **keys)
+    return str(caught.value)
+
+
+def annotate(path, name, **attributes):
+    with h5py.File(path, "a") as file:
+        (file[name] if name in file else file.create_group(name)).attrs.update(attributes)
+    return path
