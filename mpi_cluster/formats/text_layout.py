@@ -72,8 +72,7 @@ def find_layout(head: list[str], decimal: str | None, findings: Findings) -> Tex
     header = header or _header([_split_again(row, separator) for row in above], columns, places)
     announced = None
     if header is None and _has_row_names(head, above, data, separator):
-        numeric[0], places = False, [place for place in places if place]
-        header = _header([above[-1]._replace(cells=["row", *above[-1].cells])], columns, places)
+        numeric[0], header = False, above[-1]._replace(cells=["row names", *above[-1].cells])
     if header is None:
         if above and len(columns) > 1 and is_count(above[0]):
             announced = int(above.pop(0).cells[0])
@@ -157,15 +156,18 @@ def _has_row_names(head: list[str], above: list[Row], data: list[Row], separator
     """R's write.table starts each row with a name, for which its header has no cell."""
     if not above or len(above[-1].cells) + 1 != len(data[0].cells):
         return False
+    if _is_comment(above[-1]) or not _are_names(above[-1].cells):
+        return False
     names = [row.cells[0] for row in data]
-    quoted = all(head[row.line - 1].startswith('"') for row in [above[-1], *data])
+    lines = [head[row.line - 1] for row in data]
+    quoted = all(line[0] == '"' and line.count('"') < 2 * len(data[0].cells) for line in lines)
     counting = separator != "," and names == [str(number + 1) for number in range(len(names))]
     return quoted or (counting and len(names) > 1)
 
 
 def _are_names(cells: list[str]) -> bool:
     """Some may be blank, as that of pandas' index is, or read like missing values, as Na does."""
-    named = cells[1:] if cells[:1] == [""] else cells
+    named = cells[1:] if cells[0] == "" else cells
     return not any(map(looks_numeric, cells)) and 2 * sum(map(is_word, named)) > len(named)
 
 

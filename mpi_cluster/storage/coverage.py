@@ -63,10 +63,16 @@ def _written_chunks(dataset: h5py.Dataset, axis: int) -> list[Patch]:
         strips[tuple(corner)].append((start, min(start + chunk[axis], shape[axis])))
 
     dataset.id.chunk_iter(note)
-    patches = []
+    alike = defaultdict(list)
     for corner, pairs in strips.items():
-        patch = [union(pair) for pair in np.c_[corner, np.minimum(np.add(corner, chunk), shape)]]
-        patch[axis] = union([_trimmed(dataset, axis, *run) for run in union(pairs).tolist()])
+        # Strips that differ along only one axis can be one patch.
+        apart = corner if len(shape) > 2 else ()
+        alike[tuple(map(tuple, union(pairs).tolist())), apart].append(corner)
+    patches = []
+    for (runs, _), corners in alike.items():
+        boxes = np.stack([corners, np.minimum(np.add(corners, chunk), shape)], axis=-1)
+        patch = list(map(union, boxes.swapaxes(0, 1)))
+        patch[axis] = union([_trimmed(dataset, axis, *run) for run in runs])
         patches.append(tuple(patch))
     return patches
 

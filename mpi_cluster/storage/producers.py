@@ -1,7 +1,5 @@
 """What MATLAB, AnnData, netCDF and pandas say of the things that they put into an HDF5 file."""
 
-import posixpath
-
 import h5py
 
 from mpi_cluster.storage.encoding import text_attribute
@@ -49,9 +47,9 @@ def is_bookkeeping(node: h5py.HLObject) -> bool:
 
 def is_aside(file: h5py.File, path: str) -> bool:
     """Whether a place holds no points, though it may hold arrays."""
-    name = posixpath.basename(path)
-    anndata = name in NOT_OBSERVATIONS and "obs" in file and "var" in file
-    return anndata or name.startswith("#") or name == "__categories"
+    steps = path.strip("/").split("/")
+    anndata = not NOT_OBSERVATIONS.isdisjoint(steps) and "obs" in file and "var" in file
+    return anndata or steps[-1].startswith("#") or steps[-1] == "__categories"
 
 
 def column_order(group: h5py.Group) -> list[str]:

@@ -16,6 +16,7 @@ from mpi_cluster.storage.candidates import (
     out_of_reach,
     require_reachable,
 )
+from mpi_cluster.storage.coordinate_names import named_coordinates
 from mpi_cluster.storage.layouts import Table, describe, find
 from mpi_cluster.storage.producers import is_matlab
 
@@ -151,6 +152,12 @@ def _pick_members(
             raise UserError(
                 f"Set input.columns: {table.path} in {file.filename} has members of several kinds "
                 f"({listing(list(members))}). {advice(file)}"
+            )
+        named = named_coordinates(dict.fromkeys(members, 1))
+        if 0 < len(named) < len(members):
+            raise UserError(
+                f"Set input.columns: {table.path} in {file.filename} has more than "
+                f"{listing(named)}. {advice(file)}"
             )
         return members
     names = [str(column) for column in columns]

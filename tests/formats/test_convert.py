@@ -99,6 +99,8 @@ TABLES = [
     (CLEAN.replace("name,x,y", '"name,x,y"'), {}, NUMBERS),
     ('"x" "y"\n"1" 1.5 -2\n"7" 30.25 4\n"c d" 5 1200.125\n', {}, NUMBERS),
     ("x\ty\n1\t1.5\t-2\n2\t30.25\t4\n3\t5\t1200.125\n", {}, NUMBERS),
+    ("# stations\n1 5 6\n2 7 8\n", {}, {"points": [[1, 5, 6], [2, 7, 8]]}),
+    ("2\n1 5\n2 7\n", {}, {"points": [[1, 5], [2, 7]]}),
     (CLEAN + "\nExported by Ann,,\nRows,3,\n\n", {}, NUMBERS),
     (CLEAN + "Exported on 2024-05-01\nRows: 3\n", {}, NUMBERS),
     ((CLEAN + ",,\nSource: a survey\n").encode("utf-16"), {"encoding": "utf-16"}, NUMBERS),

@@ -109,6 +109,7 @@ def test_what_may_be_left_out(file):
     save(file, x=POINTS[:, 0], y=POINTS[:, 1], w=np.arange(50))
     np.testing.assert_array_equal(read(file, weights="w"), POINTS[:, :2])
     assert "Set input.columns" in refusal(file)
+    assert "more than x, y" in refusal(save(file, x=POINTS[:, 0], y=POINTS[:, 1], id=POINTS[:, 2]))
     np.testing.assert_array_equal(read(save(file, p=POINTS), weights=1), POINTS[:, [0, 2]])
 
 
