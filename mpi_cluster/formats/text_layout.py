@@ -71,7 +71,7 @@ def find_layout(head: list[str], decimal: str | None, findings: Findings) -> Tex
     header = _header(above, columns, places) or _index_header(data, places)
     header = header or _header([_split_again(row, separator) for row in above], columns, places)
     announced = None
-    if header is None and _has_row_names(head, above, data, separator):
+    if header is None and places != [0] and _has_row_names(head, above, data, separator):
         numeric[0], header = False, above[-1]._replace(cells=["row names", *above[-1].cells])
     if header is None:
         if above and len(columns) > 1 and is_count(above[0]):
