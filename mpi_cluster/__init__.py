@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 from mpi_cluster.base.version import VERSION
 
 if TYPE_CHECKING:
-    from mpi_cluster.estimators import AFDBSCAN, CURD, DBSCAN, GridDensity, GridGradient, fcho
+    from mpi_cluster.estimators import (
+        AFDBSCAN,
+        CURD,
+        DBSCAN,
+        HDBSCAN,
+        GridDensity,
+        GridGradient,
+        fcho,
+    )
     from mpi_cluster.estimators.dbscan import dbscan
     from mpi_cluster.storage.result import read_result
 
@@ -15,6 +23,7 @@ __all__ = [
     "AFDBSCAN",
     "CURD",
     "DBSCAN",
+    "HDBSCAN",
     "GridDensity",
     "GridGradient",
     "dbscan",

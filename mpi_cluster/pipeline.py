@@ -40,7 +40,7 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
     if cloud.total == 0:
         return method.cluster_nothing()
     clustering = method.cluster(cloud)
-    if method.min_cluster_size > 1:
+    if not method.drops_small_itself and method.min_cluster_size > 1:
         with cloud.log.stage("drop small"):
             clustering = drop_small(cloud, clustering, method.min_cluster_size)
     return clustering

@@ -25,7 +25,7 @@ def _tables(name: str) -> str:
     tables = []
     for method in METHODS:
         keys = declared(method_class(method))
-        own = {key: keys[key] for key in keys if key not in declared(Method)}
+        own = {key: it for key, it in keys.items() if it is not declared(Method).get(key)}
         tables.append(f"### `{method}`\n\n{_table(own) if own else 'It has no keys of its own.'}")
     return "\n\n".join(tables)
 

@@ -8,11 +8,13 @@ from mpi_cluster.base.arrays import Array, Bools
 
 @dataclass
 class Clustering:
-    """A method's answer. `labels` and `core` cover this rank's rows; the rest is on every rank."""
+    """A method's answer. Only `labels`, `core`, `by_row` and `tables` differ between ranks."""
 
     labels: Array  # int32 or int64: 0 to count - 1, each in use on some rank, or NOISE
     count: int
     core: Bools | None = None
+    by_row: dict[str, Array] = field(default_factory=dict)  # other values for this rank's rows
+    tables: dict[str, dict[str, Array]] = field(default_factory=dict)  # this rank's slice of each
     chosen: dict[str, Any] = field(default_factory=dict)  # keys' values that repeat these labels
     facts: dict[str, Any] = field(default_factory=dict)  # other scalars, for /method's attrs
     found: dict[str, Array] = field(default_factory=dict)  # for /method's datasets, input units

@@ -82,9 +82,13 @@ class ClusterSums:
         route, places = self._slicing
         return route.back(self._take(sliced, places))
 
-    def sizes(self) -> Ints:
-        """How many rows each cluster has, sliced."""
-        partial = count_labels(self.slots, self.slot_count, self.cloud.threads)
+    def sizes(self, masses: Ints | None = None) -> Ints:
+        """How many rows each cluster has, or the sum of their `masses`; sliced."""
+        if masses is None:
+            partial = count_labels(self.slots, self.slot_count, self.cloud.threads)
+        else:
+            partial, labelled = np.zeros(self.slot_count, np.int64), self.slots != NOISE
+            np.add.at(partial, self.slots[labelled], masses[labelled])
         return self.sliced(self.combine(partial, np.add))
 
     def numbering(self, kept: Bools) -> tuple[Array, int]:

@@ -16,6 +16,7 @@ from mpi_cluster.kernels.clusters import cluster_stats
 from mpi_cluster.kernels.points.embedding import on_sphere
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import SPHERES, Space
+from mpi_cluster.points.weights import in_units, summable
 
 # On a sphere the centroid can lie poleward of every point. Over this share of a turn of
 # longitude the box grows to hold it; under it, the box moves it by 1% of the width at most.
@@ -33,12 +34,15 @@ class ClusterTable:
     upper: Floats
 
 
-def drop_small(cloud: Cloud, clustering: Clustering, least: int) -> Clustering:
-    """Make noise of clusters with fewer than `least` rows, and renumber the rest in order."""
+def drop_small(
+    cloud: Cloud, clustering: Clustering, least: int, weighted: bool = False
+) -> Clustering:
+    """Make noise of clusters under `least` rows, or that weight, and renumber the rest in order."""
     if least <= 1 or clustering.count == 0:
         return clustering
     sums = ClusterSums(cloud, clustering.labels, clustering.count)
-    numbers, count = sums.numbering(sums.sizes() >= least)
+    masses, shift = summable(cloud) if weighted else (None, 0)
+    numbers, count = sums.numbering(sums.sizes(masses) >= in_units(least, shift))
     if count == clustering.count:
         return clustering
     labels = sums.relabelled(numbers)

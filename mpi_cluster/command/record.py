@@ -82,6 +82,12 @@ def _spread_datasets(outcome: Outcome) -> dict[str, Spread]:
     datasets = {"labels": Spread(clustering.labels, rows, np.dtype(label_type(clustering.count)))}
     if clustering.core is not None:
         datasets["core"] = Spread(clustering.core, rows, np.dtype(bool))
+    for name, column in clustering.by_row.items():
+        datasets[name] = Spread(column, rows, column.dtype)
+    for table, columns in clustering.tables.items():
+        for name, column in columns.items():
+            length = outcome.cloud.comm.total(len(column))
+            datasets[f"{table}/{name}"] = Spread(column, length, column.dtype)
     for name in (each.name for each in fields(Clusters)):
         dtype = np.dtype(np.int64 if name == "size" else np.float64)
         datasets[f"clusters/{name}"] = Spread(getattr(outcome.table, name), clustering.count, dtype)

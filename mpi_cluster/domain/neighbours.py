@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points, even_starts
+from mpi_cluster.base.arrays import Floats, Ints, Points, even_starts
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.search import DomainIndex
@@ -18,16 +18,6 @@ THINNED = 256  # neighbours that stand for them there
 CURVE_POINTS = (50, 500)  # least and most
 CURVE_VALUES = 8000  # points times columns: with many columns, each query reads every point
 WEIGHT_SAMPLE = 4096
-
-
-def part_of(cloud: Cloud, rows: Array) -> Cloud:
-    """The cloud of some of each rank's rows. Collective."""
-    return replace(
-        cloud,
-        points=cloud.points.take(rows, axis=0),
-        starts=cloud.comm.starts(len(rows)),
-        weights=None if cloud.weights is None else cloud.weights[rows],
-    )
 
 
 def sample_weights(cloud: Cloud, size: int) -> Floats:
@@ -65,7 +55,7 @@ class Neighbours:
         needed = min(k / self.mean_weight, total) if self.mean_weight else 1
         if needed > MOST_NEIGHBOURS:
             size = math.ceil(total * THINNED / needed)
-            index = Neighbours(part_of(self.cloud, self.cloud.sample_rows(size)), self.space)
+            index = Neighbours(self.cloud.part(self.cloud.sample_rows(size)), self.space)
             k *= size / total
         return self.cloud.comm.concatenate(index._index.kth(self._share(queries), k))
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.dbscan import AFDBSCAN, DBSCAN
+from mpi_cluster.estimators.hdbscan import HDBSCAN
 from mpi_cluster.estimators.hierarchy import fcho
 from mpi_cluster.methods.curd.method import Curd
 from mpi_cluster.methods.grid_density.method import DensityGrid
 from mpi_cluster.methods.grid_gradient.method import GradientGrid
 
-__all__ = ["AFDBSCAN", "CURD", "DBSCAN", "GridDensity", "GridGradient", "fcho"]
+__all__ = ["AFDBSCAN", "CURD", "DBSCAN", "HDBSCAN", "GridDensity", "GridGradient", "fcho"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -33,5 +34,5 @@ class GridDensity(Estimator, DensityGrid):
     _method = DensityGrid
 
 
-for _public in (AFDBSCAN, CURD, DBSCAN, GridDensity, GridGradient):
+for _public in (AFDBSCAN, CURD, DBSCAN, HDBSCAN, GridDensity, GridGradient):
     _public.__module__ = "mpi_cluster"  # a pickle then names no module that could move

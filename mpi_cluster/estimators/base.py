@@ -59,7 +59,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             settings = vars(method), None if scale is None else scale.tolist()
             if cloud.comm.total(cloud.comm.broadcast(settings) != settings):
                 raise UserError("Every rank must give the estimator the same parameters.")
-            self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
+            self._cluster(cloud, method, scale)
+
+    def _cluster(self, cloud: Cloud, method: Any, scale: Floats | None) -> None:
+        self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
 
     def _validated(self, X: Any, **options: Any) -> Any:
         # scikit-learn's search for a DataFrame takes a quarter of a small fit.

@@ -6,10 +6,9 @@ from typing import Any, Literal, Self
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster.base.arrays import Floats, Ints
-from mpi_cluster.base.parameters import one_of
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
-from mpi_cluster.estimators.handover import StandIn, as_user_errors
+from mpi_cluster.estimators.handover import ALGORITHMS, StandIn, as_user_errors
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.prediction import Predictor
 from mpi_cluster.kernels.estimators.fitted_arrays import select_rows
@@ -18,8 +17,6 @@ from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
-
-ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
 
 class DensityEstimator(Predictor):

@@ -8,11 +8,13 @@ from typing import Any, ClassVar
 
 from sklearn.utils import check_array
 
-from mpi_cluster.base.parameters import declared
+from mpi_cluster.base.parameters import declared, one_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.metrics import ForeignMetric, own_metric, warn_of_two_powers
+
+ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
 
 class StandIn(Estimator):

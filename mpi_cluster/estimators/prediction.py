@@ -28,12 +28,15 @@ class Predictor(Estimator):
         check = partial(validate_data, self, reset=False)
         with cloud_of(X, self.comm, self.n_jobs, None, check) as cloud:
             self._require_same_ranks(cloud)
-            cloud = pipeline.checked(cloud, self._scale)
-            if not self.n_clusters_:
-                return np.full(len(cloud.points), NOISE)
-            if cloud.comm.total(not self._rules):
-                self._rules[:] = [self._make_rule(cloud, Space(**self._space))]
-            return as_int64(self._rules[0].labels_of(cloud), cloud.threads)
+            return self._labels_of(cloud)
+
+    def _labels_of(self, cloud: Cloud) -> Ints:
+        cloud = pipeline.checked(cloud, self._scale)
+        if not self.n_clusters_:
+            return np.full(len(cloud.points), NOISE)
+        if cloud.comm.total(not self._rules):
+            self._rules[:] = [self._make_rule(cloud, Space(**self._space))]
+        return as_int64(self._rules[0].labels_of(cloud), cloud.threads)
 
     def _make_rule(self, cloud: Cloud, space: Space) -> Rule:
         """`cloud` is the first to be labelled. Collective."""

@@ -7,6 +7,7 @@ from mpi_cluster.methods.base import Method
 # Imported on demand, so that a job pays only for its own method's libraries.
 METHODS = {
     "dbscan": "Dbscan",
+    "hdbscan": "Hdbscan",
     "af-dbscan": "AfDbscan",
     "curd": "Curd",
     "grid-gradient": "GradientGrid",

@@ -1,15 +1,19 @@
 """What every method is: declared parameters, and a recipe from a cloud to a clustering."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
-from mpi_cluster.base.parameters import COUNT, parameter
+from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, list_of, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.space import Space
+from mpi_cluster.points.space import METRICS, NORMS, SPHERES, Space
+
+PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
 
 
 # Estimators inherit these fields, and need scikit-learn's own repr and identity.
@@ -17,6 +21,7 @@ from mpi_cluster.points.space import Space
 class Method:
     name: ClassVar[str]
     takes_weights: ClassVar[bool] = False
+    drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
 
     min_cluster_size: int = parameter(
         COUNT, "Smaller clusters become noise, and the rest are renumbered in order.", 1
@@ -43,3 +48,52 @@ class Method:
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         """Peak working memory for each point of a rank, beyond the input itself."""
         return 8
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MetricMethod(Method):
+    """A method that takes any metric, periodic boxes and weights."""
+
+    takes_weights: ClassVar[bool] = True
+
+    metric: str = parameter(one_of(*METRICS), "How distance is measured.", "euclidean")
+    periodic: float | list[float | None] | None = parameter(
+        PERIODS, "The box length, in input units, or one per axis with null for an open axis.", None
+    )
+
+    def check_units(self, dims: int, scale: Floats | None) -> None:
+        self.space(dims).scaled(scale)
+
+    def space(self, dims: int) -> Space:
+        if self.metric in SPHERES and dims != 2:
+            raise UserError(
+                f"metric {self.metric} needs two columns, latitude and longitude, not {dims}."
+            )
+        if self.periodic is None:
+            return Space(self.metric)
+        if self.metric not in NORMS:
+            raise UserError(f"periodic does not go with metric {self.metric}. Remove one of them.")
+        lengths = self.periodic if isinstance(self.periodic, list) else [self.periodic] * dims
+        if len(lengths) != dims:
+            raise UserError(
+                f"periodic has {len(lengths)} lengths for {dims} columns. "
+                "Give one for each, with null for an open axis, or one number for all."
+            )
+        return Space(self.metric, tuple(length or math.inf for length in lengths))
+
+    def embedded(self, cloud: Cloud) -> tuple[Cloud, Space]:
+        """The cloud in the coordinates that the kernels measure, and their space. Collective."""
+        space = self.space(cloud.dims).scaled(cloud.scale)
+        if cloud.breakpoints and self.metric not in NORMS:
+            cloud.log.warn(
+                f"With metric {self.metric} the blocks are cut on the unit sphere, not along the "
+                "columns, so the breakpoints were chosen automatically. The labels are the same."
+            )
+            cloud = replace(cloud, breakpoints=None)
+        with cloud.log.stage("check"):
+            return space.embed(cloud), space
+
+    def embedded_bytes(self, dims: int, itemsize: int) -> tuple[int, int]:
+        """Of a point's embedded copy, if it needs one; and of a row as the kernels get it."""
+        embedded = 0 if self.metric in NORMS else 8 * (dims + (self.metric in SPHERES))
+        return embedded, embedded or dims * itemsize

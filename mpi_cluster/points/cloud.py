@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, Points
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.parallel.comm import Comm
@@ -52,6 +52,12 @@ class Cloud:
     def with_points(self, points: Points) -> "Cloud":
         """The same rows in other coordinates."""
         return self if points is self.points else replace(self, points=points)
+
+    def part(self, rows: Array, weighted: bool = True) -> "Cloud":
+        """The cloud of some of each rank's rows. Collective."""
+        weights = self.weights[rows] if weighted and self.weights is not None else None
+        points, starts = self.points.take(rows, axis=0), self.comm.starts(len(rows))
+        return replace(self, points=points, starts=starts, weights=weights)
 
     def sample_rows(self, size: int) -> Ints:
         """This rank's local rows in a sample of `size` rows that no rank count changes."""

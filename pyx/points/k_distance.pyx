@@ -10,17 +10,23 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free, realloc
 
 from mpi_cluster.kernels.base.quantile cimport value_reaching
-from mpi_cluster.kernels.points.search cimport Search, Walk, aim, check_wrap, set_reach
+from mpi_cluster.kernels.points.search cimport (
+    Search, Walk, aim, aim_at_rows, check_wrap, set_reach
+)
 from mpi_cluster.kernels.points.tree cimport Tree
-from mpi_cluster.kernels.simd.routines cimport COLLECT, LANES, SMALLEST, Node, Radii, pop_bit
+from mpi_cluster.kernels.simd.routines cimport (
+    COLLECT, LANES, SMALLEST, Node, Radii, first_bits, pop_bit
+)
 
 import numpy as np
 
 from mpi_cluster.base.arrays import large_empty
 
 cdef enum:
-    MOST_IN_TABLE = 48  # the table's cost grows with the square of k
+    MOST_IN_TABLE = 40  # the table's cost grows with the square of k
     LEAVES = 32  # in one task
+
+cdef double MARGIN = 1.15  # of a guess over the last leaf's radii
 
 cdef struct Found:  # the distances within one row's radius
     double *reduced
@@ -31,6 +37,7 @@ cdef struct Collector:
     Found rows[LANES]
     const int64_t *weights  # by position, or NULL
     int64_t need
+    double guess  # a radius that will probably do for the next leaf
     bint exhausted  # of memory
 
 
@@ -102,7 +109,7 @@ cdef class LeafSearch(Search):
                 radii.radius[row] = self.radii[leaf.begin + row] if row < leaf.size else -1
             self.search(walk, &radii, leaf.size, thread)
             for row in range(leaf.size):
-                self.radii[leaf.begin + row] = radii.radius[row]
+                self.radii[leaf.begin + row] = radii.radius[row] + 0.0  # no zero is negative
 
 
 cdef class KDistance(LeafSearch):
@@ -114,38 +121,61 @@ cdef class KDistance(LeafSearch):
     cdef inline Collector *collector(self, int thread) noexcept nogil:
         return <Collector *>&self.collectors[thread, 0]
 
-    cdef void walk_once(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
-        cdef Collector *collector = self.collector(thread)
+    cdef void fill_table(self, Walk *walk, Radii *radii, int thread) noexcept nogil:
         cdef Py_ssize_t row, rank
-        if self.in_table:
-            radii.k = self.need
-            radii.smallest = <double *>(<size_t>&self.tables[thread, 8] & ~<size_t>63)
-            for rank in range(radii.k):
-                for row in range(LANES):
-                    radii.smallest[rank * LANES + row] = radii.radius[row]
-            walk.routines.walk_radii(SMALLEST, &walk.probe, radii)
-            return
-        radii.collect, radii.collector = collect, collector
-        for row in range(size):
-            collector.rows[row].count = 0
-            collector.rows[row].due = LANES if collector.weights else self.need
-        walk.routines.walk_radii(COLLECT, &walk.probe, radii)
-        for row in range(size):
-            select(collector, radii, row)
+        radii.k = self.need
+        radii.smallest = <double *>(<size_t>&self.tables[thread, 8] & ~<size_t>63)
+        for rank in range(radii.k):
+            for row in range(LANES):
+                radii.smallest[rank * LANES + row] = radii.radius[row]
+        walk.routines.walk_radii(SMALLEST, &walk.probe, radii)
+
+    cdef void select_each(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+        """Within the guess first, which spares most selections; then the rows that it failed."""
+        cdef Collector *collector = self.collector(thread)
+        cdef double[LANES] bounds = radii.radius
+        cdef double guess = collector.guess
+        cdef uint32_t failed, rows = first_bits(size)
+        cdef int row
+        radii.collect, radii.collector, collector.guess = collect, collector, 0
+        while rows:
+            for row in range(size):
+                radii.radius[row] = min(bounds[row], guess) if rows >> row & 1 else -1
+                collector.rows[row].count = 0
+                collector.rows[row].due = LANES if collector.weights else self.need
+                collector.rows[row].due *= 1 + (guess < INFINITY)
+            aim_at_rows(walk, rows)
+            walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+            failed = 0
+            while rows:
+                row = pop_bit(&rows)
+                select(collector, radii, row)
+                if guess <= radii.radius[row] < bounds[row]:
+                    failed |= 1u << row
+                else:
+                    bounds[row] = radii.radius[row]
+                    collector.guess = max(collector.guess, MARGIN * bounds[row])
+            rows, guess = failed, INFINITY
+        radii.radius = bounds
 
     cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
         """In open space first: that bounds the radii, and few of them reach a periodic edge."""
         cdef double widest = 0
         cdef int row
-        walk.probe.wraps = False
-        self.walk_once(walk, radii, size, thread)
-        if self.tree.layout.periods:
+        walk.reach = -INFINITY
+        for _ in range(2):
+            check_wrap(walk)
+            if walk.probe.wraps or walk.reach < 0:
+                if self.in_table:
+                    self.fill_table(walk, radii, thread)
+                else:
+                    self.select_each(walk, radii, size, thread)
+            if not self.tree.layout.periods:
+                return
             for row in range(size):
                 widest = max(widest, radii.radius[row])
             set_reach(walk, widest)
-            check_wrap(walk)
-            if walk.probe.wraps:
-                self.walk_once(walk, radii, size, thread)
+            aim_at_rows(walk, first_bits(size))
 
 
 def k_distances(Tree tree, Tree queries, int64_t need, const int64_t[::1] weights, bounds):
@@ -163,8 +193,9 @@ def k_distances(Tree tree, Tree queries, int64_t need, const int64_t[::1] weight
     job.tables = np.empty((tree.threads, (MOST_IN_TABLE + 2) * LANES))
     job.collectors = np.zeros((tree.threads, sizeof(Collector) + 64), np.uint8)
     for thread in range(tree.threads):
-        job.collector(thread).weights = NULL if weights is None else &weights[0]
-        job.collector(thread).need = need
+        job.collector(thread).need, job.collector(thread).guess = need, INFINITY
+        if weights is not None:
+            job.collector(thread).weights = &weights[0]
     try:
         job.search_all(tree, queries, radii)
     finally:

@@ -34,11 +34,15 @@ def run_python(code, **environment):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["DBSCAN", "AFDBSCAN", "CURD", "GridDensity"])
+@pytest.mark.parametrize("name", ["DBSCAN", "HDBSCAN", "AFDBSCAN", "CURD", "GridDensity"])
 def test_check_estimator(name):
     from sklearn.utils.estimator_checks import check_estimator
 
-    results = check_estimator(getattr(mpi_cluster, name)(), on_fail=None)
+    shuffled = "it shuffles the rows, and clusters are numbered by their first"
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    expected = dict.fromkeys(checks if name == "HDBSCAN" else [], shuffled)
+    model = getattr(mpi_cluster, name)()
+    results = check_estimator(model, expected_failed_checks=expected, on_fail=None)
     assert len(results) > 30
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 

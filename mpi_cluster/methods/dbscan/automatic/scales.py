@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mpi_cluster.domain.neighbours import part_of
 from mpi_cluster.methods.dbscan.automatic.match import THIN, Matcher
 from mpi_cluster.methods.dbscan.automatic.sample import Sample
 from mpi_cluster.points.cloud import Cloud
@@ -50,4 +49,4 @@ def _patch(cloud: Cloud, space: Space, view: Sample) -> Cloud:
         start + np.flatnonzero(centre.count_within(cloud.points[start : start + PIECE], limit))
         for start in range(0, len(cloud.points) + 1, PIECE)
     ]
-    return part_of(cloud, np.concatenate(rows))
+    return cloud.part(np.concatenate(rows))

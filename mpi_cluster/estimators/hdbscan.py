@@ -1,0 +1,224 @@
+"""The HDBSCAN estimator: scikit-learn's keywords and conventions round the exact method."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from mpi_cluster import pipeline
+from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, number, one_of, parameter
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.centres import centroids, medoids
+from mpi_cluster.estimators.handover import ALGORITHMS, StandIn
+from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
+from mpi_cluster.estimators.prediction import Predictor
+from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.methods.hdbscan.outputs import TABLE
+from mpi_cluster.methods.hdbscan.prediction import NearestMember, cluster_reaches, labels_at
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import NORMS, Space
+
+INFINITE, MISSING = -2, -3  # scikit-learn's labels for rows with infinity, and with NaN
+FEW_COLUMNS = 1000
+CENTRES = NULL | one_of("centroid", "medoid", "both")
+CUT = number("a finite distance", lambda _: True)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Method(Hdbscan):
+    with_exits: ClassVar[bool] = True
+
+    alpha: float = parameter(POSITIVE, "Distances are divided by it; core distances are not.", 1.0)
+
+    def check_shape(self, rows: int, dims: int) -> None:
+        """What scikit-learn refuses, and only that."""
+        if rows == 1:
+            raise UserError("n_samples=1, but HDBSCAN needs more than one point.")
+
+    def cluster(self, cloud: Cloud) -> Clustering:
+        k = self.min_samples
+        if cloud.weights is None and not isinstance(k, str) and k > cloud.total:
+            raise UserError(f"min_samples ({k}) must be at most the {cloud.total} rows of X.")
+        return super().cluster(cloud)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class HDBSCAN(StandIn, Predictor, _Method):
+    """Exact HDBSCAN, with scikit-learn's keywords and defaults.
+
+    Edges of one length are cut together, so the clusters do not depend on the order of the rows.
+    After `fit`: `labels_`, `probabilities_`, `outlier_scores_` and `condensed_tree_`. `algorithm`,
+    `leaf_size` and `copy` change nothing, except in fits that are handed to scikit-learn.
+    """
+
+    _method = _Method
+    _stands_for = "HDBSCAN"
+
+    min_cluster_size: Any = field(default=5, kw_only=False)
+    min_samples: Any = field(default=None, kw_only=False)
+    metric: Any = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 40
+    store_centers: str | None = None
+    copy: bool = True
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X. A row of weight w counts as w copies."""
+        self.__dict__.pop("_theirs", None)
+        if hasattr(X, "toarray") and self.algorithm in ("auto", "brute"):
+            # scikit-learn would hold all pairs, which is no less than such a matrix made dense.
+            narrow = X.shape[1] <= max(X.shape[0], FEW_COLUMNS)
+            X = X.toarray() if narrow and not self._foreign_need(None) else X
+        if sample_weight is not None and (need := self._foreign_need(X)):
+            raise UserError(f"With {need} the work is scikit-learn's, which has no sample_weight.")
+        return self._refit(X, sample_weight)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
+        return self.fit(X, y, sample_weight).labels_
+
+    def predict(self, X: Any) -> Ints:
+        """The label of each row's nearest fitted point, if the row is dense enough for it; or -1.
+
+        The fitted rows get `labels_`. Collective if the fit was.
+        """
+        self._require_own_fit("predict")
+        return self._predict(X.toarray() if hasattr(X, "toarray") else X)
+
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Ints:
+        """The clusters that edges under `cut_distance` make. Collective if the fit was."""
+        check_is_fitted(self, "labels_")
+        if "_theirs" in vars(self):
+            return np.asarray(self._theirs.dbscan_clustering(cut_distance, min_cluster_size))
+        with cloud_of(self._points, self.comm, self.n_jobs) as cloud:
+            self._require_same_ranks(cloud)
+            with agreeing_on_faults(cloud.comm):
+                cut = CUT.check("cut_distance", min(cut_distance, np.finfo(float).max))
+                least = COUNT.check("min_cluster_size", min_cluster_size)
+            fitted, space = (
+                self._fitted_cloud(cloud, self._points, self._weights),
+                Space(**self._space),
+            )
+            labels = labels_at(fitted, space, cut, least, self.min_samples_, self._alpha)
+        return _restored(labels.astype(np.int64), self._faults, self._faults)
+
+    @property
+    def condensed_tree_(self) -> Array:
+        """Records of `parent`, `child`, `lambda_val` and `child_size`: points, then clusters.
+
+        Points have their row numbers, and clusters follow from the number of rows, the root first.
+        With `comm`, each rank has its own rows' records and a slice of the clusters'.
+        """
+        self._require_own_fit("condensed_tree_")
+        tree, (first_row, rows, first_node) = self._tree, self._offsets
+        own = (
+            np.arange(len(self._nodes))
+            if self._faults is None
+            else np.flatnonzero(self._faults == 0)
+        )
+        below = np.flatnonzero(tree["parent"] >= 0)
+        sizes = np.ones(len(own), np.int64) if self._weights is None else self._weights
+        with np.errstate(divide="ignore", over="ignore"):
+            columns = {
+                "parent": rows + np.concatenate([self._nodes, tree["parent"][below]]),
+                "child": np.concatenate([first_row + own, rows + first_node + below]),
+                "lambda_val": 1 / np.concatenate([self._exits, tree["birth"][below]]),
+                "child_size": np.concatenate([sizes, tree["size"][below]]),
+            }
+        layout = [(name, column.dtype) for name, column in columns.items()]
+        return np.asarray(np.rec.fromarrays(columns.values(), layout))
+
+    def _cluster(self, cloud: Cloud, method: Any, scale: Floats | None) -> None:
+        finite, faults = _finite_part(cloud)
+        if not finite.total:
+            raise UserError("X has no row of finite numbers.")
+        if self.store_centers and cloud.comm.size > 1:
+            raise UserError("store_centers needs all rows in one process. Remove it, or comm.")
+        result = pipeline.cluster(finite, method, scale)
+        self._keep(finite, method, scale, result)
+        scores, self._tree = result.by_row, result.tables[TABLE]
+        self._points, self._faults = finite.points.copy(), faults
+        self._weights = None if finite.weights is None else finite.weights.copy()
+        self._exits, self._nodes = scores["exits"], scores["nodes"]
+        self._alpha, self._epsilon = method.alpha, method.cluster_selection_epsilon
+        first_node = int(cloud.comm.starts(len(self._tree["label"]))[cloud.comm.rank])
+        self._offsets = cloud.first_row, cloud.total, first_node
+        members = finite, result.labels, result.count, scores["probabilities"]
+        if self.store_centers in ("centroid", "both"):
+            self.centroids_ = centroids(*members)
+        if self.store_centers in ("medoid", "both"):
+            self.medoids_ = medoids(*members, Space(**self._space), scale)
+        self.labels_ = _restored(self.labels_, faults, faults)
+        unknown = None if faults is None else np.where(faults == MISSING, np.nan, 0)
+        self.probabilities_ = _restored(scores["probabilities"], faults, unknown)
+        self.outlier_scores_ = _restored(scores["outlier_scores"], faults, 1)
+
+    def _make_rule(self, cloud: Cloud, space: Space) -> NearestMember:
+        fitted = self._fitted_cloud(cloud, self._points, self._weights)
+        reaches = cluster_reaches(cloud.comm, self._tree, self._epsilon)
+        return NearestMember(fitted, space, self._labels, reaches, self.min_samples_, self._alpha)
+
+    def _labels_of(self, cloud: Cloud) -> Ints:
+        finite, faults = _finite_part(cloud)
+        return _restored(super()._labels_of(finite), faults, faults)
+
+    def _method_keys(self) -> dict[str, Any]:
+        ALGORITHMS.check("algorithm", self.algorithm)
+        CENTRES.check("store_centers", self.store_centers)
+        k = self.min_cluster_size if self.min_samples is None else self.min_samples
+        return super()._method_keys() | {"min_samples": k}
+
+    def _foreign_need(self, X: Any) -> str | None:
+        if need := super()._foreign_need(X):
+            return need
+        metric = self._own_metric()
+        if self.alpha != 1 and metric not in NORMS:
+            return f"alpha and metric={metric!r}"
+        lacking = {"kd_tree": ("cosine", "haversine"), "ball_tree": ("cosine",)}  # it refuses these
+        return (
+            f"algorithm={self.algorithm!r}" if metric in lacking.get(self.algorithm, ()) else None
+        )
+
+    def _adopt(self, theirs: Any) -> None:
+        super()._adopt(theirs)
+        self._theirs = theirs
+
+    def _require_own_fit(self, what: str) -> None:
+        check_is_fitted(self, "labels_")
+        if "_theirs" in vars(self):
+            raise _Unavailable(
+                f"This fit was scikit-learn's, which has no {what}. Fit dense coordinates with one "
+                "of mpi-cluster's metrics."
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.metric != "precomputed"
+        return tags
+
+
+class _Unavailable(UserError, AttributeError):
+    """Also an AttributeError, so that `hasattr` can ask for a property."""
+
+
+def _finite_part(cloud: Cloud) -> tuple[Cloud, Ints | None]:
+    """The finite rows; and, if any rank has others, each row's 0, INFINITE or MISSING."""
+    if not cloud.total or np.isfinite(cloud.bounds).all():
+        return cloud, None
+    points = cloud.points
+    faults = np.select(
+        [np.isnan(points).any(axis=1), np.isinf(points).any(axis=1)], [MISSING, INFINITE]
+    )
+    return cloud.part(np.flatnonzero(faults == 0)), faults
+
+
+def _restored(values: Array, faults: Ints | None, others: Any) -> Array:
+    """From values for the finite rows to values for all."""
+    if faults is None:
+        return values
+    restored = np.full(len(faults), others, values.dtype)
+    restored[faults == 0] = values
+    return restored

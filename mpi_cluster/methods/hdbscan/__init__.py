@@ -1,0 +1,1 @@
+"""Exact HDBSCAN: `spanning` finds the edges, `condensed` the clusters, `selection` the labels."""

@@ -1,0 +1,99 @@
+"""HDBSCAN, after Campello, Moulavi and Sander, with all edges of one length cut together."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.parameters import BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.errors import UserError
+from mpi_cluster.methods.base import MetricMethod
+from mpi_cluster.methods.hdbscan.condensed import condense
+from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of
+from mpi_cluster.methods.hdbscan.selection import Preference, select
+from mpi_cluster.methods.hdbscan.spanning import span
+from mpi_cluster.points.cloud import Cloud
+
+MORE_THAN_ALL = 2**62
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Hdbscan(MetricMethod):
+    name: ClassVar[str] = "hdbscan"
+    drops_small_itself: ClassVar[bool] = True
+    with_exits: ClassVar[bool] = False  # whether to return where each row leaves the tree
+
+    min_cluster_size: int = parameter(
+        whole(2), "The fewest points, or the least weight, that make a cluster.", 5
+    )
+    min_samples: int = parameter(
+        COUNT, "Neighbours, or their weight, within a point's core distance. It counts itself.", 5
+    )
+    cluster_selection_method: str = parameter(
+        one_of("eom", "leaf"), "Select the most stable clusters, or the tree's leaves.", "eom"
+    )
+    cluster_selection_epsilon: float = parameter(
+        number("a number of at least 0", lambda value: value >= 0),
+        "Clusters that part at less than this distance stay together.",
+        0.0,
+    )
+    max_cluster_size: int | None = parameter(
+        COUNT | NULL, "With eom, no larger cluster is selected for its stability.", None
+    )
+    allow_single_cluster: bool = parameter(BOOLEAN, "Let the tree's root be selected.", False)
+
+    def check_shape(self, rows: int, dims: int) -> None:
+        most = self.max_cluster_size
+        if most is not None and most < self.min_cluster_size:
+            raise UserError(
+                f"max_cluster_size {most:,} is under min_cluster_size {self.min_cluster_size:,}, "
+                "so no cluster could be selected. Change one of them."
+            )
+
+    def cluster(self, cloud: Cloud) -> Clustering:
+        stage, epsilon = cloud.log.stage, self.cluster_selection_epsilon
+        _refuse_negative_weights(cloud)
+        domain = Domain(*self.embedded(cloud))
+        with stage("index"):
+            index = DomainIndex(domain)
+        enough = index.units(self.min_samples) <= index.total
+        graph = span(
+            domain.cloud, index, self.min_samples if enough else 1, getattr(self, "alpha", 1)
+        )
+        with stage("condense"):
+            least = index.units(self.min_cluster_size) if enough else MORE_THAN_ALL
+            tree = condense(domain, index, graph, least)
+            del graph
+        with stage("select"):
+            most = self.max_cluster_size and index.units(self.max_cluster_size)
+            leaves = self.cluster_selection_method == "leaf"
+            holder = select(tree, Preference(leaves, epsilon, most, self.allow_single_cluster))
+        with stage("label"):
+            clustering = clustering_of(domain, index, tree, holder, epsilon, self.with_exits)
+        chosen = {"min_cluster_size": self.min_cluster_size, "min_samples": self.min_samples}
+        return replace(clustering, chosen=chosen)
+
+    def cluster_nothing(self) -> Clustering:
+        floats, whole_numbers = np.empty(0), np.empty(0, np.int64)
+        by_row = dict.fromkeys(["probabilities", "outlier_scores"], floats)
+        table: dict[str, Array] = dict.fromkeys(["birth", "death", "stability"], floats)
+        table |= dict.fromkeys(["parent", "size", "label"], whole_numbers)
+        return replace(super().cluster_nothing(), by_row=by_row, tables={TABLE: table})
+
+    def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
+        embedded, row = self.embedded_bytes(dims, itemsize)
+        return embedded + row * (ranks > 1) + row + 2 * dims + 55
+
+
+def _refuse_negative_weights(cloud: Cloud) -> None:
+    if cloud.weights is not None:
+        with cloud.comm.agreeing():
+            for row in np.flatnonzero(cloud.weights < 0)[:1]:
+                raise UserError(
+                    f"Row {cloud.first_row + row} (counting from 0) has a negative weight, so "
+                    "clusters would not shrink as the density rises. Use dbscan, or other weights."
+                )

@@ -1,0 +1,96 @@
+"""A minimum spanning tree under mutual reachability, as basins and the edges between them.
+
+A point joins its basin at its own core distance, so those edges need not be kept. Climbing stays
+within a rank. In Borůvka's rounds, only points whose radius leaves their block ask other ranks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.kernels.base.unionfind import lowest_connected
+from mpi_cluster.kernels.clusters.cluster_stats import count_labels
+from mpi_cluster.kernels.hdbscan.edges import EdgeSearch
+from mpi_cluster.kernels.points.components import Components
+from mpi_cluster.methods.hdbscan.crossings import Crossings
+from mpi_cluster.points.cloud import Cloud
+
+
+@dataclass(frozen=True)
+class Spanning:
+    """Levels are distances. Some edges may close a cycle of equal ones, which changes nothing."""
+
+    cores: Floats  # by position in the local index
+    basins: Array  # the same
+    count: int  # of this rank's basins: at least 1, even without points
+    first: int  # the global number of its basin 0
+    ends: Ints  # of the edges between them
+    levels: Floats
+    crossing_ends: Ints  # global basins on two ranks; these edges are the same on every rank
+    crossing_levels: Floats
+
+
+def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1) -> Spanning:
+    """Distances count for 1 / `alpha` beside the core distances, in a norm. Collective."""
+    comm, space, tree, stage = cloud.comm, index.map.space, index.local.tree, cloud.log.stage
+    with stage("cores"):
+        clearances = None
+        if comm.size > 1:
+            clearances = index.local.by_position(index.map.clearances(index.points, cloud.threads))
+        cores = index.own_kth(cloud, min_samples, clearances)
+        if alpha != 1:
+            cores *= space.reduced(alpha)
+    with stage("climb"):
+        search, basins, count = None, np.empty(0, np.int32), 1
+        if tree is not None:
+            search = EdgeSearch(tree, cores)
+            found = Components(tree, search.climb())
+            count = len(found.first_rows)
+            basins = found.paint(np.arange(count, dtype=np.int32))
+        first = int(comm.starts(count)[comm.rank])
+    with stage("span"):
+        crossings = Crossings(cloud, index, search, cores, clearances, basins, first)
+        ends, levels = _boruvka(cloud, search, crossings, basins, count, first)
+        crossing_ends, crossing_levels = crossings.edges()
+        del search, crossings, clearances
+        cores, levels, crossing_levels = (
+            space.distance(each) if alpha == 1 else space.distance(each) / alpha
+            for each in (cores, levels, crossing_levels)
+        )
+    return Spanning(cores, basins, count, first, ends, levels, crossing_ends, crossing_levels)
+
+
+def _boruvka(
+    cloud: Cloud,
+    search: EdgeSearch | None,
+    crossings: Crossings,
+    basins: Array,
+    count: int,
+    first: int,
+) -> tuple[Ints, Floats]:
+    """The edges within this rank. In a round, each component but the largest adds its lightest."""
+    component = np.arange(count, dtype=np.int32)  # of each basin
+    names = first + np.arange(count)  # of each component, ascending: its lowest global basin
+    sizes: Array = count_labels(basins, count, cloud.threads)
+    all_ends, all_levels = [np.empty((0, 2), np.int64)], [np.empty(0)]
+    while True:
+        largest = max(cloud.comm.allgather((sizes.max(), names[sizes.argmax()])))[1]
+        radii = np.where(names == largest, 0, np.inf)
+        if not cloud.comm.total(bool(sizes[names != largest].any())):
+            break
+        sources = targets = np.full(len(names), -1, np.int32)
+        if search is not None:
+            search.label(basins, component)
+            sources, targets = search.lightest(radii)
+        chosen = np.flatnonzero(crossings.compete(names, radii, sources >= 0))
+        ends = np.column_stack([basins[sources[chosen]], basins[targets[chosen]]]).astype(np.int64)
+        if not cloud.comm.total(len(ends) + len(crossings.latest)):
+            break  # what is left is too far apart for float64
+        all_ends.append(ends)
+        all_levels.append(radii[chosen])
+        roots = lowest_connected(len(names), component[ends].astype(np.int64))
+        names, merged = crossings.merge(names, roots)
+        component, sizes = merged[component], np.bincount(merged, sizes)
+    return np.concatenate(all_ends), np.concatenate(all_levels)
