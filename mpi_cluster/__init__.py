@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from mpi_cluster.base.version import VERSION
 
+# This loads OpenMP, since threadpool_limits reaches only the libraries that are loaded.
+from mpi_cluster.kernels.base import jobs as _jobs  # noqa: F401
+
 if TYPE_CHECKING:
     from mpi_cluster.estimators import (
         AFDBSCAN,

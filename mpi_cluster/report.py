@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from mpi_cluster.base.exits import exit_status
+from mpi_cluster.base.exits import exit_status, warn
+from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.base.version import VERSION
 from mpi_cluster.reporting import check_replaceable, write_report
 
@@ -17,11 +18,12 @@ def report(result: Path, output: Path | None) -> None:
     output = output or result.parent / f"{result.stem}.html"
     check_replaceable(output)
     for warning in write_report(result, output):
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     print(output)
 
 
 def main(arguments: list[str] | None = None) -> int:
+    guard_streams()
     parser = argparse.ArgumentParser("python -m mpi_cluster.report", description=DESCRIPTION)
     add = parser.add_argument
     add("result", type=Path, metavar="RESULT.h5", help="a job's output.path")

@@ -1,15 +1,16 @@
 """The main job: python -m mpi_cluster.run CONFIG [KEY=VALUE ...]"""
 
 import argparse
-import io
 import os
 import signal
 import sys
 from typing import NoReturn
 
 from mpi_cluster.base.exits import MISTAKE, exit_status, heeded_signals
+from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.base.version import VERSION
 from mpi_cluster.parallel.launch import Launch
+from mpi_cluster.parallel.processes import mpirun_stream
 
 DESCRIPTION = """\
 Cluster the points of HDF5 files, alone or under mpirun or srun, and write one label per row."""
@@ -70,8 +71,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> int:
     if signal.SIGINT in heeded_signals():  # no traceback for Ctrl-C while libraries load
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not be fatal
-        sys.stdout.reconfigure(errors="backslashreplace")
+    guard_streams(mpirun_stream)
     launch = Launch.detect()
     with launch.one_voice():
         options = parse_arguments(arguments)

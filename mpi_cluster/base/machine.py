@@ -72,6 +72,12 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
+def number_in(variable: str) -> int | None:
+    """The whole number that an environment variable holds, or that its list begins with."""
+    text = os.environ.get(variable, "").partition(",")[0].strip()
+    return int(text) if text.isdecimal() else None
+
+
 def _cpu_quota() -> Limit | None:
     limits = []
     for group in _control_groups("cpu"):

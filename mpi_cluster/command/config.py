@@ -23,6 +23,7 @@ from mpi_cluster.base.parameters import (
     suggest,
     whole,
 )
+from mpi_cluster.base.threads import MAX_THREADS
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
@@ -31,7 +32,6 @@ from mpi_cluster.storage.source import InputSettings
 Section = TypeVar("Section")
 
 MAX_BYTES = 1 << 24
-MAX_THREADS = 1024
 DEFAULT_METHOD = "dbscan"
 PATH_KEYS = ("input.path", "output.path", "output.report")
 # YAML 1.1's other booleans count only where a boolean is wanted: NO may be a column.

@@ -3,6 +3,7 @@
 A rank that fails waits a moment for the others. If all come, rank 0 speaks and they leave in good
 order. If not, the rest are busy or are waiting for this rank, so it speaks and aborts them.
 Signals go to a thread of their own, since Python runs no handler while a rank waits inside MPI.
+That thread may not call MPI, so it ends its own rank and leaves the others to the launcher.
 """
 
 import os
@@ -13,14 +14,24 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from mpi_cluster.base.exits import FAILURE, MISTAKE, Stopped, explain, heeded_signals, tell
+from mpi_cluster.base.exits import (
+    FAILURE,
+    MISTAKE,
+    STOP_SIGNALS,
+    Stopped,
+    explain,
+    heeded_signals,
+    tell,
+)
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import World
+from mpi_cluster.parallel.launch import Launch
 from mpi_cluster.storage.atomic import cleared_by_another, remove_unfinished
 
 # A user's mistake reaches every rank, so it is worth a longer wait than a fault.
 MISTAKE_WAIT_SECONDS = 10.0
 FAULT_WAIT_SECONDS = 1.0
+SIGNAL_WAIT_SECONDS = 2.5  # once a rank has left, Open MPI takes two seconds to end the rest
 # Ranks that fail together speak in turn over this long, so that the first can abort the rest.
 TURNS_SECONDS = 2.0
 FORWARDING_SECONDS = 0.1  # mpirun drops the output that it has not passed on when a rank aborts
@@ -28,10 +39,10 @@ MEMORY_CURE = "Use more nodes or fewer ranks on each; --check estimates the need
 
 
 class Ending:
-    def __init__(self, rank: int) -> None:
+    def __init__(self, launch: Launch) -> None:
         """From here on, a stop signal ends the job."""
         self.world: World | None = None
-        self.rank = rank
+        self.launch, self.rank = launch, launch.rank
         self.make_way: Callable[[], None] = lambda: None  # clears the progress bar
         self._last_word = threading.Lock()  # taken once and never released
         reading, writing = os.pipe()
@@ -40,6 +51,14 @@ class Ending:
         for number in heeded_signals():
             signal.signal(number, lambda *_: None)
         threading.Thread(target=self._await_signal, args=[reading], daemon=True).start()
+
+    def take_over(self, world: World | None) -> None:
+        """Call once MPI has started, if it will."""
+        if world is not None:
+            self.world, self.rank = world, world.comm.rank
+            for number in STOP_SIGNALS:  # UCX takes SIGHUP for its log, and MPICH SIGUSR1
+                if (ours := signal.getsignal(number)) is not None:
+                    signal.signal(number, ours)
 
     def fail(self, error: BaseException) -> int:
         """Tell of an exception on this rank. Returns the exit status, unless it has to abort."""
@@ -51,7 +70,9 @@ class Ending:
         wait = MISTAKE_WAIT_SECONDS if isinstance(error, UserError) else FAULT_WAIT_SECONDS
         everyone = self.world.meet(wait + self._turn())
         if everyone is None:
-            self._abort(f"Rank {self.rank} on {os.uname().nodename}: {message}", status)
+            self._leave(f"Rank {self.rank} on {os.uname().nodename}: {message}")
+            self.world.abort(status)
+            os._exit(status)
         self._settle()
         if everyone.rank == 0:
             self._say(message)
@@ -83,20 +104,22 @@ class Ending:
         message, status = explain(Stopped(number))
         if self.rank != 0:
             # Rank 0 has most likely had the signal too.
-            time.sleep(FAULT_WAIT_SECONDS + self._turn())
+            time.sleep(SIGNAL_WAIT_SECONDS + self._turn())
             message = f"Rank {self.rank}: {message}"
-        if self.world is not None and self.rank == 0 and cleared_by_another():
-            os._exit(status)  # the launcher is carrying out the abort of a rank that has said why
-        self._abort(message, status)
+        if self.world is not None and cleared_by_another():
+            os._exit(status)  # another rank has said why, and the launcher is ending the rest
+        self._leave(message)
+        if self.world is not None:
+            self.launch.end_all_ranks()
+        os._exit(status)
 
-    def _abort(self, message: str, status: int) -> NoReturn:
+    def _leave(self, message: str) -> None:
+        """The last steps of a rank that ends without the others."""
         self._last_word.acquire()
         remove_unfinished()
         self._say(message)
-        if (world := self.world) is not None:
+        if self.world is not None:
             time.sleep(FORWARDING_SECONDS)
-            world.abort(status)
-        os._exit(status)
 
     def _turn(self) -> float:
         return TURNS_SECONDS * self.rank / self.world.comm.size if self.world else 0

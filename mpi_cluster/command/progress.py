@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from mpi_cluster.base.exits import tell, warn
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base import jobs
-from mpi_cluster.parallel.launch import terminal_width
+from mpi_cluster.parallel.processes import terminal_width
 
 BAR_CELLS = 24
 REDRAW_SECONDS = 0.1

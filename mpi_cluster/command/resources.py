@@ -2,22 +2,17 @@
 
 from pathlib import Path
 
-from mpi_cluster.base.machine import Seat, core_share, memory_share
+from mpi_cluster.base.machine import Seat, memory_share
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.threads import automatic_threads
 from mpi_cluster.base.wording import in_bytes
-from mpi_cluster.command.config import MAX_THREADS
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.launch import number_in
 
 
 def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
-    if isinstance(setting, int):
-        return setting
-    # Where SLURM does not bind tasks to cores, only its variable tells which are ours.
-    share = min(core_share(seat, seats), number_in("SLURM_CPUS_PER_TASK") or MAX_THREADS)
-    return min(number_in("OMP_NUM_THREADS") or share, MAX_THREADS)
+    return setting if isinstance(setting, int) else automatic_threads(seat, seats)
 
 
 def check_memory(comm: Comm, log: RunLog, plan: Plan, seats: list[Seat]) -> None:

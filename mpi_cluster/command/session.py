@@ -13,19 +13,20 @@ from mpi_cluster.command.progress import Progress
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm, World
-from mpi_cluster.parallel.launch import Launch, would_abort_at_start, yield_when_crowded
+from mpi_cluster.parallel.launch import Launch, forget, needs_pmix, speaks_pmix, yield_when_crowded
 from mpi_cluster.reporting import write_report
 from mpi_cluster.storage.atomic import check_place
 
 
 def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> int:
     """Returns the exit status."""
-    ending = Ending(launch.rank)
+    ending = Ending(launch)
     with launch.one_voice():
         try:
-            ending.world = world = _join(launch)
+            world = _join(launch)
         except UserError as error:
             ending.refuse(error)
+    ending.take_over(world)
     comm = world.comm if world else Comm()
     log = RunLog()
     if comm.rank == 0:
@@ -39,7 +40,7 @@ def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> 
     ending.close()
     if comm.rank == 0:
         summary = _with_report(summary, log)
-        print(summary.text(log), flush=True)
+        print(summary.text(log))
     return 0
 
 
@@ -49,13 +50,16 @@ def _join(launch: Launch) -> World | None:
     yield_when_crowded(usable_cores())
     world = World()
     mismatch = UserError(
-        f"{launch.launcher} started {launch.size or 'several'} copies that cannot reach each "
+        f"{launch.launcher.name} started {launch.size or 'several'} copies that cannot reach each "
         f"other, because it does not match the MPI library in use, {world.library}. Use that "
         "library's own mpirun, or srun with --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI. "
-        "The mpich package from pip hides any other MPI: uninstall it to use your site's."
+        "The mpich package from pip hides any other MPI: uninstall it to use your site's. "
+        f"If you started only one, unset {launch.launcher.size or launch.launcher.rank}."
     )
-    if would_abort_at_start(world.build):
-        raise mismatch
+    if not speaks_pmix(world.build):
+        if needs_pmix():
+            raise mismatch
+        forget("PMIX_")
     world.start()
     if world.comm.size == 1 and (launch.size is not None or launch.rank > 0):
         world.close()

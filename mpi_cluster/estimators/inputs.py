@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.utils import check_array
 
 from mpi_cluster.base.arrays import Floats, Points, point_type
-from mpi_cluster.base.machine import Seat, core_share, usable_cores
+from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.parameters import INTEGER, NULL
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.threads import MAX_THREADS, automatic_threads
 from mpi_cluster.errors import ClusteringWarning, UserError
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 
 FEW_VALUES = 20_000  # threads would not repay counting the cores
-MOST_THREADS = 1024
 
 
 @contextmanager
@@ -81,11 +81,10 @@ def _weights(given: Any, rows: int) -> Floats:
 
 
 def _threads(comm: Comm, n_jobs: int | None, values: int) -> int:
-    if comm.size > 1:
+    automatic = 1
+    if comm.size > 1 or values >= FEW_VALUES:
         seats = comm.allgather(Seat.here())
-        cores = core_share(seats[comm.rank], seats)
-    else:
-        cores = 1 if values < FEW_VALUES else usable_cores()
+        automatic = automatic_threads(seats[comm.rank], seats)
     if n_jobs is not None and n_jobs > 0:
-        return min(n_jobs, MOST_THREADS)
-    return max(cores + 1 + (n_jobs or -1), 1)
+        return min(n_jobs, MAX_THREADS)
+    return max(automatic + 1 + (n_jobs or -1), 1)

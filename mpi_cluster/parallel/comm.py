@@ -169,11 +169,7 @@ class World:
         return Comm(self._all)
 
     def abort(self, status: int) -> None:
-        """End every rank. Not collective.
-
-        The signal thread calls this too. MPI allows that only at THREAD_MULTIPLE, which can cost a
-        site its fast transport; MPICH and Open MPI abort all the same, and the caller then exits.
-        """
+        """End every rank. Not collective, and like all here only for the main thread."""
         self._all.Abort(status)
 
     def close(self) -> None:

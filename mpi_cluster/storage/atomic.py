@@ -9,6 +9,7 @@ import fcntl
 import glob
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,6 +19,8 @@ from mpi_cluster.errors import UserError
 
 OTHER_NAME = "Choose another name, or remove it."
 ABANDONED_AFTER = 24 * 3600  # seconds without a write
+# Its input ends when the writer dies. Signals that are meant for the whole job must pass it by.
+SWEEPER = 'trap "" HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -f -- "$@"'
 
 _unfinished: set[Path] = set()
 
@@ -65,7 +68,7 @@ def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Pa
         cleanup.callback(_remove_empty_folders, target.parent, folder)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            locked = cleanup.enter_context(_locking(target))
+            locked = cleanup.enter_context(_locking(target, draft))
             _remove_abandoned(target, host if locked else None)
             draft.touch()  # the only sure test that it can be written
             draft.unlink()
@@ -116,7 +119,7 @@ def _hidden(target: Path, ending: str) -> Path:
 
 
 @contextmanager
-def _locking(target: Path) -> Iterator[bool]:
+def _locking(target: Path, draft: Path) -> Iterator[bool]:
     """Hold the target's lock, which dies with the process. Yields whether locks work here."""
     lock = _hidden(target, "lock")
     with lock.open("a") as file:
@@ -132,9 +135,29 @@ def _locking(target: Path) -> Iterator[bool]:
         except OSError:
             locked = False
         try:
-            yield locked
+            with _swept_if_killed([draft, lock], file.fileno()):
+                yield locked
         finally:
             lock.unlink(missing_ok=True)
+
+
+@contextmanager
+def _swept_if_killed(files: list[Path], lock: int) -> Iterator[None]:
+    """Have a process that outlives this one remove the files, holding the lock until it has.
+
+    No handler could: a launcher that loses its terminal, for one, ends its ranks with SIGKILL.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):  # then the next job clears up
+            sweeper = subprocess.Popen(
+                ["/bin/sh", "-c", SWEEPER, "mpi-cluster", *files],
+                stdin=subprocess.PIPE,
+                pass_fds=[lock],
+                start_new_session=True,
+            )
+            stack.enter_context(sweeper)
+            stack.callback(sweeper.kill)
+        yield
 
 
 def _remove_abandoned(target: Path, locked_host: str | None) -> None:

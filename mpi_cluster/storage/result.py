@@ -13,6 +13,7 @@ import yaml
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.errors import UserError
+from mpi_cluster.storage.opening import open_to_read
 
 FORMAT_VERSION = 1
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
@@ -105,7 +106,7 @@ def open_result(path: str | os.PathLike[str]) -> Iterator[Result[Sliceable]]:
 @contextmanager
 def _opening(path: Path) -> Iterator[h5py.File]:
     try:
-        file = h5py.File(path, "r", locking=False)
+        file = open_to_read(path)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else "it is not HDF5, or is cut short"
         raise UserError(f"Cannot read {path}: {cause}. Name a job's output.path.") from None

@@ -3,26 +3,55 @@
 A kernel subclasses Job, keeps its arrays as attributes and overrides `work`. `run` deals out
 pieces of the range, in order, to whichever thread is free. Between pieces the calling thread lets
 Python handle signals, so Ctrl-C stops any kernel.
+
+OpenMP keeps a team for each thread that has led one. A forked child inherits that record, whichever
+library made it, but not the team, and would wait for it for ever. So there a new thread leads.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.unistd cimport getpid
 
-import os
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+    int pthread_create(pthread_t *, void *, void *(*)(void *) noexcept nogil, void *)
+    int pthread_join(pthread_t, void **)
+
+cdef extern from *:
+    """
+    #ifndef _OPENMP
+    #define omp_get_max_threads() 1
+    #endif
+    """
+    int omp_get_max_threads()
+
+cdef enum:
+    FORKED_WITHOUT_EXEC = 0x40  # among the flags in Linux's /proc/PID/stat
+
+cdef struct Team:
+    void *job
+    int first, threads
 
 cdef double POLL_SECONDS = 0.05
 cdef double fraction_done = 0
-cdef bint threads_started = False, threads_lost = False
 
 
-def _after_fork():
-    # A forked child inherits OpenMP's record of its threads but not the threads, and would hang.
-    global threads_lost
-    threads_lost = threads_started
+cdef bint born_of_fork():
+    try:
+        with open("/proc/self/stat", "rb") as status:
+            return int(status.read().rpartition(b")")[2].split()[6]) & FORKED_WITHOUT_EXEC
+    except OSError:
+        return False
 
 
-os.register_at_fork(after_in_child=_after_fork)
+cdef long unforked_pid = 0 if born_of_fork() else getpid()
+
+
+def openmp_limit():
+    """The threads that OpenMP would take now, which `threadpool_limits` lowers."""
+    return omp_get_max_threads()
 
 
 def progress():
@@ -43,22 +72,40 @@ cdef void serve(Job job, int thread) noexcept nogil:
         start = fetch_add(&job.taken, job.step)
 
 
+cdef void *lead(void *given) noexcept nogil:
+    cdef Team *team = <Team *>given
+    with parallel(num_threads=team.threads):
+        serve(<Job>team.job, team.first + threadid())
+    return NULL
+
+
+cdef void serve_in_threads(Job job, int threads) noexcept nogil:
+    cdef Team team = Team(<void *>job, 0, threads)
+    cdef pthread_t leader
+    if getpid() == unforked_pid:
+        lead(&team)
+        return
+    team.first, team.threads = 1, threads - 1
+    cdef bint started = pthread_create(&leader, NULL, lead, &team) == 0
+    serve(job, 0)
+    if started:
+        pthread_join(leader, NULL)
+
+
 cdef class Job:
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         pass
 
     cdef int run(self, Py_ssize_t items, Py_ssize_t step, int threads) except -1:
         """Call `work` on [0, items) in pieces of `step`, with `thread` below `threads`."""
-        global fraction_done, threads_started
+        global fraction_done
         self.items, self.step, self.taken = items, max(step, 1), 0
         self.next_poll = now() + POLL_SECONDS
-        if threads == 1 or items <= self.step or threads_lost:
-            with nogil:
+        with nogil:
+            if threads == 1 or items <= self.step:
                 serve(self, 0)
-        else:
-            threads_started = True
-            with nogil, parallel(num_threads=threads):
-                serve(self, threadid())
+            else:
+                serve_in_threads(self, threads)
         fraction_done = 0
         if self.stopped:
             raise self.interruption

@@ -1,14 +1,14 @@
-"""Launchers, the sharing of cores, and signs of life."""
+"""The sharing of cores, and signs of life."""
 
 import os
 
 import pytest
 
-from mpi_cluster.base import machine
+from mpi_cluster.base import machine, threads
 from mpi_cluster.base.machine import Limit, Seat, core_share, memory_share
 from mpi_cluster.command.progress import Bars, Log
 from mpi_cluster.command.resources import choose_threads
-from mpi_cluster.parallel.launch import Launch, yield_when_crowded
+from mpi_cluster.parallel.launch import yield_when_crowded
 
 
 def seat(cores, host="a", quota=None):
@@ -72,35 +72,21 @@ def test_control_groups_of_both_versions(tmp_path, monkeypatch, membership, file
 
 
 @pytest.mark.parametrize(
-    ("setting", "environment", "threads"),
+    ("setting", "environment", "limit", "expected"),
     [
-        ("auto", {}, 8),
-        ("auto", {"OMP_NUM_THREADS": "3,2"}, 3),
-        ("auto", {"OMP_NUM_THREADS": ""}, 8),
-        ("auto", {"SLURM_CPUS_PER_TASK": "2"}, 2),
-        (5, {"OMP_NUM_THREADS": "3"}, 5),
+        ("auto", {}, 8, 8),
+        ("auto", {}, 2, 2),
+        ("auto", {"OMP_NUM_THREADS": "3,2"}, 3, 3),
+        ("auto", {"OMP_NUM_THREADS": "12"}, 12, 12),
+        ("auto", {"OMP_NUM_THREADS": ""}, 8, 8),
+        ("auto", {"SLURM_CPUS_PER_TASK": "2"}, 8, 2),
+        (5, {"OMP_NUM_THREADS": "3"}, 3, 5),
     ],
 )
-def test_threads(monkeypatch, setting, environment, threads):
+def test_threads(monkeypatch, setting, environment, limit, expected):
     monkeypatch.setattr(os, "environ", environment)
-    assert choose_threads(setting, seat(range(8)), [seat(range(8))]) == threads
-
-
-@pytest.mark.parametrize(
-    ("environment", "place"),
-    [
-        ({}, (0, 1)),
-        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}, (0, 1)),  # the batch shell
-        ({"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "3"}, (3, 8)),
-        ({"SLURM_STEP_NUM_TASKS": "2", "PMI_SIZE": "8", "PMI_RANK": "5"}, (5, 8)),
-        ({"SLURM_STEP_NUM_TASKS": "2", "OMPI_COMM_WORLD_SIZE": "1"}, (0, 1)),
-        ({"PMIX_RANK": "2"}, (2, None)),
-    ],
-)
-def test_launchers(monkeypatch, environment, place):
-    monkeypatch.setattr(os, "environ", environment)
-    launch = Launch.detect()
-    assert (launch.rank, launch.size) == place
+    monkeypatch.setattr(threads, "openmp_limit", lambda: limit)
+    assert choose_threads(setting, seat(range(8)), [seat(range(8))]) == expected
 
 
 @pytest.mark.parametrize(("cores", "setting"), [(2, "1"), (8, None)])

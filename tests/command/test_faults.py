@@ -1,6 +1,7 @@
 """Each fault ends every rank, names its cause, and leaves an earlier result as it was."""
 
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import commands
 import h5py
 import numpy as np
 import pytest
-from commands import blobs, contents, error_of, finish, refusal, run, start, succeed, write_job
+from commands import blobs, contents, error_of, finish, refusal, run, start, write_job
 
 from mpi_cluster import read_result
 
@@ -48,12 +49,13 @@ class Faulty:
     def pids(self):
         return [int(note.read_text()) for note in sorted(self.notes.glob("pid.*"))]
 
-    def failed(self, process, tidy=True):
+    def failed(self, process):
         done = finish(process)
         assert done.returncode != 0, done.stderr
         wait_until(lambda: not any(map(running, self.pids())))
         assert self.result.read_bytes() == EARLIER
-        assert not tidy or list(self.result.parent.iterdir()) == [self.result]
+        assert not (self.notes / "MPI from a thread").exists()
+        wait_until(lambda: list(self.result.parent.iterdir()) == [self.result])
         return done
 
 
@@ -67,6 +69,13 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def heed_signals():
+    """Shells and nohup start jobs, perhaps this suite, with some ignored."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def running(pid):
@@ -94,11 +103,9 @@ def test_a_mistake_that_one_rank_alone_sees_hangs_nobody(job):
 
 
 @pytest.mark.parametrize(("victim", "stage"), [(1, "describe"), (0, "finish")])
-def test_a_killed_rank_and_the_next_job_clears_up(job, victim, stage):
-    done = job.failed(job.start("killed", victim, stage), tidy=False)
+def test_a_killed_rank_leaves_nothing(job, victim, stage):
+    done = job.failed(job.start("killed", victim, stage))
     assert "Killed" in done.stdout + done.stderr  # in the launcher's words
-    succeed(job.folder, "output.overwrite=true")
-    assert list(job.result.parent.iterdir()) == [job.result]
 
 
 @linux
@@ -165,13 +172,21 @@ def test_a_folder_that_cannot_be_made(job):
     assert "is not a folder" in refusal(job.folder, "output.path=points.h5/result.h5", ranks=2)
 
 
-@pytest.mark.parametrize(("victim", "stage"), [(1, "describe"), (0, "finish")])
-def test_sigterm_at_the_time_limit(job, victim, stage):
+@pytest.mark.parametrize(
+    ("victim", "stage", "number"),
+    [
+        (1, "describe", signal.SIGTERM),
+        (0, "finish", signal.SIGXCPU),
+        (1, "write", signal.SIGHUP),
+        (0, "read", signal.SIGUSR1),
+    ],
+)
+def test_a_signal_at_a_limit(job, victim, stage, number):
     """SLURM signals every task. Here all but one are waiting inside MPI."""
-    process = job.paused(victim, stage)
+    process = job.paused(victim, stage, preexec_fn=heed_signals)
     for pid in job.pids():
-        os.kill(pid, signal.SIGTERM)
-    assert error_of(job.failed(process)) == "error: Stopped by SIGTERM."
+        os.kill(pid, number)
+    assert error_of(job.failed(process)) == f"error: Stopped by {number.name}."
 
 
 def test_sigterm_to_one_rank(job):
@@ -180,13 +195,10 @@ def test_sigterm_to_one_rank(job):
     assert "Rank 2: Stopped by SIGTERM" in error_of(job.failed(process))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU])
 @pytest.mark.parametrize("ranks", [1, 3])
-def test_ctrl_c_or_sigterm_to_the_launcher(job, ranks, number):
-    def heed_ctrl_c():  # shells start background jobs, perhaps this suite, with it ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    process = job.paused(ranks - 1, "describe", ranks=ranks, preexec_fn=heed_ctrl_c)
+def test_a_signal_to_the_launcher(job, ranks, number):
+    process = job.paused(ranks - 1, "describe", ranks=ranks, preexec_fn=heed_signals)
     process.send_signal(number)
     done = job.failed(process)
     assert "Traceback" not in done.stderr
@@ -195,6 +207,16 @@ def test_ctrl_c_or_sigterm_to_the_launcher(job, ranks, number):
             128 + number,
             f"error: Stopped by {number.name}.",
         )
+
+
+@linux
+@pytest.mark.parametrize("name", ["SIGQUIT", "SIGALRM", "SIGRTMAX", "SIGSEGV", "SIGKILL"])
+def test_no_signal_leaves_a_hidden_file(job, name):
+    process = job.paused(0, "finish", ranks=1, preexec_fn=heed_signals)
+    process.send_signal(number := signal.Signals[name])
+    done = finish(process)
+    assert list(job.result.parent.iterdir()) == [job.result]
+    assert done.returncode == (-number if name in ("SIGSEGV", "SIGKILL") else 128 + number)
 
 
 def test_the_second_of_two_jobs_with_one_output_is_refused_at_its_start(job):

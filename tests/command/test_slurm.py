@@ -11,10 +11,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import PATIENCE, PERMISSIONS, ROOT, blobs, succeed, write_job
+from commands import PATIENCE, PERMISSIONS, ROOT, blobs, mpirun, succeed, write_job
 
 from mpi_cluster.storage.result import read_result
 
@@ -89,6 +90,7 @@ def on_head_node():
 
     try:
         subprocess.run(["bash", script, "up"], env=env, check=True, timeout=PATIENCE)
+        run.settings = Path(state, "slurm.conf")
         yield run
     finally:
         subprocess.run(["bash", script, "down"], env=env, timeout=PATIENCE)
@@ -119,6 +121,48 @@ def test_three_nodes_give_the_labels_of_one_rank(
     assert result.run.threads.tolist() == [threads] * ranks
     assert result.count > 1
     np.testing.assert_array_equal(result.labels, read_result(tmp_path / "alone.h5").labels)
+
+
+@pytest.fixture
+def pmix_by_default(on_head_node):
+    """srun reads the setting itself, so the daemons need not."""
+    before = on_head_node.settings.read_text()
+    on_head_node.settings.write_text(f"{before}MpiDefault=pmix\n")
+    yield
+    on_head_node.settings.write_text(before)
+
+
+def test_a_site_whose_default_is_pmix(on_head_node, pmix_by_default, tmp_path):
+    path = write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
+    assert "PMIX_NAMESPACE" in on_head_node(tmp_path, "srun", "env").stdout
+    status, log = submit(on_head_node, tmp_path, [])
+    assert status == "0:0", log
+    assert read_result(path).run.ranks == 3
+
+
+def test_commands_typed_in_the_shell_of_srun(on_head_node, pmix_by_default, tmp_path):
+    write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
+    job = f"{sys.executable} -m mpi_cluster.run config.yaml output.path"
+    typed = f"{job}=1.h5; {mpirun()} -n 2 {job}=2.h5"
+    lines = f'[ "$SLURM_PROCID" = 0 ] || exit 0; {typed}; exit'  # only task 0 has the keyboard
+    terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])"]
+    shell = ["srun", "-n", 4, "--overlap", "--pty", "bash", "--norc", "-ic", lines]
+    done = on_head_node(tmp_path, *terminal, *shell)
+    assert done.stdout.count(" clusters and ") == 2, done.stdout
+    assert [read_result(tmp_path / f"{ranks}.h5").run.ranks for ranks in (1, 2)] == [1, 2]
+
+
+def test_a_signal_to_one_task_ends_the_step(on_head_node, tmp_path):
+    """With no --kill-on-bad-exit."""
+    result = write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
+    protocol = "pmi2" if b"HYDRA" in subprocess.check_output([mpirun(), "--version"]) else "pmix"
+    job = [sys.executable, ROOT / "tests/helpers/faulty.py", "stopped", 0, "read", "config.yaml"]
+    srun = ["srun", f"--mpi={protocol}", "-n", 2, f"--export=ALL,FAULT_NOTES={tmp_path}"]
+    done = on_head_node(tmp_path, *srun, *job)
+    if "request not begin with" in done.stderr:
+        pytest.skip("the MPICH wheel at times fails to start under srun")
+    assert done.returncode != 0 and "error: Stopped by SIGTERM." in done.stderr
+    assert list(result.parent.iterdir()) == []
 
 
 def test_a_mistake_fails_the_job_with_one_message(on_head_node, tmp_path):

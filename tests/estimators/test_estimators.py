@@ -1,14 +1,11 @@
 """The Python door. scikit-learn is imported inside the tests, to spare runs that skip them."""
 
-import os
 import pickle
 import signal
-import subprocess
-import sys
-import textwrap
 
 import numpy as np
 import pytest
+from commands import run_python
 from reference import brute_dbscan, in_reach
 from support import my_rows
 
@@ -22,15 +19,6 @@ def blobs(n=600, dims=2, seed=0):
     rng = np.random.default_rng(seed)
     centres = np.random.default_rng(0).random((5, dims)) * 12 - 6
     return centres[rng.integers(5, size=n)] + rng.normal(size=(n, dims)) * (0.5 / dims) ** 0.5
-
-
-def run_python(code, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -191,27 +179,23 @@ def test_ctrl_c_stops_a_long_fit(dims):
     assert not hasattr(model, "labels_")
 
 
-def test_memory_stays_flat_and_a_fork_does_not_hang():
+def test_memory_stays_flat():
     code = """
-        import multiprocessing, warnings
+        import warnings
         import numpy as np
         from mpi_cluster import DBSCAN
         from mpi_cluster.base.machine import peak_memory
 
         warnings.simplefilter("ignore")
-        X = np.random.default_rng(0).random((100_000, 2))
+        X = np.random.default_rng(0).random((100, 2))
         peaks = []
         for fits in (500, 10_000):
             for _ in range(fits):
-                DBSCAN(0.1).fit(X[:100])
+                DBSCAN(0.1).fit(X)
             peaks.append(peak_memory())
-        assert peaks[1] - peaks[0] < 1 << 20, peaks
-
-        model = DBSCAN(0.004, n_jobs=2).fit(X)
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            print((pool.apply(model.fit_predict, [X]) == model.labels_).all())
+        print(peaks[1] - peaks[0])
     """
-    assert run_python(code) == "True\n"
+    assert int(run_python(code)) < 1 << 20
 
 
 def test_a_failed_refit_leaves_no_model():

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import h5py
@@ -60,6 +61,13 @@ def succeed(folder, *overrides, **options):
     done = run(folder, *overrides, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def run_python(code, *arguments, **options):
+    """What a script prints."""
+    done = finish(start(None, *arguments, program=["-c", textwrap.dedent(code)], **options))
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def error_of(done):

@@ -8,11 +8,13 @@ import os
 import resource
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
 from mpi_cluster import run
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.parallel.comm import World
 from mpi_cluster.parallel.launch import Launch
 
 NOTES = Path(os.environ["FAULT_NOTES"])
@@ -32,6 +34,11 @@ def lone_mistake():
 
 def killed():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def stopped():
+    os.kill(os.getpid(), signal.SIGTERM)
+    pause()
 
 
 def no_memory():
@@ -81,6 +88,11 @@ def large_and_elsewhere():
         elsewhere()
 
 
+def note_other_threads(*_):
+    if threading.current_thread() is not threading.main_thread():
+        (NOTES / "MPI from a thread").touch()
+
+
 def before(action, function):
     def wrapped(*arguments):
         action(*arguments)
@@ -95,6 +107,8 @@ if __name__ == "__main__":
     (NOTES / f"pid.{rank}").write_text(str(os.getpid()))
     strike = globals()[fault] if victim in ("all", str(rank)) else lambda: None
     RunLog.stage = before(lambda _, name: name == stage and strike(), RunLog.stage)
+    for name in ("meet", "abort", "close"):
+        setattr(World, name, before(note_other_threads, getattr(World, name)))
     if stage == "finish":
         from mpi_cluster.storage.writer import FileSkeleton
 

@@ -1,6 +1,7 @@
 import errno
 import fcntl
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier
@@ -8,6 +9,7 @@ from threading import Barrier
 import h5py
 import numpy as np
 import pytest
+from commands import ROOT
 
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
@@ -125,3 +127,15 @@ def test_reading_what_is_not_a_result(tmp_path):
         file.attrs["format_version"] = 2
     with pytest.raises(UserError, match="Upgrade"):
         read_result(path)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"mode": "r+"}, {"locking": True}, {"locking": "best-effort"}, {"swmr": True}],
+    ids=str,
+)
+def test_reading_a_result_that_h5py_has_open(tmp_path, settings):
+    path = shutil.copy(ROOT / "tests" / "format-1.h5", tmp_path)
+    with h5py.File(path, **settings) as file:
+        labels = file["labels"]
+        assert read_result(path).labels.tolist() == labels[()].tolist()
