@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 from mpi_cluster.base.exits import exit_status
+from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.formats.base import Options
 from mpi_cluster.formats.conversion import convert
 
 
 def main(arguments: list[str] | None = None) -> int:
+    guard_streams()
     parser = argparse.ArgumentParser(
         prog="python -m mpi_cluster.convert",
         description="Write CSV, TSV, Parquet, .npy, LAS, LAZ or a pandas store as plain HDF5.",

@@ -10,13 +10,14 @@ from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.column_scales import Scale, standard_factors
 
 MAX_POINTS_PER_RANK = 2_000_000_000  # as read: it leaves room for a halo under MAX_LOCAL_ROWS
 MAX_COLUMNS = 65_536
 
 
 def check_job(
-    method: Method, rows: int, dims: int, ranks: int, weighted: bool, scale: Floats | None = None
+    method: Method, rows: int, dims: int, ranks: int, weighted: bool, scale: Scale = None
 ) -> None:
     """Refuse what can be ruled out before any point is read."""
     if not 1 <= dims <= MAX_COLUMNS:
@@ -29,7 +30,8 @@ def check_job(
     if weighted and not method.takes_weights:
         raise UserError(f"Method {method.name} takes no weights. Remove them, or use dbscan.")
     method.check_shape(rows, dims)
-    method.check_units(dims, scale)
+    # Factors that are still to be measured must not make a periodic box look too small.
+    method.check_units(dims, np.full(dims, np.inf) if isinstance(scale, str) else scale)
 
 
 def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Clustering:
@@ -44,6 +46,11 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
         with cloud.log.stage("drop small"):
             clustering = drop_small(cloud, clustering, method.min_cluster_size)
     return clustering
+
+
+def scale_factors(cloud: Cloud, scale: Scale) -> Floats | None:
+    """What `scale` stands for. Collective."""
+    return standard_factors(checked(cloud)) if isinstance(scale, str) else scale
 
 
 def checked(cloud: Cloud, scale: Floats | None = None) -> Cloud:

@@ -24,7 +24,7 @@ a config to start from (its paths are relative to it; only the two paths are req
     report: out/report.html
     overwrite: false
   method:
-    name: dbscan            # or af-dbscan, curd, grid-gradient, grid-density
+    name: dbscan            # or hdbscan, af-dbscan, curd, grid-gradient, grid-density
     eps: auto               # or a distance
     min_samples: auto       # or a count
 

@@ -4,6 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+NAMES_LISTED = 40
+# Keys' values that ask for nothing special, and go without saying.
+IDLE = (
+    ("min_cluster_size", 1),
+    ("cluster_selection_method", "eom"),
+    ("cluster_selection_epsilon", 0),
+    ("allow_single_cluster", False),
+)
+
+
+def listing(names: list[str] | tuple[str, ...]) -> str:
+    more = f" and {len(names) - NAMES_LISTED:,} more" if len(names) > NAMES_LISTED else ""
+    return ", ".join(names[:NAMES_LISTED]) + more
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -30,10 +44,9 @@ def table(rows: list[tuple[str, str]]) -> str:
 
 def describe_method(values: Mapping[str, Any]) -> str:
     """A method's name and the values of its keys, less those that do nothing."""
-    idle = (("name", values["name"]), ("min_cluster_size", 1))
     told = [
         f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
         for key, value in values.items()
-        if value is not None and (key, value) not in idle
+        if value is not None and key != "name" and (key, value) not in IDLE
     ]
     return ", ".join([values["name"], *told])

@@ -2,10 +2,9 @@
 
 from mpi_cluster.base.exits import warn
 from mpi_cluster.base.machine import Seat
-from mpi_cluster.base.wording import counted, describe_method, in_bytes, near, table
+from mpi_cluster.base.wording import counted, describe_method, in_bytes, listing, near, table
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.plan import Plan, fewest_ranks
-from mpi_cluster.storage.candidates import listing
 
 
 def check(config_path: str, overrides: list[str], ranks: int | None) -> None:

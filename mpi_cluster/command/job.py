@@ -19,7 +19,7 @@ from mpi_cluster.command.record import Outcome, write_result
 from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.domain.histograms import histograms
-from mpi_cluster.domain.neighbours import Neighbours
+from mpi_cluster.domain.neighbours import k_distance_curve
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.comm import Comm
@@ -100,14 +100,14 @@ def _read(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Cloud:
     starts = even_starts(source.rows, access.comm.size)
     points, *weights = access.deal(starts, read, lambda rows: [c.blank(rows) for c in columns])
     cloud = Cloud(points, access.comm, starts, threads, log, weights[0][:, 0] if weights else None)
-    cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints)
+    cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
     plan.space.check_box(source.box, cloud)
     return cloud
 
 
 def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
     config, stage = plan.config, cloud.log.stage
-    scale, space = scale_of(config), plan.space
+    scale, space = pipeline.scale_factors(cloud, scale_of(config)), plan.space
     clustering = pipeline.cluster(cloud, config.method, scale)
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)
@@ -120,13 +120,13 @@ def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
             from mpi_cluster.methods.fcho.hierarchy import build_hierarchy  # slow to load
 
             tree = build_hierarchy(cloud, clustering.labels, clustering.count, space)
-    return Outcome(cloud, clustering, table, tree)
+    return Outcome(cloud, scale, clustering, table, tree)
 
 
 def _add_for_report(clustering: Clustering, cloud: Cloud, space: Space, wanted: bool) -> None:
     """What a report shows and the method had no need of. The curve costs an index, so on demand."""
     cut_axes = clustering.layout.get("breakpoints", np.empty((0, 2)))[:, 0].astype(int)
     clustering.layout |= histograms(cloud, space, cut_axes.tolist())
-    min_samples = clustering.chosen.get("min_samples")
-    if wanted and min_samples and "k_distances" not in clustering.found:
-        clustering.found["k_distances"] = Neighbours(space.embed(cloud), space).curve(min_samples)
+    if wanted and "eps" in clustering.chosen and "k_distances" not in clustering.found:
+        curve = k_distance_curve(space.embed(cloud), space, clustering.chosen["min_samples"])
+        clustering.found["k_distances"] = curve

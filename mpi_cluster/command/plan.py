@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.parameters import declared
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.command.config import Config
 from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.errors import UserError
+from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import Space
 from mpi_cluster.reporting import check_report_name
 from mpi_cluster.storage.atomic import check_not_input, check_place
@@ -124,8 +124,9 @@ class Plan:
         return int(PROCESS_BYTES + MPI_BYTES * (self.ranks > 1) + rows)
 
 
-def scale_of(config: Config) -> Floats | None:
-    return None if config.input.scale is None else np.array(config.input.scale)
+def scale_of(config: Config) -> Scale:
+    scale = config.input.scale
+    return np.array(scale) if isinstance(scale, list) else scale
 
 
 def fewest_ranks(rows: int) -> int:

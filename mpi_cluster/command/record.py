@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, label_type
+from mpi_cluster.base.arrays import Array, Floats, label_type
 from mpi_cluster.base.machine import peak_memory
 from mpi_cluster.base.parameters import declared
 from mpi_cluster.base.version import VERSION
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Outcome:
     cloud: Cloud
+    scale: Floats | None
     clustering: Clustering
     table: ClusterTable
     tree: "Hierarchy | None"
@@ -55,7 +56,7 @@ def write_result(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) 
         with cloud.log.stage("write"):
             _write_spread(draft, skeleton, access, _spread_datasets(outcome))
         figures = _figures_by_rank(cloud)  # also tells rank 0 that every rank's rows are on disk
-        config = _resolved(plan, outcome.clustering)
+        config = _resolved(plan, outcome)
         summary = Summary(
             points=cloud.total,
             dims=cloud.dims,
@@ -130,20 +131,20 @@ def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
     return {name: np.array([rank[name] for rank in ranks]) for name in mine}
 
 
-def _resolved(plan: Plan, clustering: Clustering) -> Config:
+def _resolved(plan: Plan, outcome: Outcome) -> Config:
     """The config that repeats these labels.
 
     It asks for no report, so that a repeat under another output.path touches none of this job's.
     """
-    config, keys = plan.config, declared(plan.config.method)
+    config, keys, scale = plan.config, declared(plan.config.method), outcome.scale
     chosen = {
         key: keys[key].metadata["kind"].plain(value)
-        for key, value in clustering.chosen.items()
+        for key, value in outcome.clustering.chosen.items()
         if key in keys
     }
     return replace(
         config,
-        input=plan.source.resolved,
+        input=replace(plan.source.resolved, scale=None if scale is None else scale.tolist()),
         output=replace(config.output, report=None),
         method=replace(config.method, **chosen),
     )

@@ -68,3 +68,7 @@ class Neighbours:
         comm = self.cloud.comm
         start, stop = even_starts(len(queries), comm.size)[comm.rank : comm.rank + 2]
         return Cloud.of(np.ascontiguousarray(queries[start:stop]), comm, self.cloud.threads)
+
+
+def k_distance_curve(cloud: Cloud, space: Space, k: int) -> Floats:
+    return Neighbours(cloud, space).curve(k)

@@ -44,9 +44,9 @@ class BlockMap:
         """For each point, a reduced distance within which no other rank has any."""
         if self.partition is None:
             return np.full(len(points), np.inf)
-        periods = _periods(self.space, points.shape[1])
-        return _least_reduced(
-            self.space, routing.clearances(points, self.partition.cuts, periods, threads)
+        periods = self.space.axis_periods(points.shape[1])
+        return self.space.least_reduced(
+            routing.clearances(points, self.partition.cuts, periods, threads)
         )
 
     def reached(
@@ -70,7 +70,7 @@ class BlockMap:
             self.boxes,
             self.tags,
             asker.comm.rank if others else -1,
-            _periods(self.space, queries.shape[1]),
+            self.space.axis_periods(queries.shape[1]),
             asker.threads,
         )
 
@@ -113,16 +113,3 @@ def ask(
         sent, route = rows[turn::rounds], Route(comm, ranks[turn::rounds], None, asker.threads)
         arrived = [route.forward(column.take(sent, axis=0)) for column in (queries, *columns)]
         yield sent, [route.back(column) for column in answer(*arrived)]
-
-
-def _periods(space: Space, dims: int) -> Floats:
-    return np.array(space.periods or [np.inf] * dims)
-
-
-def _least_reduced(space: Space, gaps: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.multiply(gaps, gaps, out=gaps) if space.norm == 0 else gaps
-
-
-def reaches(space: Space, reduced: Floats) -> Floats:
-    return (np.sqrt(reduced) + 1e-160 if space.norm == 0 else reduced) * (1 + 1e-12)

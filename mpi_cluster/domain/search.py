@@ -4,7 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.queries import ask, reaches
+from mpi_cluster.domain.queries import ask
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
@@ -76,7 +76,7 @@ class DomainIndex:
         count = len(asker.points)
         best = [np.full(count, np.inf), np.full(count, np.iinfo(np.int64).max)]
         best += [np.zeros(count, column.dtype) for column in columns]
-        pairs = self.map.reached(asker, asker.points, reaches(self.map.space, limits))
+        pairs = self.map.reached(asker, asker.points, self.map.space.reach(limits))
         for asked, found in ask(asker, pairs, answer, asker.points):
             before = best[0][asked]
             np.minimum.at(best[0], asked, found[0])
@@ -106,7 +106,7 @@ class DomainIndex:
                 wanted.append(positions * comm.size + source)
             return [bounds]
 
-        pairs = self.map.reached(asker, queries, reaches(space, radii))
+        pairs = self.map.reached(asker, queries, space.reach(radii))
         sources = np.full(len(queries), comm.rank, np.int32)
         for rows, (found,) in ask(asker, pairs, answer, queries, radii, sources):
             np.minimum.at(radii, rows, found)

@@ -1,7 +1,7 @@
 """What makes a method a scikit-learn estimator."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,22 +10,23 @@ from sklearn.utils.validation import validate_data
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Floats
-from mpi_cluster.base.parameters import POSITIVE, build, declared, list_of
+from mpi_cluster.base.parameters import build, declared
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.column_scales import SCALE, Scale
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass also inherits a method, whose parameters become its keywords.
 
-    `scale` is a factor for each column. `n_jobs` is the number of threads; None or -1 takes as
-    many as the command would. With `comm`, an mpi4py communicator, every rank passes its own
-    rows and gets their global labels.
+    `scale` is a factor for each column, or "standard". `n_jobs` is the number of threads; None or
+    -1 takes as many as the command would. With `comm`, an mpi4py communicator, every rank passes
+    its own rows and gets their global labels.
 
     After `fit`: `labels_`, `n_clusters_`, and each value that the method chose or found, under its
     name in the result file with an underscore added.
@@ -55,13 +56,20 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         with cloud_of(X, self.comm, self.n_jobs, weights, self._validated) as cloud:
             with agreeing_on_faults(cloud.comm):
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
-                method.space(cloud.dims).check_names(getattr(self, "feature_names_in_", ()))
-            settings = vars(method), None if scale is None else scale.tolist()
+                space, names = (
+                    method.space(cloud.dims),
+                    list(getattr(self, "feature_names_in_", ())),
+                )
+                space.check_names(names)
+            settings = vars(method), np.asarray(scale).tolist()
             if cloud.comm.total(cloud.comm.broadcast(settings) != settings):
                 raise UserError("Every rank must give the estimator the same parameters.")
-            self._cluster(cloud, method, scale)
+            if warning := space.degrees_warning(names):
+                cloud.log.warn(warning)
+            self._cluster(replace(cloud, names=names), method, scale)
 
-    def _cluster(self, cloud: Cloud, method: Any, scale: Floats | None) -> None:
+    def _cluster(self, cloud: Cloud, method: Any, given: Scale) -> None:
+        scale = pipeline.scale_factors(cloud, given)
         self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
 
     def _validated(self, X: Any, **options: Any) -> Any:
@@ -74,10 +82,12 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _method_keys(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in declared(self._method)}
 
-    def _factors(self, dims: int) -> Floats | None:
+    def _factors(self, dims: int) -> Scale:
         if self.scale is None:
             return None
-        factors = list_of(POSITIVE, "a list of positive numbers").check("scale", self.scale)
+        factors = SCALE.check("scale", self.scale)
+        if isinstance(factors, str):
+            return factors
         if len(factors) != dims:
             raise UserError(f"scale has {len(factors)} factors for {dims} columns.")
         return np.array(factors)
@@ -85,6 +95,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         found = {f"{name}_": v for name, v in (result.chosen | result.facts | result.found).items()}
         self.__dict__.update(found)
+        self.scale_ = scale
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
 
     def __sklearn_clone__(self) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, number, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
@@ -19,6 +19,7 @@ from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.outputs import TABLE
 from mpi_cluster.methods.hdbscan.prediction import NearestMember, cluster_reaches, labels_at
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import NORMS, Space
 
 INFINITE, MISSING = -2, -3  # scikit-learn's labels for rows with infinity, and with NaN
@@ -131,12 +132,13 @@ class HDBSCAN(StandIn, Predictor, _Method):
         layout = [(name, column.dtype) for name, column in columns.items()]
         return np.asarray(np.rec.fromarrays(columns.values(), layout))
 
-    def _cluster(self, cloud: Cloud, method: Any, scale: Floats | None) -> None:
+    def _cluster(self, cloud: Cloud, method: Any, given: Scale) -> None:
         finite, faults = _finite_part(cloud)
         if not finite.total:
             raise UserError("X has no row of finite numbers.")
         if self.store_centers and cloud.comm.size > 1:
             raise UserError("store_centers needs all rows in one process. Remove it, or comm.")
+        scale = pipeline.scale_factors(finite, given)
         result = pipeline.cluster(finite, method, scale)
         self._keep(finite, method, scale, result)
         scores, self._tree = result.by_row, result.tables[TABLE]

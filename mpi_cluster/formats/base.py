@@ -13,8 +13,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import suggest
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.storage.candidates import listing
 
 Batch: TypeAlias = dict[str, Array]
 Batches: TypeAlias = Iterator[Batch]

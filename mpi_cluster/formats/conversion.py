@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, Batches, Findings, Options
 from mpi_cluster.storage.atomic import check_not_input, creating
-from mpi_cluster.storage.candidates import config_lines, listing
+from mpi_cluster.storage.candidates import config_lines
 from mpi_cluster.storage.columns import write_columns
 from mpi_cluster.storage.coordinate_names import likely_coordinates
 from mpi_cluster.storage.files import is_hdf5, require_file

@@ -10,6 +10,7 @@ import pandas as pd
 import tables
 
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import (
     BATCH_BYTES,
@@ -20,7 +21,7 @@ from mpi_cluster.formats.base import (
     choose_columns,
 )
 from mpi_cluster.formats.pickles import only_plain_pickles
-from mpi_cluster.storage.candidates import listing, pandas_stores
+from mpi_cluster.storage.candidates import pandas_stores
 from mpi_cluster.storage.files import opened
 
 

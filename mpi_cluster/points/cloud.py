@@ -1,5 +1,6 @@
 """A point set whose rows lie, in order, across the ranks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,6 +25,7 @@ class Cloud:
     weights: Floats | None = None
     scale: Floats | None = None  # factors already applied to the columns
     breakpoints: dict[int, list[float]] | None = None  # the user's cuts, in input units
+    names: Sequence[str] = ()  # of the columns, where they have any
 
     @classmethod
     def of(cls, points: Points, comm: Comm | None = None, threads: int = 1) -> "Cloud":

@@ -64,12 +64,13 @@ def _spans(sample: Points) -> list[Floats]:
     """For each axis, the ascending (start, stop) of the stretches that hold data."""
     axes = [np.unique(column.astype(np.float64), return_counts=True) for column in sample.T]
     with np.errstate(over="ignore"):
-        bulks = [_bulk(values) for values, _ in axes]
+        bulks = [bulk_of(values) for values, _ in axes]
         widest = max(bulks)  # the only yardstick for an axis with one or two values
         return [_axis_spans(*axis, bulk or widest) for axis, bulk in zip(axes, bulks, strict=True)]
 
 
-def _bulk(values: Floats) -> float:
+def bulk_of(values: Floats) -> float:
+    """Of ascending, distinct values."""
     slices = min(SLICES, len(values) - 1)
     widths = np.diff(values[np.linspace(0, len(values) - 1, slices + 1).astype(int)])
     dropped = min(max(2, slices // 16), (slices + 1) // 2)

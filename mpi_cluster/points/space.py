@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.points.embedding import on_sphere, unit_rows
 from mpi_cluster.points.cloud import Cloud
+
+Length = TypeVar("Length", float, Floats)
 
 EARTH_RADIUS = 6_371_008.8  # metres
 NORMS = ("euclidean", "manhattan", "chebyshev")
@@ -113,16 +116,25 @@ class Space:
             return np.asarray(np.sqrt(reduced))
         return reduced / 2 if self.metric == "cosine" else reduced
 
-    def reach(self, reduced: float) -> float:
+    def reach(self, reduced: Length) -> Length:
         """How far apart two neighbours can be along one embedded axis, rounded well up."""
         # Squares of less than 1e-160 vanish, which makes such points neighbours.
-        return (math.sqrt(reduced) + 1e-160 if self.norm == 0 else reduced) * (1 + 1e-12)
+        return (reduced**0.5 + 1e-160 if self.norm == 0 else reduced) * (1 + 1e-12)
+
+    def least_reduced(self, gaps: Floats) -> Floats:
+        """In place: the least reduced distance of points so far apart along one embedded axis."""
+        with np.errstate(over="ignore"):
+            return np.multiply(gaps, gaps, out=gaps) if self.norm == 0 else gaps
+
+    def axis_periods(self, dims: int) -> Floats:
+        """Of the embedded axes; infinite where they are open."""
+        return np.array(self.periods or [math.inf] * dims)
 
     def circles(self, dims: int) -> Floats:
         """The length after which each input column wraps round; infinite where it does not."""
         if self.metric in SPHERES:
             return np.array([math.inf, 2 * SPHERES[self.metric][0]])
-        return np.array(self.periods or [math.inf] * dims)
+        return self.axis_periods(dims)
 
     def embed(self, cloud: Cloud) -> Cloud:
         """The cloud in the coordinates that the kernels measure. Collective."""
@@ -136,17 +148,18 @@ class Space:
             return cloud.with_points(_wrapped(cloud, np.array(self.periods)))
         return cloud
 
-    def beside(self, queries: Points, cloud: Cloud) -> Points:
-        """Embedded queries, moved by whole boxes if need be, to be in range of a cloud."""
+    def embed_beside(self, cloud: Cloud, bounds: tuple[Floats, Floats]) -> Cloud:
+        """`embed`, and moved by whole boxes if need be to be in range of others' `bounds`."""
+        cloud = self.embed(cloud)
         if self.periods is None:
-            return queries
-        (lower, upper), periods = cloud.bounds, np.array(self.periods)
+            return cloud
+        queries, (lower, upper), periods = cloud.points, bounds, np.array(self.periods)
         rows, axes = np.nonzero(np.maximum(queries - lower, upper - queries) > MOST_SPAN * periods)
         moved = queries.astype(np.float64) if len(rows) else queries
         if len(rows):
             offsets = moved[rows, axes] - (lower[axes] + upper[axes]) / 2
             moved[rows, axes] -= np.round(offsets / periods[axes]) * periods[axes]
-        return moved
+        return cloud.with_points(moved)
 
     def _check_angles(self, cloud: Cloud) -> None:
         half_turn = SPHERES[self.metric][0]

@@ -7,7 +7,15 @@ from mpi_cluster.reporting.charts import LEFT, Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, joined, tag
 from mpi_cluster.reporting.scene import INPUT_LOST, Scene, Stored, load_scene
-from mpi_cluster.reporting.sections import answer, division, family, findings, sizes, timing
+from mpi_cluster.reporting.sections import (
+    answer,
+    condensed,
+    division,
+    family,
+    findings,
+    sizes,
+    timing,
+)
 from mpi_cluster.reporting.style import CSS, MUTED, WIDE
 
 # The page can neither run a script nor fetch anything.
@@ -45,6 +53,7 @@ def _body(result: Stored, scene: Scene | None, census: sizes.Census, warnings: l
             *parts,
             sizes.sizes_section(result, census, colouring),
             findings.findings_section(result, with_points),
+            condensed.condensed_section(result, colouring),
             family.family_section(result, colouring),
             division.division_section(result, with_points),
             timing.timing_section(result.run),

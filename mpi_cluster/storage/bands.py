@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.base.arrays import Array, Ints, first_rounded
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.coverage import coverage
 from mpi_cluster.storage.encoding import Encoding
@@ -22,7 +22,6 @@ from mpi_cluster.storage.missing import Gap
 TILE_BYTES = 1 << 21  # stays in cache between the read and the copy
 TILE_CHUNKS = 2048  # HDF5 takes some kilobytes for each chunk that one read touches
 PAGE_BYTES = 4096  # skipping less than this of a contiguous row saves nothing
-EXACT_INTEGERS = 2**53
 
 
 @dataclass(frozen=True)
@@ -209,14 +208,8 @@ def _assign(target: Array, places: Ints, values: Array) -> None:
 
 def _require_exact(values: Array, dataset: h5py.Dataset, band: Band, first_row: int) -> None:
     """Refuse integers that float64 would round, which would move points without a word."""
-    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or values.size == 0:
-        return
-    if values.min() >= -EXACT_INTEGERS and values.max() <= EXACT_INTEGERS:
-        return
-    floats = values.astype(np.float64)
-    fits = floats < float(np.iinfo(values.dtype).max)
-    rounded = np.where(fits, floats, 0).astype(values.dtype) != values
-    for row, column in np.argwhere(rounded)[:1]:
+    if place := first_rounded(values):
+        row, column = place
         raise UserError(
             f"Row {first_row + row} (counting from 0) of {band.name} in {dataset.file.filename} "
             f"holds {values[row, column]}, which float64 cannot hold exactly. Subtract an offset "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import h5py
 import yaml
 
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.bands import Band
 from mpi_cluster.storage.coordinate_names import likely_coordinates, named_coordinates
@@ -15,7 +16,6 @@ from mpi_cluster.storage.layouts import Table, find, looks_transposed
 from mpi_cluster.storage.producers import disguise, is_aside, is_bookkeeping, is_pandas_store
 
 LISTED = 8
-NAMES_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,6 @@ def require_reachable(file: h5py.File, name: str) -> None:
 
 def pandas_stores(file: h5py.File) -> list[str]:
     return [path for path, node in _walk(file) if is_pandas_store(node)]
-
-
-def listing(names: list[str] | tuple[str, ...]) -> str:
-    more = f" and {len(names) - NAMES_LISTED:,} more" if len(names) > NAMES_LISTED else ""
-    return ", ".join(names[:NAMES_LISTED]) + more
 
 
 def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import h5py
 
 from mpi_cluster.errors import UserError
+from mpi_cluster.storage.opening import open_to_read
 from mpi_cluster.storage.producers import CONVERT
 from mpi_cluster.storage.signatures import foreign_format
 
@@ -66,8 +67,7 @@ def opened(path: str | Path) -> Iterator[h5py.File]:
     require_file(path)
     raise_open_file_limit()
     try:
-        # Locks fail on NFS and Lustre.
-        with h5py.File(path, "r", locking=False) as file:
+        with open_to_read(path) as file:
             yield file
     except (OSError, RuntimeError, KeyError) as error:  # what h5py raises for a broken file
         raise UserError(_diagnosis(path, error)) from None

@@ -42,6 +42,18 @@ class Clusters(Generic[Column]):
 
 
 @dataclass(frozen=True)
+class StoredCondensedTree(Generic[Column]):
+    """One row per cluster of HDBSCAN's hierarchy, selected or not; the root is first."""
+
+    parent: Column
+    birth: Column
+    death: Column
+    size: Column
+    stability: Column
+    label: Column
+
+
+@dataclass(frozen=True)
 class StoredHierarchy:
     """The FCHO hierarchy."""
 
@@ -88,6 +100,9 @@ class Result(Generic[Column]):
     config: dict[str, Any] = field(repr=False)
     column_names: list[str] = field(repr=False)
     fingerprint: str = field(repr=False)  # of the input
+    probabilities: Column | None = field(default=None, repr=False)
+    outlier_scores: Column | None = field(default=None, repr=False)
+    condensed_tree: StoredCondensedTree[Column] | None = field(default=None, repr=False)
 
 
 def read_result(path: str | os.PathLike[str]) -> Result[Array]:
@@ -122,16 +137,25 @@ def _opening(path: Path) -> Iterator[h5py.File]:
 
 
 def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Result[Column]:
-    tree = file.get("hierarchy")
+    def optional(name: str) -> Column | None:
+        return column(file[name]) if name in file else None
+
+    def columns(group: str) -> dict[str, Column]:
+        return {name: column(each) for name, each in file[group].items()}
+
+    tree, condensed = file.get("hierarchy"), "condensed_tree" in file
     return Result(
         path=path,
         count=len(file["clusters/size"]),
         noise=int(file["labels"].attrs["noise"]),
         method={key: np.asarray(value).tolist() for key, value in file["method"].attrs.items()},
         labels=column(file["labels"]),
-        core=column(file["core"]) if "core" in file else None,
-        clusters=Clusters(**{name: column(each) for name, each in file["clusters"].items()}),
-        found={name: column(each) for name, each in file["method"].items()},
+        core=optional("core"),
+        probabilities=optional("probabilities"),
+        outlier_scores=optional("outlier_scores"),
+        condensed_tree=StoredCondensedTree(**columns("condensed_tree")) if condensed else None,
+        clusters=Clusters(**columns("clusters")),
+        found=columns("method"),
         automatic=_texts(file["run/automatic"]),
         hierarchy=StoredHierarchy(**{name: each[()] for name, each in tree.items()})
         if tree

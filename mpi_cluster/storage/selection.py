@@ -7,12 +7,12 @@ from difflib import get_close_matches
 
 import h5py
 
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.bands import Band
 from mpi_cluster.storage.candidates import (
     advice,
     candidates,
-    listing,
     out_of_reach,
     require_reachable,
 )

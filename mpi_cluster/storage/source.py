@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points, point_type, starts_of
-from mpi_cluster.base.parameters import BOOLEAN, NULL, POSITIVE, TEXT, list_of, parameter, whole
+from mpi_cluster.base.parameters import BOOLEAN, NULL, TEXT, list_of, parameter, whole
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
+from mpi_cluster.points.column_scales import SCALE
 from mpi_cluster.storage.bands import SurveyedBand, copy_bands, survey_bands
-from mpi_cluster.storage.candidates import advice, listing
+from mpi_cluster.storage.candidates import advice
 from mpi_cluster.storage.files import expand, opened
 from mpi_cluster.storage.layouts import looks_transposed
 from mpi_cluster.storage.missing import Missing
@@ -45,9 +47,10 @@ class InputSettings:
         "True for a dataset stored as (columns, rows). A MATLAB file says so itself.",
         None,
     )
-    scale: list[float] | None = parameter(
-        list_of(POSITIVE, "a list of positive numbers") | NULL,
-        "A factor for each column, applied before distances are taken.",
+    scale: list[float] | str | None = parameter(
+        SCALE | NULL,
+        "A factor for each column, applied before distances are taken. standard is 1 over each "
+        "column's standard deviation.",
         None,
     )
     weights: int | str | None = parameter(
@@ -108,7 +111,7 @@ class Source:
         _require_right_way_round(resolved, found)
         filled = [path for path, part in found.items() if part.rows] or [next(iter(found))]
         coordinates = Column.of({path: bands[path] for path in filled}, "input.columns", point_type)
-        if settings.scale is not None and len(settings.scale) != coordinates.width:
+        if isinstance(settings.scale, list) and len(settings.scale) != coordinates.width:
             raise UserError(
                 f"input.scale has {len(settings.scale)} factors, but the points have "
                 f"{coordinates.width} columns. Give one factor for each."

@@ -241,10 +241,12 @@ def test_check_plans_for_more_rows_than_32_bits_count(tmp_path):
         file.create_dataset("points", (2**31 + 8, 3), "f4", chunks=True)
     write_job(tmp_path, eps=1, min_samples=2)
     before = contents(tmp_path)
-    plan = succeed(tmp_path, "--check", program=WATCHED).stdout
+    done = run(tmp_path, "--check", program=WATCHED)
+    assert done.returncode == 2 and "never written" in done.stderr
+    plan = done.stdout
     assert "2,147,483,656" in plan and "needs at least 2" in plan and plan.endswith("loaded:\n")
     assert "1,073,741,828 points" in plan
-    plan = succeed(tmp_path, "--check", "--ranks", "64", "method.eps=2").stdout
+    plan = run(tmp_path, "--check", "--ranks", "64", "method.eps=2").stdout
     assert "33,554,433 points" in plan and "eps 2" in plan and "B per rank" in plan
     assert contents(tmp_path) == before
     assert "at least 2 ranks" in refusal(tmp_path, "--check", "--ranks", "1")

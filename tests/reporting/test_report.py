@@ -142,7 +142,7 @@ def test_the_picture_alone(done, tmp_path):
 
 def test_nothing_but_a_report_is_replaced(tmp_path):
     write_points(tmp_path / "input.png", blobs())
-    job(tmp_path, None, "output.path=result.html", source={"path": "input.png"}, **DBSCAN)
+    job(tmp_path, None, source={"path": "input.png"}, **DBSCAN).rename(tmp_path / "result.html")
     (tmp_path / "link.html").symlink_to("input.png")
     (tmp_path / "thesis.html").write_text("<p>years of work")
     before = contents(tmp_path)
@@ -252,7 +252,7 @@ def test_the_page_stays_small_for_the_largest_results(done, tmp_path):
 def test_memory_does_not_grow_with_the_rows(done, tmp_path):
     def peak(rows):
         path = tmp_path / f"{rows}.h5"
-        write_points(path, None, shape=(rows, 2), dtype=np.float32, fillvalue=1)
+        write_points(path, np.ones((rows, 2), np.float32))
         result = with_input(read_result(done), path, labels=np.broadcast_to(0, rows))
         tracemalloc.start()
         try:

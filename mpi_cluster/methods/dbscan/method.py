@@ -13,6 +13,7 @@ from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.automatic.choice import Choice, choose_parameters
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.space import Space
 
 
@@ -36,6 +37,7 @@ class Dbscan(MetricMethod):
 
     def cluster(self, cloud: Cloud) -> Clustering:
         cloud, space = self.embedded(cloud)
+        warn_if_swamped(cloud, space, np.inf if self.eps == "auto" else self.eps)
         eps, min_samples, facts, curve = self._parameters(cloud, space)
         clustering = driver.dbscan(cloud, space, space.reduced(eps), min_samples)
         if self.eps != "auto" or self.min_samples != "auto":

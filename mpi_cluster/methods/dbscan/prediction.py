@@ -20,7 +20,7 @@ class BorderRule:
         cores = space.embed(cores)
         domain = Domain(cores, space)
         self._map, self._points = domain.map, domain.points
-        self._corners = Cloud.of(np.array(cores.bounds))
+        self._bounds = cores.bounds
         self._space, self._limit, self._threads = space, limit, cores.threads
         labels = domain.to_owners(labels)
         self._numbers, self._restore = narrowed(labels, int(labels.max(initial=0)) + 1)
@@ -32,8 +32,7 @@ class BorderRule:
 
     def labels_of(self, cloud: Cloud) -> Array:
         """For each row of a scaled cloud, the lowest label in reach on any rank, or NOISE."""
-        space, embedded = self._space, self._space.embed(cloud)
-        asker = embedded.with_points(space.beside(embedded.points, self._corners))
+        space, asker = self._space, self._space.embed_beside(cloud, self._bounds)
         if cloud.comm.size == 1:
             return self._search(asker.points)
         return self._map.reduce(  # unsigned, which puts NOISE above every label

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.merge import joined
-from mpi_cluster.domain.queries import NO_TAG, BlockMap, ask, reaches
+from mpi_cluster.domain.queries import NO_TAG, BlockMap, ask
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.clusters.cluster_stats import enclose_labels
@@ -102,7 +102,7 @@ class Crossings:
             where = self._boxed(names, labels)
         points, asking = index.points.take(index.local.rows[near], axis=0), labels[near]
         columns = self._cores[near], names[asking], radii[asking]
-        pairs = where.reached(cloud, points, reaches(where.space, columns[2]), True, columns[1])
+        pairs = where.reached(cloud, points, where.space.reach(columns[2]), True, columns[1])
         found = [np.empty(0, OFFER)]
         for rows, (answers,) in ask(cloud, pairs, partial(self._answer, names), points, *columns):
             useful = answers["weight"] < np.inf

@@ -17,6 +17,7 @@ from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import span
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.column_scales import warn_if_swamped
 
 MORE_THAN_ALL = 2**62
 
@@ -57,13 +58,13 @@ class Hdbscan(MetricMethod):
     def cluster(self, cloud: Cloud) -> Clustering:
         stage, epsilon = cloud.log.stage, self.cluster_selection_epsilon
         _refuse_negative_weights(cloud)
-        domain = Domain(*self.embedded(cloud))
+        cloud, space = self.embedded(cloud)
+        warn_if_swamped(cloud, space)
+        domain = Domain(cloud, space)
         with stage("index"):
             index = DomainIndex(domain)
         enough = index.units(self.min_samples) <= index.total
-        graph = span(
-            domain.cloud, index, self.min_samples if enough else 1, getattr(self, "alpha", 1)
-        )
+        graph = span(cloud, index, self.min_samples if enough else 1, getattr(self, "alpha", 1))
         with stage("condense"):
             least = index.units(self.min_cluster_size) if enough else MORE_THAN_ALL
             tree = condense(domain, index, graph, least)

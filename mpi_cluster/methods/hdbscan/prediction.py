@@ -33,11 +33,11 @@ class NearestMember:
         self._index, self._space, self._k, self._alpha = DomainIndex(domain), space, k, alpha
         self._rows = domain.to_owners(fitted.first_row + np.arange(len(labels)))
         self._labels, self._reaches = domain.to_owners(labels), np.append(reaches, -1)
-        self._corners = Cloud.of(np.array(fitted.bounds))
+        self._bounds = fitted.bounds
 
     def labels_of(self, cloud: Cloud) -> Array:
-        space, embedded, alpha = self._space, self._space.embed(cloud), self._alpha
-        asker = embedded.with_points(space.beside(embedded.points, self._corners))
+        space, alpha = self._space, self._alpha
+        asker = space.embed_beside(cloud, self._bounds)
         cores = self._index.kth(asker, self._k)
         nearest, labels = self._index.nearest(asker, cores, self._rows, self._labels)
         if alpha != 1:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mpi_cluster.base import yaml_text
-from mpi_cluster.base.wording import counted
+from mpi_cluster.base.wording import IDLE, counted
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -21,7 +21,7 @@ from mpi_cluster.reporting.scene import Stored
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
 LONGEST_CONFIG = 10_000
-IDLE = (("min_cluster_size", 1), ("metric", "euclidean"))
+UNTOLD = (*IDLE, ("metric", "euclidean"))
 
 
 def headline(result: Stored) -> tuple[str, str]:
@@ -97,7 +97,7 @@ def _parameters(result: Stored) -> dict[str, Any]:
     """The method's keys that shaped the result."""
     keys = dict.fromkeys([*result.automatic, *result.config["method"]])
     used = {key: result.method[key] for key in keys if key in result.method and key != "name"}
-    return {key: value for key, value in used.items() if (key, value) not in IDLE}
+    return {key: value for key, value in used.items() if (key, value) not in UNTOLD}
 
 
 def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
