@@ -4,25 +4,37 @@ import math
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats
-from mpi_cluster.domain.neighbours import Neighbours
-from mpi_cluster.methods.dbscan.automatic.sample import Sample
+from mpi_cluster.base.arrays import Floats, Points
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.points.index import Index
+from mpi_cluster.points.sampling import first_copies
 
 K = 5  # the 4th neighbour, where a point is its own first
 MOST_QUERIES = 1 << 14
 MOST_VALUES = 1 << 18  # fewer queries where there are many columns, down to:
 LEAST_QUERIES = 512
 FAR = 10  # times the 99th percentile: one such distance would bend the whole fit
+LONE_PILE_EPS = 1e-3  # where all the points coincide, any eps will do
 
 
-def paper_parameters(neighbours: Neighbours) -> tuple[float, int]:
+def paper_parameters(domain: Domain) -> tuple[float, int]:
     """eps, and min_samples as the mean size of a neighbourhood. For Euclidean distance."""
-    cloud, space = neighbours.cloud, neighbours.space
-    queries = cloud.sample(min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES))
-    curve = space.distance(np.sort(neighbours.kth(queries, K)))
-    eps = _eps_of(curve[np.isfinite(curve)]) or math.sqrt(Sample(cloud, space).within_piles())
-    counts = neighbours.counts(queries, space.reduced(eps))
-    return eps, max(round(int(counts.sum()) / len(counts)), 1)
+    cloud, space, index = domain.cloud, domain.space, DomainIndex(domain)
+    size = min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES)
+    queries = cloud.part(cloud.sample_rows(size))
+    curve = space.distance(np.sort(cloud.comm.concatenate(index.kth(queries, K))))
+    eps = _eps_of(curve[np.isfinite(curve)]) or _within_piles(cloud.sample(size))
+    neighbours = cloud.comm.total(int(index.counts(queries, space.reduced(eps)).sum()))
+    return eps, max(round(neighbours / queries.total), 1)
+
+
+def _within_piles(sample: Points) -> float:
+    """An eps that joins only copies of one point: half the least distance between two others."""
+    distinct = sample[np.unique(first_copies(sample))]
+    gaps = Index(distinct).own_kth(2)
+    gaps = gaps[(gaps > 0) & (gaps < math.inf)]
+    return math.sqrt(gaps.min() / 4) if len(gaps) else LONE_PILE_EPS
 
 
 def _eps_of(curve: Floats) -> float:
