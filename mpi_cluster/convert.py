@@ -1,4 +1,4 @@
-"""python -m mpi_cluster.convert IN OUT.h5: other formats to plain HDF5."""
+"""mpi-cluster convert IN OUT.h5: other formats to plain HDF5."""
 
 import argparse
 import sys
@@ -10,10 +10,10 @@ from mpi_cluster.formats.base import Options
 from mpi_cluster.formats.conversion import convert
 
 
-def main(arguments: list[str] | None = None) -> int:
+def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.convert") -> int:
     guard_streams()
     parser = argparse.ArgumentParser(
-        prog="python -m mpi_cluster.convert",
+        prog=program,
         description="Write CSV, TSV, Parquet, .npy, LAS, LAZ or a pandas store as plain HDF5.",
     )
     parser.add_argument("source", metavar="IN", type=Path)

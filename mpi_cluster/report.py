@@ -1,4 +1,4 @@
-"""The report of a result: python -m mpi_cluster.report RESULT.h5 [-o REPORT.html]"""
+"""The report of a result: mpi-cluster report RESULT.h5 [-o REPORT.html]"""
 
 import argparse
 import sys
@@ -22,9 +22,9 @@ def report(result: Path, output: Path | None) -> None:
     print(output)
 
 
-def main(arguments: list[str] | None = None) -> int:
+def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.report") -> int:
     guard_streams()
-    parser = argparse.ArgumentParser("python -m mpi_cluster.report", description=DESCRIPTION)
+    parser = argparse.ArgumentParser(program, description=DESCRIPTION)
     add = parser.add_argument
     add("result", type=Path, metavar="RESULT.h5", help="a job's output.path")
     add("-o", "--output", type=Path, help="a .html or .png file (default: RESULT.html)")

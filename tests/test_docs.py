@@ -1,5 +1,6 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import json
 import os
 import re
 import shlex
@@ -30,9 +31,10 @@ def follow(page, folder, languages=("python", "sh")):
         elif language == "python":
             exec(text, names)
         elif language in languages:
-            for line in text.splitlines():
+            for line in text.replace("\\\n", "").splitlines():
                 programs = {"python": sys.executable, "mpirun": mpirun()}
-                command = [programs.get(word, word) for word in shlex.split(line, comments=True)]
+                words = shlex.split(line.replace("mpi-cluster", "python -m mpi_cluster"), True)
+                command = [programs.get(word, word) for word in words]
                 done = subprocess.run(
                     command, env=os.environ | PERMISSIONS, capture_output=True, timeout=PATIENCE
                 )
@@ -52,23 +54,31 @@ def test_recipes(folder):
     scan = laspy.create(point_format=3)
     ground = np.random.default_rng(0).uniform(-10, 170, (5000, 3)) * [1, 1, 0]
     scan.x, scan.y, scan.z = (np.concatenate([5 * points + [0, 0, 30], ground]) + 1000).T
+    scan.classification = np.repeat([1, 2], [3000, 5000])
     scan.write("scan.laz")
     for part, rows in enumerate(np.split(blobs(3000, 3) / 10 - 1, 2)):
         with h5py.File(f"snap.{part}.hdf5", "w") as file:
             file["PartType1/Coordinates"] = rows % 32
+            file["PartType1/Velocities"], file["PartType1/ParticleIDs"] = rows, np.arange(1500)
     lines = [f"stop;{52 + x / 1000:.6f};{13 + y / 1000:.6f}" for x, y, _ in points]
     (folder / "visits.csv").write_text(
         "\n".join(["name;latitude;longitude", ";;", *lines]).replace(".", ",")
     )
     with h5py.File("locs.hdf5", "w") as file:
-        file["locs"] = np.rec.fromarrays((points * [0.2, 0.2, 26]).T, names="x,y,z")
+        file["locs"] = np.rec.fromarrays(
+            [*(points * [0.2, 0.2, 26]).T, *np.ones((2, 3000), int)], names="x,y,z,frame,photons"
+        )
     np.save("embeddings.npy", blobs(500, 64) - 15)
 
     follow(ROOT / "docs" / "recipes.md", folder)
-    for name in ("scan", "halos", "places", "locs"):
-        assert 6 <= read_result(f"out/{name}.h5").count <= 12
-    assert (laspy.read("out/labelled.laz").cluster == read_result("out/scan.h5").labels).all()
-    assert len(np.loadtxt("out/halos.txt")) == read_result("out/halos.h5").count
+    for name in ("objects", "halos", "clusters"):
+        assert 6 <= len(np.loadtxt(f"out/{name}.csv", delimiter=",", skiprows=1)) <= 12
+    assert 6 <= len(json.loads((folder / "out/places.geojson").read_text())["features"]) <= 12
+    assert np.array_equal(laspy.read("out/labelled.laz").cluster == -2, scan.classification == 2)
+    assert (folder / "out/visits.csv").read_text().startswith("name;latitude;longitude;cluster\n")
+    assert len(read_result("out/halos.h5").members.ids) > 2000
+    with h5py.File("out/locs.hdf5") as file:
+        assert file["locs"]["cluster"].max() >= 5
 
 
 def test_python_page(folder):

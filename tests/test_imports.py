@@ -8,9 +8,11 @@ from commands import ROOT
 
 # A part may import its own row and those below it.
 LAYERS = [
-    "run report convert estimators __init__",
+    "__main__ scaling",
+    "run report convert sbatch estimators __init__",
     "command",
-    "reporting formats",
+    "reporting",
+    "formats",
     "pipeline storage",
     "methods",
     "clusters",
@@ -74,7 +76,7 @@ def test_imports_run_one_way(imports):
         ("mpi4py", "mpi_cluster.parallel.comm"),
         ("h5py", "mpi_cluster.storage"),
         ("sklearn", "mpi_cluster.estimators"),
-        ("matplotlib", "mpi_cluster.reporting"),
+        ("matplotlib", ("mpi_cluster.reporting", "mpi_cluster.scaling.plots")),
     ],
 )
 def test_each_library_has_one_home(imports, library, home):

@@ -14,6 +14,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Points: TypeAlias = NDArray[np.floating[Any]]  # (rows, columns), C order, float32 or float64
 
 NOISE = -1
+LEFT_OUT = -2  # the label of a row that a job did not cluster
 HUGE_PAGE = 1 << 21
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
 

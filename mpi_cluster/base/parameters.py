@@ -80,6 +80,11 @@ POSITIVE = number("a positive number", lambda value: value > 0)
 TEXT = Kind("text", lambda value: isinstance(value, str) and value != "")
 
 
+def listed(value: Any) -> list[Any]:
+    """The value of a key that takes null, one item or a list, as a list."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
 def parameter(kind: Kind, meaning: str, default: Any = MISSING) -> Any:
     """A dataclass field that `build` checks and the reference page describes."""
     return field(default=default, metadata={"kind": kind, "meaning": meaning})

@@ -42,6 +42,11 @@ def table(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"{name:<{width}}  {text}" for name, text in rows)
 
 
+def describe_left_out(causes: Mapping[str, int]) -> str:
+    told = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
+    return f"{counted(sum(causes.values()), 'row')}, labelled -2: {told}"
+
+
 def describe_method(values: Mapping[str, Any]) -> str:
     """A method's name and the values of its keys, less those that do nothing."""
     told = [

@@ -92,6 +92,8 @@ def _describe(error: yaml.MarkedYAMLError, source: str) -> str:
         return f"{place}: YAML allows no tab here. Use spaces."
     if "alias" in context or "undefined alias" in problem:
         return f"{place}: a value that starts with * needs quotes, as in '*.h5'."
+    if mark and re.search(r"\bin *$", (mark.buffer or "")[: mark.pointer]):
+        return f"{place}: in a list, such a condition needs quotes, as in ['class in [1, 2]']."
     if mark and mark.buffer and "\xa0" in mark.buffer:
         line = mark.buffer[: mark.buffer.index("\xa0")].count("\n") + 1
         if line <= mark.line + 1 and type(error) is not yaml.MarkedYAMLError:

@@ -10,6 +10,7 @@ A table of clusters is laid out in one of three ways:
 On one rank the three are the same.
 """
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -101,6 +102,12 @@ class ClusterSums:
     def relabelled(self, numbers: Array) -> Array:
         """The labels, each replaced by its entry in the dealt `numbers`."""
         return relabel(self.slots, self.share(numbers), self.cloud.threads)
+
+    def without(self, rows: Bools) -> "ClusterSums":
+        """The same clusters, with these of this rank's rows as noise."""
+        fewer = copy(self)
+        fewer.slots = np.where(rows, NOISE, self.slots)
+        return fewer
 
     def subset(self, rows: Ints) -> "ClusterSums | None":
         """The sums of only these rows of the dealt table, or None if no rank names any.

@@ -63,13 +63,13 @@ def describe(cloud: Cloud, labels: Array, count: int, space: Space) -> ClusterTa
     else:
         centroid = _means(sums, cloud.points, size, lower, upper, periods)
     if count and np.isfinite(periods).any():
-        _move_into_box(centroid, lower, upper, _box_starts(cloud, periods), periods)
+        move_into_box([centroid, lower, upper], box_starts(cloud, periods), periods)
     return ClusterTable(sums.first, *map(sums.sliced, (size, centroid, lower, upper)))
 
 
 def enclose(sums: ClusterSums, periods: Floats) -> tuple[Ints, Floats, Floats]:
     """Each cluster's size, lower corner and upper corner, dealt. Periodic clusters are whole."""
-    size, lower, upper = _boxes(sums)
+    size, lower, upper = boxes_of(sums, sums.cloud.points)
     if np.isinf(periods).all():
         return size, lower, upper
     # A cluster within half the box has its widest gap outside it already.
@@ -79,17 +79,17 @@ def enclose(sums: ClusterSums, periods: Floats) -> tuple[Ints, Floats, Floats]:
     if suspects is not None:
         seams = _widest_gaps(suspects, periods)
         seams[: len(rows)] = np.where(wide[rows], seams[: len(rows)], lower[rows] - periods / 4)
-        _, low, high = _boxes(suspects, periods, suspects.share(seams))
+        _, low, high = boxes_of(suspects, sums.cloud.points, periods, suspects.share(seams))
         lower[rows], upper[rows] = low[: len(rows)], high[: len(rows)]
     return size, lower, upper
 
 
-def _boxes(
-    sums: ClusterSums, periods: Floats | None = None, seams: Floats | None = None
+def boxes_of(
+    sums: ClusterSums, points: Points, periods: Floats | None = None, seams: Floats | None = None
 ) -> tuple[Ints, Floats, Floats]:
-    cloud = sums.cloud
+    """Each cluster's size and its least and greatest values, dealt."""
     size, lower, upper = cluster_stats.enclose_labels(
-        cloud.points, sums.slots, sums.slot_count, cloud.threads, periods, seams
+        points, sums.slots, sums.slot_count, sums.cloud.threads, periods, seams
     )
     return (
         sums.combine(size, np.add),
@@ -100,7 +100,7 @@ def _boxes(
 
 def _widest_gaps(sums: ClusterSums, periods: Floats) -> Floats:
     """A coordinate in each cluster's widest gap along each periodic axis, dealt."""
-    cloud, starts = sums.cloud, _box_starts(sums.cloud, periods)
+    cloud, starts = sums.cloud, box_starts(sums.cloud, periods)
     partial = cluster_stats.occupied_arcs(
         cloud.points, sums.slots, sums.slot_count, starts, periods, cloud.threads
     )
@@ -109,7 +109,7 @@ def _widest_gaps(sums: ClusterSums, periods: Floats) -> Floats:
     return starts + shares * np.where(np.isinf(periods), 0, periods)
 
 
-def _box_starts(cloud: Cloud, periods: Floats) -> Floats:
+def box_starts(cloud: Cloud, periods: Floats) -> Floats:
     """Where the data's periodic box starts: at 0 or minus half its length, if the data allow."""
     lower, upper = cloud.bounds
     usual = np.where((lower < 0) & (lower / 2 + upper / 2 < periods / 4), -periods / 2, 0)
@@ -144,12 +144,11 @@ def _centroids_on_sphere(
     return np.asarray(np.clip(centroid, lower, upper))
 
 
-def _move_into_box(
-    centroid: Floats, lower: Floats, upper: Floats, starts: Floats, periods: Floats
-) -> None:
+def move_into_box(tables: list[Floats], starts: Floats, periods: Floats) -> None:
+    """Shift the rows of all alike, by whole periods, until those of the first are in the box."""
     for axis in np.flatnonzero(np.isfinite(periods)):
-        start, period, column = starts[axis], periods[axis], centroid[:, axis]
+        start, period, column = starts[axis], periods[axis], tables[0][:, axis]
         rows = np.flatnonzero((column < start) | (column > start + period))
         shifts = period * np.floor((column[rows] - start) / period)
-        for table in (centroid, lower, upper):
+        for table in tables:
             table[rows, axis] -= shifts

@@ -5,16 +5,18 @@ from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.wording import counted, describe_method, in_bytes, listing, near, table
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.plan import Plan, fewest_ranks
+from mpi_cluster.command.summary import named_files
 
 
-def check(config_path: str, overrides: list[str], ranks: int | None) -> None:
+def check(config_path: str | None, overrides: list[str], ranks: int | None) -> None:
     plan = Plan.survey(load_config(config_path, overrides), config_path, ranks)
     if shortage := plan.disk_shortage():
         warn(shortage)  # only a warning, since there may be room by the time the job starts
     for warning in plan.warnings:
         warn(warning)
     print(describe_plan(plan), flush=True)
-    plan.source.refuse_unstored()  # last, so that a job can be planned before its input is written
+    if not plan.screening.skips_missing and not plan.screening.conditions:
+        plan.source.refuse_unstored()  # last, so that a job can be planned before it has input
     print("The config, the input and the output's place are in order.")
 
 
@@ -27,17 +29,18 @@ def describe_plan(plan: Plan) -> str:
         f"{in_bytes(plan.likely_memory * plan.ranks)} in all "
         f"(this machine has {in_bytes(Seat.here().memory.amount)})"
     )
+    size = f", over {in_bytes(plan.least_result_bytes)}"
     rows = [
-        ("input", f"{source.resolved.dataset} in {files}"),
+        ("input", f"{source.resolved.dataset} in {files}" if source.resolved.dataset else files),
         ("points", f"{source.rows:,}{', weighted' if source.weighted else ''}"),
         ("columns", f"{source.dims:,}, read as {source.dtype}: {listing(source.column_names)}"),
+        *(("where", condition.text) for condition in plan.screening.conditions),
         ("method", describe_method(config.method_values())),
         ("ranks", f"{ranks} (plan for another number with --ranks)"),
         ("each rank", f"{counted(plan.rows_per_rank, 'point')}; io {plan.preferred_io}"),
         ("memory", memory),
         ("", f"up to {in_bytes(plan.fragmented_memory)} per rank if most clusters are tiny"),
-        ("result", f"{near(config.output.path)}, over {in_bytes(plan.least_result_bytes)}"),
-        *([("report", near(config.output.report))] if config.output.report else []),
+        *((name, path + size * (name == "result")) for name, path in named_files(config.output)),
         *(("note", note) for note in plan.notes),
     ]
     return table(rows)

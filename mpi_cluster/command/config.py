@@ -1,5 +1,6 @@
 """The config file and its overrides, checked and typed. docs/configuration.md describes them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from os.path import expanduser
@@ -17,6 +18,7 @@ from mpi_cluster.base.parameters import (
     build,
     declared,
     list_of,
+    listed,
     number,
     one_of,
     parameter,
@@ -24,16 +26,36 @@ from mpi_cluster.base.parameters import (
     whole,
 )
 from mpi_cluster.base.threads import MAX_THREADS
+from mpi_cluster.clusters.statistics import STATISTICS
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
-from mpi_cluster.storage.source import InputSettings
+from mpi_cluster.storage.settings import COLUMN, InputSettings
 
 Section = TypeVar("Section")
 
 MAX_BYTES = 1 << 24
 DEFAULT_METHOD = "dbscan"
-PATH_KEYS = ("input.path", "output.path", "output.report")
+OUTPUT_FILES = ("path", "labelled", "table", "report")
+# The shell has done their quoting already, so *, # and > in them mean nothing to YAML.
+LITERAL_KEYS = (
+    "input.path",
+    "input.where",
+    "input.decimal",
+    *(f"output.{k}" for k in OUTPUT_FILES),
+)
+# A stored config spells these out. It has the others only where they are set, so that the first
+# release still reads the results of jobs that it could have done.
+ALWAYS_STORED = {
+    "path",
+    "dataset",
+    "columns",
+    "transpose",
+    "scale",
+    "weights",
+    "overwrite",
+    "report",
+}
 # YAML 1.1's other booleans count only where a boolean is wanted: NO may be a column.
 YES_OR_NO = {"yes": True, "on": True, "no": False, "off": False}
 
@@ -50,15 +72,65 @@ BREAKPOINTS = Kind(
     ),
     lambda value: {int(axis): sorted(set(_CUTS.plain(value[axis]))) for axis in sorted(value)},
 )
+_WANTED = one_of(*STATISTICS) | list_of(one_of(*STATISTICS), "")
+STATISTICS_BY_COLUMN = Kind(
+    f"some of {', '.join(STATISTICS)} for each column, as in {{z: [mean, max]}}",
+    lambda value: (
+        isinstance(value, dict)
+        and all(COLUMN.accepts(name) and _WANTED.accepts(some) for name, some in value.items())
+    ),
+    lambda value: {name: list(dict.fromkeys(listed(some))) for name, some in value.items()},
+)
+LABEL_NAME = Kind(
+    "a name of up to 32 letters, digits and underscores",
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z]\w{0,31}", value, re.A)),
+)
 
 
 @dataclass(frozen=True)
 class OutputSettings:
-    path: str = parameter(TEXT, "The result file to write. Its folders are made.")
+    path: str | None = parameter(TEXT | NULL, "The result file, in HDF5.", None)
     overwrite: bool = parameter(
-        BOOLEAN, "Replace an existing result or report. An input is never replaced.", False
+        BOOLEAN, "Replace outputs that exist. An input is never replaced.", False
     )
     report: str | None = parameter(TEXT | NULL, "An HTML report to write as well.", None)
+    labelled: str | None = parameter(
+        TEXT | NULL,
+        "The input with a column of labels: in its own format, as .csv or .parquet, or as a "
+        "folder, ending in /, with a file for each input.",
+        None,
+    )
+    label_column: str = parameter(LABEL_NAME, "The name of that column.", "cluster")
+    table: str | None = parameter(
+        TEXT | NULL, "A row for each cluster, as .csv, .parquet or .geojson.", None
+    )
+    statistics: dict[int | str, list[str]] | None = parameter(
+        STATISTICS_BY_COLUMN | NULL, "More columns for the table, the result and the report.", None
+    )
+    average_by: int | str | None = parameter(
+        COLUMN | NULL, "The column that weights each mean and std.", None
+    )
+    members: bool | int | str = parameter(
+        BOOLEAN | COLUMN,
+        "List each cluster's members in the result, by this column or, with true, by row.",
+        False,
+    )
+
+    def __post_init__(self) -> None:
+        if not (self.path or self.labelled or self.table):
+            raise UserError(
+                "The job has no output: output.path is missing, and so are output.labelled and "
+                "output.table. Set one, or pass -o FILE or --table FILE."
+            )
+        if self.members is not False and not self.path:
+            raise UserError("output.members go into the result file. Set output.path too.")
+        if self.statistics and not (self.path or self.table or self.report):
+            raise UserError("output.statistics go into the table. Set output.table too.")
+
+    @property
+    def files(self) -> dict[str, str]:
+        """By key."""
+        return {key: getattr(self, key) for key in OUTPUT_FILES if getattr(self, key)}
 
 
 @dataclass(frozen=True)
@@ -92,7 +164,14 @@ class Config:
         return {"name": self.method.name, **values}
 
     def to_yaml(self) -> str:
-        return yaml_text.dump({**asdict(self), "method": self.method_values()})
+        values = {**asdict(self), "method": self.method_values()}
+        for name in ("input", "output"):
+            for key, declaration in declared(SECTIONS[name]).items():
+                if key not in ALWAYS_STORED and repr(values[name][key]) == repr(
+                    declaration.default
+                ):
+                    del values[name][key]
+        return yaml_text.dump(values)
 
 
 SECTIONS = {
@@ -103,23 +182,21 @@ SECTIONS = {
 }
 
 
-def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
-    """Read a config file and apply KEY=VALUE overrides."""
-    values = _read(Path(path))
+def load_config(path: str | Path | None, overrides: Sequence[str] = ()) -> Config:
+    """Read a config file, if there is one, and apply KEY=VALUE overrides."""
+    values = {} if path is None else _read(Path(path))
     given = _parse_overrides(overrides)
     for key, value in given.items():
         _assign(values, key, value)
     config = _build(values)
 
     def anchored(key: str, value: Any) -> Any:
-        overridden = key in given or key.partition(".")[0] in given
-        return _absolute(value, Path.cwd() if overridden else Path(path).absolute().parent)
+        if path is None or key in given or key.partition(".")[0] in given:
+            return _absolute(value, Path.cwd())
+        return _absolute(value, Path(path).absolute().parent)
 
-    output = replace(
-        config.output,
-        path=anchored("output.path", config.output.path),
-        report=anchored("output.report", config.output.report),
-    )
+    files = {key: anchored(f"output.{key}", file) for key, file in config.output.files.items()}
+    output = replace(config.output, **files)
     source = replace(config.input, path=anchored("input.path", config.input.path))
     return replace(config, input=source, output=output)
 
@@ -148,8 +225,7 @@ def _parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
             raise UserError(f"The argument {override!r} is not KEY=VALUE, as in method.eps=0.5.")
         if key in given:
             raise UserError(f"The override {key} is repeated. Keep only one.")
-        # The shell has done a path's quoting already, so * and # in it mean nothing to YAML.
-        literal = key in PATH_KEYS and text not in ("", "null") and text[0] not in "[\"'"
+        literal = key in LITERAL_KEYS and text not in ("", "null") and text[0] not in "[\"'"
         given[key] = text if literal else yaml_text.parse(text, f"The override {override}")
     return given
 
@@ -263,4 +339,4 @@ def _absolute(path: Any, folder: Path) -> Any:
     if path is not None and "\0" in path:
         raise UserError(f"The path {path!r} has a null character. Use / between folders.")
     # Unlike Path.expanduser, this leaves a name such as ~old.h5 alone.
-    return path and str(folder / expanduser(path))  # noqa: PTH111
+    return path and str(folder / expanduser(path)) + "/" * path.endswith("/")  # noqa: PTH111

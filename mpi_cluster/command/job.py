@@ -1,21 +1,23 @@
-"""The job's stages, from a config to a result file. Every function here is collective."""
+"""The job's stages, from a config to its files. Every function here is collective."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+import os
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.arrays import Array, even_starts
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import describe
 from mpi_cluster.command.config import load_config
-from mpi_cluster.command.plan import OVERWRITE_CURE, Plan, scale_of
-from mpi_cluster.command.record import Outcome, write_result
+from mpi_cluster.command.exports import write_labelled, write_table
+from mpi_cluster.command.outputs import claiming
+from mpi_cluster.command.plan import Plan, scale_of
+from mpi_cluster.command.reading import Share, read_share
+from mpi_cluster.command.record import Outcome, summarise, write_result
 from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.domain.histograms import histograms
@@ -26,30 +28,46 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
-from mpi_cluster.storage.atomic import answering_for, creating
 from mpi_cluster.storage.writer import blaming
 
 
-def run_job(comm: Comm, log: RunLog, config_path: str, overrides: list[str]) -> Summary:
+def run_job(
+    comm: Comm,
+    log: RunLog,
+    config_path: str | None,
+    overrides: list[str],
+    until_reported: ExitStack,
+) -> Summary:
+    """`until_reported` takes a result that only the report needs."""
     with ExitStack() as publishing:
         with log.stage("survey"):
             plan = _survey(comm, config_path, overrides)
-            seats = comm.allgather(Seat.here())
+            output, seats = plan.config.output, comm.allgather(Seat.here())
             check_memory(comm, log, plan, seats)
             threads = choose_threads(plan.config.parallel.threads, seats[comm.rank], seats)
-            draft = publishing.enter_context(_claiming(comm, plan))
-            access = FileAccess(comm, choose_io(comm, log, plan, draft))
+            drafts = publishing.enter_context(claiming(comm, output, plan.copies, until_reported))
+            access = FileAccess(comm, choose_io(comm, log, plan, drafts))
         with log.stage("read"):
-            cloud = _read(plan, access, log, threads)
-        outcome = _cluster(cloud, plan)
-        with blaming(plan.config.output.path):
-            summary = write_result(draft, plan, access, outcome)
+            _prepare_readers(plan, access, drafts.labelled, threads)
+            share = read_share(plan, access, log, threads)
+        outcome = _cluster(share, plan)
+        if drafts.labelled:
+            with log.stage("labelled"):
+                write_labelled(drafts.labelled, plan, access, outcome)
+        if drafts.table:
+            with log.stage("table"):
+                write_table(drafts.table, plan, access, outcome)
+        with blaming(next(iter(output.files.values()))):
+            if drafts.result:
+                summary = write_result(drafts.result, plan, access, outcome)
+            else:
+                summary = summarise(None, plan, access, outcome)
             with comm.agreeing():
                 publishing.close()
     return summary
 
 
-def _survey(comm: Comm, config_path: str, overrides: list[str]) -> Plan:
+def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:
     """Rank 0 alone looks at the files: other ranks may not see them, and are many."""
     arguments = config_path, overrides
     if comm.total(comm.broadcast(arguments) != arguments):
@@ -69,58 +87,46 @@ def _survey(comm: Comm, config_path: str, overrides: list[str]) -> Plan:
     return shared
 
 
-@contextmanager
-def _claiming(comm: Comm, plan: Plan) -> Iterator[Path]:
-    """Yield the draft of the result, which rank 0 names at the end. Only the start communicates."""
-    output = plan.config.output
-    path = draft = Path(output.path)
-    with ExitStack() as stack:
-        with comm.agreeing():
-            if comm.rank == 0:
-                draft = stack.enter_context(creating(path, output.overwrite, OVERWRITE_CURE))
-                draft.touch()
-        draft = comm.broadcast(draft)
-        if comm.rank != 0:  # a rank that aborts the job gives rank 0 no time to clear up
-            stack.enter_context(answering_for(draft, path))
-        yield draft
+def _prepare_readers(plan: Plan, access: FileAccess, labelled: list[Path], threads: int) -> None:
+    # Left alone, the libraries of LAZ and Arrow start a thread per core in every rank.
+    if access.io == "all" or plan.config.parallel.threads != "auto":
+        os.environ.setdefault("RAYON_NUM_THREADS", str(threads))
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.set_cpu_count(threads)
+    if labelled and (access.comm.rank == 0 or (access.io == "all" and len(labelled) > 1)):
+        for original in (original for copy in plan.copies for original in copy.originals):
+            original.expect_copy(labelled[0].parent)
 
 
-def _read(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Cloud:
-    source = plan.source
-    log.notes[:0] = plan.notes
-    for warning in plan.warnings:
-        log.warn(warning)
-    columns = source.clustered_columns
-
-    def read(start: int, stop: int) -> list[Array]:
-        arrays, missing = source.read_columns(columns, start, stop)
-        missing.refuse()
-        return arrays
-
-    starts = even_starts(source.rows, access.comm.size)
-    points, *weights = access.deal(starts, read, lambda rows: [c.blank(rows) for c in columns])
-    cloud = Cloud(points, access.comm, starts, threads, log, weights[0][:, 0] if weights else None)
-    cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
-    plan.space.check_box(source.box, cloud)
-    return cloud
-
-
-def _cluster(cloud: Cloud, plan: Plan) -> Outcome:
-    config, stage = plan.config, cloud.log.stage
-    scale, space = pipeline.scale_factors(cloud, scale_of(config)), plan.space
-    clustering = pipeline.cluster(cloud, config.method, scale)
+def _cluster(share: Share, plan: Plan) -> Outcome:
+    cloud, config, extras = share.cloud, plan.config, plan.extras
+    stage, output, space = cloud.log.stage, config.output, plan.space
+    scale = pipeline.scale_factors(cloud, scale_of(config))
+    try:
+        clustering = pipeline.cluster(cloud, config.method, scale)
+    except UserError as error:
+        if share.left_out and str(error).startswith("Row "):
+            raise UserError(f"{error} That count passes over the rows left out.") from None
+        raise
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)
-        if cloud.total:
+        if cloud.total and (output.path or output.report):
             scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
-            _add_for_report(clustering, scaled, space.scaled(scale), bool(config.output.report))
+            _add_for_report(clustering, scaled, space.scaled(scale), bool(output.report))
+    found, statistics = (cloud, clustering, table, share.extras), {}
+    if output.statistics:
+        with stage("statistics"):
+            statistics = extras.statistics(*found, plan.source.coordinates, space)
+    if output.members is not False:
+        with stage("members"):
+            clustering.tables["members"] = extras.members(*found, share.rows)
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):
             from mpi_cluster.methods.fcho.hierarchy import build_hierarchy  # slow to load
 
             tree = build_hierarchy(cloud, clustering.labels, clustering.count, space)
-    return Outcome(cloud, scale, clustering, table, tree)
+    return Outcome(share, scale, clustering, table, statistics, tree)
 
 
 def _add_for_report(clustering: Clustering, cloud: Cloud, space: Space, wanted: bool) -> None:

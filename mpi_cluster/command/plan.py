@@ -1,6 +1,5 @@
 """All that can be known of a job before a point is read. It needs no MPI."""
 
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,19 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.parameters import declared
+from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.command.config import Config
+from mpi_cluster.command.extras import Extras
+from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.domain.breakpoints import check_breakpoints
-from mpi_cluster.errors import UserError
+from mpi_cluster.formats.labelled import Copy, plan_copies
+from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import Space
-from mpi_cluster.reporting import check_report_name
-from mpi_cluster.storage.atomic import check_not_input, check_place
-from mpi_cluster.storage.signatures import check_hdf5_name
+from mpi_cluster.storage.atomic import check_place
+from mpi_cluster.storage.screening import Screening
 from mpi_cluster.storage.source import Source
 
-OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
 # Measured: Python with its libraries, the buffers for reading and writing, and MPI.
@@ -33,20 +33,29 @@ LABEL_BYTES = 4
 class Plan:
     config: Config
     source: Source
+    screening: Screening
+    extras: Extras
+    copies: list[Copy]  # the labelled files
     fingerprint: str
     ranks: int
 
     @classmethod
-    def survey(cls, config: Config, config_path: str, ranks: int | None) -> "Plan":
+    def survey(cls, config: Config, config_path: str | None, ranks: int | None) -> "Plan":
         """Refuse a job that cannot work. Without `ranks`, plan for the fewest that can do it."""
-        source = Source.survey(config.input)
+        source, output = survey_input(config.input), config.output
         ranks = ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
         pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config))
-        config.method.space(source.dims).check_names(source.column_names)
+        space = config.method.space(source.dims)
+        space.check_names(source.column_names)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
-        _check_outputs(config, [config_path, *source.files])
-        return cls(config, source, source.fingerprint(), ranks)
+        screening, extras = Screening.of(source), Extras.of(output, source)
+        copies = (
+            plan_copies(source, output.labelled, output.label_column) if output.labelled else []
+        )
+        inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
+        check_outputs(output, copies, space, inputs)
+        return cls(config, source, screening, extras, copies, source.fingerprint(), ranks)
 
     @property
     def space(self) -> Space:
@@ -74,7 +83,7 @@ class Plan:
     @property
     def row_bytes(self) -> int:
         """Of one row as it is read."""
-        return self.source.dims * self.source.dtype.itemsize + 8 * self.source.weighted
+        return sum(each.row_bytes for each in self.source.clustered_columns + self.extras.columns)
 
     @property
     def preferred_io(self) -> str:
@@ -110,6 +119,8 @@ class Plan:
 
     def disk_shortage(self) -> str | None:
         """What to tell the user if the result cannot fit."""
+        if self.config.output.path is None:
+            return None
         folder = check_place(Path(self.config.output.path), overwrite=True)
         disk = shutil.disk_usage(folder)
         if disk.total == 0 or disk.free > self.least_result_bytes:  # some mounts report no size
@@ -131,15 +142,3 @@ def scale_of(config: Config) -> Scale:
 
 def fewest_ranks(rows: int) -> int:
     return max(-(-rows // pipeline.MAX_POINTS_PER_RANK), 1)
-
-
-def _check_outputs(config: Config, inputs: list[str]) -> None:
-    output = config.output
-    if output.report and os.path.realpath(output.report) == os.path.realpath(output.path):
-        raise UserError("output.report and output.path are the same file. Change one of them.")
-    for path in filter(None, (output.path, output.report)):
-        check_not_input(Path(path), inputs)
-        check_place(Path(path), output.overwrite, OVERWRITE_CURE)
-    check_hdf5_name(Path(output.path), "output.path")
-    if output.report:
-        check_report_name(Path(output.report))

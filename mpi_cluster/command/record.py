@@ -3,24 +3,27 @@
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, label_type
+from mpi_cluster.base.arrays import LEFT_OUT, Array, Floats, label_type
 from mpi_cluster.base.machine import peak_memory
 from mpi_cluster.base.parameters import declared
 from mpi_cluster.base.version import VERSION
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
-from mpi_cluster.command.config import Config
+from mpi_cluster.command.config import ALWAYS_STORED, Config
 from mpi_cluster.command.plan import Plan
+from mpi_cluster.command.reading import Share
 from mpi_cluster.command.summary import Sizes, Summary
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.storage.result import FORMAT_VERSION, Clusters, StoredHierarchy
+from mpi_cluster.storage.hdf5_source import Hdf5Source
+from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, Clusters, StoredHierarchy
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 if TYPE_CHECKING:
@@ -29,11 +32,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outcome:
-    cloud: Cloud
+    share: Share
     scale: Floats | None
     clustering: Clustering
     table: ClusterTable
+    statistics: dict[str, Array]  # sliced as the table is
     tree: "Hierarchy | None"
+
+    @property
+    def cloud(self) -> Cloud:
+        return self.share.cloud
+
+    @cached_property
+    def labels(self) -> Array:
+        """Of every row that this rank read."""
+        return self.share.restored(self.clustering.labels, LEFT_OUT)
 
 
 @dataclass(frozen=True)
@@ -49,42 +62,65 @@ class Spread:
         return self.rows, *self.mine.shape[1:]
 
 
+def summarise(draft: Path | None, plan: Plan, access: FileAccess, outcome: Outcome) -> Summary:
+    """Collective. It also tells rank 0 that every rank's writing is done."""
+    cloud, output = outcome.cloud, plan.config.output
+    return Summary(
+        points=cloud.total,
+        left_out=outcome.share.left_out,
+        dims=cloud.dims,
+        figures=_figures_by_rank(cloud),
+        sizes=Sizes.of(cloud.comm, outcome.table.size),
+        method=_resolved(plan, outcome).method_values() | outcome.clustering.chosen,
+        io=access.io,
+        output=output,
+        result=Path(output.path) if output.path else draft,
+    )
+
+
 def write_result(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> Summary:
     """Collective."""
-    comm, cloud = access.comm, outcome.cloud
-    with FileSkeleton() if comm.rank == 0 else nullcontext() as skeleton:
-        with cloud.log.stage("write"):
-            _write_spread(draft, skeleton, access, _spread_datasets(outcome))
-        figures = _figures_by_rank(cloud)  # also tells rank 0 that every rank's rows are on disk
-        config = _resolved(plan, outcome)
-        summary = Summary(
-            points=cloud.total,
-            dims=cloud.dims,
-            sizes=Sizes.of(comm, outcome.table.size),
-            method=config.method_values() | outcome.clustering.chosen,
-            io=access.io,
-            figures=figures,
-            output=plan.config.output,
-        )
+    with FileSkeleton() if access.comm.rank == 0 else nullcontext() as skeleton:
+        with outcome.cloud.log.stage("write"):
+            _write_spread(draft, skeleton, access, _spread_datasets(outcome, plan.source.rows))
+        summary = summarise(draft, plan, access, outcome)
         if skeleton is not None:
-            skeleton.annotate("/", {"format_version": FORMAT_VERSION, "version": VERSION})
-            skeleton.annotate("/", {"config": config.to_yaml()})
-            skeleton.annotate("labels", {"noise": summary.noise})
+            version, left_out = _format_version(plan), summary.left_out
+            skeleton.annotate("/", {"format_version": version, "version": VERSION})
+            skeleton.annotate("/", {"config": _resolved(plan, outcome).to_yaml()})
+            skeleton.annotate(
+                "labels", {"noise": summary.noise, "left_out": sum(left_out.values())}
+            )
             skeleton.annotate("input", {"fingerprint": plan.fingerprint})
             skeleton.add("input", {"column_names": plan.source.column_names})
+            if left_out:
+                counts = np.array(list(left_out.values()))
+                skeleton.add("input", {"left_out": counts, "left_out_causes": list(left_out)})
             _add_findings(skeleton, outcome, summary)
             _add_run(skeleton, plan, outcome, summary)
             skeleton.save(draft)
     return summary
 
 
-def _spread_datasets(outcome: Outcome) -> dict[str, Spread]:
-    rows, clustering = outcome.cloud.total, outcome.clustering
-    datasets = {"labels": Spread(clustering.labels, rows, np.dtype(label_type(clustering.count)))}
+def _format_version(plan: Plan) -> int:
+    """The first format, wherever its readers would take the file rightly."""
+    keys = declared(plan.config.input).items()
+    later = [
+        k
+        for k, it in keys
+        if k not in ALWAYS_STORED and getattr(plan.config.input, k) != it.default
+    ]
+    plain = isinstance(plan.source, Hdf5Source) and not later and not plan.extras.described
+    return FIRST_FORMAT if plain else FORMAT_VERSION
+
+
+def _spread_datasets(outcome: Outcome, rows: int) -> dict[str, Spread]:
+    clustering, restored = outcome.clustering, outcome.share.restored
+    datasets = {"labels": Spread(outcome.labels, rows, np.dtype(label_type(clustering.count)))}
     if clustering.core is not None:
-        datasets["core"] = Spread(clustering.core, rows, np.dtype(bool))
+        datasets["core"] = Spread(restored(clustering.core, False), rows, np.dtype(bool))
     for name, column in clustering.by_row.items():
-        datasets[name] = Spread(column, rows, column.dtype)
+        datasets[name] = Spread(restored(column, 0), rows, column.dtype)
     for table, columns in clustering.tables.items():
         for name, column in columns.items():
             length = outcome.cloud.comm.total(len(column))
@@ -92,6 +128,8 @@ def _spread_datasets(outcome: Outcome) -> dict[str, Spread]:
     for name in (each.name for each in fields(Clusters)):
         dtype = np.dtype(np.int64 if name == "size" else np.float64)
         datasets[f"clusters/{name}"] = Spread(getattr(outcome.table, name), clustering.count, dtype)
+    for name, column in outcome.statistics.items():
+        datasets[f"clusters/{name}"] = Spread(column, clustering.count, column.dtype)
     return datasets
 
 
@@ -134,7 +172,7 @@ def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
 def _resolved(plan: Plan, outcome: Outcome) -> Config:
     """The config that repeats these labels.
 
-    It asks for no report, so that a repeat under another output.path touches none of this job's.
+    It asks for no other file, so that a repeat under another output.path replaces none.
     """
     config, keys, scale = plan.config, declared(plan.config.method), outcome.scale
     chosen = {
@@ -142,10 +180,11 @@ def _resolved(plan: Plan, outcome: Outcome) -> Config:
         for key, value in outcome.clustering.chosen.items()
         if key in keys
     }
+    others: dict[str, Any] = {"labelled": None, "table": None} if config.output.path else {}
     return replace(
         config,
         input=replace(plan.source.resolved, scale=None if scale is None else scale.tolist()),
-        output=replace(config.output, report=None),
+        output=replace(config.output, report=None, **others),
         method=replace(config.method, **chosen),
     )
 

@@ -1,11 +1,10 @@
 """Fitting a plan to the ranks that it runs on: their cores, their memory, the files they see."""
 
-from pathlib import Path
-
 from mpi_cluster.base.machine import Seat, memory_share
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import automatic_threads
 from mpi_cluster.base.wording import in_bytes
+from mpi_cluster.command.outputs import Drafts
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm
@@ -28,11 +27,11 @@ def check_memory(comm: Comm, log: RunLog, plan: Plan, seats: list[Seat]) -> None
         log.warn(shortage)
 
 
-def choose_io(comm: Comm, log: RunLog, plan: Plan, draft: Path) -> str:
+def choose_io(comm: Comm, log: RunLog, plan: Plan, drafts: Drafts) -> str:
     """The mode to use, "root" or "all". Collective."""
     if plan.preferred_io == "root" or comm.size == 1:
         return plan.preferred_io
-    problem = next(filter(None, comm.allgather(_unseen(comm.rank, plan, draft))), None)
+    problem = next(filter(None, comm.allgather(_unseen(comm.rank, plan, drafts))), None)
     if problem is None:
         return "all"
     if plan.config.parallel.io == "all":
@@ -41,7 +40,7 @@ def choose_io(comm: Comm, log: RunLog, plan: Plan, draft: Path) -> str:
     return "root"
 
 
-def _unseen(rank: int, plan: Plan, draft: Path) -> str | None:
+def _unseen(rank: int, plan: Plan, drafts: Drafts) -> str | None:
     """Which of rank 0's files this rank lacks. One of the same name may be another file."""
     try:
         same_input = plan.source.fingerprint() == plan.fingerprint
@@ -49,8 +48,10 @@ def _unseen(rank: int, plan: Plan, draft: Path) -> str | None:
         same_input = False
     if not same_input:
         return f"Rank {rank} does not see the input that rank 0 sees"
-    try:
-        draft.open("r+b").close()
-    except OSError:
-        return f"Rank {rank} cannot write in rank 0's folder {draft.parent}"
+    shared = drafts.labelled[:1] if len(drafts.labelled) > 1 else []
+    for draft in filter(None, [drafts.result, *shared]):
+        try:
+            draft.open("r+b").close()
+        except OSError:
+            return f"Rank {rank} cannot write in rank 0's folder {draft.parent}"
     return None

@@ -1,5 +1,6 @@
 """One rank's life: start MPI if there are others, do the job, and end well whatever happens."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import near
 from mpi_cluster.command.faults import Ending
 from mpi_cluster.command.job import run_job
-from mpi_cluster.command.plan import OVERWRITE_CURE
+from mpi_cluster.command.outputs import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
@@ -18,7 +19,7 @@ from mpi_cluster.reporting import write_report
 from mpi_cluster.storage.atomic import check_place
 
 
-def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> int:
+def run(launch: Launch, config_path: str | None, overrides: list[str], quiet: bool) -> int:
     """Returns the exit status."""
     ending = Ending(launch)
     with launch.one_voice():
@@ -32,14 +33,17 @@ def run(launch: Launch, config_path: str, overrides: list[str], quiet: bool) -> 
     if comm.rank == 0:
         log = progress = Progress(quiet)
         ending.make_way = progress.silence
+    until_reported = ExitStack()
     try:
-        summary = run_job(comm, log, config_path, overrides)
+        summary = run_job(comm, log, config_path, overrides, until_reported)
     except Exception as error:
+        until_reported.close()
         return ending.fail(error)
     # The other ranks leave now: they have nothing to wait for, and their cores are free.
     ending.close()
     if comm.rank == 0:
-        summary = _with_report(summary, log)
+        with until_reported:
+            summary = _with_report(summary, log)
         print(summary.text(log))
     return 0
 
@@ -70,18 +74,19 @@ def _join(launch: Launch) -> World | None:
 def _with_report(summary: Summary, log: RunLog) -> Summary:
     """Draw the report, if one is wanted. The result is safe by now, whatever goes wrong here."""
     output = summary.output
-    if output.report is None:
+    if output.report is None or summary.result is None:
         return summary
     try:
         with log.stage("report"):
             # Another job may have taken the name since it was checked.
             check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
-            for warning in write_report(Path(output.path), Path(output.report)):
+            for warning in write_report(summary.result, Path(output.report)):
                 log.warn(warning)
     except Exception as error:
+        again = f" To try again: mpi-cluster report {near(output.path)}" if output.path else ""
         log.warn(
-            f"The result is written, but its report failed ({type(error).__name__}: {error}). "
-            f"To try again: python -m mpi_cluster.report {near(output.path)}"
+            f"The result is written, but its report failed ({type(error).__name__}: {error})."
+            + again
         )
         return replace(summary, output=replace(output, report=None))
     return summary

@@ -1,17 +1,29 @@
 """The closing summary."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.run_log import RunLog
-from mpi_cluster.base.wording import counted, describe_method, in_bytes, near, table
+from mpi_cluster.base.wording import (
+    counted,
+    describe_left_out,
+    describe_method,
+    in_bytes,
+    near,
+    table,
+)
 from mpi_cluster.command.config import OutputSettings
 from mpi_cluster.parallel.comm import Comm
 
 SIZES_SHOWN = 10
+
+
+def named_files(output: OutputSettings) -> list[tuple[str, str]]:
+    return [("result" if key == "path" else key, near(path)) for key, path in output.files.items()]
 
 
 @dataclass(frozen=True)
@@ -37,13 +49,15 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Summary:
-    points: int
+    points: int  # that were clustered
+    left_out: dict[str, int]  # the other rows, by cause
     dims: int
     sizes: Sizes
     method: dict[str, Any]
     io: str
     figures: dict[str, Array]  # as in the result's /run: a row per rank
     output: OutputSettings
+    result: Path | None  # to draw a report from
 
     @property
     def noise(self) -> int:
@@ -57,12 +71,12 @@ class Summary:
         )
         rows = [
             *([("sizes", self.sizes.text())] if self.sizes.count else []),
+            *([("left out", describe_left_out(self.left_out))] if self.left_out else []),
             ("method", describe_method(self.method)),
             *(("note", note) for note in log.notes),
             ("ranks", self._ranks()),
             ("seconds", self._seconds(log)),
-            ("result", near(self.output.path)),
-            *([("report", near(self.output.report))] if self.output.report else []),
+            *named_files(self.output),
         ]
         return f"{headline}\n{table(rows)}"
 

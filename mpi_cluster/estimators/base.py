@@ -1,18 +1,19 @@
 """What makes a method a scikit-learn estimator."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.parameters import build, declared
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.cluster_table import makings_of, table_from, without_points
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
@@ -28,8 +29,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     -1 takes as many as the command would. With `comm`, an mpi4py communicator, every rank passes
     its own rows and gets their global labels.
 
-    After `fit`: `labels_`, `n_clusters_`, and each value that the method chose or found, under its
-    name in the result file with an underscore added.
+    After `fit`: `labels_`, `n_clusters_`, `clusters_`, and each value that the method chose or
+    found, under its name in the result file with an underscore added.
     """
 
     _method: ClassVar[type[Method]]
@@ -42,9 +43,20 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Cluster the rows of X, which is left as it is."""
         return self._refit(X, None)
 
+    @property
+    def clusters_(self) -> ClusterTable:
+        """Each cluster's `size`, `centroid`, `lower` and `upper`, as in a result file.
+
+        It is made at its first use, which is collective if the fit was.
+        """
+        check_is_fitted(self, "labels_")
+        lack = {"lack": "This model was fitted by an earlier release. Fit it again for clusters_."}
+        return table_from(vars(self).get("_makings", lack), self.comm, self.n_jobs)
+
     def _refit(self, X: Any, weights: Any) -> Self:
         for name in self._fitted_names(self):
             delattr(self, name)  # a fit that fails must not leave half of the last one
+        self.__dict__.pop("_makings", None)
         self._fit(X, weights)
         return self
 
@@ -97,12 +109,19 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.__dict__.update(found)
         self.scale_ = scale
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
+        space, ranks = method.space(cloud.dims), cloud.comm.size
+        self._makings = makings_of(cloud.points, result.labels, space, ranks, cloud.threads)
 
     def __sklearn_clone__(self) -> Self:
-        clone: Self = BaseEstimator.__sklearn_clone__(copy(self))  # the copy has no communicator
+        bare = object.__new__(type(self))
+        bare.__dict__.update(vars(self), comm=None)  # a communicator cannot be copied
+        clone: Self = BaseEstimator.__sklearn_clone__(bare)
         clone.comm = self.comm
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
         # A communicator means nothing in another process.
-        return {**super().__getstate__(), "comm": None}
+        state = {**super().__getstate__(), "comm": None}
+        if "_makings" in state:
+            state["_makings"] = without_points(self._makings, self.n_jobs)
+        return state

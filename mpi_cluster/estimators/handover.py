@@ -6,13 +6,17 @@ from dataclasses import fields
 from importlib import import_module
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils import check_array
 
+from mpi_cluster.base.arrays import NOISE, point_type
 from mpi_cluster.base.parameters import declared, one_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
+from mpi_cluster.estimators.cluster_table import makings_of
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.metrics import ForeignMetric, own_metric, warn_of_two_powers
+from mpi_cluster.points.space import Space
 
 ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
@@ -32,9 +36,16 @@ class StandIn(Estimator):
             return
         theirs = self._their_estimator(need)
         with as_user_errors():
-            require_exact(X, check_array(X, accept_sparse="csr", ensure_all_finite=False))
+            rows = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+            require_exact(X, rows)
             theirs.fit(X, **({} if weights is None else {"sample_weight": weights}))
         self._adopt(theirs)
+        if self.metric == "precomputed" or not isinstance(rows, np.ndarray):
+            self._makings = {"lack": "clusters_ needs X to be dense coordinates."}
+        else:
+            points = np.ascontiguousarray(rows, point_type(rows.dtype))
+            space = Space("haversine") if self.metric == "haversine" else Space()
+            self._makings = makings_of(points, self.labels_.clip(NOISE), space, 1, 1)
 
     def _adopt(self, theirs: Any) -> None:
         """Take over the attributes of scikit-learn's fitted estimator."""

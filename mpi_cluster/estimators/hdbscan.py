@@ -12,6 +12,7 @@ from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, number, one_of, p
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.centres import centroids, medoids
+from mpi_cluster.estimators.cluster_table import Unavailable
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.estimators.prediction import Predictor
@@ -143,6 +144,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._keep(finite, method, scale, result)
         scores, self._tree = result.by_row, result.tables[TABLE]
         self._points, self._faults = finite.points.copy(), faults
+        self._makings["points"] = self._points  # which no caller can edit
         self._weights = None if finite.weights is None else finite.weights.copy()
         self._exits, self._nodes = scores["exits"], scores["nodes"]
         self._alpha, self._epsilon = method.alpha, method.cluster_selection_epsilon
@@ -191,7 +193,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
     def _require_own_fit(self, what: str) -> None:
         check_is_fitted(self, "labels_")
         if "_theirs" in vars(self):
-            raise _Unavailable(
+            raise Unavailable(
                 f"This fit was scikit-learn's, which has no {what}. Fit dense coordinates with one "
                 "of mpi-cluster's metrics."
             )
@@ -200,10 +202,6 @@ class HDBSCAN(StandIn, Predictor, _Method):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.metric != "precomputed"
         return tags
-
-
-class _Unavailable(UserError, AttributeError):
-    """Also an AttributeError, so that `hasattr` can ask for a property."""
 
 
 def _finite_part(cloud: Cloud) -> tuple[Cloud, Ints | None]:

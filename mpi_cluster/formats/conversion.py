@@ -1,7 +1,7 @@
-"""One conversion: the reader that a file needs, the new file, and what to tell the user."""
+"""One conversion: the new file, and what to tell the user."""
 
 from collections import Counter
-from importlib import import_module
+from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 
@@ -9,52 +9,46 @@ import numpy as np
 
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batch, Batches, Findings, Options
+from mpi_cluster.formats.base import Batch, Findings, Options, Table, as_points
+from mpi_cluster.formats.readers import open_table, reading
 from mpi_cluster.storage.atomic import check_not_input, creating
 from mpi_cluster.storage.candidates import config_lines
 from mpi_cluster.storage.columns import write_columns
 from mpi_cluster.storage.coordinate_names import likely_coordinates
-from mpi_cluster.storage.files import is_hdf5, require_file
-from mpi_cluster.storage.signatures import check_hdf5_name, first_bytes, foreign_format
-
-# By a file's first bytes, since names lie. Anything else is taken for a text table.
-READERS = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"LASF": "las"}
+from mpi_cluster.storage.signatures import check_hdf5_name
 
 
 def convert(source: Path, target: Path, overwrite: bool, options: Options) -> str:
     """Write `target`, whole or not at all, and return a summary."""
-    if not source.is_dir():
-        require_file(source)
     check_not_input(target, [source])
     check_hdf5_name(target, "The new file")
-    findings, written = Findings(), _Written()
+    table, written = open_table(source, options), _Written()
     with creating(target, overwrite, "Choose another name, or pass --overwrite.") as draft:
-        write_columns(draft, map(written.count, _read(source, options, findings)))
-    return "\n".join([*findings.notes, *written.summary(target, findings)])
+        write_columns(draft, map(written.count, _numbers(table, options)))
+    return "\n".join([*table.findings.notes, *written.summary(target, table.findings)])
 
 
-def _read(source: Path, options: Options, findings: Findings) -> Batches:
-    try:
-        reader = import_module(f"mpi_cluster.formats.{_format_of(source)}")
-        yield from reader.read(source, options, findings)
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"Reading {source} needs {error.name}. Install the convert extra: in mpi-cluster's "
-            'folder, run `pip install ".[convert]"`.'
-        ) from None
-    except UserError as error:
-        raise UserError(f"{source}: {error}") from None
-
-
-def _format_of(source: Path) -> str:
-    if source.is_dir():
-        return "parquet"
-    if foreign := foreign_format(source):
-        raise UserError(f"This is {foreign}.")
-    for signature, name in READERS.items():
-        if first_bytes(source).startswith(signature):
-            return name
-    return "pandas_store" if is_hdf5(source) else "text"
+def _numbers(table: Table, options: Options) -> Iterator[Batch]:
+    """The chosen columns, without the rows that are withheld."""
+    notes, withheld = table.findings.notes, 0
+    with reading(table.path):
+        names = [each.name for each in table.choose(options.columns)]
+        others = [each.name for each in table.fields if each.name and not each.numeric]
+        if others and options.columns is None:
+            notes.append(f"Left out, since they do not hold numbers: {listing(others)}.")
+        needed = list(dict.fromkeys([*names, *filter(None, [table.withheld])]))
+        for _, batch in table.batches(needed, optional=options.columns is None):
+            if table.withheld and batch[table.withheld].any():
+                kept = batch[table.withheld] == 0
+                withheld += len(kept) - int(np.count_nonzero(kept))
+                batch = {name: values[kept] for name, values in batch.items()}
+            batch = {name: batch[name] for name in names if name in batch}
+            yield batch if table.named else as_points(batch)
+    if withheld:
+        notes.append(
+            f"Points left out, since they are flagged as withheld: {withheld:,}. Labels follow the "
+            "other points."
+        )
 
 
 class _Written:
@@ -81,7 +75,7 @@ class _Written:
         if gaps := [f"{self.gaps[name]:,} in {name}" for name in self.widths if self.gaps[name]]:
             lines.append(
                 f"Values that are missing (written as NaN) or infinite: {listing(gaps)}. "
-                "A job refuses them in the columns that it uses."
+                "A job refuses them in the columns that it uses, without input.missing: skip."
             )
         lines.append(f"Wrote {self.rows:,} rows of {listing(list(self.widths))} to {target}.")
         return [

@@ -1,6 +1,9 @@
 """LAS and LAZ point clouds. x, y and z get the header's scales and offsets, in float64."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import laspy
 import lazrs
@@ -8,47 +11,93 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batches, Findings, Options, choose_columns, row_ranges
+from mpi_cluster.formats.base import Batches, Field, Labels, Options, Original, Records, Table
+from mpi_cluster.formats.las_copy import Spool, write_labelled
 
 SCALED = {"X": "x", "Y": "y", "Z": "z"}
 POINTWISE = b"\x01\x00"  # the first field of the LASzip record: its compressor
+BATCH_POINTS = 400_000  # whole chunks of the usual 50,000, which threads share
 
 
-def read(path: Path, options: Options, findings: Findings) -> Batches:
-    try:
-        with laspy.open(path) as file:
-            yield from _batches(file, options, findings)
-    except UserError:
-        raise
-    except (laspy.LaspyException, lazrs.LazrsError, ValueError) as error:
-        raise UserError(f"The file is truncated or damaged ({error}). Copy it again.") from None
+class LasTable(Table):
+    suffixes = (".las", ".laz")
+    withheld = "withheld"
 
+    def __init__(self, path: Path, options: Options) -> None:
+        super().__init__(path, options)
+        with self._opened() as file:
+            header = file.header
+            _require_chunked(header)
+            empty = laspy.ScaleAwarePointRecord.zeros(1, header=header)
+        self.rows, self._compressed = header.point_count, header.are_points_compressed
+        self._no_data = _no_data(header)
+        names = [SCALED.get(name, name) for name in header.point_format.dimension_names]
+        values = {name: np.asarray(empty[name]) for name in names}
+        self.fields = [Field(name, each.dtype) for name, each in values.items()]
+        self._widths = {name: each.size for name, each in values.items()}
+        self._form = empty.array.dtype, header.scales.tolist(), header.offsets.tolist()
+        self._spool: Spool | None = None
+        self.findings.coordinates += SCALED.values()
 
-def _batches(file: laspy.LasReader, options: Options, findings: Findings) -> Batches:
-    _require_chunked(file.header)
-    layout, total = file.header.point_format, file.header.point_count
-    names = [SCALED.get(name, name) for name in layout.dimension_names]
-    chosen = [
-        names[place] for place in choose_columns(names, [True] * len(names), options, findings)
-    ]
-    findings.coordinates += SCALED.values()
-    no_data, withheld = _no_data(file.header), 0
-    for start, stop in row_ranges(total, layout.size):
-        points = file.read_points(stop - start)
-        if start + len(points) < stop:
-            raise UserError(
-                f"The file is truncated: it has {start + len(points):,} of its {total:,} points. "
-                "Copy it again."
-            )
-        kept = np.asarray(points["withheld"]) == 0
-        withheld += len(kept) - int(np.count_nonzero(kept))
-        rows = slice(None) if kept.all() else kept
-        yield {name: _values(points, name, no_data.get(name))[rows] for name in chosen}
-    if withheld:
-        findings.notes.append(
-            f"Points left out, since they are flagged as withheld: {withheld:,}. Labels follow the "
-            "other points."
-        )
+    def width(self, name: str) -> int:
+        return self._widths[name]
+
+    def expect_copy(self, folder: Path) -> None:
+        if self._compressed:
+            self._spool = Spool.within(folder)
+
+    def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
+        for first, points in self._points(start):
+            if self._spool is not None:
+                self._spool.keep((self.path, first), points.array)
+            yield first, {name: _values(points, name, self._no_data.get(name)) for name in names}
+
+    def records(self) -> Records:
+        from mpi_cluster.formats.arrow_tables import from_arrays
+
+        for _, points in self._points():
+            yield from_arrays({name: np.asarray(points[name]) for name in self.names})
+
+    def copy_obstacle(self, others: Sequence[Original]) -> str | None:
+        if any(getattr(other, "_form", None) != self._form for other in others):
+            return "the inputs differ in their dimensions, scales or offsets"
+        return None
+
+    def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
+        with self._opened() as file:
+            header = file.header
+        compress = {".laz": True, ".las": False}.get(draft.suffix.lower(), self._compressed)
+        records = (points.array for table in (self, *others) for _, points in table._points())
+        write_labelled(header, records, draft, compress, labels)
+
+    def _points(self, start: int = 0) -> Iterator[tuple[int, laspy.ScaleAwarePointRecord]]:
+        with self._opened() as file:
+            header = file.header
+            for first in range(start - start % BATCH_POINTS, max(self.rows, 1), BATCH_POINTS):
+                kept = self._spool and self._spool.fetch((self.path, first), self._form[0])
+                if kept is not None:
+                    form = header.point_format, header.scales, header.offsets
+                    yield first, laspy.ScaleAwarePointRecord(kept, *form)
+                    continue
+                if file.points_read != first:
+                    file.seek(first)
+                points = file.read_points(BATCH_POINTS)
+                if len(points) < min(BATCH_POINTS, self.rows - first):
+                    raise UserError(
+                        f"The file is truncated: it has {first + len(points):,} of its "
+                        f"{self.rows:,} points. Copy it again."
+                    )
+                yield first, points
+
+    @contextmanager
+    def _opened(self) -> Iterator[laspy.LasReader]:
+        try:
+            with laspy.open(self.path) as file:
+                yield file
+        except UserError:
+            raise
+        except (laspy.LaspyException, lazrs.LazrsError, ValueError) as error:
+            raise UserError(f"The file is truncated or damaged ({error}). Copy it again.") from None
 
 
 def _require_chunked(header: laspy.LasHeader) -> None:

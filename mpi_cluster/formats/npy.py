@@ -1,5 +1,6 @@
 """NumPy's .npy: a plain array becomes /points, and a structured one a dataset per field."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,25 +8,59 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batches, Findings, Options, choose_columns, row_ranges
+from mpi_cluster.formats.base import Batches, Field, Labels, Options, Records, Table, row_ranges
+from mpi_cluster.storage.records import extended, with_field
 
 
-def read(path: Path, options: Options, findings: Findings) -> Batches:
-    array = _mapped(path)
-    fields = array.dtype.names
-    if array.ndim not in ((1,) if fields else (1, 2)):
-        raise UserError(f"The array has shape {array.shape}. Reshape it to (rows, columns).")
-    if not fields and array.ndim == 1:
-        array = array[:, None]
-    names = fields or [str(place) for place in range(array.shape[1])]
-    numeric = [_is_numeric(array.dtype[name] if fields else array.dtype) for name in names]
-    chosen = choose_columns(names, numeric, options, findings)
-    for start, stop in row_ranges(len(array), array[:1].nbytes):
-        rows = _mapped(path).reshape(array.shape)[start:stop]  # anew, so that pages are let go
-        if fields:
-            yield {names[place]: rows[names[place]] for place in chosen}
+class NpyTable(Table):
+    suffixes = (".npy",)
+
+    def __init__(self, path: Path, options: Options) -> None:
+        super().__init__(path, options)
+        array = _mapped(path)
+        self.named, self._dtype = bool(array.dtype.names), array.dtype
+        if array.ndim not in ((1,) if self.named else (1, 2)):
+            raise UserError(f"The array has shape {array.shape}. Reshape it to (rows, columns).")
+        self.rows = len(array)
+        self._shape = array.shape if self.named or array.ndim == 2 else (len(array), 1)
+        self._row_bytes = array[:1].nbytes
+        names = array.dtype.names or map(str, range(self._shape[1]))
+        self.fields = [Field(name, _readable(self._type_of(name))) for name in names]
+
+    def width(self, name: str) -> int:
+        return int(np.prod(self._type_of(name).shape))
+
+    def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
+        for low, high in row_ranges(self.rows, self._row_bytes, start):
+            rows = self._slice(low, high)
+            yield low, {name: rows[name] if self.named else rows[:, int(name)] for name in names}
+
+    def records(self) -> Records:
+        from mpi_cluster.formats.arrow_tables import from_arrays
+
+        return (from_arrays(batch) for _, batch in self.batches(self.names))
+
+    def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
+        """A plain array gets a last column, and a type that holds both."""
+        if self.named:
+            dtype, shape = extended(self._dtype, labels.name, labels.dtype), self._shape
         else:
-            yield {"points": rows.take(chosen, axis=1) if options.columns else rows}
+            kept = np.float64 if self._dtype == np.uint64 else self._dtype
+            dtype, shape = np.result_type(kept, labels.dtype), (self.rows, self._shape[1] + 1)
+        np.lib.format.open_memmap(draft, "w+", dtype, shape)
+        with draft.open("r+b") as file:  # a full disk would crash a write through the map
+            file.seek(-int(np.prod(shape)) * dtype.itemsize, 2)
+            for low, high in row_ranges(self.rows, self._row_bytes):
+                rows, own = self._slice(low, high), labels.take(high - low)
+                joined = with_field(rows, dtype, own) if self.named else np.c_[rows, own]
+                file.write(joined.astype(dtype, copy=False).tobytes())
+
+    def _type_of(self, name: str) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self._dtype[name] if self.named else self._dtype
+        return dtype
+
+    def _slice(self, start: int, stop: int) -> Array:
+        return _mapped(self.path).reshape(self._shape)[start:stop]  # anew, to let pages go
 
 
 def _mapped(path: Path) -> Array:
@@ -38,5 +73,6 @@ def _mapped(path: Path) -> Array:
     return array
 
 
-def _is_numeric(dtype: np.dtype[Any]) -> bool:
-    return dtype.base.kind in "biuf" and dtype.ndim <= 1 and dtype.itemsize > 0
+def _readable(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+    readable = dtype.base.kind in "biufM" and dtype.ndim <= 1 and dtype.itemsize > 0
+    return dtype.base.newbyteorder("=") if readable else None

@@ -1,9 +1,13 @@
 """Frames that pandas saved with `to_hdf`, in either of its formats."""
 
+import shutil
 import sys
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,25 +16,71 @@ import tables
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import (
-    BATCH_BYTES,
-    Batches,
-    Findings,
-    Options,
-    as_points,
-    choose_columns,
-)
+from mpi_cluster.formats.base import BATCH_BYTES, Batches, Field, Labels, Options, Records, Table
 from mpi_cluster.formats.pickles import only_plain_pickles
 from mpi_cluster.storage.candidates import pandas_stores
 from mpi_cluster.storage.files import opened
+from mpi_cluster.storage.signatures import HDF5_SUFFIXES
 
 
-def read(path: Path, options: Options, findings: Findings) -> Batches:
-    key = _key(path, options.key)
+class PandasTable(Table):
+    suffixes = HDF5_SUFFIXES
+
+    def __init__(self, path: Path, options: Options) -> None:
+        super().__init__(path, options)
+        self._key = _key(path, options.key)
+        with _store(path) as store:
+            head = pd.DataFrame(store.select(self._key, start=0, stop=1))
+            self._appendable = store.get_storer(self._key).is_table
+        self.findings.indices += map(str, head.index.names)
+        head = _with_index(head)
+        self.named = list(head.columns) != list(range(head.shape[1]))
+        self.fields = [_field(name, dtype) for name, dtype in head.dtypes.items()]
+        # The fixed format unpickles its text columns whole at every read, so it gets one read.
+        whole = not self._appendable and any(dtype.kind == "O" for dtype in head.dtypes)
+        self._step = sys.maxsize // 2 if whole else max(BATCH_BYTES // (8 * head.shape[1]), 1)
+
+    def count_rows(self, name: str) -> None:
+        self.rows = sum(len(frame) for _, frame in self._frames())
+
+    def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
+        places = {name: place for place, name in enumerate(self.names)}
+        for first, frame in self._frames(start):
+            yield first, {name: _values(frame.iloc[:, places[name]]) for name in names}
+
+    def records(self) -> Records:
+        import pyarrow as pa
+
+        for _, frame in self._frames():
+            yield pa.Table.from_pandas(frame.set_axis(self.names, axis=1), preserve_index=False)
+
+    def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
+        """The frame is held whole, since pandas sizes text columns by their first rows."""
+        shutil.copyfile(self.path, draft)
+        with _store(draft, "a") as store:
+            frame = pd.DataFrame(store.select(self._key))
+            frame[labels.name] = labels.take(len(frame))
+            options = {}
+            if self._appendable:
+                indexed = [n for n in store.get_storer(self._key).data_columns if n in frame]
+                options = {"format": "table", "data_columns": indexed}
+            store.put(self._key, frame, **options)
+
+    def _frames(self, start: int = 0) -> Iterator[tuple[int, pd.DataFrame]]:
+        for first in count(start, self._step):  # a store's stated length is not always its length
+            with _store(self.path) as store:
+                frame = pd.DataFrame(store.select(self._key, start=first, stop=first + self._step))
+            yield first, _with_index(frame)
+            if len(frame) < self._step:
+                return
+
+
+@contextmanager
+def _store(path: Path, mode: str = "r") -> Iterator[pd.HDFStore]:
     try:
         quiet = warnings.catch_warnings(action="ignore")  # of pickles, which are guarded here
-        with quiet, only_plain_pickles(), pd.HDFStore(path, "r") as store:
-            yield from _batches(store, key, options, findings)
+        with quiet, only_plain_pickles(), pd.HDFStore(path, mode) as store:
+            yield store
     except tables.HDF5ExtError:
         raise UserError("The store is damaged or still being written. Write it again.") from None
     except UserError:
@@ -53,30 +103,20 @@ def _key(path: Path, wanted: str | None) -> str:
     return matching[0]
 
 
-def _batches(store: pd.HDFStore, key: str, options: Options, findings: Findings) -> Batches:
-    head = _frame(store, key, 0, 1)
-    findings.indices += map(str, store.select(key, start=0, stop=1).index.names)
-    names = ["_".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in head.columns]
-    numeric = [dtype.kind in "biuf" for dtype in head.dtypes]
-    chosen = choose_columns(names, numeric, options, findings)
-    unnamed = list(head.columns) == list(range(len(names)))
-    # The fixed format unpickles its text columns whole at every read, so it gets one read.
-    whole = not store.get_storer(key).is_table and any(dtype.kind == "O" for dtype in head.dtypes)
-    step = sys.maxsize if whole else max(BATCH_BYTES // (8 * len(names)), 1)
-    for start in count(0, step):  # the length that a store states is not always its length
-        frame = _frame(store, key, start, start + step)
-        batch = {names[place]: _values(frame.iloc[:, place]) for place in chosen}
-        yield as_points(batch) if unnamed else batch
-        if len(frame) < step:
-            return
-
-
-def _frame(store: pd.HDFStore, key: str, start: int, stop: int) -> pd.DataFrame:
-    """Some rows, with any index that has a name as a column."""
-    frame = pd.DataFrame(store.select(key, start=start, stop=stop))
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """With any index that has a name as a column."""
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(named) if named else frame
 
 
+def _field(label: Any, dtype: Any) -> Field:
+    name = "_".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Field(name, dtype.base, str(dtype.tz).removeprefix("UTC") or "UTC")
+    if dtype.kind not in "biufM":
+        return Field(name, None)
+    return Field(name, dtype if isinstance(dtype, np.dtype) else np.dtype(np.float64))
+
+
 def _values(column: pd.Series) -> Array:
-    return np.asarray(column, None if isinstance(column.dtype, np.dtype) else np.float64)
+    return np.asarray(column, _field(column.name, column.dtype).dtype)

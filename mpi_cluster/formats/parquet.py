@@ -1,17 +1,19 @@
 """Parquet: a file, or a folder of parts. A column of equally long lists becomes a 2-D dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from mpi_cluster.base.arrays import starts_of
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import BATCH_BYTES, Batches, Findings, Options, choose_columns
+from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, Original, Records, Table
 from mpi_cluster.formats.parquet_columns import (
-    holds_numbers,
+    field_of,
     is_list,
     list_lengths,
     matrix,
@@ -22,81 +24,151 @@ from mpi_cluster.formats.parquet_columns import (
 from mpi_cluster.formats.parquet_metadata import Metadata
 from mpi_cluster.storage.files import natural_order
 
-
-def read(path: Path, options: Options, findings: Findings) -> Batches:
-    try:
-        yield from _batches(_Parts(path), options, findings)
-    except pa.ArrowTypeError as error:
-        raise UserError(f"The parts are not of one table ({error}). Convert each alone.") from None
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-        fault = "Some part is not Parquet, or is" if path.is_dir() else "The file is"
-        raise UserError(f"{fault} truncated or damaged ({error}). Write it again.") from None
+RECORD_BATCHES = 4  # go into one row group of a copy
 
 
-class _Parts:
-    """One table, with a column for each key in its folders' names, as in year=2024."""
+class _Part(NamedTuple):
+    path: str
+    keys: dict[str, Any]  # from its folders' names, as in year=2024
+    rows: int
 
-    def __init__(self, path: Path) -> None:
-        if (path / "_delta_log").exists():
-            raise UserError(
-                "This is a Delta table, which keeps deleted rows. Export it as Parquet."
-            )
-        found = ds.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
-        self.parts = sorted(found.get_fragments(), key=lambda part: natural_order(part.path))
-        if not self.parts:
-            raise UserError("This folder holds no Parquet file.")
-        schemas = [part.physical_schema for part in self.parts]
-        self.schema = pa.unify_schemas([found.schema, *schemas], promote_options="permissive")
-        self.metadata = Metadata.of(schemas)
 
-    def tables(self, names: list[str]) -> Iterator[pa.Table]:
-        """The stored columns that these names come from, with nulls where a part lacks one."""
-        fields = [f for f in self.schema if any(f"{n}.".startswith(f"{f.name}.") for n in names)]
-        for part in self.parts:
-            keys = ds.get_partition_keys(part.partition_expression)
-            with pq.ParquetFile(part.path, buffer_size=1 << 16, pre_buffer=False) as file:
-                stored = [field.name for field in fields if field.name in file.schema_arrow.names]
-                for batch in file.iter_batches(_batch_rows(file.metadata), columns=stored):
+class ParquetTable(Table):
+    suffixes = (".parquet", ".pq")
+    record_suffix = ".parquet"
+
+    def __init__(self, path: Path, options: Options) -> None:
+        super().__init__(path, options)
+        self._parts, schemas = [], []
+        with self._failing():
+            found, whole = _find_parts(path) if path.is_dir() else ({str(path): {}}, [])
+            for name, keys in found.items():
+                with pq.ParquetFile(name) as file:
+                    self._parts.append(_Part(name, keys, file.metadata.num_rows))
+                    schemas.append(file.schema_arrow)
+                    self.compression = _codec(file.metadata) or self.compression
+            self._schema = schemas[0]
+            if whole:
+                self._schema = pa.unify_schemas(whole + schemas, promote_options="permissive")
+            self._metadata = metadata = Metadata.of(schemas)
+            empty = pa.Table.from_batches([], self._schema).drop_columns(metadata.bookkeeping)
+            unpacked = _unpacked(empty, metadata).schema
+        self.fields = [field_of(each) for each in unpacked]
+        self.rows = sum(part.rows for part in self._parts)
+        self._lists = {each.name for each in unpacked if is_list(each.type)}
+        self.findings.indices += [*metadata.indices, *self._parts[0].keys]
+        if metadata.geometry:  # a height does not go with degrees
+            axes = list(metadata.geometry.axes)
+            self.findings.coordinates += axes[:2] if axes[0].endswith("latitude") else axes
+
+    def members(self) -> Sequence[Original]:
+        if not self.path.is_dir():
+            return [self]
+        return [ParquetTable(Path(part.path), self.options) for part in self._parts]
+
+    def width(self, name: str) -> int:
+        if name not in self._lists:
+            return 1
+        with self._failing():
+            for _, table in self._tables(self._stored([name])):
+                if lengths := list_lengths(_unpacked(table, self._metadata)[name]):
+                    return max(lengths)
+        return 0
+
+    def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
+        if not self.rows:
+            yield 0, {name: np.empty(0) for name in names}
+        names, widths = list(names), {n: self.width(n) for n in names if n in self._lists}
+        with self._failing():
+            for first, stored in self._tables(self._stored(names), start):
+                table, batch = _unpacked(stored, self._metadata), {}
+                for name in list(names):
+                    column = table[name]
+                    column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+                    if name not in widths:
+                        batch[name] = numbers(column)
+                    elif widths[name] and list_lengths(column) <= {widths[name]}:
+                        batch[name] = matrix(column, widths[name])
+                    elif optional and len(names) > 1:
+                        names.remove(name)
+                        note = f"Left out, since its lists differ in length: {name}."
+                        self.findings.notes.append(note)
+                    else:
+                        raise UserError(
+                            f"The lists in column {name} are empty or differ in length. Fill them, "
+                            "or pick other columns with --columns."
+                        )
+                yield first, batch
+
+    def records(self) -> Records:
+        yield pa.Table.from_batches([], self._schema)
+        with self._failing():
+            for _, table in self._tables(list(self._schema), batches=RECORD_BATCHES):
+                yield pa.Table.from_arrays(table.columns, schema=self._schema)
+
+    def _stored(self, names: list[str]) -> list[pa.Field]:
+        """The columns that these names come from."""
+        return [f for f in self._schema if any(f"{n}.".startswith(f"{f.name}.") for n in names)]
+
+    def _tables(
+        self, fields: list[pa.Field], start: int = 0, batches: int = 1
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """From the row group with row `start`. A column that a part lacks is null there."""
+        firsts = starts_of([part.rows for part in self._parts]).tolist()
+        for part, first in zip(self._parts, firsts, strict=False):
+            if first + part.rows <= start:
+                continue
+            with pq.ParquetFile(part.path, buffer_size=1 << 20, pre_buffer=False) as file:
+                groups = range(file.metadata.num_row_groups)
+                edges = first + starts_of([file.metadata.row_group(g).num_rows for g in groups])
+                groups = groups[int(np.searchsorted(edges[1:], start, "right")) :]
+                first, held = int(edges[groups.start]), file.schema_arrow.names
+                stored = [field.name for field in fields if field.name in held]
+                height = batches * _batch_rows(file.metadata)
+                for batch in file.iter_batches(height, list(groups), stored):
                     columns = [
-                        batch[field.name].cast(field.type)
+                        _as_type(batch[field.name], field.type)
                         if field.name in stored
-                        else pa.repeat(pa.scalar(keys.get(field.name), field.type), len(batch))
+                        else pa.repeat(pa.scalar(part.keys.get(field.name), field.type), len(batch))
                         for field in fields
                     ]
-                    yield pa.table(columns, [field.name for field in fields])
+                    yield first, pa.Table.from_arrays(columns, [field.name for field in fields])
+                    first += len(batch)
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except pa.ArrowTypeError as error:
+            raise UserError(f"The parts are not of one table ({error}). Name each alone.") from None
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+            fault = "Some part is not Parquet, or is" if self.path.is_dir() else "The file is"
+            raise UserError(f"{fault} truncated or damaged ({error}). Write it again.") from None
 
 
-def _batches(parts: _Parts, options: Options, findings: Findings) -> Batches:
-    metadata = parts.metadata
-    empty = _unpacked(parts.schema.empty_table().drop_columns(metadata.bookkeeping), metadata)
-    numeric = list(map(holds_numbers, empty.schema.types))
-    places = choose_columns(empty.column_names, numeric, options, findings)
-    names = [empty.column_names[place] for place in places]
-    findings.indices += metadata.indices
-    findings.indices += ds.get_partition_keys(parts.parts[0].partition_expression)
-    if metadata.geometry:  # a height does not go with degrees
-        axes = list(metadata.geometry.axes)
-        findings.coordinates += axes[:2] if axes[0].endswith("latitude") else axes
-    if not any(part.metadata.num_rows for part in parts.parts):
-        yield {name: np.empty(0) for name in names}
-    widths = {name: _first_length(parts, name) for name in names if is_list(empty[name].type)}
-    for table in (_unpacked(stored, metadata) for stored in parts.tables(names)):
-        batch = {}
-        for name in list(names):
-            column = table[name].combine_chunks()
-            if name not in widths:
-                batch[name] = numbers(column)
-            elif widths[name] and list_lengths(column) <= {widths[name]}:
-                batch[name] = matrix(column, widths[name])
-            elif options.columns is None and len(names) > 1:
-                names.remove(name)
-                findings.notes.append(f"Left out, since its lists differ in length: {name}.")
-            else:
-                raise UserError(
-                    f"The lists in column {name} are empty or differ in length. Fill them, or pick "
-                    "other columns with --columns."
-                )
-        yield batch
+def _find_parts(folder: Path) -> tuple[dict[str, dict[str, Any]], list[pa.Schema]]:
+    """Each part with its keys, in natural order; and a schema that has the keys."""
+    import pyarrow.dataset as ds  # slow to load
+
+    if (folder / "_delta_log").exists():
+        raise UserError("This is a Delta table, which keeps deleted rows. Export it as Parquet.")
+    found = ds.dataset(folder, format="parquet", partitioning="hive")
+    parts = sorted(found.get_fragments(), key=lambda part: natural_order(part.path))
+    if not parts:
+        raise UserError("This folder holds no Parquet file.")
+    return {p.path: ds.get_partition_keys(p.partition_expression) for p in parts}, [found.schema]
+
+
+def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    return column if column.type == kind else column.cast(kind)
+
+
+def _codec(metadata: pq.FileMetaData) -> str | None:
+    """As a writer names it."""
+    if not metadata.num_row_groups or not metadata.num_columns:
+        return None
+    name: str = metadata.row_group(0).column(0).compression
+    return {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4"}.get(name, name)
 
 
 def _unpacked(table: pa.Table, metadata: Metadata) -> pa.Table:
@@ -115,14 +187,7 @@ def _unpacked(table: pa.Table, metadata: Metadata) -> pa.Table:
             columns.append(
                 spark_vectors(column.combine_chunks()) if name in metadata.vectors else column
             )
-    return pa.table(columns, names).flatten()
-
-
-def _first_length(parts: _Parts, name: str) -> int:
-    for table in parts.tables([name]):
-        if lengths := list_lengths(_unpacked(table, parts.metadata)[name]):
-            return max(lengths)
-    return 0
+    return pa.Table.from_arrays(columns, names).flatten()
 
 
 def _batch_rows(metadata: pq.FileMetaData) -> int:

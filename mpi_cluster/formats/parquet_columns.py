@@ -6,9 +6,11 @@ import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.base import Field
 
 WKB_POINT = 1
 WKB_HEAD = 5  # bytes: the byte order, then the type
+FLOATS = (pa.float32(), pa.float64())
 SPARSE = 0  # Spark's type of vector
 
 
@@ -16,17 +18,29 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def holds_numbers(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(kind.value_type if is_list(kind) else kind) for test in tests)
+def field_of(field: pa.Field) -> Field:
+    """With the type that `numbers` gives where there are no nulls."""
+    kind = field.type.value_type if is_list(field.type) else field.type
+    if pa.types.is_timestamp(field.type):
+        return Field(field.name, np.dtype(f"M8[{kind.unit}]"), kind.tz)
+    if pa.types.is_date(field.type):
+        return Field(field.name, np.dtype("M8[ms]"))
+    letters = {"i": pa.types.is_signed_integer, "u": pa.types.is_integer, "f": pa.types.is_floating}
+    for letter, test in letters.items():
+        if test(kind):
+            return Field(field.name, np.dtype(f"{letter}{kind.byte_width}"))
+    others = {np.uint8: pa.types.is_boolean, np.float64: pa.types.is_decimal}
+    return Field(field.name, next((np.dtype(t) for t, test in others.items() if test(kind)), None))
 
 
 def numbers(column: pa.Array) -> Array:
-    """Nulls become NaN."""
+    """Nulls become NaN, or NaT among dates."""
     if pa.types.is_decimal(column.type):  # by way of text, which rounds correctly
         column = column.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_boolean(column.type):
         column = column.cast(pa.uint8())
+    if not column.null_count and (pa.types.is_integer(column.type) or column.type in FLOATS):
+        return np.from_dlpack(column)  # to_numpy would load pandas, which takes longer than a read
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 

@@ -33,6 +33,8 @@ class TextLayout:
     numeric: list[bool]
     lines_above: int  # the title and the header
     announced: int | None  # the count of points that a .pts file starts with
+    sample: list[Row]  # the first rows
+    misfit_header: range  # its lines, if a cell added to it would not stand over a new column
 
 
 def split_rows(
@@ -70,7 +72,11 @@ def find_layout(head: list[str], decimal: str | None, findings: Findings) -> Tex
     above = [row for row in rows if row.line < first.line]
     header = _header(above, columns, places) or _index_header(data, places)
     header = header or _header([_split_again(row, separator) for row in above], columns, places)
-    announced = None
+    announced, misfit = None, range(0)
+    if header:
+        written = next(row for row in rows if row.line == header.line)
+        if written.cells != header.cells and not _is_comment(written):
+            misfit = range(header.line, header.last_line + 1)
     if header is None and places != [0] and _has_row_names(head, above, data, separator):
         numeric[0], header = False, above[-1]._replace(cells=["row names", *above[-1].cells])
     if header is None:
@@ -93,7 +99,8 @@ def find_layout(head: list[str], decimal: str | None, findings: Findings) -> Tex
     ]
     body = [row for row in data if row.line > start]
     decimal = decimal or _decimal_mark(body, places, separator)
-    return TextLayout(separator, decimal, header is not None, names, numeric, start, announced)
+    named = header is not None
+    return TextLayout(separator, decimal, named, names, numeric, start, announced, body, misfit)
 
 
 def is_count(row: Row) -> bool:

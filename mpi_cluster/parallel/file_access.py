@@ -1,7 +1,9 @@
 """Who touches the files. A rank's rows are read and written by its proxy: itself, or rank 0."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +36,7 @@ class FileAccess:
     ) -> list[Array]:
         """This rank's rows of some columns, which `read(start, stop)` gets. Collective.
 
-        `blank(rows)` makes columns of the same form. An proxy reads one share at a time and its
+        `blank(rows)` makes columns of the same form. A proxy reads one share at a time and its
         own last, so it never holds more than any other rank.
         """
         fault = None
@@ -79,6 +81,37 @@ class FileAccess:
                 piece = np.empty((min(step, starts[client + 1] - row), *shape), dtype)
                 self.comm.exchange({}, {client: piece})
                 yield row, piece
+
+    @contextmanager
+    def feeding(self, column: Array, dtype: np.dtype[Any]) -> Iterator[Callable[[int], Array]]:
+        """Yield a function that gives the next so many of the rows that this rank is to write.
+
+        Collective. A `UserError` in the block is raised on every rank.
+        """
+        pieces, fault = self.collect(column, dtype), None
+        held = next(pieces, (0, np.empty(0, dtype)))[1]
+
+        def take(count: int) -> Array:
+            nonlocal held
+            parts = [held[:count]]
+            held = held[count:]
+            while lacking := count - sum(map(len, parts)):
+                _, piece = next(pieces, (0, None))
+                if piece is None:
+                    raise UserError("It has changed since the job began. Run the job again.")
+                parts.append(piece[:lacking])
+                held = piece[lacking:]
+            return np.concatenate(parts)
+
+        try:
+            yield take
+        except UserError as error:
+            fault = error
+        for _ in pieces:  # clients wait until their rows are taken
+            pass
+        with self.comm.agreeing():
+            if fault is not None:
+                raise fault
 
     def _send(self, columns: list[Array], rank: int) -> None:
         for column in columns:

@@ -109,11 +109,15 @@ def _compact(value: float, _: float) -> str:
     return f"{value:.4g}"
 
 
-def _image_element(image: Image, box: Box) -> str:
+def data_address(image: Image) -> str:
     buffer = io.BytesIO()
     image.save(buffer, "png", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _image_element(image: Image, box: Box) -> str:
     return (
         f'<image x="{box.left:g}" y="{box.top:g}" width="{box.width:g}" height="{box.height:g}" '
         'preserveAspectRatio="none" '
-        f'href="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"/>'
+        f'href="{data_address(image)}"/>'
     )

@@ -44,6 +44,12 @@ class Colouring:
         """Grey for clusters that others hide."""
         return [HUES[hue] for hue in self._hues(np.asarray(labels, np.int64))]
 
+    def only(self, label: int) -> "Colouring":
+        """Of this cluster alone, which has a colour even if others hide it."""
+        labels = np.array([label], np.int64)
+        hue = self._hues(labels)
+        return Colouring(labels, np.where(hue < len(PALETTE), hue, labels % len(PALETTE)))
+
     def paint(self, pictures: list[Array]) -> list[Image.Image]:
         """The pixels of canvases as images of one byte a pixel."""
         filled = [pixels["count"] > 0 for pixels in pictures]

@@ -9,11 +9,13 @@ from mpi_cluster.reporting.markup import Html, joined, tag
 from mpi_cluster.reporting.scene import INPUT_LOST, Scene, Stored, load_scene
 from mpi_cluster.reporting.sections import (
     answer,
+    close_ups,
     condensed,
     division,
     family,
     findings,
     sizes,
+    statistics,
     timing,
 )
 from mpi_cluster.reporting.style import CSS, MUTED, WIDE
@@ -47,11 +49,14 @@ def _body(result: Stored, scene: Scene | None, census: sizes.Census, warnings: l
     if scene is not None:
         colouring = scene.colouring
         parts += picture.picture_figures(scene, census.largest)
+        if scene.gallery:
+            parts.append(close_ups.close_ups_section(result, scene, scene.gallery))
     with_points = scene if scene is not None and not scene.stand_in else None
     return joined(
         [
             *parts,
             sizes.sizes_section(result, census, colouring),
+            statistics.statistics_section(result, census.largest, colouring),
             findings.findings_section(result, with_points),
             condensed.condensed_section(result, colouring),
             family.family_section(result, colouring),

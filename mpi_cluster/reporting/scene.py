@@ -5,18 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.base.arrays import LEFT_OUT, Array, Floats, Ints, Points
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import Space
 from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
 from mpi_cluster.reporting.charts import BOTTOM, LEFT, RIGHT, TOP
 from mpi_cluster.reporting.colours import Colouring
+from mpi_cluster.reporting.gallery import Gallery
 from mpi_cluster.reporting.projection import Projection, choose_projection
 from mpi_cluster.reporting.style import WIDE
 from mpi_cluster.storage.result import Result, Sliceable
-from mpi_cluster.storage.source import InputSettings, Source
+from mpi_cluster.storage.settings import InputSettings
 
 PIECE_VALUES = 1 << 21
 SAMPLE_ROWS = 100_000
@@ -35,14 +37,22 @@ Stored = Result[Sliceable]
 class Rows:
     """Labelled points that stay in their files."""
 
-    count: int
+    count: int  # less any that were left out
     dims: int
     points: Callable[[int, int], Points]  # from, to
     labels: Callable[[int, int], Array]
+    left_out: int = 0
 
-    def pieces(self) -> Iterator[tuple[int, int]]:
-        step = PIECE_VALUES // max(self.dims, 4)
-        return ((start, min(start + step, self.count)) for start in range(0, self.count, step))
+    def pieces(self) -> Iterator[tuple[Ints, Points, Array]]:
+        """Points and labels, with their numbers among those that were not left out."""
+        step, rows, done = PIECE_VALUES // max(self.dims, 4), self.count + self.left_out, 0
+        for start in range(0, rows, step):
+            stop = min(start + step, rows)
+            points, labels = self.points(start, stop), self.labels(start, stop)
+            if self.left_out:
+                points, labels = points[labels != LEFT_OUT], labels[labels != LEFT_OUT]
+            if len(points):
+                yield np.arange(done, done := done + len(points)), points, labels
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Scene:
     colouring: Colouring
     sample: Points  # in input units
     projected: Points  # the sample
+    gallery: Gallery | None
     stand_in: str  # what is drawn where the input cannot be: "centre", "reference", or nothing
 
     @property
@@ -73,7 +84,7 @@ def scale_of(result: Stored) -> Floats:
 
 def load_scene(result: Stored) -> tuple[Scene | None, list[str]]:
     """The scene, unless there is nothing to draw, and a warning if the input cannot be used."""
-    if not len(result.labels):
+    if not result.points:
         return None, []
     try:
         return _scene(result, _input_rows(result)), []
@@ -98,15 +109,16 @@ def _centres(result: Stored) -> Rows:
 
 
 def _input_rows(result: Stored) -> Rows:
-    source = Source.survey(InputSettings(**result.config["input"]))
+    source = survey_input(InputSettings(**result.config["input"]))
     if source.fingerprint() != result.fingerprint:
         others = ", or another of its files," if len(source.files) > 1 else ""
         raise UserError(f"The input {source.files[0]}{others} has changed since the job read it.")
     return Rows(
-        source.rows,
+        result.points,
         source.dims,
-        lambda start, stop: source.read(start, stop)[0],
+        lambda start, stop: source.read_columns([source.coordinates], start, stop)[0][0],
         lambda start, stop: result.labels[start:stop],
+        source.rows - result.points,
     )
 
 
@@ -122,15 +134,19 @@ def _scene(result: Stored, rows: Rows, stand_in: str = "") -> Scene:
     canvases = _canvases(projection, frame_for(projected, bounds))
     crowded = result.count >= CROWDED and rows.dims > 1
     close = [_close_up(projection, _centres(result))] if crowded else []
-    for start, stop in rows.pieces():
-        piece = projection(rows.points(start, stop), np.arange(start, stop))
-        labels = rows.labels(start, stop)
+    gallery = None
+    if result.count and rows.dims > 1 and not stand_in:
+        gallery = Gallery(result, projection, space_of(result).circles(rows.dims))
+    for numbers, points, labels in rows.pieces():
+        piece = projection(points, numbers)
+        if gallery:
+            gallery.add(numbers, points, labels)
         for canvas in canvases + close:
             canvas.add(piece, labels)
     pictures = [canvas.dots() for canvas in canvases + close]
     colouring = Colouring.of(pictures)
     close_up = (close[0], pictures.pop()) if close else None
-    return Scene(canvases, pictures, close_up, colouring, sample, projected, stand_in)
+    return Scene(canvases, pictures, close_up, colouring, sample, projected, gallery, stand_in)
 
 
 def _sample_rows(rows: Rows) -> Ints:
@@ -140,10 +156,9 @@ def _sample_rows(rows: Rows) -> Ints:
 def _survey(rows: Rows, picked: Ints) -> tuple[Points, Floats, Floats]:
     """The picked points, and the bounds of all."""
     parts, lower, upper = [], np.full(rows.dims, np.inf), np.full(rows.dims, -np.inf)
-    for start, stop in rows.pieces():
-        points = rows.points(start, stop)
-        first, last = np.searchsorted(picked, [start, stop])
-        parts.append(points[picked[first:last] - start])
+    for numbers, points, _ in rows.pieces():
+        first, last = np.searchsorted(picked, [numbers[0], numbers[-1] + 1])
+        parts.append(points[picked[first:last] - numbers[0]])
         low, high = column_bounds(points, 1)
         lower, upper = np.minimum(lower, low), np.maximum(upper, high)
     return np.concatenate(parts), lower, upper

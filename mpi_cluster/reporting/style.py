@@ -64,6 +64,10 @@ figcaption {{ margin-top: 6px }}
 figcaption b {{ color: {INK}; font-weight: 600 }}
 svg {{ display: block; width: 100%; height: auto; overflow: visible }}
 svg text {{ font-family: inherit !important }}
+.gallery {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr));
+  gap: 0 16px }}
+.gallery svg {{ border: 1px solid {RULE}; border-radius: 6px; box-sizing: border-box }}
+.gallery figcaption {{ margin-top: 3px; font-size: 12.5px; line-height: 1.35 }}
 .scroll {{ margin-top: 20px; overflow-x: auto }}
 table {{ width: 100%; border-collapse: collapse; font-size: 14px }}
 th, td {{ padding: 5px 0 5px 18px; border-bottom: 1px solid {RULE}; text-align: left }}

@@ -20,7 +20,7 @@ from mpi_cluster.errors import UserError
 OTHER_NAME = "Choose another name, or remove it."
 ABANDONED_AFTER = 24 * 3600  # seconds without a write
 # Its input ends when the writer dies. Signals that are meant for the whole job must pass it by.
-SWEEPER = 'trap "" HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -f -- "$@"'
+SWEEPER = 'trap "" HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -rf -- "$@"'
 
 _unfinished: set[Path] = set()
 
@@ -43,14 +43,17 @@ def check_place(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Path:
     return folder
 
 
-def check_not_input(path: Path, inputs: Iterable[Path | str]) -> None:
-    """Refuse to write over an input, under any of its names."""
-    for other in inputs:
-        with suppress(OSError):
-            if path.samefile(other):
-                raise UserError(
-                    f"{path} is the input, which is never replaced. Choose another output name."
-                )
+def check_not_input(paths: Path | Iterable[Path], inputs: Iterable[Path | str]) -> None:
+    """Refuse to write over an input, under any of its names, or into one that is a folder."""
+    taken = set(map(_identity, map(Path, inputs))) - {None}
+    for path in [paths] if isinstance(paths, Path) else paths:
+        if _identity(path) in taken:
+            raise UserError(
+                f"{path} is the input, which is never replaced. Choose another output name."
+            )
+        folders = filter(Path.is_dir, Path(os.path.realpath(path)).parents)
+        if taken.intersection(map(_identity, folders)):
+            raise UserError(f"{path} would become a part of the input. Choose another folder.")
 
 
 @contextmanager
@@ -60,12 +63,45 @@ def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Pa
     Missing folders are made. On failure nothing is left. `cure` ends the message that refuses an
     existing file. The hidden path has the suffix of `path`.
     """
-    folder = check_place(path, overwrite, cure)
-    target = Path(os.path.realpath(path))
-    host = os.uname().nodename
-    draft = _hidden(target, f"{host}.{os.getpid()}.partial{target.suffix[:16]}")
+    check_place(path, overwrite, cure)
+    with scratch(path) as draft:
+        check_place(path, overwrite, cure)  # the lock's last holder may have just made it
+        yield draft
+        _flush(draft)
+        _publish(draft, path, overwrite, cure)
+
+
+@contextmanager
+def creating_files(
+    folder: Path, paths: list[Path], overwrite: bool, cure: str
+) -> Iterator[list[Path]]:
+    """`creating`, for any number of files below a folder. A new folder appears with all of them."""
+    new = not folder.exists()
+    with scratch(folder if new else folder / "labelled") as hidden:
+        drafts = [hidden / path.relative_to(folder) for path in paths]
+        for path, draft in zip(paths, drafts, strict=True):
+            check_place(path, overwrite, cure)
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+        yield drafts
+        for draft in drafts:
+            _flush(draft)
+        if new and not folder.exists():
+            hidden.rename(os.path.realpath(folder))
+            return
+        for path, draft in zip(paths, drafts, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _publish(draft, path, overwrite, cure)
+
+
+@contextmanager
+def scratch(path: Path) -> Iterator[Path]:
+    """Lock a name, and yield a hidden path beside it, at which nothing is left afterwards."""
+    target, host = Path(os.path.realpath(path)), os.uname().nodename
+    draft = _hidden(target, f"{host}.{os.getpid()}.partial{path.suffix[:16]}")
     with ExitStack() as cleanup:
-        cleanup.callback(_remove_empty_folders, target.parent, folder)
+        existing = next(parent for parent in target.parents if parent.exists())
+        cleanup.callback(_remove_empty_folders, target.parent, existing)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             locked = cleanup.enter_context(_locking(target, draft))
@@ -74,39 +110,62 @@ def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Pa
             draft.unlink()
         except OSError as error:
             raise _unwritable(path, error.strerror) from None
-        check_place(path, overwrite, cure)  # the lock's last holder may have just made it
-        cleanup.enter_context(answering_for(draft, target))
-        cleanup.callback(draft.unlink, missing_ok=True)
+        cleanup.enter_context(answering_for([draft, _hidden(target, "lock")]))
+        cleanup.callback(_remove, draft)
         yield draft
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        if overwrite:
-            with suppress(OSError):
-                shutil.copymode(target, draft)  # a private file stays private
-            draft.replace(target)
-        elif not _name_if_free(draft, target):
-            raise UserError(f"{path} was made by another job while this one ran. {cure}")
 
 
 @contextmanager
-def answering_for(draft: Path, path: Path) -> Iterator[None]:
-    """Let `remove_unfinished` clear up a `creating` of `path`, even that of another process."""
-    files = {draft, _hidden(Path(os.path.realpath(path)), "lock")}
+def answering_for(files: list[Path]) -> Iterator[None]:
+    """Let `remove_unfinished` clear up hidden files, even those of another process."""
     _unfinished.update(files)
     yield
     _unfinished.difference_update(files)  # after a failure they stay, for the abort that follows
+
+
+def unfinished() -> list[Path]:
+    return list(_unfinished)
 
 
 def remove_unfinished() -> None:
     """For a process that is about to end without leaving its blocks. Any thread may call it."""
     for file in _unfinished.copy():
         with suppress(OSError):
-            file.unlink()
+            _remove(file)
 
 
 def cleared_by_another() -> bool:
     """Whether another process that answers for this one's drafts has removed them."""
     return bool(_unfinished) and not any(map(os.path.lexists, _unfinished.copy()))
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _flush(draft: Path) -> None:
+    with draft.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _publish(draft: Path, path: Path, overwrite: bool, cure: str) -> None:
+    target = Path(os.path.realpath(path))
+    if overwrite:
+        with suppress(OSError):
+            shutil.copymode(target, draft)  # a private file stays private
+        draft.replace(target)
+    elif not _name_if_free(draft, target):
+        raise UserError(f"{path} was made by another job while this one ran. {cure}")
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft)
+    draft.unlink(missing_ok=True)
 
 
 def _unwritable(path: Path, cause: str | None) -> UserError:
@@ -167,7 +226,7 @@ def _remove_abandoned(target: Path, locked_host: str | None) -> None:
         host = draft.name.removeprefix(prefix).rpartition(".partial")[0].rpartition(".")[0]
         with suppress(OSError):
             if host == locked_host or time.time() - draft.stat().st_mtime > ABANDONED_AFTER:
-                draft.unlink()
+                _remove(draft)
 
 
 def _remove_empty_folders(folder: Path, existing: Path) -> None:

@@ -17,7 +17,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.storage.coverage import coverage
 from mpi_cluster.storage.encoding import Encoding
 from mpi_cluster.storage.files import prepare_to_read
-from mpi_cluster.storage.missing import Gap
+from mpi_cluster.storage.missing import Gap, not_finite
 
 TILE_BYTES = 1 << 21  # stays in cache between the read and the copy
 TILE_CHUNKS = 2048  # HDF5 takes some kilobytes for each chunk that one read touches
@@ -81,22 +81,23 @@ class _Copy:
                 among = np.asarray(cells.any(axis=1))
                 self.gaps.append(Gap(row, row + len(among), self.band.name, cause, among))
                 kept = np.where(cells, 0, kept)
+        self.gaps.extend(not_finite(kept, row, self.band.name))
         return kept
 
     def put(self, dataset: h5py.Dataset, stored: Array, row: int, places: Ints) -> None:
         values = self.encoding.unpack(self.screened(stored.view(self.encoding.packed), row))
-        if self.target.dtype.kind == "f":
-            _require_exact(values, dataset, self.band, row)
+        if self.target.dtype.kind == "f" and values.dtype.kind in "iu":
+            require_exact(values, row, self.band.name, dataset.file.filename)
         _assign(self.target[row - self.start :][: len(values)], places, values)
 
 
 def copy_bands(
     file: h5py.File, targets: list[tuple[SurveyedBand, Array]], start: int, stop: int
-) -> list[Gap]:
-    """Fill each band's array with rows `start` to `stop`, and return the missing ones."""
-    gaps: list[Gap] = []
+) -> list[list[Gap]]:
+    """Fill each band's array with rows `start` to `stop`, and return each band's missing ones."""
+    by_band: list[list[Gap]] = [[] for _ in targets]
     by_dataset: dict[tuple[str, int], list[_Copy]] = {}
-    for each, target in targets:
+    for (each, target), gaps in zip(targets, by_band, strict=True):
         copy = _Copy(each.band, each.encoding, target, start, gaps)
         by_dataset.setdefault((each.band.dataset, each.band.row_axis), []).append(copy)
         gaps += [
@@ -113,7 +114,7 @@ def copy_bands(
             _copy_records(dataset, copies, start, stop)
         else:
             _copy_tiles(dataset, copies, start, stop)
-    return gaps
+    return by_band
 
 
 def _lies_as_wanted(dataset: h5py.Dataset, copy: _Copy) -> bool:
@@ -206,12 +207,12 @@ def _assign(target: Array, places: Ints, values: Array) -> None:
         target[:, place] = column
 
 
-def _require_exact(values: Array, dataset: h5py.Dataset, band: Band, first_row: int) -> None:
+def require_exact(values: Array, first_row: int, name: str, path: str) -> None:
     """Refuse integers that float64 would round, which would move points without a word."""
     if place := first_rounded(values):
         row, column = place
         raise UserError(
-            f"Row {first_row + row} (counting from 0) of {band.name} in {dataset.file.filename} "
+            f"Row {first_row + row} (counting from 0) of {name} in {path} "
             f"holds {values[row, column]}, which float64 cannot hold exactly. Subtract an offset "
             "or use a coarser unit; if it is an identifier, leave it out with input.columns."
         )

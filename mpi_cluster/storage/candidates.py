@@ -108,6 +108,10 @@ def pandas_stores(file: h5py.File) -> list[str]:
     return [path for path, node in _walk(file) if is_pandas_store(node)]
 
 
+def holds_only_frames(file: h5py.File) -> bool:
+    return bool(pandas_stores(file)) and not candidates(file)
+
+
 def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
     """Each object once, with None for a broken link; but nothing within what is not plain."""
     waiting, seen = deque(["/"]), set()

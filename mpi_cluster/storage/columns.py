@@ -1,8 +1,8 @@
 """Writing columns of unknown length, batch by batch, as plain datasets at a file's root."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -18,14 +18,20 @@ def write_columns(path: Path, batches: Iterable[Mapping[str, Array]]) -> None:
 
     A dataset that some batch lacks is removed.
     """
-    # With no chunk cache, memory does not grow with the columns, and a full disk shows at once.
-    file = h5py.File(path, "w", locking=False, track_order=True, rdcc_nbytes=0)
-    try:
+    with writing(path, "w") as file:
         for batch in batches:
             for name in set(file) - set(batch):
                 del file[name]
             for name, values in batch.items():
                 _append(file, name, values)
+
+
+@contextmanager
+def writing(path: Path, mode: str) -> Iterator[h5py.File]:
+    # With no chunk cache, memory does not grow with the columns, and a full disk shows at once.
+    file = h5py.File(path, mode, locking=False, track_order=mode == "w", rdcc_nbytes=0)
+    try:
+        yield file
         file.close()
     except BaseException as error:
         with suppress(OSError, RuntimeError):

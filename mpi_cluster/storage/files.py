@@ -13,7 +13,6 @@ import h5py
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.opening import open_to_read
-from mpi_cluster.storage.producers import CONVERT
 from mpi_cluster.storage.signatures import foreign_format
 
 FILTER_NAMES = {307: "bzip2", 32001: "blosc", 32004: "lz4", 32008: "bitshuffle", 32015: "zstd"}
@@ -42,10 +41,7 @@ def require_file(path: str | Path) -> None:
     try:
         status = Path(path).stat()
         if stat.S_ISDIR(status.st_mode):
-            raise UserError(
-                f"The input {path} is a folder. Name a file in it; for Parquet parts, run "
-                f"`{CONVERT}` first."
-            )
+            raise UserError(f"The input {path} is a folder. Name the files in it.")
         if not stat.S_ISREG(status.st_mode):
             raise UserError(f"The input {path} is a pipe or a device. Save it as a file first.")
         Path(path).open("rb").close()
@@ -119,10 +115,7 @@ def _diagnosis(path: str | Path, error: Exception) -> str:
     if foreign := foreign_format(Path(path)):
         return f"The input {path} is not an HDF5 file. It is {foreign}."
     if "signature not found" in str(error):
-        return (
-            f"The input {path} is not an HDF5 file. For CSV, Parquet, .npy or LAS, run `{CONVERT}` "
-            "first. MATLAB writes HDF5 with `save -v7.3`."
-        )
+        return f"The input {path} is not an HDF5 file. MATLAB writes HDF5 with `save -v7.3`."
     if "truncated file" in str(error):
         return f"The input {path} is truncated: its end is missing. Copy or write it again."
     return f"The input {path} is damaged or still being written ({error}). Copy or write it again."

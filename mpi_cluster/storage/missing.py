@@ -1,10 +1,11 @@
 """Rows for which a file holds no value, whatever the reason."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Bools
+from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.errors import UserError
 
 
@@ -25,24 +26,39 @@ class Gap:
     def refusal(self, path: str) -> UserError:
         return UserError(
             f"Row {self.first} (counting from 0) of {self.column} in {path} is missing: "
-            f"{self.cause}. Remove or fill such rows."
+            f"{self.cause}. Remove or fill such rows, or set input.missing: skip."
         )
 
 
 class Missing:
-    """The rows of one read that lack a value in some column. What was read there means nothing."""
+    """The rows of one read that lack a column's value. What was read there means nothing."""
 
     def __init__(self, rows: int) -> None:
         self.rows = np.zeros(rows, bool)  # takes no memory until a row is marked
-        self._earliest: tuple[int, UserError] | None = None
+        self.gaps: list[tuple[Gap, str, int]] = []
 
     def add(self, gap: Gap, path: str, shift: int) -> None:
         """`shift` turns a row of the file into a row of this read."""
         self.rows[gap.start + shift : gap.stop + shift] |= True if gap.among is None else gap.among
-        if self._earliest is None or gap.first + shift < self._earliest[0]:
-            self._earliest = gap.first + shift, gap.refusal(path)
+        self.gaps.append((gap, path, shift))
 
-    def refuse(self) -> None:
-        """By the first row, so that the message does not depend on how ranks share the rows."""
-        if self._earliest is not None:
-            raise self._earliest[1]
+
+def refuse_first(missing: Iterable[Missing], wanted: Bools | None = None) -> None:
+    """By the first row, so that the message does not depend on how ranks share the rows."""
+    found = []
+    for gap, path, shift in (entry for each in missing for entry in each.gaps):
+        if wanted is not None:
+            among = wanted[gap.start + shift : gap.stop + shift]
+            gap = replace(gap, among=among if gap.among is None else among & gap.among)
+        if gap.among is None or gap.among.any():
+            found.append((gap.first + shift, gap, path))
+    if found:
+        _, gap, path = min(found, key=lambda entry: entry[0])
+        raise gap.refusal(path)
+
+
+def not_finite(values: Array, start: int, column: str) -> Iterator[Gap]:
+    """Among (rows, width) values that begin at row `start` of their file."""
+    if values.dtype.kind in "fM" and not (finite := np.isfinite(values)).all():
+        cause = "it is empty, NaN or infinite"
+        yield Gap(start, start + len(values), column, cause, np.asarray(~finite.all(axis=1)))

@@ -4,7 +4,6 @@ import h5py
 
 from mpi_cluster.storage.encoding import text_attribute
 
-CONVERT = "python -m mpi_cluster.convert IN OUT.h5"
 SPARSE_MEMBERS = ({"data", "indices", "indptr"}, {"data", "ir", "jc"})
 CODED_COLUMNS = {"categorical", "nullable-integer", "nullable-boolean"}
 # AnnData's points are its observations. These have a row for each variable, or none.
@@ -23,7 +22,7 @@ def is_matlab(dataset: h5py.Dataset) -> bool:
 def disguise(node: h5py.HLObject) -> str | None:
     """For data whose stored numbers are not its values: what it is, and how to get at them."""
     if is_pandas_store(node):
-        return f"a pandas store: run `{CONVERT}` first"
+        return "a pandas store: name it with input.key, not input.dataset"
     if "MATLAB_object_decode" in node.attrs:
         return (
             f"a MATLAB {text_attribute(node, 'MATLAB_class')}, which only MATLAB can read: save "

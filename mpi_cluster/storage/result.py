@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -15,7 +15,8 @@ from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.opening import open_to_read
 
-FORMAT_VERSION = 1
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
+DATE_UNIT = "time_unit_since_1970"  # an attribute of whole numbers that are dates
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
 TEXTS = ("instruction_set", "stages", "notes", "warnings")
 
@@ -39,6 +40,14 @@ class Clusters(Generic[Column]):
     centroid: Column
     lower: Column
     upper: Column
+
+
+@dataclass(frozen=True)
+class Members(Generic[Column]):
+    """Those of cluster c are `ids[offsets[c]:offsets[c + 1]]`."""
+
+    offsets: Column
+    ids: Column
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,25 @@ class Result(Generic[Column]):
     probabilities: Column | None = field(default=None, repr=False)
     outlier_scores: Column | None = field(default=None, repr=False)
     condensed_tree: StoredCondensedTree[Column] | None = field(default=None, repr=False)
+    left_out: dict[str, int] = field(default_factory=dict)  # rows, by cause
+    statistics: dict[str, Column] = field(default_factory=dict, repr=False)  # as z_mean
+    members: Members[Column] | None = field(default=None, repr=False)
+
+    @property
+    def points(self) -> int:
+        """The rows that were clustered."""
+        return len(self.labels) - sum(self.left_out.values())
+
+
+@dataclass(frozen=True)
+class _Dates:
+    stored: h5py.Dataset
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, rows: Any) -> Array:
+        return np.asarray(self.stored[rows]).view(f"M8[{self.stored.attrs[DATE_UNIT]}]")
 
 
 def read_result(path: str | os.PathLike[str]) -> Result[Array]:
@@ -128,10 +156,10 @@ def _opening(path: Path) -> Iterator[h5py.File]:
     with file:
         if "format_version" not in file.attrs or not {"labels", "run"} <= set(file):
             raise UserError(f"{path} is not a result of mpi-cluster. Name a job's output.path.")
-        if file.attrs["format_version"] != FORMAT_VERSION:
+        if file.attrs["format_version"] not in range(FIRST_FORMAT, FORMAT_VERSION + 1):
             raise UserError(
                 f"{path} has result format {file.attrs['format_version']}, and this version "
-                f"reads format {FORMAT_VERSION}. Upgrade mpi-cluster."
+                f"reads up to format {FORMAT_VERSION}. Upgrade mpi-cluster."
             )
         yield file
 
@@ -141,9 +169,13 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         return column(file[name]) if name in file else None
 
     def columns(group: str) -> dict[str, Column]:
-        return {name: column(each) for name, each in file[group].items()}
+        held = file[group].items()
+        return {name: column(_Dates(it) if DATE_UNIT in it.attrs else it) for name, it in held}
 
     tree, condensed = file.get("hierarchy"), "condensed_tree" in file
+    statistics, about = columns("clusters"), file["input"]
+    clusters = Clusters(**{each.name: statistics.pop(each.name) for each in fields(Clusters)})
+    causes = _texts(about["left_out_causes"]) if "left_out" in about else []
     return Result(
         path=path,
         count=len(file["clusters/size"]),
@@ -154,7 +186,10 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         probabilities=optional("probabilities"),
         outlier_scores=optional("outlier_scores"),
         condensed_tree=StoredCondensedTree(**columns("condensed_tree")) if condensed else None,
-        clusters=Clusters(**columns("clusters")),
+        clusters=clusters,
+        statistics=statistics,
+        members=Members(**columns("members")) if "members" in file else None,
+        left_out={cause: int(about["left_out"][place]) for place, cause in enumerate(causes)},
         found=columns("method"),
         automatic=_texts(file["run/automatic"]),
         hierarchy=StoredHierarchy(**{name: each[()] for name, each in tree.items()})

@@ -24,6 +24,7 @@ FOREIGN = {
     (b"ARROW1",): "a Feather or Arrow file. Save it as Parquet",
     (b"SIMPLE  =",): "a FITS file. Save its table as CSV or Parquet, with astropy or TOPCAT",
 }
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 FOREIGN_SUFFIXES = {
     *(".csv", ".tsv", ".txt", ".xyz", ".pts", ".xls", ".xlsx", ".ods", ".parquet", ".pq"),
     *(".feather", ".arrow", ".npy", ".npz", ".pkl", ".mat", ".h5ad", ".fits", ".rds", ".zarr"),

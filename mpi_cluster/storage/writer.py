@@ -16,6 +16,7 @@ import h5py
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.storage.result import DATE_UNIT
 
 
 class FileSkeleton:
@@ -35,7 +36,10 @@ class FileSkeleton:
         """Make room for an array in C order, and return its offset in the file."""
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        dataset = self._file.create_dataset(name, shape, dtype, dcpl=properties, fill_time="never")
+        stored = np.int64 if dtype.kind == "M" else dtype
+        dataset = self._file.create_dataset(name, shape, stored, dcpl=properties, fill_time="never")
+        if dtype.kind == "M":
+            dataset.attrs[DATE_UNIT] = np.datetime_data(dtype)[0]
         return dataset.id.get_offset() or 0  # an empty one has none
 
     def add(self, group: str, datasets: Mapping[str, Array | list[str]]) -> None:
@@ -67,7 +71,7 @@ def write_at(path: Path, pieces: Iterable[tuple[int, Array | bytes]]) -> None:
     with os.fdopen(os.open(path, os.O_WRONLY), "wb") as file:
         for offset, piece in pieces:
             file.seek(offset)
-            file.write(memoryview(piece))  # type: ignore[arg-type]
+            file.write(piece if isinstance(piece, bytes) else piece.reshape(-1).view(np.uint8).data)
         file.flush()
         os.fsync(file.fileno())
 

@@ -11,7 +11,7 @@ a large offset nor a far outlier elsewhere costs precision.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from mpi_cluster.kernels.base.geometry cimport image_from, middle
 from mpi_cluster.kernels.base.rows cimport RowJob, value_at
@@ -330,6 +330,80 @@ def means_of(
                 offset /= power_of_two(finest_scale(sizes[i], low, high))
                 means[i, axis] = min(max(middle(low, high) + offset, low), high)
     return result
+
+
+cdef struct Moments:
+    double origin, scale
+    int64_t sums[6]  # the high and low part of each
+
+
+cdef class SumMoments(ClusterPass):
+    """A record is `Moments` for each column."""
+    cdef const double[:, ::1] origins, scales
+    cdef const double[::1] weights
+    cdef bint weighted
+    cdef double unit
+    cdef int64_t[:, :, ::1] sums
+
+    cdef void open(self, Py_ssize_t cluster, char *record) noexcept nogil:
+        cdef Moments *moments = <Moments *>record
+        cdef Py_ssize_t axis
+        memset(record, 0, self.columns * sizeof(Moments))
+        for axis in range(self.columns):
+            moments[axis].origin = self.origins[cluster, axis]
+            moments[axis].scale = self.scales[cluster, axis]
+
+    cdef void add(self, const Records *batch) noexcept nogil:
+        cdef const double *weights = &self.weights[0] if self.weighted else NULL
+        if self.floats:
+            add_moments(batch, self.floats, self.columns, weights, self.unit)
+        else:
+            add_moments(batch, self.doubles, self.columns, weights, self.unit)
+
+    cdef void close(self, Py_ssize_t cluster, const char *record, bint first) noexcept nogil:
+        cdef Py_ssize_t axis, i
+        for axis in range(self.columns):
+            for i in range(6):
+                self.sums[cluster, axis, i] += (<const Moments *>record)[axis].sums[i]
+
+
+cdef inline void add_in_parts(int64_t *sums, double term, double unit) noexcept nogil:
+    cdef int64_t high = <int64_t>term
+    sums[0] += high
+    sums[1] += <int64_t>((term - high) * unit)
+
+
+cdef inline void add_moments(
+    const Records *batch, const real *values, Py_ssize_t dims, const double *weights, double unit
+) noexcept nogil:
+    cdef Py_ssize_t i, axis
+    cdef Moments *moments
+    cdef double offset, weight = unit
+    for i in range(batch.size):
+        prefetch(batch.records[i + AHEAD])
+        for axis in range(dims):
+            moments = <Moments *>batch.records[i] + axis
+            offset = (values[batch.rows[i] * dims + axis] - moments.origin) * moments.scale
+            if weights != NULL:
+                weight = weights[batch.rows[i]] * unit
+                add_in_parts(&moments.sums[4], weight, unit)
+            add_in_parts(&moments.sums[0], weight * offset, unit)
+            add_in_parts(&moments.sums[2], weight * offset * offset, unit)
+
+
+def sum_moments(values, labels, origins, scales, weights, int bits, int threads):
+    """By label and column, the sums of w u, of w u^2 and, with weights, of w.
+
+    u is (value - origin) * scale, and neither it nor w may exceed 1. Each sum is two integers, in
+    units of 2^-bits and of its square.
+    """
+    cdef SumMoments job = SumMoments()
+    job.prepare(values, None)
+    sums = np.zeros((len(origins), job.columns, 6), np.int64)
+    job.origins, job.scales, job.sums, job.unit = origins, scales, sums, 2.0 ** bits
+    job.weights, job.weighted = weights, weights is not None
+    job.fill(labels, len(origins), sizeof(Moments) * job.columns, threads)
+    return sums
 
 
 cdef enum:

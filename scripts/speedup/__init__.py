@@ -1,1 +1,1 @@
-"""The parts of scripts/scaling.py."""
+"""What scripts/benchmark.py takes from `mpi_cluster.scaling`."""

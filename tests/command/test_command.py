@@ -201,7 +201,7 @@ def test_faults_in_the_last_rank_s_rows(tmp_path, ranks, io):
         (1, ["method.eps=.nan"], "method.eps must be"),
         (3, ["input.path=absent.h5"], "does not exist"),
         (3, ["input.path=short.h5"], "truncated"),
-        (3, ["input.path=config.yaml"], "not an HDF5 file"),
+        (3, ["input.path=config.yaml"], "config.yaml: "),
         (3, ["output.path=short.h5"], "already exists"),
         (1, ["output.report=short.h5"], "already exists"),
         (3, ["output.path=points.h5", "output.overwrite=true"], "is the input"),

@@ -13,11 +13,13 @@ from unittest.mock import patch
 import h5py
 import numpy as np
 import pytest
+from sources import read_rows
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Options
 from mpi_cluster.formats.conversion import convert
-from mpi_cluster.storage.source import InputSettings, Source
+from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.storage.settings import InputSettings
 
 CLEAN = 'name,x,y\n"Bern, BE",1.5,-2\nZürich,30.25,4\nChur,5,1200.125\n'
 NUMBERS = {"x": [1.5, 30.25, 5], "y": [-2, 4, 1200.125]}
@@ -53,7 +55,7 @@ def command(*arguments, **options):
 @pytest.fixture(params=[1, 40, 1 << 20], ids="batches of {} bytes".format)
 def source(request, tmp_path, monkeypatch):
     """A path to write. Each test runs with rows falling into batches in several ways."""
-    for module in ("text", "pandas_store", "base"):
+    for module in ("text_blocks", "pandas_store", "base"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
     return tmp_path / "in"
 
@@ -369,8 +371,8 @@ def test_files_of_other_tools(datasets, tmp_path):
         assert_columns(converted(path, tmp_path), pd.read_hdf(path).to_dict("list"))
     path = datasets / "native" / "autzen_trim.laz"
     converted(path, tmp_path)
-    source = Source.survey(InputSettings(str(tmp_path / "out.h5"), columns=["x", "y", "z"]))
-    np.testing.assert_array_equal(source.read(0, source.rows)[0], laspy.read(path).xyz)
+    source = survey_input(InputSettings(str(tmp_path / "out.h5"), columns=["x", "y", "z"]))
+    np.testing.assert_array_equal(read_rows(source, 0, source.rows)[0], laspy.read(path).xyz)
 
 
 def test_the_command_replaces_nothing_unasked(tmp_path):
@@ -383,7 +385,7 @@ def test_the_command_replaces_nothing_unasked(tmp_path):
     done = command(source, target, "--overwrite")
     assert "do not hold numbers: name" in done.stdout
     assert "columns: [x, y]" in done.stdout
-    assert Source.survey(InputSettings(str(target))).read(0, 3)[0].tolist() == POINTS["points"]
+    assert read_rows(survey_input(InputSettings(str(target))), 0, 3)[0].tolist() == POINTS["points"]
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

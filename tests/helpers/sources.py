@@ -7,7 +7,9 @@ import pytest
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
-from mpi_cluster.storage.source import InputSettings, Source
+from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.storage.screening import Screening
+from mpi_cluster.storage.settings import InputSettings
 
 
 def save(path, **datasets):
@@ -19,13 +21,19 @@ def save(path, **datasets):
 
 def survey(path, **keys):
     path = [str(each) for each in path] if isinstance(path, list) else str(path)
-    return Source.survey(build(InputSettings, {"path": path, **keys}))
+    return survey_input(build(InputSettings, {"path": path, **keys}))
 
 
 def read(path, **keys):
     source = pickle.loads(pickle.dumps(survey(path, **keys)))
-    assert Source.survey(source.resolved).parts == source.parts
-    return source.read(0, source.rows)[0]
+    assert survey_input(source.resolved).parts == source.parts
+    return read_rows(source, 0, source.rows)[0]
+
+
+def read_rows(source, start, stop):
+    """The points and their weights."""
+    _, points, *weights = Screening.of(source).read([], start, stop)
+    return points, weights[0][:, 0] if weights else None
 
 
 def refusal(path, **keys):

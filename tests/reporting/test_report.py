@@ -15,6 +15,7 @@ from commands import blobs, contents, finish, start, succeed, write_job, write_p
 from PIL import Image
 
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.reporting import check_replaceable, scene, write_report
 from mpi_cluster.reporting.colours import PALETTE, SHADES
 from mpi_cluster.reporting.page import draw
@@ -22,7 +23,7 @@ from mpi_cluster.reporting.sections import sizes
 from mpi_cluster.reporting.sections.division import ranks_of
 from mpi_cluster.reporting.sections.findings import curve_ceiling
 from mpi_cluster.storage.result import Clusters, StoredHierarchy, read_result
-from mpi_cluster.storage.source import InputSettings, Source
+from mpi_cluster.storage.settings import InputSettings
 
 DBSCAN = {"name": "dbscan", "eps": 0.3, "min_samples": 5}
 DOOR = ("-m", "mpi_cluster.report")
@@ -67,7 +68,7 @@ def page_of(path):
 def with_input(result, path, **changes):
     """The result as if it had come from another file."""
     settings = result.config["input"] | {"path": str(path)}
-    fingerprint = Source.survey(InputSettings(**settings)).fingerprint()
+    fingerprint = survey_input(InputSettings(**settings)).fingerprint()
     config = result.config | {"input": settings, "padding": ["x" * 1000] * 100}
     return replace(result, config=config, fingerprint=fingerprint, **changes)
 
@@ -247,6 +248,23 @@ def test_the_page_stays_small_for_the_largest_results(done, tmp_path):
     assert len(content) < 5_000_000 and not warnings
     for text in ("A close-up.", "4,096 blocks", "last merges of 20,000", "up to 64 ranks"):
         assert text in Page(content).text
+
+
+def test_small_clusters_statistics_and_rows_left_out_are_shown(tmp_path):
+    """With no result file, and with a cluster across a periodic edge."""
+    rng = np.random.default_rng(0)
+    centres = np.r_[[[0, 0]], rng.uniform(0, 1000, (56, 2))]
+    points = (np.repeat(centres, 20, axis=0) + rng.uniform(-0.01, 0.01, (1140, 2))) % 1000
+    rows = [f"{x},{y},{row % 20}" for row, (x, y) in enumerate(points)]
+    (tmp_path / "in.csv").write_text("\n".join(["x,y,<b>", *rows, ",1,1"]))
+    job = ["in.csv", "--table", "t.csv", "--report", "r.html", "--eps", 1, "--min-samples", 5]
+    keys = ["input.missing=skip", "method.periodic=1000", "output.statistics={<b>: sum}"]
+    assert finish(start(tmp_path, *job, *keys)).returncode == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "r.html", "t.csv"]
+    page = Page((tmp_path / "r.html").read_bytes())
+    assert len(re.findall(r"cluster \d+ 20 points frame 0\.02\d* wide", page.text)) == 57
+    assert "<b>_sum 0 190 1 190" in page.text and "1 with a missing value" in page.text
+    assert "57 clusters in 1,140 points" in page.text
 
 
 def test_memory_does_not_grow_with_the_rows(done, tmp_path):

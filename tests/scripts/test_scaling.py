@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import ROOT, blobs, error_of, finish, mpirun, start, write_job, write_points
-from speedup.measures import Measure, by_study, disagreeing
-from speedup.tables import study_text
-from speedup.tiling import tiled
-from speedup.trials import Trial
+from sources import read_rows
 
 from mpi_cluster.command.config import load_config
-from mpi_cluster.storage.source import Source
+from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.scaling.measures import Measure, by_study, disagreeing
+from mpi_cluster.scaling.tables import study_text
+from mpi_cluster.scaling.tiling import tiled
+from mpi_cluster.scaling.trials import Trial
 
 
 def scaling(folder, *arguments):
@@ -74,8 +75,8 @@ def test_tiling_keeps_the_density_and_the_weights(tmp_path):
     write_job(tmp_path, [[0, 0], [1, 5], [3, 1], [4, 2]], {"dataset": "points", "weights": "w"})
     write_points(tmp_path / "points.h5", [1, 2, 3, 4], "w")
     config = load_config(tmp_path / "config.yaml")
-    larger = Source.survey(tiled(config, Source.survey(config.input), 10, tmp_path).input)
-    points, weights = larger.read(0, larger.rows)
+    larger = survey_input(tiled(config, survey_input(config.input), 10, tmp_path).input)
+    points, weights = read_rows(larger, 0, larger.rows)
     original = [(0, 0, 1), (1, 5, 2), (3, 1, 3), (4, 2, 4)]
     copies = [(x + 4, y, w) for x, y, w in original] + [(x, y + 5, w) for x, y, w in original[:2]]
     assert sorted(map(tuple, np.c_[points, weights])) == sorted(original + copies)

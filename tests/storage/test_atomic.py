@@ -124,7 +124,7 @@ def test_reading_what_is_not_a_result(tmp_path):
     with pytest.raises(UserError, match="not a result"):
         read_result(path)
     with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(UserError, match="Upgrade"):
         read_result(path)
 

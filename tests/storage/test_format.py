@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from mpi_cluster import read_result
 from mpi_cluster.reporting import write_report
 
 FORMAT_1 = Path(__file__).parents[1] / "format-1.h5"
+FORMAT_2 = FORMAT_1.with_name("format-2.h5")
 
 
 def test_format_1_opens_whole():
@@ -29,6 +31,21 @@ def test_format_1_opens_whole():
     assert result.run.layout["breakpoints"].shape == (1, 2)
 
 
-def test_format_1_gets_a_report_without_its_input(tmp_path):
-    assert write_report(FORMAT_1, tmp_path / "report.html")  # a warning that the input is gone
-    assert "3 clusters" in (tmp_path / "report.html").read_text()
+def test_format_2_opens_whole():
+    result = read_result(FORMAT_2)
+    assert result.labels.tolist() == [0, -2, 0, 1, 1, -1, -2]
+    assert (result.count, result.noise, result.points) == (2, 1, 5)
+    assert result.left_out == {"failing mass > 0": 1, "with a missing value": 1}
+    assert result.clusters.centroid.tolist() == [[0.5, 0], [9, 0.5]]
+    assert result.statistics["mass_sum"].tolist() == [4, 9]
+    assert result.statistics["at_max"].astype("M8[D]").astype(str).tolist()[1] == "2024-05-05"
+    assert (result.members.offsets.tolist(), result.members.ids.tolist()) == (
+        [0, 2, 4],
+        [0, 2, 3, 4],
+    )
+
+
+@pytest.mark.parametrize(("path", "count"), [(FORMAT_1, 3), (FORMAT_2, 2)])
+def test_each_gets_a_report_without_its_input(tmp_path, path, count):
+    assert write_report(path, tmp_path / "report.html")  # a warning that the input is gone
+    assert f"{count} clusters" in (tmp_path / "report.html").read_text()

@@ -20,7 +20,9 @@ def missing_rows(path, **keys):
     source = survey(path, **keys)
     edges = [0, source.rows // 3, source.rows // 2, source.rows]
     pieces = [source.read_columns(source.clustered_columns, *edges[n : n + 2]) for n in range(3)]
-    return np.flatnonzero(np.concatenate([missing.rows for _, missing in pieces])).tolist()
+    return np.flatnonzero(
+        np.concatenate([np.any([m.rows for m in each], 0) for _, each in pieces])
+    ).tolist()
 
 
 def write_part(path, rows, shape=(60, 3), chunks=(7, 2), **options):

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import yaml
-from sources import read, refusal, save, survey
+from sources import read, read_rows, refusal, save, survey
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage import bands
@@ -65,7 +65,7 @@ def test_any_rows_and_columns_of_any_storage(file, layout, monkeypatch):
             file, dataset="p", columns=columns, transpose=layout == "transposed", **keys
         )
         start, stop = sorted(rng.integers(len(values) + 1, size=2).tolist())
-        points, weights = source.read(start, stop)
+        points, weights = read_rows(source, start, stop)
         assert points.flags.c_contiguous
         assert points.dtype == (np.float32 if np.can_cast(dtype, np.float32) else np.float64)
         np.testing.assert_array_equal(points, values[start:stop, list(picked)])
@@ -79,7 +79,7 @@ def test_array_fields_beside_text(file):
     np.testing.assert_array_equal(read(file), POINTS)
     np.testing.assert_array_equal(read(file, columns=["pos"]), POINTS)
     source = survey(file, dataset="stars/pos", columns=[2, 0], weights="mass")
-    points, weights = source.read(10, 20)
+    points, weights = read_rows(source, 10, 20)
     np.testing.assert_array_equal(points, POINTS[10:20, [2, 0]])
     assert weights.tolist() == list(range(10, 20))
     assert "does not hold numbers" in refusal(file, dataset="stars", columns=["name"])
@@ -93,7 +93,7 @@ def test_any_column_keeps_its_type_and_width_through_all_parts(tmp_path):
     source = survey(tmp_path / "*.h5", dataset="g/pos")
     columns = [source.column(name, "output.statistics") for name in ("id", "/v", 2)]
     (identifiers, speeds, heights), missing = source.read_columns(columns, 15, 30)
-    assert identifiers[:, 0].tolist() == ids[15:30].tolist() and not missing.rows.any()
+    assert identifiers[:, 0].tolist() == ids[15:30].tolist() and not missing[0].rows.any()
     np.testing.assert_array_equal(speeds, POINTS[15:30, :2].astype("f4"), strict=True)
     np.testing.assert_array_equal(heights, POINTS[15:30, 2:])
     with pytest.raises(UserError, match=r"output\.statistics: .* named mass"):
@@ -134,7 +134,7 @@ def test_parts_follow_in_natural_order(tmp_path):
     save(folder / "snap.3.h5", part__xyz=np.empty((0, 3)), part__mass=[])
     save(folder / "snap.10.h5", part__xyz=POINTS[2:5], part__mass=[3, 4, 5])
     source = survey(folder / "snap.*.h5", dataset="part/xyz", weights="mass")
-    points, weights = source.read(1, 4)
+    points, weights = read_rows(source, 1, 4)
     np.testing.assert_array_equal(points, [POINTS[1].astype("f4"), *POINTS[2:4]])
     assert weights.tolist() == [2, 3, 4]
     assert len(source.files) == 4
@@ -168,7 +168,7 @@ def test_a_huge_dataset_is_surveyed_without_reading(file):
         handle.create_dataset("p", (2**31 + 8, 3), "f4", chunks=(1024, 3))[-1] = [1, 2, 3]
     source = survey(file)
     assert (source.rows, source.dims) == (2**31 + 8, 3)
-    assert source.read(2**31 + 7, 2**31 + 8)[0].tolist() == [[1, 2, 3]]
+    assert read_rows(source, 2**31 + 7, 2**31 + 8)[0].tolist() == [[1, 2, 3]]
 
 
 @pytest.mark.parametrize("shape", [(0, 2), (1, 3), (1, 1), (5, 300), (5, 1), (30, 768)])
@@ -217,14 +217,18 @@ def test_integers_are_never_rounded(file, dtype, value):
     save(file, p=np.array([[1, 2**60], [2, value]], dtype))
     assert "Row 1 (counting from 0)" in refusal(file)
     assert read(file, columns=[0]).tolist() == [[1], [2]]
-    assert survey(file).read(0, 1)[0].tolist() == [[1, 2**60]]
+    assert read_rows(survey(file), 0, 1)[0].tolist() == [[1, 2**60]]
 
 
 def test_faulty_files(file, tmp_path):
     assert "does not exist" in refusal(file)
-    assert "is a folder" in refusal(tmp_path)
+    assert "folder holds no Parquet" in refusal(tmp_path)
     whole = save(file, p=POINTS).read_bytes()
-    for content, words in [(whole[:-100], "truncated"), (b"x,y\n1,2\n", "convert"), (b"", "empty")]:
+    for content, words in [
+        (whole[:-100], "truncated"),
+        (b"x,y\n1,2\n", "not an HDF5"),
+        (b"", "empty"),
+    ]:
         file.write_bytes(content)
         assert words in refusal(file)
     os.mkfifo(tmp_path / "pipe")
@@ -265,14 +269,14 @@ def test_each_wanted_chunk_is_read_once_and_no_other(file, monkeypatch):
 
     monkeypatch.setattr(h5py.Dataset, "__getitem__", spy)
     monkeypatch.setattr(bands, "TILE_BYTES", 5000)
-    survey(file, columns=[9, 0, 2], weights=8).read(100, 1000)
+    read_rows(survey(file, columns=[9, 0, 2], weights=8), 100, 1000)
     assert touched == Counter(product(range(1, 15), [0, 1, 4]))
 
 
 def test_memory_follows_the_columns_wanted(file):
     source = survey(save(file, p=np.zeros((100_000, 30))), columns=[3, 7])
     tracemalloc.start()
-    points, _ = source.read(0, source.rows)
+    points, _ = read_rows(source, 0, source.rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < points.nbytes + 3 * bands.TILE_BYTES
@@ -317,10 +321,11 @@ def test_files_of_other_tools(datasets, name, keys, expected):
         np.testing.assert_array_equal(read(path, **keys), expected(file))
 
 
-@pytest.mark.parametrize("keys", [{}, {"dataset": "df", "columns": ["lat", "lon"]}])
-def test_pandas_stores_point_to_convert(datasets, keys):
-    for name in ("pandas_fixed.h5", "pandas_table.h5"):
-        assert "mpi_cluster.convert" in refusal(datasets / "native" / name, **keys)
+@pytest.mark.parametrize("name", ["pandas_fixed.h5", "pandas_table.h5"])
+def test_pandas_stores_are_read_as_frames(datasets, name):
+    path = datasets / "native" / name
+    assert (survey(path).rows, survey(path).column_names) == (2000, ["lat", "lon"])
+    assert "input.key" in refusal(path, dataset="df", columns=["lat", "lon"])
 
 
 def test_netcdf_packing_is_applied_and_fill_values_are_refused(file):

@@ -23,3 +23,12 @@ def occupied_arcs(
     points: Points, labels: Array, count: int, starts: Floats, periods: Floats, threads: int
 ) -> Ints: ...
 def widest_gaps(masks: Ints) -> Floats: ...
+def sum_moments(
+    values: Points,
+    labels: Array,
+    origins: Floats,
+    scales: Floats,
+    weights: Floats | None,
+    bits: int,
+    threads: int,
+) -> Ints: ...

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mpi_cluster.base import yaml_text
-from mpi_cluster.base.wording import IDLE, counted
+from mpi_cluster.base.wording import IDLE, counted, describe_left_out
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -26,7 +26,7 @@ UNTOLD = (*IDLE, ("metric", "euclidean"))
 
 def headline(result: Stored) -> tuple[str, str]:
     found = counted(result.count, "cluster") if result.count else "No clusters"
-    return found, f"in {counted(len(result.labels), 'point')}"
+    return found, f"in {counted(result.points, 'point')}"
 
 
 def title(result: Stored) -> str:
@@ -36,18 +36,21 @@ def title(result: Stored) -> str:
 def recipe(result: Stored) -> str:
     """The method, its parameters and the noise, in a line."""
     told = [f"{key} {readable(value)}" for key, value in _parameters(result).items()]
-    noise = f"{percent(result.noise, len(result.labels))} noise"
+    noise = f"{percent(result.noise, result.points)} noise"
     return shortened(" · ".join([result.method["name"], *told, noise]), 100)
 
 
 def header(result: Stored, warnings: list[str]) -> Html:
     found, among = headline(result)
+    left_out = sum(result.left_out.values())
     figures = [
-        (percent(result.noise, len(result.labels)), f"noise, {counted(result.noise, 'point')}"),
+        (percent(result.noise, result.points), f"noise, {counted(result.noise, 'point')}"),
+        *([(f"{left_out:,}", "rows left out")] if left_out else []),
         (result.method["name"], "method"),
         *(_parameter_tile(result, key) for key in _parameters(result)),
     ]
-    notes = [tag("li", note) for note in _sentences(result.run.notes)]
+    causes = [f"Left out: {describe_left_out(result.left_out)}."] if left_out else []
+    notes = [tag("li", note) for note in _sentences(causes + result.run.notes)]
     cautions = _sentences([*warnings, *result.run.warnings])
     return joined(
         [
@@ -62,11 +65,12 @@ def header(result: Stored, warnings: list[str]) -> Html:
 def record(result: Stored) -> Html:
     files, names = _files(result), result.column_names
     more = f" and {counted(len(files) - 1, 'more file')}" if len(files) > 1 else ""
+    dataset, kept = result.config["input"].get("dataset"), result.config["output"].get("path")
     rows = [
         ("input", shortened(files[0], LONGEST_SENTENCE) + more),
-        ("dataset", readable(result.config["input"].get("dataset"))),
+        *([("dataset", readable(dataset))] if dataset else []),
         (counted(len(names), "column"), readable(names)),
-        ("result", shortened(str(result.path.absolute()), LONGEST_SENTENCE)),
+        *([("result", shortened(str(result.path.absolute()), LONGEST_SENTENCE))] if kept else []),
         *((key, readable(value)) for key, value in result.method.items() if key != "name"),
     ]
     config = tag(

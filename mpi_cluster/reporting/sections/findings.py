@@ -74,11 +74,11 @@ def _references(result: Stored, scene: Scene | None) -> str:
     view = scene.canvases[0].view
     canvas = Canvas(view, *view.size_within(PLOT, PLOT))
     canvas.add(scene.projected, np.full(len(scene.projected), NOISE))
-    for start, stop in references.pieces():
+    for _, points, labels in references.pieces():
         # One column is drawn against rows, which references lack: they go half-way up.
-        rows = np.full(stop - start, len(result.labels) / 2)
-        places = scene.projection(references.points(start, stop), rows)
-        canvas.add(places, references.labels(start, stop))
+        rows = np.full(len(points), result.points / 2)
+        places = scene.projection(points, rows)
+        canvas.add(places, labels)
     radius = np.clip(0.2 * PLOT / np.sqrt(references.count + 1), 0.5, 3.5) * DENSITY
     chart, axes = image_chart(HALF, canvas.size, *scene.colouring.paint([canvas.dots(radius)]))
     view.dress(axes)

@@ -101,15 +101,20 @@ def _ranked(census: Census) -> Chart:
     return chart
 
 
+def label_column(result: Stored, labels: list[int], colouring: Colouring) -> list[str]:
+    """The head and the cells that name the largest clusters in a table."""
+    head = "cluster" if result.count <= LISTED else f"largest {LISTED}"
+    swatches = map(swatch, colouring.of_labels(labels))
+    return [head, *map(joined, zip(swatches, map(str, labels), strict=True))]
+
+
 def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
     labels, clusters = census.largest, result.clusters
     sizes = [int(clusters.size[label]) for label in labels]
-    first = "cluster" if result.count <= LISTED else f"largest {LISTED}"
-    swatches = map(swatch, colouring.of_labels(labels))
     columns = [
-        [first, *map(joined, zip(swatches, map(str, labels), strict=True))],
+        label_column(result, labels, colouring),
         ["points", *(f"{size:,}" for size in sizes)],
-        ["share", *(percent(size, len(result.labels)) for size in sizes)],
+        ["share", *(percent(size, result.points) for size in sizes)],
     ]
     corners = (clusters.centroid, clusters.lower, clusters.upper)
     boxes = np.array([[each[label, :COLUMNS_LISTED] for label in labels] for each in corners])

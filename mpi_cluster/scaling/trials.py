@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mpi_cluster.command.config import Config, OutputSettings, load_config
 from mpi_cluster.errors import UserError
-from mpi_cluster.storage.source import Source
-from speedup.tiling import require_tileable, tiled
+from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.scaling.tiling import points_in, require_tileable, tiled
 
 STRONG, WEAK = "strong", "weak"
 
@@ -47,7 +47,7 @@ class Trial:
 def prepare(request: Request) -> list[Trial]:
     """Check the request, then write each trial's config and any tiled input."""
     base = load_config(request.config, request.overrides)
-    source = Source.survey(base.input)
+    source = survey_input(base.input)
     swept = {
         (key, value): _with_parameter(request, key, value)
         for key in ("eps", "min_samples")
@@ -55,6 +55,7 @@ def prepare(request: Request) -> list[Trial]:
     }
     if request.weak or request.sweeps["points"]:
         require_tileable(base, source)
+    points = points_in(source) if request.weak else 0
     folder = request.folder.absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{request.folder} is not empty. Name a new folder with -o.")
@@ -63,7 +64,7 @@ def prepare(request: Request) -> list[Trial]:
     def cases(count: int) -> Iterator[tuple[str, float | None, Config]]:
         yield STRONG, None, base
         if request.weak:
-            yield WEAK, None, tiled(base, source, source.rows * count // request.counts[0], folder)
+            yield WEAK, None, tiled(base, source, points * count // request.counts[0], folder)
         for rows in dict.fromkeys(request.sweeps["points"]):
             yield "points", rows, tiled(base, source, int(rows), folder)
         for (key, value), config in swept.items():

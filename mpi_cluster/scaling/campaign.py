@@ -5,11 +5,11 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from speedup.launchers import Launcher
-from speedup.measures import Measure, Outcomes, by_study, disagreeing
-from speedup.plots import draw
-from speedup.tables import study_text, write_csv
-from speedup.trials import Request, Trial, prepare
+from mpi_cluster.scaling.launchers import Launcher
+from mpi_cluster.scaling.measures import Measure, Outcomes, by_study, disagreeing
+from mpi_cluster.scaling.plots import draw
+from mpi_cluster.scaling.tables import study_text, write_csv
+from mpi_cluster.scaling.trials import Request, Trial, prepare
 
 
 def run_campaign(request: Request, launcher: Launcher) -> bool:

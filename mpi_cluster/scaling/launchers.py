@@ -12,9 +12,9 @@ from typing import Protocol, TextIO
 
 from mpi_cluster.base.machine import usable_cores
 from mpi_cluster.errors import UserError
-from speedup.trials import Trial
+from mpi_cluster.sbatch import BATCH_SCRIPT
+from mpi_cluster.scaling.trials import Trial
 
-BATCH_SCRIPT = Path(__file__).resolve().parents[2] / "slurm" / "run.sbatch"
 LONGEST_PAUSE = 30  # seconds between questions to the scheduler
 # SLURM accepts such jobs, and then keeps them waiting for ever.
 HOPELESS = ("PartitionConfig", "PartitionNodeLimit", "PartitionTimeLimit", "BadConstraints")

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.arrays import Floats, Points
 from mpi_cluster.command.config import Config
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, row_ranges
 from mpi_cluster.storage.atomic import creating
 from mpi_cluster.storage.columns import write_columns
-from mpi_cluster.storage.source import InputSettings, Source
+from mpi_cluster.storage.screening import KEPT, Screening
+from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.storage.source import Source
 
 FLAT_METRICS = ("euclidean", "chebyshev", "manhattan")
 SAMPLE = 1 << 20
@@ -29,8 +31,13 @@ def require_tileable(config: Config, source: Source) -> None:
             "--weak and --sizes lay copies of the points side by side, which needs open, flat "
             "space. Override method.metric=euclidean or method.periodic=null."
         )
-    if source.rows == 0:
+    if points_in(source) == 0:
         raise UserError("The input has no points to tile.")
+
+
+def points_in(source: Source) -> int:
+    """The rows that a job does not leave out."""
+    return sum(len(points) for points, _ in _pieces(source, 8 * source.dims))
 
 
 def tiled(config: Config, source: Source, rows: int, folder: Path) -> Config:
@@ -48,13 +55,13 @@ def tiled(config: Config, source: Source, rows: int, folder: Path) -> Config:
 
 
 def _batches(source: Source, rows: int) -> Iterator[Batch]:
-    copies = -(-rows // source.rows)
+    own = points_in(source)
+    copies = -(-rows // own)
     lengths, first_axis = _survey(source)
     shifts = _lattice(copies, source.dims) * lengths
-    last_share = rows / source.rows - (copies - 1)
+    last_share = rows / own - (copies - 1)
     last_end = np.quantile(first_axis, last_share, method="inverted_cdf")
-    for start, stop in row_ranges(source.rows, shifts.nbytes):
-        points, weights = source.read(start, stop)
+    for points, weights in _pieces(source, shifts.nbytes):
         kept = np.ones((len(points), copies), bool)
         kept[:, -1] = (points[:, 0] <= last_end) | (last_share == 1)
         batch = {"points": (points[:, None] + shifts)[kept].astype(source.dtype)}
@@ -63,11 +70,20 @@ def _batches(source: Source, rows: int) -> Iterator[Batch]:
         yield batch
 
 
+def _pieces(source: Source, row_bytes: int) -> Iterator[tuple[Points, Floats | None]]:
+    """The points that a job clusters, and their weights."""
+    screening = Screening.of(source)
+    for start, stop in row_ranges(source.rows, row_bytes):
+        causes, points, *weights = screening.read([], start, stop)
+        if (kept := causes == KEPT).any():
+            yield points[kept], weights[0][kept, 0] if weights else None
+
+
 def _survey(source: Source) -> tuple[Floats, Floats]:
     """The sides of the points' box, and a sample of their first coordinates."""
     corners, sample = [], []
-    for start, stop in row_ranges(source.rows, 8 * source.dims):
-        points = source.read(start, stop)[0].astype(np.float64)
+    for stored, _ in _pieces(source, 8 * source.dims):
+        points = stored.astype(np.float64)
         corners += [points.min(axis=0), points.max(axis=0)]
         sample.append(points[:: max(source.rows // SAMPLE, 1), 0].copy())
     return np.ptp(corners, axis=0), np.concatenate(sample)

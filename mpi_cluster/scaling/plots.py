@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from speedup.measures import Case
-from speedup.tables import title
+from mpi_cluster.scaling.measures import Case
+from mpi_cluster.scaling.tables import title
 
 
 def draw(path: Path, cases: list[Case], unit: str, cores: int | None) -> None:

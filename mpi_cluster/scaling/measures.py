@@ -1,13 +1,13 @@
 """What a trial's result says about its time, and the summary of repeated trials."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mpi_cluster.formats.base import row_ranges
+from mpi_cluster.scaling.trials import WEAK, Trial
 from mpi_cluster.storage.result import Sliceable, open_result
-from speedup.trials import WEAK, Trial
 
 BANDWIDTH = 1.25e9  # bytes a second that a projection allows each rank: 10 Gbit/s
 
@@ -32,7 +32,7 @@ class Measure:
             return cls(
                 run.ranks,
                 int(run.threads.max()),
-                len(result.labels),
+                result.points,
                 result.count,
                 _digest(result.labels),
                 dict(zip(run.stages, slowest.tolist(), strict=True)),
@@ -65,7 +65,13 @@ class Case:
 
     @property
     def median(self) -> Measure:
-        return self.repeats[(len(self.repeats) - 1) // 2]
+        """Of an even number, the times are the mean of the middle two runs'."""
+        low, high = (self.repeats[(len(self.repeats) - back) // 2] for back in (1, 0))
+        stages = {
+            name: (low.stages.get(name, 0) + high.stages.get(name, 0)) / 2
+            for name in low.stages | high.stages
+        }
+        return replace(low, stages=stages, cpu_seconds=(low.cpu_seconds + high.cpu_seconds) / 2)
 
     def crowds(self, cores: int | None) -> bool:
         return cores is not None and self.median.ranks * self.median.threads > cores

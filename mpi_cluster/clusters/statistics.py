@@ -1,0 +1,177 @@
+"""Sums, means, spreads and extremes of any column over each cluster. Everything is collective.
+
+All that ranks and threads add up is integers, so a result is the same to the last bit on any of
+them. A term keeps twice the bits that one integer would leave it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpi_cluster.base.arrays import (
+    EXACT_INTEGERS,
+    NOISE,
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    Points,
+    point_type,
+)
+from mpi_cluster.clusters.sums import ClusterSums
+from mpi_cluster.clusters.table import ClusterTable, box_starts, boxes_of, move_into_box
+from mpi_cluster.kernels.clusters.cluster_stats import sum_moments
+
+STATISTICS = ("sum", "mean", "std", "min", "max")
+EXTREMES = ("min", "max")
+LOW_BITS = 32  # of a long integer, whose two halves floats hold exactly
+
+
+@dataclass(frozen=True)
+class Circles:
+    """Which of a column's values are coordinates that wrap round."""
+
+    axes: dict[int, int]  # from the place in the column to the axis
+    periods: Floats  # by axis
+    table: ClusterTable
+
+
+def statistics_of(
+    sums: ClusterSums,
+    values: Array,
+    absent: Bools,
+    wanted: list[str],
+    weights: Floats | None = None,
+    circles: Circles | None = None,
+) -> dict[str, Array]:
+    """This rank's slice of each wanted statistic of (rows, width) values, less `absent` rows.
+
+    Weights, of which none is negative, bear on the mean and the standard deviation.
+    """
+    if sums.cloud.comm.total(bool(absent.any())):
+        sums = sums.without(absent)
+    plain, found = _Moments(sums, values), {}
+    if {"mean", "std"} & set(wanted):
+        averaged = plain
+        if weights is not None or circles:
+            averaged = _Moments(sums, _unwrapped(sums, values, circles), weights)
+        found["mean"], found["std"] = averaged.mean_and_std()
+        if circles:
+            _wrap(sums, found["mean"], circles)
+    if "sum" in wanted:
+        found["sum"] = plain.total()
+    for name in set(EXTREMES) & set(wanted):
+        found[name] = plain.extreme(name)
+    return {name: sums.sliced(found[name]) for name in wanted}
+
+
+class _Moments:
+    """Its tables are dealt."""
+
+    def __init__(self, sums: ClusterSums, values: Array, weights: Floats | None = None) -> None:
+        self._sums, self._given, self._weights = sums, values, weights
+        self._values = _as_floats(values.view(np.int64) if values.dtype.kind == "M" else values)
+        self._size, self._lower, self._upper = boxes_of(sums, self._values)
+        self._filled = self._size[:, None] > 0
+        # The box's nearest point to 0: no sum of one sign then cancels, and no offset costs bits.
+        self._origin = np.where(self._filled, np.clip(0, self._lower, self._upper), 0)
+        reach = np.maximum(self._upper - self._origin, self._origin - self._lower)
+        self._scale = _below_one(np.where(self._filled, reach, 0))
+
+    def total(self) -> Array:
+        """Whole numbers stay whole while they are exact."""
+        total = self._moments[0] / self._scale + self._origin * self._size[:, None]
+        bound = np.abs(np.where(self._filled, [self._lower, self._upper], 0)) * self._size[:, None]
+        exact = self._given.dtype.kind != "f" and bound.max(initial=0) < EXACT_INTEGERS
+        return np.asarray(total, np.int64 if self._on_all_ranks(exact) else np.float64)
+
+    def mean_and_std(self) -> tuple[Floats, Floats]:
+        first, second, weight = self._moments
+        with np.errstate(invalid="ignore"):  # NaN for a cluster with no value, or no weight
+            weight = self._size[:, None] if self._weights is None else weight
+            mean, square = first / weight, second / weight
+        spread = np.sqrt(np.maximum(square - mean * mean, 0))
+        mean = np.clip(self._origin + mean / self._scale, self._lower, self._upper)
+        return mean, spread / self._scale
+
+    def extreme(self, name: str) -> Array:
+        """Of dates or whole numbers, it is one too, unless some cluster has no number."""
+        dtype = self._given.dtype
+        rounded = np.where(self._filled, self._lower if name == "min" else self._upper, np.nan)
+        if dtype.kind == "f" or (dtype.kind != "M" and not self._on_all_ranks(self._filled.all())):
+            return rounded
+        whole = np.dtype(np.uint64 if dtype == np.uint64 else np.int64)
+        if self._on_all_ranks(not (np.abs(rounded) >= EXACT_INTEGERS).any()):
+            exact = np.nan_to_num(rounded).astype(whole)
+        else:
+            columns = [self._long_extreme(name, column) for column in self._given.view(whole).T]
+            exact = np.column_stack(columns)
+        return (
+            np.where(self._filled, exact.view(dtype), np.array("NaT", dtype))
+            if dtype.kind == "M"
+            else exact
+        )
+
+    def _long_extreme(self, name: str, column: Array) -> Array:
+        """The high halves decide, and among equals the low ones."""
+        sums, side = self._sums, 1 + EXTREMES.index(name)
+        high, low = (half[:, None].astype(np.float64) for half in np.divmod(column, 1 << LOW_BITS))
+        best = boxes_of(sums, high)[side]
+        behind = high != _by_row(sums, best)
+        low[behind] = np.inf if name == "min" else -np.inf
+        halves = np.where(self._filled, [best, boxes_of(sums, low)[side]], 0).astype(column.dtype)
+        return np.asarray(halves[0, :, 0] << LOW_BITS | halves[1, :, 0])
+
+    @cached_property
+    def _moments(self) -> Floats:
+        """The sums of w u, w u^2 and w, for offsets u in units of 1 / scale."""
+        sums, weights = self._sums, self._weights
+        if weights is not None:
+            heaviest = boxes_of(sums, weights[:, None])[2]
+            weights = weights * _by_row(sums, _below_one(heaviest.clip(0)))[:, 0]
+        bits, frames = 62 - sums.cloud.total.bit_length(), (self._origin, self._scale)
+        origin, scale = map(sums.share, frames)
+        parts = sum_moments(
+            self._values, sums.slots, origin, scale, weights, bits, sums.cloud.threads
+        )
+        totals: Ints = np.moveaxis(sums.combine(parts, np.add), 2, 0)
+        return np.asarray(np.ldexp(totals[::2] + np.ldexp(totals[1::2], -bits), -bits))
+
+    def _on_all_ranks(self, holds: object) -> bool:
+        return not self._sums.cloud.comm.total(not holds)
+
+
+def _as_floats(values: Array) -> Points:
+    return np.ascontiguousarray(values, point_type(values.dtype))
+
+
+def _below_one(largest: Floats) -> Floats:
+    """The powers of two that bring these just under 1."""
+    return np.asarray(np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000)))
+
+
+def _by_row(sums: ClusterSums, dealt: Array) -> Floats:
+    """Each row's cluster's row of a table; zeros for noise."""
+    by_slot = np.vstack([sums.share(dealt), np.zeros(-NOISE * dealt.shape[1])])
+    return by_slot.take(sums.slots, axis=0)
+
+
+def _unwrapped(sums: ClusterSums, values: Array, circles: Circles | None) -> Array:
+    """Each coordinate at its image within its cluster's box."""
+    if not circles:
+        return values
+    values, table = values.astype(np.float64), circles.table
+    middles = sums.dealt(table.lower / 2 + table.upper / 2)
+    for place, axis in circles.axes.items():
+        period, column = circles.periods[axis], values[:, place]
+        with np.errstate(invalid="ignore"):  # rows of no cluster may hold anything
+            column -= period * np.round((column - _by_row(sums, middles[:, [axis]])[:, 0]) / period)
+    return values
+
+
+def _wrap(sums: ClusterSums, means: Floats, circles: Circles) -> None:
+    places, axes = list(circles.axes), list(circles.axes.values())
+    starts, wrapped = box_starts(sums.cloud, circles.periods)[axes], means[:, places]
+    move_into_box([wrapped], starts, circles.periods[axes])
+    means[:, places] = wrapped

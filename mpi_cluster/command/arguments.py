@@ -1,0 +1,176 @@
+"""The arguments of `mpi-cluster run`. Each option stands for an override."""
+
+import argparse
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from mpi_cluster.base.exits import MISTAKE
+from mpi_cluster.base.version import VERSION
+
+USAGE = """\
+%(prog)s INPUT... -o OUTPUT [options] [KEY=VALUE ...]
+       %(prog)s CONFIG.yaml [options] [KEY=VALUE ...]"""
+DESCRIPTION = """\
+Cluster the rows of CSV, Parquet, LAS, LAZ, HDF5 or .npy files, alone or under mpirun or srun.
+Each row gets its cluster's number, -1 for noise, or -2 if it was left out."""
+EPILOG = """\
+examples:
+  %(prog)s scan.laz -o labelled.laz --eps 0.5 --where 'classification != 2'
+  %(prog)s visits.csv -o labelled.csv --table places.geojson --report places.html \\
+      --columns latitude longitude --metric geographic --eps 150 input.missing=skip
+  mpirun -n 8 %(prog)s config.yaml method.eps=0.5
+  %(prog)s config.yaml --check --ranks 256
+
+a config to start from (its paths are relative to it; an input and one output are required):
+  input:
+    path: points.h5         # a file, a list or a glob
+    dataset: points         # if an HDF5 file has several
+  output:
+    path: out/result.h5
+    table: out/clusters.csv
+    report: out/report.html
+    overwrite: false
+  method:
+    name: dbscan            # or hdbscan, af-dbscan, curd, grid-gradient, grid-density
+    eps: auto               # or a distance
+    min_samples: auto       # or a count
+
+Any key can be set as KEY=VALUE, as in 'output.statistics={z: [mean, max]}'.
+Progress and warnings go to stderr, and the summary to stdout. The exit status is 0 when
+the outputs are written, 2 for a mistake in the job or the input, and any other for a failure.
+Every key is described in docs/configuration.md."""
+CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+OVERRIDE = re.compile(r"\s*(hierarchy|input|output|method|parallel|\w+\.\w+)(\.\w+)*\s*=")
+# By option: its key, and how argparse takes it. The method's values are YAML; the others, literal.
+OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
+    "--table": (
+        "output.table",
+        {"metavar": "FILE", "help": "a row for each cluster, as .csv, .parquet or .geojson"},
+    ),
+    "--report": ("output.report", {"metavar": "FILE.html", "help": "a page with pictures"}),
+    "--overwrite": (
+        "output.overwrite",
+        {"action": "store_const", "const": True, "help": "replace outputs that exist"},
+    ),
+    "--columns": (
+        "input.columns",
+        {"nargs": "+", "metavar": "NAME", "help": "the coordinates, if their names leave a doubt"},
+    ),
+    "--where": (
+        "input.where",
+        {"action": "append", "metavar": "CONDITION", "help": "as 'z > 1.5'; may be repeated"},
+    ),
+    "--method": (
+        "method.name",
+        {"metavar": "NAME", "help": "dbscan (default), hdbscan, or another of those below"},
+    ),
+    "--eps": ("method.eps", {"help": "the greatest distance between neighbours (default: auto)"}),
+    "--min-samples": (
+        "method.min_samples",
+        {"metavar": "N", "help": "neighbours that make a core point (default: auto)"},
+    ),
+    "--metric": (
+        "method.metric",
+        {
+            "metavar": "NAME",
+            "help": "euclidean (default), manhattan, chebyshev, cosine, haversine, or geographic "
+            "for latitude and longitude in degrees with eps in metres",
+        },
+    ),
+    "--dataset": ("input.dataset", {"metavar": "NAME", "help": "of an HDF5 file with several"}),
+    "--key": ("input.key", {"metavar": "NAME", "help": "the frame of a pandas store with several"}),
+    "--decimal": ("input.decimal", {"metavar": "MARK", "help": "of a text table: '.' or ','"}),
+    "--encoding": ("input.encoding", {"metavar": "NAME", "help": "of a text table, if not UTF-8"}),
+    "--skip-lines": (
+        "input.skip_lines",
+        {"nargs": "+", "metavar": "N", "help": "of a text table, counting from 1"},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    config: str | None
+    overrides: list[str]
+    check: bool
+    ranks: int | None
+    quiet: bool
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(MISTAKE, f"error: {message}. See {self.prog} --help.\n")
+
+
+def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
+    parser = _parser(program)
+    options = vars(parser.parse_intermixed_args(arguments))
+    if options["ranks"] is not None and not options["check"]:
+        parser.error("--ranks goes with --check; to run on N ranks, use mpirun -n N")
+    if options["ranks"] is not None and options["ranks"] < 1:
+        parser.error("--ranks must be at least 1")
+    (first, *rest), keys = options["words"], {}
+    for key, _ in OPTIONS.values():
+        value = options[key]
+        if key in ("input.columns", "input.skip_lines") and value:  # these swallow what follows
+            rest += filter(OVERRIDE.match, value)
+            value = [_index_or_name(each) for each in value if not OVERRIDE.match(each)]
+        if value is not None:
+            keys[key] = value
+    if output := options["output"]:
+        keys["output.path" if output.lower().endswith(".h5") else "output.labelled"] = output
+    config: str | None = first
+    if not _is_config(first):
+        files = [word for word in rest if "=" not in word or Path(word).exists()]
+        config, keys["input.path"] = None, [first, *files]
+        rest = [word for word in rest if word not in files]
+    overrides = [
+        f"{key}={value if key.startswith('method.') else json.dumps(value, ensure_ascii=False)}"
+        for key, value in keys.items()
+    ]
+    return Arguments(config, overrides + rest, options["check"], options["ranks"], options["quiet"])
+
+
+def _parser(program: str) -> Parser:
+    parser = Parser(
+        program, USAGE, DESCRIPTION, EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("words", nargs="+", metavar="INPUT", help="files, a quoted glob, or a YAML config")
+    add(
+        "-o",
+        "--output",
+        help="the input with a column `cluster`, in its own format or as .csv or .parquet; "
+        "FOLDER/ for a file per input; or NAME.h5 for the result file",
+    )
+    for option, (key, settings) in OPTIONS.items():
+        add(option, dest=key, **{"metavar": "DISTANCE", **settings})  # type: ignore[arg-type]
+    add("--check", action="store_true", help="check the job and print its plan; needs no MPI")
+    add("--ranks", type=int, metavar="N", help="with --check: the number of ranks to plan for")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+    add("--version", action="version", version=f"mpi-cluster {VERSION}")
+    return parser
+
+
+def _index_or_name(word: str) -> int | str:
+    return int(word) if re.fullmatch("0|[1-9][0-9]*", word) else word
+
+
+def _is_config(path: str) -> bool:
+    """By its name; or, since any name will do for a config, by having an `input` section."""
+    file = Path(path)
+    if file.suffix.lower() in CONFIG_SUFFIXES:
+        return True
+    try:
+        if not file.is_file():
+            return file.exists() and not file.is_dir()  # a pipe, as from <(...)
+        with file.open("rb") as content:
+            head = content.read(4096).replace(b"\0", b"")
+    except OSError:
+        return False
+    return bool(
+        re.search(rb"""(?m)^(\xef\xbb\xbf|\xff\xfe|[{ ]*)["']?(input|output)["']?:""", head)
+    )

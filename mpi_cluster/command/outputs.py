@@ -1,0 +1,107 @@
+"""The files that a job writes: checking their places, and claiming a draft of each."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpi_cluster.command.config import OutputSettings
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.labelled import Copy, names_a_folder
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.space import SPHERES, Space
+from mpi_cluster.reporting import check_report_name
+from mpi_cluster.storage.atomic import (
+    answering_for,
+    check_not_input,
+    check_place,
+    creating,
+    creating_files,
+    scratch,
+    unfinished,
+)
+from mpi_cluster.storage.signatures import check_hdf5_name
+
+OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
+TABLE_SUFFIXES = (".csv", ".parquet", ".geojson")
+
+
+@dataclass(frozen=True)
+class Drafts:
+    result: Path | None  # a report alone needs one too
+    labelled: list[Path]  # one for each copy
+    table: Path | None
+
+
+def check_outputs(
+    output: OutputSettings, copies: list[Copy], space: Space, inputs: list[str]
+) -> None:
+    """`inputs` are files and folders."""
+    named = [(key, getattr(output, key)) for key in ("report", "path", "table")]
+    named = [(key, Path(path)) for key, path in named if path]
+    named += [("labelled", copy.path) for copy in copies]
+    owners: dict[str, str] = {}
+    for key, path in named:
+        if (real := os.path.realpath(path)) in owners:
+            raise UserError(
+                f"output.{owners[real]} and output.{key} are the same file. Change one of them."
+            )
+        owners[real] = key
+    check_not_input([path for _, path in named], inputs)
+    for _, path in named:
+        check_place(path, output.overwrite, OVERWRITE_CURE)
+    if output.path:
+        check_hdf5_name(Path(output.path), "output.path")
+    if output.report:
+        check_report_name(Path(output.report))
+    if output.table:
+        _check_table_name(Path(output.table), space)
+
+
+@contextmanager
+def claiming(
+    comm: Comm, output: OutputSettings, copies: list[Copy], until_reported: ExitStack
+) -> Iterator[Drafts]:
+    """Rank 0 names the drafts at the end. Only the start communicates."""
+    drafts, hidden = Drafts(None, [], None), list[Path]()
+    with ExitStack() as stack:
+        with comm.agreeing():
+            if comm.rank == 0:
+                drafts, hidden = _claim(stack, output, copies, until_reported)
+        drafts, hidden = comm.broadcast((drafts, hidden))
+        if comm.rank != 0:  # a rank that aborts the job gives rank 0 no time to clear up
+            stack.enter_context(answering_for(hidden))
+        yield drafts
+
+
+def _claim(
+    stack: ExitStack, output: OutputSettings, copies: list[Copy], until_reported: ExitStack
+) -> tuple[Drafts, list[Path]]:
+    def claim(path: str) -> Path:
+        draft = stack.enter_context(creating(Path(path), output.overwrite, OVERWRITE_CURE))
+        draft.touch()
+        return draft
+
+    result, labelled = claim(output.path) if output.path else None, []
+    if output.report and not result:
+        result = until_reported.enter_context(scratch(Path(f"{output.report}.h5")))
+        result.touch()
+    if output.labelled and names_a_folder(output.labelled):
+        folder, paths = Path(output.labelled), [copy.path for copy in copies]
+        labelled = stack.enter_context(
+            creating_files(folder, paths, output.overwrite, OVERWRITE_CURE)
+        )
+    elif output.labelled:
+        labelled = [claim(output.labelled)]
+    return Drafts(result, labelled, claim(output.table) if output.table else None), unfinished()
+
+
+def _check_table_name(path: Path, space: Space) -> None:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise UserError(f"output.table is {path.name}. End it in {' or '.join(TABLE_SUFFIXES)}.")
+    if path.suffix.lower() == ".geojson" and space.metric not in SPHERES:
+        raise UserError(
+            "GeoJSON holds places on the globe, so output.table needs metric geographic or "
+            f"haversine for it, not {space.metric}. End its name in .csv or .parquet."
+        )

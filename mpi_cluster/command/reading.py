@@ -1,0 +1,68 @@
+"""A rank's share of the input, less the rows that the job leaves out. Everything is collective."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Bools, Ints, even_starts
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.wording import counted
+from mpi_cluster.command.extras import Values
+from mpi_cluster.command.plan import Plan
+from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.storage.screening import KEPT
+
+
+@dataclass(frozen=True)
+class Share:
+    cloud: Cloud
+    extras: list[Values]
+    read: range  # the rows of the input
+    kept: Bools | None  # which of them are in the cloud; None for all
+    left_out: dict[str, int]  # on all ranks, by cause
+
+    @property
+    def rows(self) -> Ints | range:
+        """Of the input, for each point."""
+        return self.read if self.kept is None else self.read.start + np.flatnonzero(self.kept)
+
+    def restored(self, values: Array, others: int) -> Array:
+        """From a value for each point to one for each row read."""
+        if self.kept is None:
+            return values
+        restored = np.full((len(self.read), *values.shape[1:]), others, values.dtype)
+        restored[self.kept] = values
+        return restored
+
+
+def read_share(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Share:
+    source, screening, others, comm = plan.source, plan.screening, plan.extras.columns, access.comm
+    log.notes[:0] = plan.notes
+    for warning in plan.warnings:
+        log.warn(warning)
+    starts = even_starts(source.rows, comm.size)
+    read, blank = partial(screening.read, others), partial(screening.blank, others)
+    causes, *arrays = access.deal(starts, read, blank)
+    source.release()
+    kept, counts = None, np.zeros(len(screening.causes) + 1, np.int64)
+    if causes.any():
+        kept = causes == KEPT
+        counts = np.bincount(causes[~kept], minlength=len(counts))
+        for place in range(len(arrays)):  # each is freed before the next is copied
+            arrays[place] = arrays[place].compress(kept, axis=0)
+    left_out = dict(zip(screening.causes, comm.sum(counts)[1:].tolist(), strict=True))
+    left_out = {cause: count for cause, count in left_out.items() if count}
+    points = arrays.pop(0)
+    weights = arrays.pop(0)[:, 0] if source.weighted else None
+    cloud = Cloud(points, comm, comm.starts(len(points)), threads, log, weights)
+    cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
+    plan.space.check_box(source.box, cloud)
+    extras = list(map(Values, arrays[: len(others)], arrays[len(others) :]))
+    share = Share(cloud, extras, range(*starts[comm.rank : comm.rank + 2]), kept, left_out)
+    if source.rows and not cloud.total:
+        log.warn(f"All {counted(source.rows, 'row')} are left out, so nothing is clustered.")
+    if others:
+        plan.extras.check(cloud, extras, share.rows)
+    return share

@@ -1,0 +1,64 @@
+"""`clusters_`: what a fit leaves for the table, which is made at its first use."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Points
+from mpi_cluster.clusters.table import ClusterTable, describe
+from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.inputs import cloud_of
+from mpi_cluster.kernels.estimators.checksum import checksum
+from mpi_cluster.points.space import Space
+
+COLUMNS = [each.name for each in fields(ClusterTable) if each.name != "first"]
+# Only plain values and arrays, so that a pickle names no internal module. It has the "table";
+# or else the "points" and what goes with them; or else why there can be none, its "lack".
+Makings = dict[str, Any]
+
+
+class Unavailable(UserError, AttributeError):
+    """Also an AttributeError, so that `hasattr` can ask for a property."""
+
+
+def makings_of(points: Points, labels: Array, space: Space, ranks: int, threads: int) -> Makings:
+    """The points may be the caller's own. A checksum costs a fit far less than a copy would."""
+    sealed = {"points": points, "checksum": checksum(points, threads)}
+    return sealed | {"labels": labels, "space": dict(vars(space)), "ranks": ranks}
+
+
+def table_from(makings: Makings, mpi: Any, n_jobs: int | None) -> ClusterTable:
+    """Collective at first use, if the fit was. Every rank gets all of it."""
+    if "points" in makings:
+        _make(makings, mpi if makings["ranks"] > 1 else None, n_jobs)
+    if "lack" in makings:
+        raise Unavailable(makings["lack"])
+    return ClusterTable(0, **makings["table"])
+
+
+def without_points(makings: Makings, n_jobs: int | None) -> Makings:
+    """For a pickle, which is no place for the caller's rows."""
+    if "points" in makings and makings["ranks"] > 1:
+        return {"lack": "After a fit on several ranks, read clusters_ before pickling the model."}
+    if "points" in makings:
+        _make(makings, None, n_jobs)
+    return makings
+
+
+def _make(makings: Makings, mpi: Any, n_jobs: int | None) -> None:
+    with cloud_of(makings["points"], mpi, n_jobs, None, lambda points, **_: points) as cloud:
+        comm, labels = cloud.comm, makings["labels"]
+        if comm.size != makings["ranks"]:
+            raise Unavailable("clusters_ needs the comm of the fit. Set it again.")
+        if comm.total(checksum(makings["points"], cloud.threads) != makings["checksum"]):
+            made: Makings = {
+                "lack": "X was edited after the fit, so its clusters_ cannot be made. Read "
+                "clusters_ before editing X, or fit a copy."
+            }
+        else:
+            count = int(comm.max(np.array([labels.max(initial=-1)]))[0]) + 1
+            table = describe(cloud, labels, count, Space(**makings["space"]))
+            made = {"table": {name: comm.concatenate(getattr(table, name)) for name in COLUMNS}}
+    makings.clear()  # in place, since reading an attribute may change none
+    makings.update(made)

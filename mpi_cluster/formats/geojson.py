@@ -1,0 +1,35 @@
+"""A table of places as GeoJSON points."""
+
+import json
+import math
+from collections.abc import Iterable
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+
+def write_geojson(
+    draft: Path, tables: Iterable[pa.Table], latitude: str, longitude: str, half_turn: float
+) -> None:
+    """Every column is a property. The two that are named also place the point."""
+    degrees, comma = 180 / half_turn, ""
+    with draft.open("w", encoding="utf-8") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        for row in (row for table in tables for row in table.to_pylist()):
+            place = [math.remainder(row[longitude] * degrees, 360), row[latitude] * degrees]
+            feature = {
+                "type": "Feature",
+                "geometry": {"type": "Point", "coordinates": place},
+                "properties": {name: _plain(value) for name, value in row.items()},
+            }
+            file.write(f"{comma}\n{json.dumps(feature, ensure_ascii=False)}")
+            comma = ","
+        file.write("\n]}\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,155 @@
+"""Tables of any format but plain HDF5 as the input of a job."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, point_type
+from mpi_cluster.base.parameters import listed
+from mpi_cluster.base.wording import listing
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.base import Batches, Field, Options, Table
+from mpi_cluster.formats.readers import open_table, reading
+from mpi_cluster.storage.bands import require_exact
+from mpi_cluster.storage.coordinate_names import likely_coordinates, named_coordinates
+from mpi_cluster.storage.missing import Gap, not_finite
+from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.storage.source import Column, Source, common_width
+
+
+@dataclass(frozen=True, kw_only=True)
+class FieldColumn(Column):
+    widths: dict[str, int]  # of its fields, in order
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSource(Source):
+    tables: dict[str, Table]
+    # The last read's place, so that reading on from there decodes nothing twice.
+    _paused: dict[tuple[str, int, tuple[str, ...]], Batches] = field(default_factory=dict)
+
+    @classmethod
+    def survey(cls, settings: InputSettings, files: list[str]) -> "TableSource":
+        lines = listed(settings.skip_lines)
+        options = Options(None, settings.key, settings.decimal, settings.encoding, lines)
+        tables = {path: open_table(Path(path), options) for path in files}
+        first, notes = tables[files[0]], []
+        with reading(first.path):
+            names = list(map(str, settings.columns or _obvious_coordinates(first, settings)))
+        coordinates = _column(tables, names, "input.columns")
+        if settings.columns is None and first.named and names != first.names:
+            notes += [] if first.findings.coordinates else [f"The coordinates: {listing(names)}."]
+        for path, table in tables.items():
+            with reading(path):
+                table.count_rows(names[0])
+            named = f"{table.path.name}: " if len(files) > 1 else ""
+            notes += [named + note for note in table.findings.notes]
+        column_names = [
+            f"column {name}" if not first.named else name if width == 1 else f"{name}[{index}]"
+            for name, width in coordinates.widths.items()
+            for index in range(width)
+        ]
+        return cls(
+            resolved=replace(settings, columns=[*names] if first.named else [*map(int, names)]),
+            files=[str(member.path) for table in tables.values() for member in table.members()],
+            part_rows={path: table.rows for path, table in tables.items()},
+            coordinates=replace(coordinates, dtype=point_type(coordinates.dtype)),
+            column_names=column_names,
+            notes=notes,
+            withheld=first.withheld,
+            tables=tables,
+        )
+
+    def column(self, name: int | str, key: str) -> Column:
+        return _column(self.tables, [str(name)], key, dates=True)
+
+    def release(self) -> None:
+        self._paused.clear()
+
+    def _fill(
+        self, path: str, columns: Sequence[Column], targets: list[Array], start: int, stop: int
+    ) -> Iterator[tuple[int, Gap]]:
+        columns = cast(Sequence[FieldColumn], columns)
+        names = tuple(dict.fromkeys(name for column in columns for name in column.widths))
+        batches = self._paused.get((path, start, names))
+        batches = batches or _read(self.tables[path], list(names), start)
+        self.release()
+        for first, batch in batches:
+            low, high = max(first, start), min(first + len(batch[names[0]]), stop)
+            for place, column in enumerate(columns if low < high else []):
+                target, left = targets[place][low - start : high - start], 0
+                for name, width in column.widths.items():
+                    values = batch[name][low - first : high - first].reshape(high - low, width)
+                    yield from ((place, gap) for gap in not_finite(values, low, name))
+                    _put(target[:, left : left + width], values, low, name, path)
+                    left += width
+            if high == stop:
+                if stop < self.part_rows[path]:
+                    self._paused[path, stop, names] = chain([(first, batch)], batches)
+                else:
+                    next(batches, None)  # lets the reader close its file
+                return
+        raise UserError(f"{path} has changed since the job began. Run the job again.")
+
+
+def _read(table: Table, names: list[str], start: int) -> Batches:
+    with reading(table.path):
+        yield from table.batches(names, start)
+
+
+def _put(target: Array, values: Array, row: int, name: str, path: str) -> None:
+    if target.dtype.kind == "f":
+        require_exact(values, row, name, path)
+    elif values.dtype.kind == "f":  # whole numbers with gaps among them
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        if (np.abs(values) > EXACT_INTEGERS).any() or (values % 1).any():
+            raise UserError(
+                f"Column {name} of {path} has long whole numbers beside gaps or fractions, so they "
+                "cannot be read exactly. Fill or mend it."
+            )
+    target[:] = values
+
+
+def _column(
+    tables: dict[str, Table], names: list[str], key: str, dates: bool = False
+) -> FieldColumn:
+    fields: list[Field] = []
+    found = {}
+    for path, table in tables.items():
+        with reading(f"{key}: {path}"):
+            fields += table.choose(names, dates)
+            found[path] = {name: table.width(name) for name in names}
+            if empty := [name for name in names if not found[path][name]]:
+                raise UserError(f"The lists in column {empty[0]} are empty. Name another.")
+    widths = {n: common_width({p: each[n] for p, each in found.items()}, key) for n in names}
+    if len({(each.numeric, each.zone is None) for each in fields}) > 1:
+        raise UserError(f"{key}: the files differ in what {names[0]} holds, or in its time zone.")
+    return FieldColumn(
+        name=names[0].replace("/", "_"),
+        values=tuple((name, index) for name in names for index in range(widths[name])),
+        dtype=np.result_type(*{each.dtype for each in fields}),
+        zone=fields[0].zone,
+        widths=widths,
+    )
+
+
+def _obvious_coordinates(table: Table, settings: InputSettings) -> list[str]:
+    """Those that the file or their names point to, or all where none looks like anything else."""
+    if table.findings.coordinates:
+        return table.findings.coordinates
+    names = [each.name for each in table.choose(None) if each.name != str(settings.weights)]
+    if not table.named:
+        return names
+    widths = {name: table.width(name) for name in names if name not in table.findings.indices}
+    likely = likely_coordinates(widths)
+    lone_array = len(likely) == 1 and widths[likely[0]] > 1
+    if likely and (named_coordinates(widths) or lone_array or likely == list(widths)):
+        return likely
+    raise UserError(
+        "Name the coordinates with --columns or input.columns. These hold numbers: "
+        f"{listing(names)}."
+    )

@@ -1,0 +1,216 @@
+"""The rows of a text table, a block of lines at a time.
+
+Arrow parses a block of clean rows. A block with anything else in it goes row by row, which skips
+comments, reads gaps as NaN, and refuses the rest by its line.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.base import BATCH_BYTES
+from mpi_cluster.formats.cells import looks_numeric, parse_number
+from mpi_cluster.formats.parquet_columns import numbers
+from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, is_count, split_rows
+from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines
+
+TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Block:
+    position: int  # in the file
+    lines: range  # their numbers
+    columns: list[Array | pa.Array]  # numbers, or text
+    # A row for each line that is not just one whole row: its number, whether a row ends on it, and
+    # how many cells it lacks with a new last column.
+    odd: Ints
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0])
+
+
+class Parser:
+    def __init__(self, layout: TextLayout, numeric: list[int], textual: list[int]) -> None:
+        """Blocks have the columns at these places: first those of numbers, then those of text."""
+        self._layout, self._chosen, self._textual = layout, numeric, textual
+        self._whole = dict.fromkeys(numeric, True)  # so far; such a column stays int64
+        self.announced_later = 0  # by the further scans of a .pts file
+
+    def blocks(self, lines: Lines) -> Iterator[Block]:
+        while lines.done < self._layout.lines_above and lines.take(0):
+            pass
+        last, before, position = None, lines.done, lines.position()
+        while text := lines.take(BATCH_BYTES):
+            if parsed := self._parse_clean(text, before, lines.done):
+                last = self._last_row(text, lines.done) or last
+            else:
+                rows = list(self._rows(text, lines, before))
+                parsed = self._parse_rows(rows, before, lines.done)
+                last = next((row for row in reversed(rows) if any(row.cells)), last)
+            yield Block(position, range(before + 1, lines.done + 1), *parsed)
+            before, position = lines.done, lines.position()
+        _refuse_totals(last)
+
+    def _last_row(self, text: str, lines_done: int) -> Row | None:
+        tail = text[-HEAD_CHARACTERS:].split("\n")[:-1]
+        for above, line in enumerate(reversed(tail), 1):
+            for row in split_rows([line], self._layout.separator, lines_done - above):
+                if any(row.cells):
+                    return row
+        return None
+
+    def _parse_clean(self, text: str, before: int, end: int) -> tuple[list[Array], Ints] | None:
+        """None unless each line is blank or one whole row of plain numbers and gaps."""
+        if '"' in text and text.count('"') % 2:
+            return None
+        try:
+            self._learn_types(text)
+            table = self._arrow_table(text)
+        except pa.ArrowInvalid:
+            return None
+        odd = np.empty((0, 3), np.int64)
+        gappy = all(column.null_count for column in table.columns)  # some row may be blank
+        if gappy or table.num_rows != end - before:
+            lines = np.array(text.split("\n")[:-1], object)
+            spaced = self._layout.separator == SPACES
+            filled = np.flatnonzero(
+                [bool(line.strip(" \t")) for line in lines] if spaced else lines
+            )
+            if len(filled) != table.num_rows:
+                return None
+            blank = np.logical_and.reduce([numbers(each.is_null()) for each in _joined(table)]) > 0
+            rows = split_rows(lines[filled[blank]], self._layout.separator)
+            blank[blank] = [not any(row.cells) for row in rows]
+            odd = _odd_lines(before, len(lines), filled, ~blank, 1)
+            table = table.filter(~blank)
+        columns = _joined(table)
+        count = len(self._chosen)
+        return [*map(numbers, columns[:count]), *columns[count:]], odd
+
+    def _learn_types(self, text: str) -> None:
+        """Spare Arrow a failure on the columns whose first cells are not whole numbers."""
+        for row in split_rows(
+            re.findall(".+", text[:HEAD_CHARACTERS])[:10], self._layout.separator
+        ):
+            for place in self._chosen:
+                if place < len(row.cells) and self._layout.decimal in row.cells[place]:
+                    self._whole[place] = False
+
+    def _arrow_table(self, text: str) -> pa.Table:
+        data = text.encode()
+        if self._layout.separator == SPACES:
+            data = _single_spaced(data)
+        types = {str(p): pa.int64() if self._whole[p] else pa.float64() for p in self._chosen}
+        types |= {str(place): pa.string() for place in self._textual}
+        return arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._layout.names))))),
+            arrow_csv.ParseOptions(delimiter=self._layout.separator),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                decimal_point=self._layout.decimal,
+                null_values=["", "NA", "N/A", "#N/A", "null", "NULL"] if self._chosen else [""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    def _rows(self, text: str, lines: Lines, before: int) -> Iterator[Row]:
+        """The block's rows, blank ones too. The last may run on, within quotation marks."""
+        end, width = lines.done, len(self._layout.names)
+        source = chain(io.StringIO(text), lines.one_by_one())
+        for row in split_rows(source, self._layout.separator, before, strict=True):
+            comment = len(row.cells) < width and "".join(row.cells).startswith("#")
+            if self._layout.announced is not None and is_count(row):
+                self.announced_later += int(row.cells[0])
+            elif not any(row.cells):
+                yield from [row] * (len(row.cells) == width > 1)
+            elif not comment or any(map(looks_numeric, row.cells)):
+                self._require_one_row(row)
+                yield row
+            if row.last_line >= end:
+                return
+
+    def _require_one_row(self, row: Row) -> None:
+        width, separator = len(self._layout.names), self._layout.separator
+        if len(row.cells) > width or any(self._layout.names[len(row.cells) :]):
+            raise UserError(
+                f"Line {row.line} has {len(row.cells)} cells, but the table has {width} columns. "
+                f"Mend it (text with {separator!r} in it needs quotation marks), or pass "
+                f"--skip-lines {row.line}."
+            )
+        for cell in row.cells if row.last_line > row.line else []:
+            pieces = [piece.strip() for piece in re.split(f"[{separator}\n]", cell)]
+            if len(pieces) > width and any(map(looks_numeric, pieces)):
+                raise UserError(
+                    f"A quotation mark on line {row.line} makes the rows down to line "
+                    f"{row.last_line} one cell. Remove it, or put that text on one line."
+                )
+
+    def _parse_rows(self, rows: list[Row], before: int, end: int) -> tuple[list[Array], Ints]:
+        filled = np.array([any(row.cells) for row in rows], bool)
+        ends = np.array([row.last_line - before - 1 for row in rows], np.int64)
+        lacking = np.array([len(self._layout.names) + 1 - len(row.cells) for row in rows], np.int64)
+        rows = [row for row in rows if any(row.cells)]
+        values = [[self._value(row, place) for place in self._chosen] for row in rows]
+        columns: list[Array] = [np.array(each) for each in zip(*values, strict=True)]
+        columns = columns or [np.empty(0, np.int64) for _ in self._chosen]
+        for place, column in zip(self._chosen, columns, strict=True):
+            self._whole[place] &= column.dtype.kind == "i"
+        for place in self._textual:
+            cells = ["".join(row.cells[place : place + 1]) or None for row in rows]
+            columns.append(pa.array(cells, pa.string()))
+        return columns, _odd_lines(before, end - before, ends, filled, lacking)
+
+    def _value(self, row: Row, place: int) -> int | float:
+        cell, decimal = row.cells[place], self._layout.decimal
+        try:
+            return parse_number(cell, decimal)
+        except ValueError:
+            fault = "is not a number. Mend it"
+            if not self._layout.named and row.line == self._layout.lines_above + 1:
+                fault += " (in a header, no name may be a number)"
+            if looks_numeric(cell):
+                fault = f"is not a plain number, like -1234{decimal}5. Save it without formatting"
+            raise UserError(
+                f"Line {row.line}, column {self._layout.names[place]}: {cell[:60]!r} {fault}, "
+                f"pick other columns with --columns, or pass --skip-lines {row.line}."
+            ) from None
+
+
+def _joined(table: pa.Table) -> list[pa.Array]:
+    return [pa.concat_arrays(each.chunks or [pa.nulls(0, each.type)]) for each in table.columns]
+
+
+def _odd_lines(before: int, count: int, ends: Array, filled: Array, lacking: Array | int) -> Ints:
+    """`Block.odd`, from the lines of a block on which its rows end, filled or blank."""
+    lines = np.zeros((count, 3), np.int64)
+    lines[:, 0] = before + 1 + np.arange(count)
+    lines[ends, 1], lines[ends, 2] = filled, lacking
+    odd: Ints = lines[(lines[:, 1:] != 1).any(axis=1)]
+    return odd
+
+
+def _single_spaced(data: bytes) -> bytes:
+    data = data.replace(b"\t", b" ")
+    while b"  " in data:
+        data = data.replace(b"  ", b" ")
+    return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
+
+
+def _refuse_totals(last: Row | None) -> None:
+    if last is not None and any(map(TOTAL.fullmatch, last.cells)):
+        raise UserError(
+            f"Line {last.line} looks like a row of totals, not a point. Pass --skip-lines "
+            f"{last.line}, or give the row another name if it is a point."
+        )

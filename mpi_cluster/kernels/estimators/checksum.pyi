@@ -1,0 +1,3 @@
+from mpi_cluster.base.arrays import Points
+
+def checksum(points: Points, threads: int) -> int: ...

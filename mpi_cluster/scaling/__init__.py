@@ -1,0 +1,1 @@
+"""Speedup against ranks or nodes, and the batch script that SLURM runs."""

@@ -1,0 +1,72 @@
+"""Speedup against ranks on this machine, or against nodes through SLURM.
+
+mpi-cluster scaling config.yaml --ranks 1 2 4
+mpi-cluster scaling config.yaml --nodes 1 2 4 --tasks-per-node 64 --sbatch="--time=30"
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from mpi_cluster.base.exits import FAILURE, exit_status
+from mpi_cluster.scaling.campaign import run_campaign
+from mpi_cluster.scaling.launchers import Here, Launcher, Slurm
+from mpi_cluster.scaling.trials import Request
+
+
+def positive(text: str) -> int:
+    """A count, which may be written as 1e6."""
+    value = float(text)
+    if not (value >= 1 and value.is_integer()):
+        raise ValueError(text)
+    return int(value)
+
+
+def parse_arguments(arguments: list[str] | None, program: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        program, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("config", help="the job to time; its output is left alone")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE")
+    where = parser.add_mutually_exclusive_group(required=True).add_argument
+    where("--ranks", type=positive, nargs="+", metavar="N", help="rank counts to run here")
+    where("--nodes", type=positive, nargs="+", metavar="N", help="node counts to submit")
+    add = parser.add_argument
+    add("--threads", type=positive, default=1, metavar="N", help="per rank (default 1)")
+    add("--repeats", type=positive, default=3, metavar="N", help="of each run (default 3)")
+    add("-o", "--output", type=Path, metavar="FOLDER", help="default out/scaling-DATE-TIME")
+    add("--mpirun", metavar="COMMAND", help="with --ranks: the launcher, without its -n")
+    add("--tasks-per-node", type=positive, default=1, metavar="N", help="with --nodes (default 1)")
+    add("--sbatch", default="", metavar="OPTIONS", help='with --nodes: as --sbatch="-p short"')
+    add = parser.add_argument_group("studies beside strong scaling").add_argument
+    add("--weak", action="store_true", help="grow the input with the count, by tiling it")
+    add("--sizes", type=positive, nargs="+", default=[], metavar="N", help="numbers of points")
+    add("--eps", type=float, nargs="+", default=[], metavar="EPS")
+    add("--min-samples", type=positive, nargs="+", default=[], metavar="N")
+    return parser.parse_intermixed_args(arguments)
+
+
+def main(arguments: list[str] | None = None, program: str = "mpi-cluster scaling") -> int:
+    options = parse_arguments(arguments, program)
+    request = Request(
+        options.config,
+        options.overrides,
+        sorted(set(options.ranks or options.nodes)),
+        options.threads,
+        options.repeats,
+        options.weak,
+        {"points": options.sizes, "eps": options.eps, "min_samples": options.min_samples},
+        options.output or Path("out", time.strftime("scaling-%Y%m%d-%H%M%S")),
+    )
+    sound = False
+
+    def work() -> None:
+        nonlocal sound
+        launcher: Launcher = (
+            Slurm(options.tasks_per_node, options.threads, options.sbatch)
+            if options.nodes
+            else Here(options.mpirun)
+        )
+        sound = run_campaign(request, launcher)
+
+    return exit_status(work) or (0 if sound else FAILURE)

@@ -1,0 +1,70 @@
+"""The config's `input` section."""
+
+from dataclasses import dataclass
+
+from mpi_cluster.base.parameters import (
+    BOOLEAN,
+    COUNT,
+    NULL,
+    TEXT,
+    Kind,
+    list_of,
+    one_of,
+    parameter,
+    whole,
+)
+from mpi_cluster.points.column_scales import SCALE
+
+COLUMN = TEXT | whole(0)
+DECIMAL_MARK = Kind('"." or ","', one_of(".", ",").accepts)
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    path: str | list[str] = parameter(
+        TEXT | list_of(TEXT, "a list of paths"),
+        "A file, a folder of Parquet parts, a list, or a glob, whose files follow in natural "
+        "order.",
+    )
+    dataset: str | None = parameter(
+        TEXT | NULL, "HDF5: the dataset or group to read. Needed where the file has several.", None
+    )
+    columns: list[int | str] | None = parameter(
+        list_of(COLUMN, "a list of column names or of indices from 0") | NULL,
+        "The coordinates: columns of a table or of a 2-D dataset, or datasets of a group.",
+        None,
+    )
+    transpose: bool | None = parameter(
+        BOOLEAN | NULL,
+        "HDF5: true for a dataset stored as (columns, rows). A MATLAB file says so itself.",
+        None,
+    )
+    scale: list[float] | str | None = parameter(
+        SCALE | NULL,
+        "A factor for each column, applied before distances are taken. standard is 1 over each "
+        "column's standard deviation.",
+        None,
+    )
+    weights: int | str | None = parameter(
+        COLUMN | NULL, "The dataset, field or column that holds each point's weight.", None
+    )
+    where: str | list[str] | None = parameter(
+        TEXT | list_of(TEXT, "a list of conditions") | NULL,
+        "Conditions that a row must all meet, such as z > 1.5. Other rows are left out.",
+        None,
+    )
+    missing: str = parameter(
+        one_of("refuse", "skip"),
+        "Refuse a row with NaN, a fill value or no stored data, or leave it out.",
+        "refuse",
+    )
+    decimal: str | None = parameter(
+        DECIMAL_MARK | NULL, "Text: the decimal mark, where the numbers leave a doubt.", None
+    )
+    encoding: str = parameter(TEXT, "Text: its encoding, such as cp1252 or utf-16.", "utf-8")
+    skip_lines: int | list[int] | None = parameter(
+        COUNT | list_of(COUNT, "a list of them") | NULL,
+        "Text: the lines, counted from 1, that are no part of the table.",
+        None,
+    )
+    key: str | None = parameter(TEXT | NULL, "The frame of a pandas store with several.", None)

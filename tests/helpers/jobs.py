@@ -1,0 +1,33 @@
+"""The main job within the test's own processes, from the command's arguments."""
+
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from commands import contents
+
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.command.arguments import parse_arguments
+from mpi_cluster.command.check import check
+from mpi_cluster.command.job import run_job
+from mpi_cluster.errors import UserError
+from mpi_cluster.parallel.comm import Comm
+
+
+def job(line, comm=None):
+    """The summary's text."""
+    arguments, log = parse_arguments(shlex.split(line), "run"), RunLog()
+    with ExitStack() as stack:
+        return run_job(comm or Comm(), log, arguments.config, arguments.overrides, stack).text(log)
+
+
+def refused_at_once(line):
+    """The message of a job that --check refuses, and that leaves the folder as it was."""
+    arguments, before = parse_arguments(shlex.split(line), "run"), contents(Path())
+    with pytest.raises(UserError) as checked:
+        check(arguments.config, arguments.overrides, None)
+    with pytest.raises(UserError) as run:
+        job(line)
+    assert str(run.value) == str(checked.value) and contents(Path()) == before
+    return str(run.value)
