@@ -41,17 +41,14 @@ cdef inline uint64_t fixed(double value, double origin, double per_unit) noexcep
 
 cdef inline void add_columns(
     const real *values, const Node *leaf, uint32_t chosen, Py_ssize_t dims,
-    const double *origin, double per_unit, uint64_t *sums,
+    const double *origin, double per_unit, uint64_t sign, uint64_t *sums,
 ) noexcept nogil:
-    cdef const real *column = values + leaf.begin * dims
-    cdef Py_ssize_t axis, i
-    cdef uint64_t total
-    for axis in range(dims):
-        total = 0
-        for i in range(leaf.size):
-            total += fixed(column[i], origin[axis], per_unit) & -<uint64_t>(chosen >> i & 1)
-        sums[axis] += total
-        column += leaf.size
+    cdef const real *point
+    cdef Py_ssize_t axis, size = leaf.size
+    while chosen:
+        point = values + leaf.begin * dims + pop_bit(&chosen)
+        for axis in range(dims):
+            sums[axis] += sign * fixed(point[axis * size], origin[axis], per_unit)
 
 
 @cython.final
@@ -74,16 +71,27 @@ cdef class Sums(Job):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t leaf
         for leaf in range(start, stop):
-            self.add_points(leaf, first_bits(LANES), &self.of_node[leaf, 0])
+            self.add_points(
+                leaf, first_bits(self.tree.layout.nodes[leaf].size), 1, &self.of_node[leaf, 0]
+            )
 
-    cdef void add_points(self, int32_t leaf, uint32_t chosen, uint64_t *sums) noexcept nogil:
+    cdef void add_points(
+        self, int32_t leaf, uint32_t chosen, int64_t sign, uint64_t *sums
+    ) noexcept nogil:
         cdef const Layout *tree = &self.tree.layout
         cdef const Node *node = tree.nodes + leaf
         cdef const double *origin = &self.origin[0]
+        cdef double scale = self.per_unit
         if tree.single:
-            add_columns(<float *>tree.values, node, chosen, tree.dims, origin, self.per_unit, sums)
+            add_columns(<float *>tree.values, node, chosen, tree.dims, origin, scale, sign, sums)
         else:
-            add_columns(<double *>tree.values, node, chosen, tree.dims, origin, self.per_unit, sums)
+            add_columns(<double *>tree.values, node, chosen, tree.dims, origin, scale, sign, sums)
+
+    cdef void add_node(self, int32_t node, uint64_t *sums) noexcept nogil:
+        cdef const uint64_t *of_node = &self.of_node[node, 0]
+        cdef Py_ssize_t axis, dims = self.tree.layout.dims
+        for axis in range(dims):
+            sums[axis] += of_node[axis]
 
 
 cdef class Balls(Search):
@@ -141,21 +149,25 @@ cdef class AddUp(Balls):
     cdef uint8_t[::1] covered  # by position
 
     cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
-        cdef Py_ssize_t i, count = 0, dims = self.tree.layout.dims
+        cdef Py_ssize_t count = 0
         cdef Node points = self.tree.layout.nodes[node]
         cdef uint64_t *totals = &self.totals[centre, 0]
         cdef uint8_t *covered = &self.covered[points.begin]
+        cdef uint32_t rest = chosen
         if chosen == WHOLE:
-            for i in range(dims):
-                totals[i] += self.sums.of_node[node, i]
+            self.sums.add_node(node, totals)
             memset(covered, 1, points.size)
             count = points.size
         else:
-            self.sums.add_points(node, chosen, totals)
-            while chosen:
-                covered[pop_bit(&chosen)] = 1
+            while rest:
+                covered[pop_bit(&rest)] = 1
                 count += 1
-        totals[dims] += count
+            if 2 * count > points.size:  # fewer to take away than to add
+                self.sums.add_node(node, totals)
+                self.sums.add_points(node, first_bits(points.size) & ~chosen, -1, totals)
+            else:
+                self.sums.add_points(node, chosen, 1, totals)
+        totals[self.tree.layout.dims] += count
 
 
 def tally(Sums sums, Tree centres, const double[:, ::1] places, double limit, covered):

@@ -17,6 +17,7 @@ from mpi_cluster.domain.halo import Block
 from mpi_cluster.domain.neighbours import k_distance_curve
 from mpi_cluster.kernels.af_dbscan.seeds import expand
 from mpi_cluster.methods.af_dbscan.inflection import paper_parameters
+from mpi_cluster.methods.af_dbscan.shattering import warn_if_shattered
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.linker import TreeLinker
@@ -37,6 +38,8 @@ class AfDbscan(Method):
         tally = np.zeros(3, np.int64)
         linker = partial(SeededLinker, tally)
         clustering = driver.cluster_domain(domain, EUCLIDEAN.reduced(eps), min_samples, linker)
+        with cloud.log.stage("check"):
+            warn_if_shattered(cloud, clustering, min_samples)
         return replace(
             clustering,
             chosen={"eps": eps, "min_samples": min_samples},

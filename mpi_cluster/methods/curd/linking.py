@@ -8,6 +8,8 @@ from mpi_cluster.base.arrays import NOISE, Array
 from mpi_cluster.methods.curd.scan import Candidates
 from mpi_cluster.methods.dbscan.driver import dbscan
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Index
+from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, Neighbourhoods
 from mpi_cluster.points.space import EUCLIDEAN
 
 # Two balls that share a point must touch, however the distances round.
@@ -31,22 +33,29 @@ def connect(candidates: Candidates, threshold: float, threads: int) -> Array:
     return clusters
 
 
-def natural_threshold(candidates: Candidates, threads: int) -> float:
+def natural_threshold(candidates: Candidates, around: Neighbourhoods, threads: int) -> float:
     """Half the typical count, or less as far as that neither takes in noise nor joins clusters.
 
-    Half suits clusters with sharp borders. Those that fade out would lose their fringes to it.
+    Half suits clusters with sharp borders. Those that fade out would lose their fringes to it, and
+    small ones would be lost whole.
     """
-    counts = candidates.counts
+    counts, copies = candidates.counts, around.copies
     highest = SHARE_OF_TYPICAL * _typical(counts)
-    low = counts[counts < highest]
-    noise = float(np.quantile(low, NOISE_QUANTILE)) if len(low) >= LEAST_NOISE_CANDIDATES else 0.0
-    threshold = max(1.0, MARGIN * (noise + math.sqrt(noise)))
+    small_clump = around.clumps.size * copies if around.clumps else math.inf
+    noise = _noise(candidates, min(highest, SHARE_OF_TYPICAL * small_clump), threads)
+    threshold = max(1.0, MARGIN * (noise + math.sqrt(noise * copies)))
     if threshold >= highest:
         return highest
+
+    def specks(clusters: Array, threshold: float) -> int:
+        """The number of clusters such as chance makes: of one bare reference, or a few points."""
+        sizes = np.bincount(clusters + 1, counts)[1:]
+        return int(np.count_nonzero(sizes < max(2 * threshold, LEAST_CLUMP * copies)))
+
     strict = connect(candidates, highest, threads)
     majors = _one_of_each_major(strict, counts)
     while threshold < highest:
-        if _loners(connect(candidates, threshold, threads)) <= _loners(strict):
+        if specks(connect(candidates, threshold, threads), threshold) <= specks(strict, threshold):
             beyond = connect(candidates, threshold / MARGIN, threads)
             if len(np.unique(beyond[majors])) == len(majors):
                 return threshold
@@ -54,9 +63,15 @@ def natural_threshold(candidates: Candidates, threads: int) -> float:
     return highest
 
 
-def _loners(clusters: Array) -> int:
-    """The number of clusters that have a single reference: what chance makes of noise."""
-    return int(np.count_nonzero(np.bincount(clusters[clusters != NOISE]) == 1))
+def _noise(candidates: Candidates, least_dense: float, threads: int) -> float:
+    """A low count among the candidates that touch no dense one, as a cluster's fringe does."""
+    dense, limit = (
+        candidates.counts >= least_dense,
+        TOUCHING * candidates.radius * candidates.radius,
+    )
+    index = Index(candidates.places[dense], threads=threads)
+    low = candidates.counts[~dense][index.count_within(candidates.places[~dense], limit) == 0]
+    return float(np.quantile(low, NOISE_QUANTILE)) if len(low) >= LEAST_NOISE_CANDIDATES else 0.0
 
 
 def _one_of_each_major(clusters: Array, counts: Array) -> Array:

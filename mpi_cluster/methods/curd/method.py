@@ -4,7 +4,9 @@ A few thousand *references* stand for the points: the centres of balls that hold
 Touching balls make a cluster. Every rank holds all the references and scans only its own rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import ClassVar
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
@@ -18,6 +20,7 @@ from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent, extent_of
 from mpi_cluster.points.index import Index
+from mpi_cluster.points.neighbourhoods import Neighbourhoods
 
 MAX_CANDIDATES = 2_000_000
 
@@ -30,7 +33,8 @@ class Curd(Method):
 
     radius: float | str = parameter(
         AUTO | number("a number from 1e-150 to 1e150", lambda value: 1e-150 <= value <= 1e150),
-        "How far a candidate reaches. auto is 1/75 of the extent, or more for sparse points.",
+        "How far a candidate reaches. auto is 1/75 of the extent: more for sparse points or many "
+        "columns, less for many small clusters.",
         "auto",
     )
     threshold: float | str = parameter(
@@ -52,11 +56,12 @@ class Curd(Method):
         with log.stage("choose"):
             extent = extent_of(cloud)
             extent.check_scale()
-            radius = self._radius(cloud, index, extent)
+            around = cache(partial(Neighbourhoods.of, cloud, index))
+            radius = self._radius(cloud, index, extent, around)
         with log.stage("scan"):
             scanner, candidates = self._find_candidates(cloud, index, extent, radius)
         with log.stage("link"):
-            threshold = self._threshold(candidates, cloud)
+            threshold = self._threshold(candidates, cloud, around)
             clusters = connect(candidates, threshold, cloud.threads)
             dense = clusters != NOISE
         with log.stage("label"):
@@ -79,9 +84,11 @@ class Curd(Method):
         # The tree's copy of a point, its share of the nodes and their sums, and rows and labels.
         return dims * (itemsize + 3) + 20
 
-    def _radius(self, cloud: Cloud, index: Index, extent: Extent) -> float:
+    def _radius(
+        self, cloud: Cloud, index: Index, extent: Extent, around: Callable[[], Neighbourhoods]
+    ) -> float:
         if isinstance(self.radius, str):
-            return natural_radius(cloud, extent)
+            return natural_radius(extent, around())
         if cloud.total > MAX_CANDIDATES < fewest_candidates(cloud, index, self.radius):
             raise _too_small(cloud, index, extent, self.radius)
         return self.radius
@@ -101,16 +108,18 @@ class Curd(Method):
                     raise _too_small(cloud, index, extent, radius) from None
                 radius = widened(cloud, index, 1.5 * radius, MAX_CANDIDATES)
 
-    def _threshold(self, candidates: Candidates, cloud: Cloud) -> float:
+    def _threshold(
+        self, candidates: Candidates, cloud: Cloud, around: Callable[[], Neighbourhoods]
+    ) -> float:
         if not isinstance(self.threshold, str):
             return self.threshold
         if self.threshold == "paper":
             return cloud.total / len(candidates.counts)
-        return natural_threshold(candidates, cloud.threads)
+        return natural_threshold(candidates, around(), cloud.threads)
 
 
 def _too_small(cloud: Cloud, index: Index, extent: Extent, radius: float) -> UserError:
-    start = max(1.5 * radius, natural_radius(cloud, extent) / 100)
+    start = max(1.5 * radius, natural_radius(extent, Neighbourhoods.of(cloud, index)) / 100)
     return UserError(
         f"radius {radius:g} makes more than {MAX_CANDIDATES:,} candidates, which is the limit. "
         f"Use radius {widened(cloud, index, start, MAX_CANDIDATES):.3g} or more, or method dbscan."

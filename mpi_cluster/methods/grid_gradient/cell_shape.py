@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.arrays import Floats, Points
 from mpi_cluster.methods.grid_gradient.edges import smooth_height
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.extent import SAMPLE_ROWS, Extent
+from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.grid import Grid
 
 ROUNDS = 3
@@ -14,9 +14,9 @@ PILOT_SIGMA = 1.0
 NEARLY_EQUAL = 2.0  # cells whose sides differ by less may as well be cubes
 
 
-def balanced_grid(cloud: Cloud, extent: Extent, cells: float) -> Grid:
-    """A grid on which the density changes about as fast along each axis. Collective."""
-    sample = cloud.sample(SAMPLE_ROWS)
+def balanced_proportions(extent: Extent, sample: Points, cells: float) -> Floats:
+    """Of a grid on which the density changes about as fast along each axis."""
+    dims = sample.shape[1]
     pilot_cells = min(cells, PILOT_CELLS)
 
     def pilot(proportions: Floats) -> Floats:
@@ -24,16 +24,20 @@ def balanced_grid(cloud: Cloud, extent: Extent, cells: float) -> Grid:
         return smooth_height(counts, PILOT_SIGMA)
 
     # Start from equal numbers of cells or from cubes: whichever gathers the points more tightly.
-    proportions = min(np.ones(cloud.dims), extent.lengths, key=lambda each: _spread(pilot(each)))
+    proportions = min(np.ones(dims), extent.lengths, key=lambda each: _spread(pilot(each)))
     for _ in range(ROUNDS):
         height = pilot(proportions)
-        change = np.array([np.square(np.diff(height, axis=i)).sum() for i in range(cloud.dims)])
+        change = np.array([np.square(np.diff(height, axis=i)).sum() for i in range(dims)])
         if not change.any():
             break
         proportions = np.array(height.shape) * np.sqrt(np.where(change > 0, change, change.max()))
-    widths = (extent.lengths / proportions)[extent.lengths > 0]
-    nearly_cubes = widths.max(initial=0) < NEARLY_EQUAL * widths.min(initial=np.inf)
-    return Grid.over(extent, sample, cells, extent.lengths if nearly_cubes else proportions)
+    return extent.lengths if nearly_cubes(extent.lengths / proportions) else proportions
+
+
+def nearly_cubes(sides: Floats) -> bool:
+    """Of the columns that vary."""
+    sides = sides[sides > 0]
+    return bool(sides.max(initial=0) < NEARLY_EQUAL * sides.min(initial=np.inf))
 
 
 def _spread(height: Floats) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from mpi_cluster.base.arrays import Bools, Floats, Ints
+from mpi_cluster.base.arrays import Array, Bools, Floats
 from mpi_cluster.kernels.grid_gradient.watershed import gradient_ridges
 
 # The automatic thresholds, in standard deviations of one axis's gradient on even data.
@@ -17,14 +17,14 @@ NOISE_LEVELS = (1.5, 3.0)
 class Relief:
     """A grid of counts, smoothed, and its gradient."""
 
-    counts: Ints
+    counts: Floats
     sigma: float
     height: Floats  # see `smooth_height`
     steepness: Floats  # the magnitude of the height's gradient
     ridges: Bools  # where the steepness peaks along the gradient: the candidate edges
 
     @classmethod
-    def of(cls, counts: Ints, sigma: float) -> "Relief":
+    def of(cls, counts: Floats, sigma: float) -> "Relief":
         height = smooth_height(counts, sigma)
         return cls(counts, sigma, height, *gradient_ridges(height))
 
@@ -53,7 +53,7 @@ class Relief:
         return np.asarray(strong.take(chains))
 
 
-def smooth_height(counts: Ints, sigma: float) -> Floats:
+def smooth_height(counts: Array, sigma: float) -> Floats:
     """2 sqrt(smoothed counts), whose counting noise is the same at any density."""
     smooth = counts.astype(np.float64)
     for axis in range(counts.ndim):

@@ -17,15 +17,15 @@ COHESION = 0.7  # log likelihood for each face shared with a region
 VALLEY_RATIO = 0.72  # to the lower peak's height: about half its density
 
 
-def label_cells(regions: Regions, relief: Relief) -> Array:
+def label_cells(regions: Regions, relief: Relief, least_points: float) -> Array:
     """Each cell's cluster, or NOISE. Clusters are numbered from the largest down."""
-    kinds = Kinds.of(regions, relief)
+    kinds = Kinds.of(regions, relief, least_points)
     inside = ~kinds.noise.take(regions.of_cell)
     raised, crowded = _fringes(relief, kinds.background.take(regions.of_cell))
     hill = _hills(regions, relief, kinds.plateau, inside, raised)
     labels = np.where(inside | crowded, hill, NOISE)
     sizes = np.bincount(labels + 1, regions.counts)
-    labels[(sizes < kinds.least_points).take(labels + 1)] = NOISE
+    labels[(sizes < least_points).take(labels + 1)] = NOISE
     _settle_borders(labels, regions, kinds.noise_ceiling)
     return _by_size(labels, regions.counts)
 

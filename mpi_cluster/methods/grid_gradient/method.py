@@ -11,23 +11,27 @@ from typing import ClassVar
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints
-from mpi_cluster.base.parameters import AUTO, POSITIVE, Kind, list_of, number, parameter
+from mpi_cluster.base.parameters import AUTO, BOOLEAN, POSITIVE, Kind, list_of, number, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.labels import relabel
 from mpi_cluster.methods.base import Method
-from mpi_cluster.methods.grid_gradient.cell_shape import balanced_grid
+from mpi_cluster.methods.grid_gradient.cell_shape import balanced_proportions
 from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.methods.grid_gradient.labels import label_cells
 from mpi_cluster.methods.grid_gradient.regions import regions_between
+from mpi_cluster.methods.grid_gradient.scale import MAX_CELLS, Scale, is_spiky
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.extent import extent_of
+from mpi_cluster.points.extent import SAMPLE_ROWS, Extent, extent_of
 from mpi_cluster.points.grid import Grid
 
-MAX_CELLS = 16_000_000  # every rank holds the whole grid
 NO_EDGES = (
     "No region is clearly denser than its surroundings, so the points are one cluster. "
     "If they should not be, try another coef_m, or method dbscan."
+)
+TOO_FINE = (
+    "The gaps between small clusters are too fine for the grid, so some are merged or lost. "
+    "Use method curd or hdbscan."
 )
 
 _FRACTIONS = list_of(number("", lambda value: 0 <= value <= 1), "")
@@ -38,13 +42,25 @@ QUANTILES = Kind(
 )
 
 
+@dataclass(frozen=True)
+class Binned:
+    coef_m: float
+    scale: Scale
+    grid: Grid
+    cubic: bool  # whether the cells are, in the columns' own units
+    cells: Array  # of each local row
+    counts: Ints  # of rows, by cell
+    relief: Relief
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class GradientGrid(Method):
     name: ClassVar[str] = "grid-gradient"
 
     coef_m: float | str = parameter(
         AUTO | POSITIVE,
-        "The mean number of points in a cell. auto makes 80 sqrt(rows) cells, or 220 in 3-D.",
+        "The mean number of points in a cell. auto makes 80 sqrt(rows) cells, or 220 in 3-D, "
+        "unless adaptive finds another scale.",
         "auto",
     )
     sigma: float = parameter(
@@ -56,6 +72,12 @@ class GradientGrid(Method):
         AUTO | QUANTILES,
         "The quantiles of the candidate edges' gradient at which an edge continues and starts. "
         "auto sets them just above counting noise.",
+        "auto",
+    )
+    adaptive: bool | str = parameter(
+        AUTO | BOOLEAN,
+        "Measure the points' neighbourhoods, to discount repeated rows and keep many small "
+        "clusters apart. auto does so if coef_m is auto and the usual grid shows the need.",
         "auto",
     )
 
@@ -75,39 +97,54 @@ class GradientGrid(Method):
         with cloud.log.stage("bin"):
             extent = extent_of(cloud)
             extent.check_scale()
-            coef_m = self._coef_m(cloud.total, int(np.count_nonzero(extent.lengths)))
-            grid = balanced_grid(cloud, extent, cloud.total / coef_m)
-            labels, counts = grid.bin(cloud)
+            binned, adaptive = self._first_fitting(cloud, extent)
+            labels, relief, scale = binned.cells, binned.relief, binned.scale
         with cloud.log.stage("edges"):
-            relief = Relief.of(np.atleast_1d(counts.squeeze()), self.sigma)
             given = self.thresholds
             thresholds = relief.noise_quantiles() if isinstance(given, str) else given
             edges = relief.edges(thresholds)
         with cloud.log.stage("regions"):
-            cell_labels = label_cells(regions_between(relief, edges), relief)
+            least = min(math.sqrt(binned.counts.sum() / scale.copies), scale.least_points)
+            cell_labels = label_cells(regions_between(relief, edges), relief, least)
             if cell_labels.max() == NOISE:
                 cloud.log.warn(NO_EDGES)
                 cell_labels[:] = 0
+            elif binned.counts.size < scale.fewest_cells:
+                cloud.log.warn(TOO_FINE)
         with cloud.log.stage("label"):
             relabel(labels, cell_labels, cloud.threads, out=labels)
         cloud.log.counts["points"] = len(labels)
         return Clustering(
             labels,
             int(cell_labels.max()) + 1,
-            chosen={"coef_m": coef_m, "thresholds": thresholds},
-            found=_found(grid, counts, edges, cloud),
+            chosen={"coef_m": binned.coef_m, "thresholds": thresholds, "adaptive": adaptive},
+            found=_found(binned.grid, binned.counts, edges, cloud),
         )
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         return 8  # a row's cell, which becomes its label, and at most one counter
 
-    def _coef_m(self, rows: int, varying_columns: int) -> float:
-        if not isinstance(self.coef_m, str):
-            return self.coef_m
-        # Past a million rows the cells grow more slowly, so that binning stays the main cost.
-        plane = 80 * min(math.sqrt(rows), 10 * math.cbrt(rows))
-        cells = [1, 2 * math.sqrt(plane), plane, 2.75 * plane][varying_columns]
-        return rows / min(cells, MAX_CELLS - 1)
+    def _first_fitting(self, cloud: Cloud, extent: Extent) -> tuple[Binned, bool]:
+        """And whether it is adaptive. That costs an index, so it waits for a sign of the need."""
+        if self.adaptive is not True:
+            usual = self._bin(cloud, extent, Scale.by_count(cloud.total, extent))
+            fixed = self.adaptive is False or self.coef_m != "auto"
+            # Long cells can average whole rows of small clusters, which hides their spikes.
+            if fixed or (usual.cubic and not is_spiky(usual.relief)):
+                return usual, False
+            del usual
+        return self._bin(cloud, extent, Scale.by_structure(cloud, extent)), True
+
+    def _bin(self, cloud: Cloud, extent: Extent, scale: Scale) -> Binned:
+        coef_m = cloud.total / scale.cells if isinstance(self.coef_m, str) else self.coef_m
+        sample, size, shape = cloud.sample(SAMPLE_ROWS), cloud.total / coef_m, scale.proportions
+        if shape is None:
+            shape = balanced_proportions(extent, sample, size)
+        grid = Grid.over(extent, sample, size, shape)
+        cells, counts = grid.bin(cloud)
+        relief = Relief.of(np.atleast_1d(counts.squeeze()) / scale.copies, self.sigma)
+        cubic = np.array_equal(shape, extent.lengths)
+        return Binned(coef_m, scale, grid, cubic, cells, counts, relief)
 
 
 def _found(grid: Grid, counts: Ints, edges: Bools, cloud: Cloud) -> dict[str, Array]:

@@ -21,15 +21,13 @@ LITTER_WIDTH = 4.0  # in sigmas
 class Kinds:
     """Flags by region."""
 
-    least_points: float  # in a cluster
     noise_ceiling: float  # the highest density of background
     background: Bools
     noise: Bools  # background and litter
     plateau: Bools
 
     @classmethod
-    def of(cls, regions: Regions, relief: Relief) -> "Kinds":
-        least = math.sqrt(regions.points.sum())
+    def of(cls, regions: Regions, relief: Relief, least: float) -> "Kinds":
         ceiling = CONTRAST * _background_density(regions)
         background, speck = regions.density <= ceiling, regions.points < least
         low, high = _uphill(regions, speck)
@@ -37,7 +35,7 @@ class Kinds:
         step = np.bincount(regions.of_cell[low], excess, len(speck))
         noise = background | ((step > 0) & _like_litter(regions, relief, low, high))
         slope = step < 0  # it leads up with no step, like a terrace of a Gaussian blob
-        return cls(least, ceiling, background, noise, ~(noise | slope | speck))
+        return cls(ceiling, background, noise, ~(noise | slope | speck))
 
 
 def _background_density(regions: Regions) -> float:

@@ -22,7 +22,7 @@ class Regions:
     """A partition of a grid's cells. Other arrays by cell are flat."""
 
     image: Array  # int32: each cell's region, numbered from 0
-    counts: Ints  # by cell
+    counts: Floats  # by cell
 
     @property
     def of_cell(self) -> Array:

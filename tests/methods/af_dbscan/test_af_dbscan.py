@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 from reference import brute_dbscan, reduced_distances
-from support import fit
+from support import fit, spread
 
 from mpi_cluster.kernels.af_dbscan.seeds import expand
 from mpi_cluster.kernels.points.counting import classify
@@ -11,6 +11,7 @@ from mpi_cluster.kernels.points.tree import Tree
 from mpi_cluster.methods.af_dbscan.inflection import last_inflection
 from mpi_cluster.methods.af_dbscan.method import AfDbscan
 from mpi_cluster.methods.dbscan.method import Dbscan
+from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.parallel.comm import Comm
 
 
@@ -72,6 +73,20 @@ def test_tiny_inputs(comm, count):
 def test_piles_are_clusters(comm):
     result = fit(AfDbscan(), np.repeat([[1.0, 1], [2, 2]], 3000, axis=0), comm)
     assert np.array_equal(result.labels, np.repeat([0, 1], 3000))
+
+
+def test_only_shattered_data_draws_a_warning(comm):
+    cloud = spread(clumps(3000, 2), comm)
+    assert AfDbscan().cluster(cloud).count > 30
+    (warning,) = cloud.log.warnings
+    assert "shattered" in warning
+    for advised in (Dbscan(), Hdbscan()):
+        cloud = spread(clumps(3000, 2), comm)
+        advised.cluster(cloud)
+        assert not cloud.log.warnings
+    piles = spread(clumps(50, 2).repeat(20, axis=0), comm)
+    assert AfDbscan().cluster(piles).count == 50
+    assert not piles.log.warnings
 
 
 def test_seeds_on_a_line_query_only_the_far_ends():

@@ -3,6 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from mixtures import SMALL_OR_REPEATED, gaussians, shuffled
 from scenes.shapes import SCENES
 from support import fit
 from variants import VARIANTS, ari, labelled
@@ -132,6 +133,33 @@ def test_quality_survives(variant):
 def test_three_blobs_keep_their_fringes(count):
     points, truth = blobs(count, 2)
     assert ari(truth, fit(Curd(), points, Comm()).labels) >= 0.75
+
+
+@pytest.mark.parametrize("name", SMALL_OR_REPEATED)
+def test_small_clusters_and_repeated_rows(name):
+    points, truth = gaussians(*SMALL_OR_REPEATED[name])
+    result = fit(Curd(), points, Comm())
+    assert result.count == truth.max() + 1
+    kept = result.labels >= 0
+    assert kept.mean() > 0.8
+    assert len(np.unique(truth[kept] * result.count + result.labels[kept])) == result.count
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_the_radius_ignores_ranks_and_the_order_of_rows(comm, copies):
+    points = gaussians(400, 30, 2, copies=copies)[0]
+    radius = fit(Curd(), points, Comm()).chosen["radius"]
+    assert fit(Curd(), shuffled(points), comm).chosen["radius"] == radius
+
+
+@pytest.mark.parametrize("dims", [10, 50])
+@pytest.mark.parametrize("size", [500, 5000])
+def test_candidates_stay_few_in_many_columns(dims, size):
+    rng, truth = np.random.default_rng(0), np.arange(6).repeat(size)
+    points = 8 * rng.normal(size=(6, dims))[truth] + rng.normal(size=(len(truth), dims))
+    result = fit(Curd(), points, Comm())
+    assert ari(truth, result.labels) > 0.99
+    assert len(result.found["candidates"]) < 100
 
 
 def test_coinciding_points():

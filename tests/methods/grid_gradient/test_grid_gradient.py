@@ -3,12 +3,14 @@ from functools import cache
 
 import numpy as np
 import pytest
+from mixtures import SMALL_OR_REPEATED, gaussians, shuffled
 from scenes.shapes import SCENES
-from support import fit
+from support import fit, spread
 from variants import VARIANTS, ari, labelled
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
+from mpi_cluster.methods.grid_gradient import scale
 from mpi_cluster.methods.grid_gradient.method import GradientGrid
 from mpi_cluster.parallel.comm import Comm
 
@@ -92,6 +94,44 @@ def test_gaussian_blobs_are_whole(count, dims):
     result = cluster(points)
     assert result.count == 3
     assert ari(truth, result.labels) >= 0.8
+
+
+@pytest.mark.parametrize("name", SMALL_OR_REPEATED)
+def test_small_clusters_and_repeated_rows(name):
+    points, truth = gaussians(*SMALL_OR_REPEATED[name])
+    result = cluster(points)
+    assert result.count == truth.max() + 1
+    kept = result.labels >= 0
+    assert kept.mean() > 0.97
+    assert len(np.unique(truth[kept] * result.count + result.labels[kept])) == result.count
+
+
+def test_small_clusters_in_mixed_units():
+    assert cluster(gaussians(900, 50, 2)[0] * [1000, 1]).count == 900
+
+
+@pytest.mark.parametrize("copies", [1, 10])
+def test_an_adaptive_result_repeats_on_any_ranks_and_order(comm, copies):
+    points = gaussians(400, 30, 2, copies=copies)[0]
+    first = cluster(points)
+    assert first.chosen["adaptive"] is True
+    for method in (GradientGrid(), build(GradientGrid, first.chosen)):
+        again = fit(method, shuffled(points), comm)
+        assert again.chosen == first.chosen
+        np.testing.assert_array_equal(again.labels, shuffled(first.labels))
+
+
+def test_a_given_coef_m_does_not_adapt():
+    points = gaussians(4, 200, 2, copies=100)[0]
+    assert cluster(points, coef_m=4).chosen["adaptive"] is False
+    assert cluster(points, adaptive=False).count > 4
+
+
+def test_gaps_too_fine_for_any_grid_draw_a_warning(monkeypatch):
+    monkeypatch.setattr(scale, "MAX_CELLS", 5000)
+    cloud = spread(gaussians(900, 50, 2)[0], Comm())
+    GradientGrid(adaptive=True).cluster(cloud)
+    assert "too fine for the grid" in cloud.log.warnings[0]
 
 
 def test_blobs_on_a_line():
