@@ -43,6 +43,7 @@ Progress and warnings go to stderr, and the summary to stdout. The exit status i
 the outputs are written, 2 for a mistake in the job or the input, and any other for a failure.
 Every key is described in docs/configuration.md."""
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+INPUT_SECTION = re.compile(rb"""(?m)^(\xef\xbb\xbf|\xff\xfe|[{ ]*)["']?input["']?: *([{#\r]|$)""")
 OVERRIDE = re.compile(r"\s*(hierarchy|input|output|method|parallel|\w+\.\w+)(\.\w+)*\s*=")
 # By option: its key, and how argparse takes it. The method's values are YAML; the others, literal.
 OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
@@ -128,7 +129,7 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
         config, keys["input.path"] = None, [first, *files]
         rest = [word for word in rest if word not in files]
     overrides = [
-        f"{key}={value if key.startswith('method.') else json.dumps(value, ensure_ascii=False)}"
+        f"{key}={value if key.startswith('method.') else _literal(value)}"
         for key, value in keys.items()
     ]
     return Arguments(config, overrides + rest, options["check"], options["ranks"], options["quiet"])
@@ -155,6 +156,11 @@ def _parser(program: str) -> Parser:
     return parser
 
 
+def _literal(value: object) -> str:
+    """As YAML. A file's name may have bytes that are not UTF-8."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
 def _index_or_name(word: str) -> int | str:
     return int(word) if re.fullmatch("0|[1-9][0-9]*", word) else word
 
@@ -168,9 +174,7 @@ def _is_config(path: str) -> bool:
         if not file.is_file():
             return file.exists() and not file.is_dir()  # a pipe, as from <(...)
         with file.open("rb") as content:
-            head = content.read(4096).replace(b"\0", b"")
+            head = content.read(1 << 16).replace(b"\0", b"")
     except OSError:
         return False
-    return bool(
-        re.search(rb"""(?m)^(\xef\xbb\xbf|\xff\xfe|[{ ]*)["']?(input|output)["']?:""", head)
-    )
+    return bool(INPUT_SECTION.search(head))

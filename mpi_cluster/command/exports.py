@@ -9,6 +9,7 @@ from mpi_cluster.base.arrays import Array, label_type, starts_of
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.record import Outcome
 from mpi_cluster.formats.base import Labels, Records
+from mpi_cluster.formats.spool import Spool
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.space import SPHERES
@@ -17,11 +18,17 @@ from mpi_cluster.storage.writer import blaming
 TABLE_VALUES = 1 << 20  # in one piece
 
 
+def expect_copies(spool: Spool, plan: Plan, access: FileAccess) -> None:
+    if access.comm.rank == 0 or _ranks_share(plan, access):
+        for original in (original for copy in plan.copies for original in copy.originals):
+            original.expect_copy(spool)
+
+
 def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: Outcome) -> None:
     """Where ranks may write, each of several files is written by the rank that read its middle."""
     comm, labels, copies = access.comm, outcome.labels, plan.copies
     writers = np.zeros(len(copies), np.int64)
-    if access.io == "all" and len(copies) > 1 and comm.size > 1:
+    if _ranks_share(plan, access):
         edges, shares = starts_of([copy.rows for copy in copies]), comm.starts(len(labels))
         writers = np.searchsorted(shares[1:-1], (edges[:-1] + edges[1:]) // 2, "right")
         own = np.diff(edges.clip(*shares[comm.rank : comm.rank + 2]))
@@ -49,6 +56,10 @@ def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -
             tables = (from_arrays({n: each[n] for n in columns}, zones) for each in pieces)
             with blaming(str(plan.config.output.table)):
                 _write_tables(draft, tables, plan, list(columns))
+
+
+def _ranks_share(plan: Plan, access: FileAccess) -> bool:
+    return access.io == "all" and len(plan.copies) > 1 and access.comm.size > 1
 
 
 def _write_tables(draft: Path, tables: Records, plan: Plan, names: list[str]) -> None:

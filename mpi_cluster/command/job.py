@@ -2,8 +2,7 @@
 
 import os
 import sys
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import describe
 from mpi_cluster.command.config import load_config
-from mpi_cluster.command.exports import write_labelled, write_table
+from mpi_cluster.command.exports import expect_copies, write_labelled, write_table
 from mpi_cluster.command.outputs import claiming
 from mpi_cluster.command.plan import Plan, scale_of
 from mpi_cluster.command.reading import Share, read_share
@@ -23,6 +22,7 @@ from mpi_cluster.command.summary import Summary
 from mpi_cluster.domain.histograms import histograms
 from mpi_cluster.domain.neighbours import k_distance_curve
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.spool import Spool
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
@@ -48,7 +48,10 @@ def run_job(
             drafts = publishing.enter_context(claiming(comm, output, plan.copies, until_reported))
             access = FileAccess(comm, choose_io(comm, log, plan, drafts))
         with log.stage("read"):
-            _prepare_readers(plan, access, drafts.labelled, threads)
+            _limit_readers(plan, access, threads)
+            if drafts.labelled:
+                spool = publishing.enter_context(closing(Spool(drafts.labelled[0].parent)))
+                expect_copies(spool, plan, access)
             share = read_share(plan, access, log, threads)
         outcome = _cluster(share, plan)
         if drafts.labelled:
@@ -87,15 +90,12 @@ def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:
     return shared
 
 
-def _prepare_readers(plan: Plan, access: FileAccess, labelled: list[Path], threads: int) -> None:
-    # Left alone, the libraries of LAZ and Arrow start a thread per core in every rank.
+def _limit_readers(plan: Plan, access: FileAccess, threads: int) -> None:
+    """Left alone, the libraries of LAZ and Arrow start a thread per core in every rank."""
     if access.io == "all" or plan.config.parallel.threads != "auto":
         os.environ.setdefault("RAYON_NUM_THREADS", str(threads))
         if arrow := sys.modules.get("pyarrow"):
             arrow.set_cpu_count(threads)
-    if labelled and (access.comm.rank == 0 or (access.io == "all" and len(labelled) > 1)):
-        for original in (original for copy in plan.copies for original in copy.originals):
-            original.expect_copy(labelled[0].parent)
 
 
 def _cluster(share: Share, plan: Plan) -> Outcome:

@@ -1,4 +1,7 @@
-"""Arrow tables from arrays, and as CSV or Parquet files."""
+"""Arrow tables from arrays, and as CSV or Parquet files.
+
+The usual columns are made from buffers: `pa.array` loads pandas, which outlasts a small job.
+"""
 
 import csv
 import io
@@ -12,8 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.arrays import Array, starts_of
+from mpi_cluster.formats.parquet_columns import FLOATS
 
+DICTIONARY_SAMPLE = 1 << 14
 # A spreadsheet runs a cell that starts so, unless it is only a number.
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
@@ -35,7 +40,7 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
     if values.dtype.kind not in "iuf":
         column = pa.array(values)
         return column.cast(pa.timestamp(column.type.unit, zone)) if zone else column
-    kind = pa.from_numpy_dtype(values.dtype)  # pa.array would load pandas, which is slow
+    kind = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
@@ -48,9 +53,19 @@ def write_parquet(
     tables = iter(tables)
     first = next(tables)
     schema = schema or first.schema
-    with pq.ParquetWriter(draft, schema, compression=compression) as file:
+    first = first if len(first) else next(filter(len, tables), first)
+    repetitive = [name for name in first.column_names if not _is_varied(first[name])]
+    with pq.ParquetWriter(
+        draft, schema, compression=compression, use_dictionary=repetitive
+    ) as file:
         for table in filter(len, chain([first], tables)):
             file.write_table(table if table.schema == schema else table.cast(schema), len(table))
+
+
+def _is_varied(column: pa.ChunkedArray) -> bool:
+    """If so, a dictionary would be built only to be given up."""
+    sample = column[:DICTIONARY_SAMPLE]
+    return column.type in FLOATS and len(sample.unique()) > 0.95 * len(sample)
 
 
 def write_csv(draft: Path, tables: Iterable[pa.Table]) -> None:
@@ -62,7 +77,7 @@ def write_csv(draft: Path, tables: Iterable[pa.Table]) -> None:
             names, columns = zip(*chain.from_iterable(_cells(*p) for p in pairs), strict=True)
             if not file.tell():
                 header = io.StringIO()
-                csv.writer(header).writerow(_inert(pa.array(names)).to_pylist())
+                csv.writer(header).writerow(_inert(_texts(names)).to_pylist())
                 file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
             flat = pa.Table.from_arrays(columns, names)
             arrow_csv.write_csv(flat, file, arrow_csv.WriteOptions(include_header=False))
@@ -103,6 +118,12 @@ def _cells(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.Chunked
     else:
         texts = [each.hex() if isinstance(each, bytes) else each for each in column.to_pylist()]
         yield name, _inert(pa.array(list(map(_text, texts)), pa.string()))
+
+
+def _texts(texts: Iterable[str]) -> pa.Array:
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    buffers = map(pa.py_buffer, (starts_of(list(map(len, encoded))), b"".join(encoded)))
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), [None, *buffers])
 
 
 def _inert(texts: pa.Array) -> pa.Array:

@@ -12,6 +12,7 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import suggest
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.spool import Spool
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -93,8 +94,8 @@ class Original:
         """Why it cannot be copied into one file, with these following it."""
         return "files of this format cannot be joined" if others else None
 
-    def expect_copy(self, folder: Path) -> None:
-        """This process will write a copy. Its reading may leave something in `folder` for that."""
+    def expect_copy(self, spool: Spool) -> None:
+        """This process will write a copy, for which its reading may keep something."""
 
     def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
         """Write it in its own format, and then `others`, with one more column."""

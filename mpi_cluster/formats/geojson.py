@@ -17,7 +17,7 @@ def write_geojson(
     degrees, comma = 180 / half_turn, ""
     with draft.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
-        for row in (row for table in tables for row in table.to_pylist()):
+        for row in (row for table in tables for row in _rows(table)):
             place = [math.remainder(row[longitude] * degrees, 360), row[latitude] * degrees]
             feature = {
                 "type": "Feature",
@@ -27,6 +27,17 @@ def write_geojson(
             file.write(f"{comma}\n{json.dumps(feature, ensure_ascii=False)}")
             comma = ","
         file.write("\n]}\n")
+
+
+def _rows(table: pa.Table) -> list[dict[str, Any]]:
+    """Python's dates end at microseconds."""
+    fields = [
+        field.with_type(pa.timestamp("us", field.type.tz))
+        if pa.types.is_timestamp(field.type)
+        else field
+        for field in table.schema
+    ]
+    return list(table.cast(pa.schema(fields), safe=False).to_pylist())
 
 
 def _plain(value: Any) -> Any:

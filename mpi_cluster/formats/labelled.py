@@ -1,11 +1,14 @@
 """`output.labelled`: which files it is, and writing each from the inputs and their labels."""
 
 import os
+import shutil
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Labels, Original
 from mpi_cluster.formats.hdf5 import Hdf5Original
@@ -50,6 +53,16 @@ class Copy:
             write_parquet(draft, tables, schema, first.compression)
 
 
+class _Empty(Original):
+    """A part with no points, which a folder of labelled parts needs all the same."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.rows = path, 0
+
+    def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
+        shutil.copyfile(self.path, draft)
+
+
 def _labelled(table: Any, labels: Labels) -> Any:
     from mpi_cluster.formats.arrow_tables import to_arrow
 
@@ -64,10 +77,13 @@ def plan_copies(source: Source, path: str, label: str) -> list[Copy]:
     """In row order. Refuses what could not be written."""
     originals = _originals(source)
     if names_a_folder(path):
-        members = [member for original in originals for member in original.members()]
-        root = os.path.commonpath([_folder_of(original.path) for original in originals])
+        members = {member.path: member for each in originals for member in each.members()}
+        root = os.path.commonpath(list(map(_folder_of, listed(source.resolved.path))))
         copies = [
-            _copy(Path(path, m.path.absolute().relative_to(root)), [m], True) for m in members
+            _copy(
+                Path(path, os.path.relpath(file, root)), [members.get(file) or _Empty(file)], True
+            )
+            for file in map(Path, source.files)
         ]
     else:
         copies = [_copy(Path(path), originals, False)]
@@ -89,8 +105,8 @@ def _originals(source: Source) -> list[Original]:
     return list(map(Hdf5Original, homes))
 
 
-def _folder_of(path: Path) -> Path:
-    return path.absolute() if path.is_dir() else path.absolute().parent
+def _folder_of(path: str) -> str:
+    return os.path.normpath(Path.cwd() / (path if Path(path).is_dir() else Path(path).parent))
 
 
 def _copy(path: Path, originals: list[Original], keeps_name: bool) -> Copy:

@@ -12,10 +12,12 @@ import numpy as np
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batches, Field, Labels, Options, Original, Records, Table
-from mpi_cluster.formats.las_copy import Spool, write_labelled
+from mpi_cluster.formats.las_copy import write_labelled
+from mpi_cluster.formats.spool import Spool
 
 SCALED = {"X": "x", "Y": "y", "Z": "z"}
 POINTWISE = b"\x01\x00"  # the first field of the LASzip record: its compressor
+CHUNK_SIZE, VARYING = slice(12, 16), b"\xff" * 4  # another field, and one of its values
 BATCH_POINTS = 400_000  # whole chunks of the usual 50,000, which threads share
 
 
@@ -27,9 +29,10 @@ class LasTable(Table):
         super().__init__(path, options)
         with self._opened() as file:
             header = file.header
-            _require_chunked(header)
+            compressor = _compressor(header)
             empty = laspy.ScaleAwarePointRecord.zeros(1, header=header)
         self.rows, self._compressed = header.point_count, header.are_points_compressed
+        self._seekable = compressor[CHUNK_SIZE] != VARYING
         self._no_data = _no_data(header)
         names = [SCALED.get(name, name) for name in header.point_format.dimension_names]
         values = {name: np.asarray(empty[name]) for name in names}
@@ -42,9 +45,9 @@ class LasTable(Table):
     def width(self, name: str) -> int:
         return self._widths[name]
 
-    def expect_copy(self, folder: Path) -> None:
+    def expect_copy(self, spool: Spool) -> None:
         if self._compressed:
-            self._spool = Spool.within(folder)
+            self._spool = spool
 
     def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
         for first, points in self._points(start):
@@ -74,13 +77,15 @@ class LasTable(Table):
         with self._opened() as file:
             header = file.header
             for first in range(start - start % BATCH_POINTS, max(self.rows, 1), BATCH_POINTS):
-                kept = self._spool and self._spool.fetch((self.path, first), self._form[0])
-                if kept is not None:
+                kept = self._spool and self._spool.fetch((self.path, first))
+                if kept:
                     form = header.point_format, header.scales, header.offsets
-                    yield first, laspy.ScaleAwarePointRecord(kept, *form)
+                    yield (
+                        first,
+                        laspy.ScaleAwarePointRecord(np.frombuffer(kept, self._form[0]), *form),
+                    )
                     continue
-                if file.points_read != first:
-                    file.seek(first)
+                self._advance(file, first)
                 points = file.read_points(BATCH_POINTS)
                 if len(points) < min(BATCH_POINTS, self.rows - first):
                     raise UserError(
@@ -88,6 +93,13 @@ class LasTable(Table):
                         f"{self.rows:,} points. Copy it again."
                     )
                 yield first, points
+
+    def _advance(self, file: laspy.LasReader, row: int) -> None:
+        """Among chunks of varying size, as COPC has, lazrs would seek to the wrong point."""
+        if self._seekable and file.points_read != row:
+            file.seek(row)
+        for _ in range(file.points_read, row, BATCH_POINTS):
+            file.read_points(BATCH_POINTS)
 
     @contextmanager
     def _opened(self) -> Iterator[laspy.LasReader]:
@@ -100,14 +112,16 @@ class LasTable(Table):
             raise UserError(f"The file is truncated or damaged ({error}). Copy it again.") from None
 
 
-def _require_chunked(header: laspy.LasHeader) -> None:
-    """lazrs panics on the compressor that LASzip had before 2011."""
+def _compressor(header: laspy.LasHeader) -> bytes:
+    """The LASzip record. lazrs panics on the compressor that LASzip had before 2011."""
     records = header.vlrs.get("LasZipVlr") if header.are_points_compressed else []
-    if any(record.record_data.startswith(POINTWISE) for record in records):
+    record: bytes = records[0].record_data if records else b""
+    if record.startswith(POINTWISE):
         raise UserError(
             "This is LAZ with the old pointwise compressor. Compress it again, with "
             "`laszip -i OLD.laz -o NEW.laz` or `pdal translate OLD.laz NEW.laz`."
         )
+    return record
 
 
 def _no_data(header: laspy.LasHeader) -> dict[str, Array]:

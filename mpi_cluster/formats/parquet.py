@@ -1,6 +1,7 @@
 """Parquet: a file, or a folder of parts. A column of equally long lists becomes a 2-D dataset."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from mpi_cluster.formats.parquet_columns import (
 from mpi_cluster.formats.parquet_metadata import Metadata
 from mpi_cluster.storage.files import natural_order
 
-RECORD_BATCHES = 4  # go into one row group of a copy
+RECORD_BATCHES = 3  # go into one row group of a copy
 
 
 class _Part(NamedTuple):
@@ -125,7 +126,7 @@ class ParquetTable(Table):
                 first, held = int(edges[groups.start]), file.schema_arrow.names
                 stored = [field.name for field in fields if field.name in held]
                 height = batches * _batch_rows(file.metadata)
-                for batch in file.iter_batches(height, list(groups), stored):
+                for batch in _read_ahead(file.iter_batches(height, list(groups), stored)):
                     columns = [
                         _as_type(batch[field.name], field.type)
                         if field.name in stored
@@ -157,6 +158,15 @@ def _find_parts(folder: Path) -> tuple[dict[str, dict[str, Any]], list[pa.Schema
     if not parts:
         raise UserError("This folder holds no Parquet file.")
     return {p.path: ds.get_partition_keys(p.partition_expression) for p in parts}, [found.schema]
+
+
+def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Decode the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:

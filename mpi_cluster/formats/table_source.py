@@ -1,6 +1,7 @@
 """Tables of any format but plain HDF5 as the input of a job."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -41,6 +42,7 @@ class TableSource(Source):
         with reading(first.path):
             names = list(map(str, settings.columns or _obvious_coordinates(first, settings)))
         coordinates = _column(tables, names, "input.columns")
+        names = list(coordinates.widths)
         if settings.columns is None and first.named and names != first.names:
             notes += [] if first.findings.coordinates else [f"The coordinates: {listing(names)}."]
         for path, table in tables.items():
@@ -69,6 +71,8 @@ class TableSource(Source):
 
     def release(self) -> None:
         self._paused.clear()
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.default_memory_pool().release_unused()
 
     def _fill(
         self, path: str, columns: Sequence[Column], targets: list[Array], start: int, stop: int
@@ -77,7 +81,7 @@ class TableSource(Source):
         names = tuple(dict.fromkeys(name for column in columns for name in column.widths))
         batches = self._paused.get((path, start, names))
         batches = batches or _read(self.tables[path], list(names), start)
-        self.release()
+        self._paused.clear()
         for first, batch in batches:
             low, high = max(first, start), min(first + len(batch[names[0]]), stop)
             for place, column in enumerate(columns if low < high else []):
@@ -117,6 +121,8 @@ def _put(target: Array, values: Array, row: int, name: str, path: str) -> None:
 def _column(
     tables: dict[str, Table], names: list[str], key: str, dates: bool = False
 ) -> FieldColumn:
+    known = dict.fromkeys(next(iter(tables.values())).names)
+    names = list(dict.fromkeys(_as_spelt(name, known) for name in names))
     fields: list[Field] = []
     found = {}
     for path, table in tables.items():
@@ -135,6 +141,12 @@ def _column(
         zone=fields[0].zone,
         widths=widths,
     )
+
+
+def _as_spelt(name: str, known: Collection[str]) -> str:
+    """Case counts only where it tells two columns apart."""
+    alike = [] if name in known else [each for each in known if each.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else name
 
 
 def _obvious_coordinates(table: Table, settings: InputSettings) -> list[str]:

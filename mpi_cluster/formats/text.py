@@ -13,7 +13,7 @@ import numpy as np
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batches, Labels, Options, Original, Records, Table
-from mpi_cluster.formats.text_blocks import Block, Parser
+from mpi_cluster.formats.text_blocks import NO_ODD_LINES, Block, Parser
 from mpi_cluster.formats.text_copy import write_labelled
 from mpi_cluster.formats.text_footer import footer_length
 from mpi_cluster.formats.text_layout import TextLayout, find_layout
@@ -41,13 +41,13 @@ class TextTable(Table):
         self.named = layout.named
         self.fields = [field_of(layout, place) for place in range(len(layout.names))]
         self._marks: list[_Mark] = []
-        self.odd_lines = np.empty((0, 3), np.int64)  # as in a block
+        self.odd_lines = NO_ODD_LINES  # as in a block
         if layout.announced is not None:
             self.findings.coordinates += layout.names[:3]
 
     def count_rows(self, name: str) -> None:
         self.rows, odd = 0, [self.odd_lines]
-        for first, block in self._blocks([self.names.index(name)], []):
+        for first, block in self._blocks([self.names.index(name)], [], counting=True):
             self._marks.append(_Mark(first, block.position, block.lines.start - 1))
             self.rows = first + block.rows
             odd.append(block.odd)
@@ -80,6 +80,8 @@ class TextTable(Table):
         def form(table: Any) -> tuple[Any, ...]:
             return table.names, table.layout.separator, table.layout.decimal
 
+        if others and self.layout.announced is not None:
+            return "each input starts with its own count of points"
         if any(form(other) != form(self) for other in others):
             return "the inputs differ in their columns, separator or decimal mark"
         return None
@@ -89,7 +91,7 @@ class TextTable(Table):
         write_labelled(tables, self.options.encoding, draft, labels)
 
     def _blocks(
-        self, numeric: list[int], textual: list[int], start: int = 0
+        self, numeric: list[int], textual: list[int], start: int = 0, counting: bool = False
     ) -> Iterator[tuple[int, Block]]:
         """Each with its first row. The first pass through the file also checks it as a whole."""
         counted = bool(self._marks)
@@ -99,7 +101,7 @@ class TextTable(Table):
             file.seek(position)
             lines = Lines(file, [*self.options.skip_lines, *self._footer], lines_done)
             parser = Parser(self.layout, numeric, textual)
-            for block in parser.blocks(lines):
+            for block in parser.blocks(lines, counting):
                 yield rows, block
                 rows += block.rows
         if not counted:

@@ -12,6 +12,7 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from mpi_cluster.base.arrays import Array, Ints
@@ -21,7 +22,9 @@ from mpi_cluster.formats.cells import looks_numeric, parse_number
 from mpi_cluster.formats.parquet_columns import numbers
 from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, is_count, split_rows
 from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines
+from mpi_cluster.kernels.formats.splicing import line_ends
 
+NO_ODD_LINES = np.empty((0, 3), np.int64)
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
@@ -46,12 +49,14 @@ class Parser:
         self._whole = dict.fromkeys(numeric, True)  # so far; such a column stays int64
         self.announced_later = 0  # by the further scans of a .pts file
 
-    def blocks(self, lines: Lines) -> Iterator[Block]:
+    def blocks(self, lines: Lines, counting: bool = False) -> Iterator[Block]:
+        """When `counting`, only the length of a block's columns means anything."""
         while lines.done < self._layout.lines_above and lines.take(0):
             pass
         last, before, position = None, lines.done, lines.position()
         while text := lines.take(BATCH_BYTES):
-            if parsed := self._parse_clean(text, before, lines.done):
+            parsed = self._count_plain(text) if counting else None
+            if parsed := parsed or self._parse_clean(text, before, lines.done):
                 last = self._last_row(text, lines.done) or last
             else:
                 rows = list(self._rows(text, lines, before))
@@ -62,12 +67,21 @@ class Parser:
         _refuse_totals(last)
 
     def _last_row(self, text: str, lines_done: int) -> Row | None:
-        tail = text[-HEAD_CHARACTERS:].split("\n")[:-1]
+        tail = text[text.rfind("\n", 0, -HEAD_CHARACTERS) + 1 :].split("\n")[:-1]
         for above, line in enumerate(reversed(tail), 1):
             for row in split_rows([line], self._layout.separator, lines_done - above):
                 if any(row.cells):
                     return row
         return None
+
+    def _count_plain(self, text: str) -> tuple[list[Array], Ints] | None:
+        """None unless each line is surely one row, or else a fault that reading will find."""
+        layout = self._layout
+        if '"' in text or "#" in text or layout.announced is not None or not layout.names[-1]:
+            return None
+        lines = text.encode()
+        lasts = np.frombuffer(lines, np.uint8)[line_ends(lines) - 1]
+        return ([lasts], NO_ODD_LINES) if lasts.tobytes().isalnum() else None
 
     def _parse_clean(self, text: str, before: int, end: int) -> tuple[list[Array], Ints] | None:
         """None unless each line is blank or one whole row of plain numbers and gaps."""
@@ -78,7 +92,7 @@ class Parser:
             table = self._arrow_table(text)
         except pa.ArrowInvalid:
             return None
-        odd = np.empty((0, 3), np.int64)
+        odd = NO_ODD_LINES
         gappy = all(column.null_count for column in table.columns)  # some row may be blank
         if gappy or table.num_rows != end - before:
             lines = np.array(text.split("\n")[:-1], object)
@@ -112,7 +126,7 @@ class Parser:
             data = _single_spaced(data)
         types = {str(p): pa.int64() if self._whole[p] else pa.float64() for p in self._chosen}
         types |= {str(place): pa.string() for place in self._textual}
-        return arrow_csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._layout.names))))),
             arrow_csv.ParseOptions(delimiter=self._layout.separator),
@@ -120,10 +134,14 @@ class Parser:
                 column_types=types,
                 include_columns=list(types),
                 decimal_point=self._layout.decimal,
-                null_values=["", "NA", "N/A", "#N/A", "null", "NULL"] if self._chosen else [""],
-                strings_can_be_null=True,
+                null_values=["", "NA", "N/A", "#N/A", "null", "NULL"],
             ),
         )
+        for place in range(len(self._chosen), table.num_columns):  # as a row's cells are read
+            cells = pc.utf8_trim_whitespace(table[place])
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+            table = table.set_column(place, table.column_names[place], cells)
+        return table
 
     def _rows(self, text: str, lines: Lines, before: int) -> Iterator[Row]:
         """The block's rows, blank ones too. The last may run on, within quotation marks."""

@@ -50,6 +50,11 @@ def typed_records(
     kinds = [_candidates(field) for field in fields]
     for block in blocks():
         for left, cells in zip(kinds, block, strict=True):
+            if pc.any(pc.match_substring(cells, "\ufffd")).as_py():
+                raise UserError(
+                    "Some of its text is in another encoding, and would be lost. Name that, as "
+                    "with --encoding cp1252."
+                )
             while len(left) > 1 and _converted(cells, left[0], decimal) is None:
                 del left[0]
     names = [field.name for field in fields]

@@ -149,7 +149,9 @@ cdef inline void add_by_width(
     Adding what, const Records *batch, const real *points, Py_ssize_t dims, const double *periods
 ) noexcept nogil:
     """The usual numbers of columns become constants, and their loops are unrolled."""
-    if dims == 2:
+    if dims == 1:
+        add_rows(what, batch, points, 1, periods)
+    elif dims == 2:
         add_rows(what, batch, points, 2, periods)
     elif dims == 3:
         add_rows(what, batch, points, 3, periods)
@@ -357,6 +359,8 @@ cdef class SumMoments(ClusterPass):
         cdef const double *weights = &self.weights[0] if self.weighted else NULL
         if self.floats:
             add_moments(batch, self.floats, self.columns, weights, self.unit)
+        elif self.columns == 1 and weights == NULL:  # as constants, they leave a plain loop
+            add_moments(batch, self.doubles, 1, NULL, self.unit)
         else:
             add_moments(batch, self.doubles, self.columns, weights, self.unit)
 

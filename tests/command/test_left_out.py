@@ -53,7 +53,9 @@ def test_a_missing_value_is_refused_unless_a_condition_rules_its_row_out(comm, s
     shared(points=points, valid=valid)
     with pytest.raises(UserError, match=r"Row 1400 .* input\.missing: skip"):
         job(f"in.h5 -o out.h5 {FIT} --where 'valid == 1'", comm)
-    assert "0 clusters" in job(f"in.h5 -o out.h5 --table t.csv {FIT} --where 'valid > 1'", comm)
+    extras = "'output.statistics={valid: [mean, min]}' output.average_by=valid output.members=true"
+    line = f"in.h5 -o out.h5 --table t.csv {FIT} {extras} --where 'valid > 1'"
+    assert "0 clusters" in job(line, comm)
     assert set(read_result("out.h5").labels) == {-2}
     assert Path("t.csv").read_text().count("\n") == 1
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import h5py
 import laspy
+import lazrs
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 from commands import blobs, contents, reference
 from jobs import job, refused_at_once
+from laspy._compression import lazrsbackend
+from sources import read_rows, save, survey
 
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
@@ -63,7 +66,7 @@ def test_a_text_table_keeps_every_byte_and_each_label_its_row(table, blocks):
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_a_text_table_keeps_its_encoding(encoding):
     Path("in.csv").write_text("é,x,y\nü,0,0\nß,1,0\n", encoding)
-    job(f"in.csv -o out.csv {PAIRS} --encoding {encoding}")
+    job(f"in.csv -o out.csv {PAIRS.replace('x y', 'X Y')} --encoding {encoding}")
     assert Path("out.csv").read_bytes() == "é,x,y,cluster\nü,0,0,0\nß,1,0,0\n".encode(encoding)
 
 
@@ -85,7 +88,7 @@ def test_text_tables_join_under_one_header():
 
 def test_text_as_parquet_loses_no_zero_and_has_dates(blocks):
     Path("in.csv").write_text(
-        "zip;n;x;y;at\n10115;1;0,5;0;2024-05-17 08:30\n;;;;\n01067;NA;1;0;2024-05-18 09:00\n"
+        "zip;n;x;y;at\n10115;1;0,5;0;2024-05-17 08:30\n; ;;;\n01067;NA;1;0;2024-05-18 09:00\n"
     )
     job(f"in.csv -o out.parquet {PAIRS}")
     assert pq.read_table("out.parquet").to_pydict() == {
@@ -170,6 +173,22 @@ def test_a_scan_keeps_every_point_dimension_and_record(name, monkeypatch):
     assert "output.label_column" in refused_at_once(f"{name} -o again.laz {FIT}")
 
 
+def test_laz_chunks_of_varying_size_are_read_from_any_row(monkeypatch):
+    class Writer(lazrsbackend.LazrsPointWriter):
+        def __init__(self, dest, point_format, parallel):
+            super().__init__(dest, point_format, True)
+            self.vlr = lazrs.LazVlr.new_for_compression(6, point_format.num_extra_bytes, True)
+
+        def write_points(self, points):
+            chunks = np.split(points.array, [70, 300, 420])
+            self.compressor.compress_chunks([chunk.view(np.uint8) for chunk in chunks])
+
+    monkeypatch.setattr(lazrsbackend, "LazrsPointWriter", Writer)
+    monkeypatch.setattr("mpi_cluster.formats.las.BATCH_POINTS", 100)
+    write_scan("in.laz")
+    np.testing.assert_allclose(read_rows(survey("in.laz"), 350, 500)[0][:, 1], Y[350:500])
+
+
 def test_a_real_scan_keeps_its_header_and_coordinate_system(datasets):
     path = datasets / "native" / "autzen_trim.laz"
     job(f"{path} -o out.laz --eps 5 --min-samples 8 --where 'classification != 2'")
@@ -212,6 +231,18 @@ def test_an_array_gets_a_dataset_beside_it():
         )
     job(f"in.h5 -o out.csv --dataset g/points {FIT}")
     assert list(pd.read_csv("out.csv")) == ["mass", "points_0", "points_1", "cluster"]
+
+
+def test_a_folder_has_a_file_for_each_input_wherever_that_lies(monkeypatch):
+    for name in ("work", "other"):
+        Path(name).mkdir()
+    save("work/a.h5", points=POINTS)
+    save("other/a.h5", nothing=["here"])
+    monkeypatch.chdir("work")
+    job(f"a.h5 ../other/a.h5 -o out/ {FIT}")
+    assert Path("out/other/a.h5").read_bytes() == Path("../other/a.h5").read_bytes()
+    with h5py.File("out/work/a.h5") as file:
+        assert np.array_equal(file["cluster"], LABELS)
 
 
 def test_npy_and_pandas_keep_their_forms():

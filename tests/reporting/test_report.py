@@ -262,7 +262,7 @@ def test_small_clusters_statistics_and_rows_left_out_are_shown(tmp_path):
     assert finish(start(tmp_path, *job, *keys)).returncode == 0
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "r.html", "t.csv"]
     page = Page((tmp_path / "r.html").read_bytes())
-    assert len(re.findall(r"cluster \d+ 20 points frame 0\.02\d* wide", page.text)) == 57
+    assert len(re.findall(r"cluster \d+ · 20 points frame 0\.02\d* wide", page.text)) == 57
     assert "<b>_sum 0 190 1 190" in page.text and "1 with a missing value" in page.text
     assert "57 clusters in 1,140 points" in page.text
 

@@ -19,7 +19,7 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
         drawing = tag("image", width=str(SIDE), height=str(SIDE), href=data_address(image))
         caption = (
             tag("b", f"cluster {label}"),
-            f" {counted(size, 'point')}",
+            f" · {counted(size, 'point')}",
             tag("div", _width(canvas)),
         )
         figures.append(
