@@ -15,8 +15,8 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.distinct import Keyed
 from mpi_cluster.points.index import Index
 
-PROBES = 512  # a median over them is good to about 2%
-MOSTLY_DISTINCT = 0.8  # of the probes expected: chance leaves fewer about once in a million times
+PROBES = 1024  # a median over them is good to about 1%
+MOSTLY_DISTINCT = 0.8  # of the probes expected: 6 standard deviations under their number
 NEIGHBOURS = 32  # in one search
 THINNING = 8  # from one search to the next, whose 4th neighbour then stands for the 32nd
 
@@ -24,6 +24,7 @@ ODD_PILES = 0.01  # the share of the points that may be fill values, or clusters
 TIED = 0.01  # distances as close as this are equal but for float32's rounding
 
 LEAST_CLUMP = 16  # among fewer points, chance makes gaps
+SPECK_SHARE = 1 / 4  # of a small clump's points: fewer are no cluster beside it
 GAP_MARGIN = 1.25  # with it, chance makes a gap for about one probe in a hundred
 FRINGE_DOUBLINGS = 3  # before a gap, in which a clump's thinning fringe can look like one
 # The share of the points whose gaps set the scale: a minority may, but not a few odd places.

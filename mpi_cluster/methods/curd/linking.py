@@ -9,7 +9,7 @@ from mpi_cluster.methods.curd.scan import Candidates
 from mpi_cluster.methods.dbscan.driver import dbscan
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
-from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, Neighbourhoods
+from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, SPECK_SHARE, Neighbourhoods
 from mpi_cluster.points.space import EUCLIDEAN
 
 # Two balls that share a point must touch, however the distances round.
@@ -41,26 +41,29 @@ def natural_threshold(candidates: Candidates, around: Neighbourhoods, threads: i
     """
     counts, copies = candidates.counts, around.copies
     highest = SHARE_OF_TYPICAL * _typical(counts)
-    small_clump = around.clumps.size * copies if around.clumps else math.inf
-    noise = _noise(candidates, min(highest, SHARE_OF_TYPICAL * small_clump), threads)
+    clump = around.clumps.size * copies if around.clumps else 0
+    noise = _noise(candidates, min(highest, SHARE_OF_TYPICAL * clump or math.inf), threads)
     threshold = max(1.0, MARGIN * (noise + math.sqrt(noise * copies)))
     if threshold >= highest:
         return highest
 
     def specks(clusters: Array, threshold: float) -> int:
         """The number of clusters such as chance makes: of one bare reference, or a few points."""
-        sizes = np.bincount(clusters + 1, counts)[1:]
-        return int(np.count_nonzero(sizes < max(2 * threshold, LEAST_CLUMP * copies)))
+        least = max(2 * threshold, LEAST_CLUMP * copies, SPECK_SHARE * clump)
+        return int(np.count_nonzero(np.bincount(clusters + 1, counts)[1:] < least))
 
     strict = connect(candidates, highest, threads)
-    majors = _one_of_each_major(strict, counts)
+    majors, best, fewest = _one_of_each_major(strict, counts), highest, math.inf
     while threshold < highest:
-        if specks(connect(candidates, threshold, threads), threshold) <= specks(strict, threshold):
+        found = specks(connect(candidates, threshold, threads), threshold)
+        if found < fewest and found <= specks(strict, threshold):
             beyond = connect(candidates, threshold / MARGIN, threads)
             if len(np.unique(beyond[majors])) == len(majors):
-                return threshold
+                best, fewest = threshold, found
+                if not found or not clump:  # beside clumps, a speck is a torn fringe: look on
+                    break
         threshold *= STEP
-    return highest
+    return best
 
 
 def _noise(candidates: Candidates, least_dense: float, threads: int) -> float:

@@ -5,15 +5,16 @@ import math
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.index import Index
-from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, Neighbourhoods
+from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
 
 RADII_PER_SIDE = 75  # the paper advises 50 to 100
 LEAST_IN_BALL = 18  # with fewer points, chance breaks up an even cluster
 BALL_SHARE = math.pi / RADII_PER_SIDE**2  # of the points: what the paper's ball holds of a plane
 # Past this dimension most points lie out on a cluster's fringe, and each would be a candidate.
 MANY_DIMENSIONS = 5
-WIDEST_BALL_SHARE = 1 / 64  # of the points: the candidates then stay in the hundreds
+WIDENING = 1.15  # there, this holds several times the points, and hardly narrows a gap
 RADII_PER_SPACING = 8  # references link across 2, and each clump's fringe takes up to 3
+LEAST_RADII_PER_SPACING = 2.3  # points a radius off centres 2 apart are about sqrt(5) apart
 CLUMP_SHARE = 1 / 4  # a ball that holds no more of a clump lies well within it
 # In many dimensions, only a ball round a whole clump keeps its candidates from growing with it.
 WHOLE_CLUMP = 2  # times that ball's radius: from any of its points, that reaches the far side
@@ -31,23 +32,26 @@ def natural_radius(extent: Extent, around: Neighbourhoods) -> float:
     points, clumps = around.distinct, around.clumps
     few = min(math.ceil(0.8 * math.sqrt(points)), points // 2)  # for small inputs
     size = max(min(LEAST_IN_BALL, few), BALL_SHARE * points)
-    while size < WIDEST_BALL_SHARE * points and _many_dimensions(around, size):
-        size = min(2 * size, WIDEST_BALL_SHARE * points)
     share = math.exp(math.fsum(sides) / len(sides)) / RADII_PER_SIDE
-    radius = max(share, around.typical_radius(size))
-    if clumps is None:
-        return radius
+    plain = around.typical_radius(size)
+    radius = max(share, WIDENING * plain if _many_dimensions(around) else plain)
+    return radius if clumps is None else _between_clumps(around, clumps, radius, plain)
+
+
+def _between_clumps(around: Neighbourhoods, clumps: Clumps, radius: float, plain: float) -> float:
+    """`radius`, fitted to the gaps. `plain` is what it would be with no widening."""
     within = around.typical_radius(max(CLUMP_SHARE * clumps.size, min(clumps.size, LEAST_IN_BALL)))
-    radius = min(radius, max(clumps.spacing / RADII_PER_SPACING, within))
-    if _many_dimensions(around, LEAST_CLUMP / 2):
-        return max(radius, min(clumps.spacing / WHOLE_RADII_PER_SPACING, WHOLE_CLUMP * within))
-    return radius
+    whole = min(clumps.spacing / WHOLE_RADII_PER_SPACING, WHOLE_CLUMP * within)
+    if _many_dimensions(around) and whole > within:
+        return whole
+    within = min(within, max(plain, clumps.spacing / LEAST_RADII_PER_SPACING))
+    return min(radius, max(clumps.spacing / RADII_PER_SPACING, within))
 
 
-def _many_dimensions(around: Neighbourhoods, size: float) -> bool:
-    """Whether a ball of `size` points need hardly widen to hold twice as many."""
-    widening = 2 ** (1 / MANY_DIMENSIONS)
-    return bool(around.typical_radius(2 * size) < widening * around.typical_radius(size))
+def _many_dimensions(around: Neighbourhoods) -> bool:
+    """Whether a small ball need hardly widen to hold twice as many points."""
+    half, whole = around.typical_radius(LEAST_CLUMP / 2), around.typical_radius(LEAST_CLUMP)
+    return bool(whole < 2 ** (1 / MANY_DIMENSIONS) * half)
 
 
 def fewest_candidates(cloud: Cloud, index: Index, radius: float) -> float:

@@ -1,7 +1,7 @@
 """Xia, Li and Feng, "Grid gradient-based multi-density clustering algorithm" (2008).
 
 Clusters are the regions between the edges of a density image, so they may touch or lie inside one
-another. One sum of integer counts is all that ranks share; each then does the same work on it.
+another. Ranks share one sum of integer counts, and each then does the same work on it.
 """
 
 import math
@@ -97,7 +97,7 @@ class GradientGrid(Method):
         with cloud.log.stage("bin"):
             extent = extent_of(cloud)
             extent.check_scale()
-            binned, adaptive = self._first_fitting(cloud, extent)
+            binned, adaptive = self._fitting_grid(cloud, extent)
             labels, relief, scale = binned.cells, binned.relief, binned.scale
         with cloud.log.stage("edges"):
             given = self.thresholds
@@ -124,8 +124,8 @@ class GradientGrid(Method):
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         return 8  # a row's cell, which becomes its label, and at most one counter
 
-    def _first_fitting(self, cloud: Cloud, extent: Extent) -> tuple[Binned, bool]:
-        """And whether it is adaptive. That costs an index, so it waits for a sign of the need."""
+    def _fitting_grid(self, cloud: Cloud, extent: Extent) -> tuple[Binned, bool]:
+        """Also whether their scale is adaptive. That costs an index, so it needs a sign."""
         if self.adaptive is not True:
             usual = self._bin(cloud, extent, Scale.by_count(cloud.total, extent))
             fixed = self.adaptive is False or self.coef_m != "auto"

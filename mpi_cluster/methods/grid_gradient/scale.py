@@ -10,14 +10,13 @@ from mpi_cluster.methods.grid_gradient.cell_shape import nearly_cubes
 from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
-from mpi_cluster.points.neighbourhoods import Neighbourhoods
+from mpi_cluster.points.neighbourhoods import SPECK_SHARE, Neighbourhoods
 
 MAX_CELLS = 16_000_000  # every rank holds the whole grid
 # From one clump to the next. Smoothing spreads each over 3 cells, and a valley must remain.
 CELLS_PER_SPACING = 8
 LEAST_CELLS_PER_SPACING = 4  # with fewer, there is none
 MOST_CELLS_PER_POINT = 256  # so that a small input stays a small job
-CLUMP_SHARE = 1 / 4  # of a small clump's points: fewer are a speck
 FEW_CLUMPS = 16  # so few are large enough for `balanced_proportions` to see their shape
 SPIKY_SHARE = 0.02  # of the points. Chance and sharp borders put about 1% or less in spikes.
 
@@ -55,7 +54,7 @@ class Scale:
         return replace(
             scale,
             cells=max(scale.cells, min(wanted, most)),
-            least_points=CLUMP_SHARE * clumps.size,
+            least_points=SPECK_SHARE * clumps.size,
             proportions=proportions if FEW_CLUMPS * clumps.size < around.distinct else None,
             fewest_cells=fewest,
         )
