@@ -23,7 +23,6 @@ from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable, box_starts, boxes_of, move_into_box
 from mpi_cluster.kernels.clusters.cluster_stats import sum_moments
 
-STATISTICS = ("sum", "mean", "std", "min", "max")
 EXTREMES = ("min", "max")
 LOW_BITS = 32  # of a long integer, whose two halves floats hold exactly
 

@@ -26,7 +26,6 @@ from mpi_cluster.base.parameters import (
     whole,
 )
 from mpi_cluster.base.threads import MAX_THREADS
-from mpi_cluster.clusters.statistics import STATISTICS
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
@@ -35,6 +34,7 @@ from mpi_cluster.storage.settings import COLUMN, InputSettings
 Section = TypeVar("Section")
 
 MAX_BYTES = 1 << 24
+STATISTICS = ("sum", "mean", "std", "min", "max")
 DEFAULT_METHOD = "dbscan"
 OUTPUT_FILES = ("path", "labelled", "table", "report")
 # The shell has done their quoting already, so *, # and > in them mean nothing to YAML.
@@ -126,6 +126,10 @@ class OutputSettings:
             raise UserError("output.members go into the result file. Set output.path too.")
         if self.statistics and not (self.path or self.table or self.report):
             raise UserError("output.statistics go into the table. Set output.table too.")
+
+    @property
+    def labelled_is_folder(self) -> bool:
+        return bool(self.labelled and (self.labelled.endswith("/") or Path(self.labelled).is_dir()))
 
     @property
     def files(self) -> dict[str, str]:

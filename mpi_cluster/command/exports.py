@@ -1,6 +1,7 @@
 """Writing the labelled files and the cluster table. Everything here is collective."""
 
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,14 @@ from mpi_cluster.storage.writer import blaming
 TABLE_VALUES = 1 << 20  # in one piece
 
 
-def expect_copies(spool: Spool, plan: Plan, access: FileAccess) -> None:
-    if access.comm.rank == 0 or _ranks_share(plan, access):
-        for original in (original for copy in plan.copies for original in copy.originals):
-            original.expect_copy(spool)
+@contextmanager
+def spooling(folder: Path, plan: Plan, access: FileAccess) -> Iterator[None]:
+    """From the reading to the writing. It does not communicate."""
+    with closing(Spool(folder)) as spool:
+        if access.comm.rank == 0 or _ranks_share(plan, access):
+            for original in (original for copy in plan.copies for original in copy.originals):
+                original.expect_copy(spool)
+        yield
 
 
 def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: Outcome) -> None:

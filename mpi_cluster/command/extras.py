@@ -8,8 +8,6 @@ import numpy as np
 from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, Bools, Ints
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.clusters.members import members_of
-from mpi_cluster.clusters.statistics import EXTREMES, Circles, statistics_of
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.command.config import OutputSettings
@@ -38,7 +36,7 @@ class Extras:
         key = "output.statistics"
         described = [(source.column(n, key), s) for n, s in (output.statistics or {}).items()]
         for column, wanted in described:
-            if column.dtype.kind == "M" and set(wanted) - set(EXTREMES):
+            if column.dtype.kind == "M" and set(wanted) - {"min", "max"}:
                 raise UserError(f"{key}: {column.name} holds dates, which have only min and max.")
         for name, count in Counter(f"{c.name}_{s}" for c, some in described for s in some).items():
             if count > 1:
@@ -94,6 +92,8 @@ class Extras:
         space: Space,
     ) -> dict[str, Array]:
         """This rank's slice of each, by its name in the result. Collective."""
+        from mpi_cluster.clusters.statistics import Circles, statistics_of
+
         sums, found = ClusterSums(cloud, clustering.labels, clustering.count), {}
         periods, weights = space.circles(cloud.dims), None
         wrapping = {v: a for a, v in enumerate(coordinates.values) if np.isfinite(periods[a])}
@@ -117,6 +117,8 @@ class Extras:
         rows: Ints | range,
     ) -> dict[str, Array]:
         """Collective."""
+        from mpi_cluster.clusters.members import members_of
+
         if self.ids:
             ids = values[-1].cells[:, 0]
         else:

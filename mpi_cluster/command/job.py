@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import describe
 from mpi_cluster.command.config import load_config
-from mpi_cluster.command.exports import expect_copies, write_labelled, write_table
 from mpi_cluster.command.outputs import claiming
 from mpi_cluster.command.plan import Plan, scale_of
 from mpi_cluster.command.reading import Share, read_share
@@ -22,7 +21,6 @@ from mpi_cluster.command.summary import Summary
 from mpi_cluster.domain.histograms import histograms
 from mpi_cluster.domain.neighbours import k_distance_curve
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.spool import Spool
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
@@ -47,19 +45,20 @@ def run_job(
             threads = choose_threads(plan.config.parallel.threads, seats[comm.rank], seats)
             drafts = publishing.enter_context(claiming(comm, output, plan.copies, until_reported))
             access = FileAccess(comm, choose_io(comm, log, plan, drafts))
+        if drafts.labelled or drafts.table:
+            from mpi_cluster.command import exports
         with log.stage("read"):
             _limit_readers(plan, access, threads)
             if drafts.labelled:
-                spool = publishing.enter_context(closing(Spool(drafts.labelled[0].parent)))
-                expect_copies(spool, plan, access)
+                publishing.enter_context(exports.spooling(drafts.labelled[0].parent, plan, access))
             share = read_share(plan, access, log, threads)
         outcome = _cluster(share, plan)
         if drafts.labelled:
             with log.stage("labelled"):
-                write_labelled(drafts.labelled, plan, access, outcome)
+                exports.write_labelled(drafts.labelled, plan, access, outcome)
         if drafts.table:
             with log.stage("table"):
-                write_table(drafts.table, plan, access, outcome)
+                exports.write_table(drafts.table, plan, access, outcome)
         with blaming(next(iter(output.files.values()))):
             if drafts.result:
                 summary = write_result(drafts.result, plan, access, outcome)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpi_cluster.command.config import OutputSettings
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.labelled import Copy, names_a_folder
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting import check_report_name
@@ -23,6 +23,9 @@ from mpi_cluster.storage.atomic import (
 )
 from mpi_cluster.storage.signatures import check_hdf5_name
 
+if TYPE_CHECKING:
+    from mpi_cluster.formats.labelled import Copy
+
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 TABLE_SUFFIXES = (".csv", ".parquet", ".geojson")
 
@@ -35,7 +38,7 @@ class Drafts:
 
 
 def check_outputs(
-    output: OutputSettings, copies: list[Copy], space: Space, inputs: list[str]
+    output: OutputSettings, copies: list["Copy"], space: Space, inputs: list[str]
 ) -> None:
     """`inputs` are files and folders."""
     named = [(key, getattr(output, key)) for key in ("report", "path", "table")]
@@ -61,7 +64,7 @@ def check_outputs(
 
 @contextmanager
 def claiming(
-    comm: Comm, output: OutputSettings, copies: list[Copy], until_reported: ExitStack
+    comm: Comm, output: OutputSettings, copies: list["Copy"], until_reported: ExitStack
 ) -> Iterator[Drafts]:
     """Rank 0 names the drafts at the end. Only the start communicates."""
     drafts, hidden = Drafts(None, [], None), list[Path]()
@@ -76,7 +79,7 @@ def claiming(
 
 
 def _claim(
-    stack: ExitStack, output: OutputSettings, copies: list[Copy], until_reported: ExitStack
+    stack: ExitStack, output: OutputSettings, copies: list["Copy"], until_reported: ExitStack
 ) -> tuple[Drafts, list[Path]]:
     def claim(path: str) -> Path:
         draft = stack.enter_context(creating(Path(path), output.overwrite, OVERWRITE_CURE))
@@ -87,7 +90,7 @@ def _claim(
     if output.report and not result:
         result = until_reported.enter_context(scratch(Path(f"{output.report}.h5")))
         result.touch()
-    if output.labelled and names_a_folder(output.labelled):
+    if output.labelled and output.labelled_is_folder:
         folder, paths = Path(output.labelled), [copy.path for copy in copies]
         labelled = stack.enter_context(
             creating_files(folder, paths, output.overwrite, OVERWRITE_CURE)

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,13 +14,15 @@ from mpi_cluster.command.config import Config
 from mpi_cluster.command.extras import Extras
 from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.domain.breakpoints import check_breakpoints
-from mpi_cluster.formats.labelled import Copy, plan_copies
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import Space
 from mpi_cluster.storage.atomic import check_place
 from mpi_cluster.storage.screening import Screening
 from mpi_cluster.storage.source import Source
+
+if TYPE_CHECKING:
+    from mpi_cluster.formats.labelled import Copy
 
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
@@ -35,7 +38,7 @@ class Plan:
     source: Source
     screening: Screening
     extras: Extras
-    copies: list[Copy]  # the labelled files
+    copies: list["Copy"]  # the labelled files
     fingerprint: str
     ranks: int
 
@@ -50,9 +53,12 @@ class Plan:
         space.check_names(source.column_names)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         screening, extras = Screening.of(source), Extras.of(output, source)
-        copies = (
-            plan_copies(source, output.labelled, output.label_column) if output.labelled else []
-        )
+        copies = []
+        if output.labelled:
+            from mpi_cluster.formats.labelled import plan_copies
+
+            place = output.labelled, output.labelled_is_folder
+            copies = plan_copies(source, *place, output.label_column)
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
         check_outputs(output, copies, space, inputs)
         return cls(config, source, screening, extras, copies, source.fingerprint(), ranks)

@@ -69,14 +69,10 @@ def _labelled(table: Any, labels: Labels) -> Any:
     return table.append_column(labels.name, to_arrow(labels.take(len(table))))
 
 
-def names_a_folder(path: str) -> bool:
-    return path.endswith("/") or Path(path).is_dir()
-
-
-def plan_copies(source: Source, path: str, label: str) -> list[Copy]:
+def plan_copies(source: Source, path: str, is_folder: bool, label: str) -> list[Copy]:
     """In row order. Refuses what could not be written."""
     originals = _originals(source)
-    if names_a_folder(path):
+    if is_folder:
         members = {member.path: member for each in originals for member in each.members()}
         root = os.path.commonpath(list(map(_folder_of, listed(source.resolved.path))))
         copies = [

@@ -1,5 +1,6 @@
 """LAS and LAZ point clouds. x, y and z get the header's scales and offsets, in float64."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,7 +72,10 @@ class LasTable(Table):
             header = file.header
         compress = {".laz": True, ".las": False}.get(draft.suffix.lower(), self._compressed)
         records = (points.array for table in (self, *others) for _, points in table._points())
-        write_labelled(header, records, draft, compress, labels)
+        try:
+            write_labelled(header, records, draft, compress, labels)
+        except lazrs.LazrsError as error:  # it hides the system's own error
+            raise OSError(errno.EIO, f"{error}, as on a full disk") from None
 
     def _points(self, start: int = 0) -> Iterator[tuple[int, laspy.ScaleAwarePointRecord]]:
         with self._opened() as file:

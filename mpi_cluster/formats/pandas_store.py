@@ -1,5 +1,6 @@
 """Frames that pandas saved with `to_hdf`, in either of its formats."""
 
+import errno
 import shutil
 import sys
 import warnings
@@ -56,15 +57,22 @@ class PandasTable(Table):
 
     def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
         """The frame is held whole, since pandas sizes text columns by their first rows."""
-        shutil.copyfile(self.path, draft)
-        with _store(draft, "a") as store:
-            frame = pd.DataFrame(store.select(self._key))
-            frame[labels.name] = labels.take(len(frame))
-            options = {}
+        with _store(self.path) as store:
+            frame, options = pd.DataFrame(store.select(self._key)), {}
             if self._appendable:
                 indexed = [n for n in store.get_storer(self._key).data_columns if n in frame]
                 options = {"format": "table", "data_columns": indexed}
-            store.put(self._key, frame, **options)
+        frame[labels.name] = labels.take(len(frame))
+        shutil.copyfile(self.path, draft)
+        try:
+            with _store(draft, "a") as store:
+                store.put(self._key, frame, **options)
+            with _store(draft) as store:  # PyTables says nothing of a write that failed
+                whole = store.select(self._key).equals(frame)
+        except (UserError, KeyError):
+            whole = False
+        if not whole:
+            raise OSError(errno.EIO, "The store could not be written whole, as on a full disk")
 
     def _frames(self, start: int = 0) -> Iterator[tuple[int, pd.DataFrame]]:
         for first in count(start, self._step):  # a store's stated length is not always its length

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Options, Table
 from mpi_cluster.storage.files import is_hdf5, require_file
 from mpi_cluster.storage.signatures import HDF5_SUFFIXES, first_bytes, foreign_format
+
+if TYPE_CHECKING:
+    from mpi_cluster.formats.base import Options, Table
 
 HDF5 = "pandas_store"  # the only HDF5 that is read as a table
 READERS = {
@@ -35,7 +38,7 @@ def format_of(path: Path) -> str:
     return next((name for mark, name in SIGNATURES.items() if start.startswith(mark)), damaged)
 
 
-def open_table(path: Path, options: Options) -> Table:
+def open_table(path: Path, options: "Options") -> "Table":
     name = format_of(path)
     with reading(path):
         module = import_module(f"mpi_cluster.formats.{name}")

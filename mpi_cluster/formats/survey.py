@@ -7,7 +7,6 @@ from pathlib import Path
 from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.readers import HDF5, format_of
-from mpi_cluster.formats.table_source import TableSource
 from mpi_cluster.storage.candidates import holds_only_frames
 from mpi_cluster.storage.files import expand, opened
 from mpi_cluster.storage.hdf5_source import Hdf5Source
@@ -30,7 +29,12 @@ def survey_input(settings: InputSettings) -> Source:
         if count > 1:
             raise UserError(f"input.columns has {column} twice. To stress it, use input.scale.")
     kind = _format(files, settings)
-    source = (Hdf5Source if kind == PLAIN_HDF5 else TableSource).survey(settings, files)
+    if kind == PLAIN_HDF5:
+        source: Source = Hdf5Source.survey(settings, files)
+    else:
+        from mpi_cluster.formats.table_source import TableSource
+
+        source = TableSource.survey(settings, files)
     if isinstance(settings.scale, list) and len(settings.scale) != source.dims:
         raise UserError(
             f"input.scale has {len(settings.scale)} factors, but the points have "

@@ -1,5 +1,6 @@
 """An HDF5 input with labels: a field of its table of points, or a dataset beside its columns."""
 
+import os
 import posixpath
 import shutil
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from mpi_cluster.storage.producers import is_matlab
 from mpi_cluster.storage.records import extended, with_field
 
 PIECE_BYTES = 1 << 23
+SPARE_BYTES = 1 << 20  # for HDF5's own records
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class RowsHome:
             kind = extended(old.dtype, name, dtype) if self.compound else dtype
             storage = _storage(old) if self.compound else {}
         step = max(PIECE_BYTES // kind.itemsize, 1)
+        _require_room(draft, self.rows * kind.itemsize + SPARE_BYTES)
         with writing(draft, "r+") as copy:
             if self.compound:
                 del copy[self.name]
@@ -97,6 +100,15 @@ class RowsHome:
                     with opened(self.path) as file:
                         values = with_field(file[self.name][start : start + step], kind, values)
                 new[..., start : start + step] = values
+
+
+def _require_room(draft: Path, more: int) -> None:
+    """Meet a full disk or quota here, since HDF5 would crash on it."""
+    size = draft.stat().st_size
+    with draft.open("r+b") as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), size, more)
+        file.truncate(size)
 
 
 def _unpacked(dataset: h5py.Dataset, band: Band, start: int, stop: int) -> Array:

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.base.parameters import listed
-from mpi_cluster.storage.conditions import Condition
 from mpi_cluster.storage.missing import refuse_first
 from mpi_cluster.storage.source import Column, Source
+
+if TYPE_CHECKING:
+    from mpi_cluster.storage.conditions import Condition
 
 KEPT = 0
 CAUSE = np.dtype(np.uint16)
@@ -18,12 +21,16 @@ CAUSE = np.dtype(np.uint16)
 @dataclass(frozen=True)
 class Screening:
     source: Source
-    conditions: list[Condition]
+    conditions: list["Condition"]
 
     @classmethod
     def of(cls, source: Source) -> "Screening":
         own = [f"{source.withheld} == 0"] if source.withheld else []
         texts = dict.fromkeys(own + listed(source.resolved.where))
+        if not texts:
+            return cls(source, [])
+        from mpi_cluster.storage.conditions import Condition
+
         return cls(source, [Condition.parse(text, source) for text in texts])
 
     @property

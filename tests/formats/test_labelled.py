@@ -2,6 +2,7 @@
 
 import csv
 import json
+import resource
 from datetime import datetime
 from pathlib import Path
 
@@ -328,6 +329,22 @@ def test_a_mistake_is_one_message_before_any_work(arguments, words):
     Path("in.csv").write_text("name,x,y\na,0,0\nb,1,0\n")
     Path("old.csv").write_text("precious")
     assert words in refused_at_once(f"in.csv {arguments}")
+
+
+@pytest.mark.parametrize("name", ["in.laz", "in.hdf5", "frame.hdf5"])
+def test_a_full_disk_is_one_message_and_no_file(name):
+    write_scan("in.laz")
+    save("in.hdf5", points=POINTS)
+    pd.DataFrame({"x": X, "y": Y}).to_hdf("frame.hdf5", key="df")
+    before, size = contents(Path()), Path(name).stat().st_size + 100
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        with pytest.raises(OSError) as caught:
+            job(f"{name} -o out{Path(name).suffix} {FIT}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "/out." in caught.value.filename and contents(Path()) == before
 
 
 def test_a_late_failure_leaves_no_output_and_the_old_ones_whole(monkeypatch):
