@@ -100,13 +100,9 @@ def _limit_readers(plan: Plan, access: FileAccess, threads: int) -> None:
 def _cluster(share: Share, plan: Plan) -> Outcome:
     cloud, config, extras = share.cloud, plan.config, plan.extras
     stage, output, space = cloud.log.stage, config.output, plan.space
-    scale = pipeline.scale_factors(cloud, scale_of(config))
-    try:
+    with share.naming_input_rows():
+        scale = pipeline.scale_factors(cloud, scale_of(config))
         clustering = pipeline.cluster(cloud, config.method, scale)
-    except UserError as error:
-        if share.left_out and str(error).startswith("Row "):
-            raise UserError(f"{error} That count passes over the rows left out.") from None
-        raise
     with stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, space)
         if cloud.total and (output.path or output.report):

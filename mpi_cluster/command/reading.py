@@ -1,5 +1,8 @@
 """A rank's share of the input, less the rows that the job leaves out. Everything is collective."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,6 +13,7 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
 from mpi_cluster.command.extras import Values
 from mpi_cluster.command.plan import Plan
+from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.storage.screening import KEPT
@@ -35,6 +39,19 @@ class Share:
         restored = np.full((len(self.read), *values.shape[1:]), others, values.dtype)
         restored[self.kept] = values
         return restored
+
+    @contextmanager
+    def naming_input_rows(self) -> Iterator[None]:
+        """A method refuses a row, on all ranks alike, by its number among those that it got."""
+        try:
+            yield
+        except UserError as error:
+            named = re.match(r"Row (\d+)", str(error))
+            if not named or not self.left_out:
+                raise
+            own = int(named[1]) - self.cloud.first_row
+            row = self.cloud.comm.total(self.rows[own] if 0 <= own < len(self.cloud.points) else 0)
+            raise UserError(f"Row {row}{str(error)[named.end() :]}") from None
 
 
 def read_share(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Share:

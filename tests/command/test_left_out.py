@@ -60,6 +60,14 @@ def test_a_missing_value_is_refused_unless_a_condition_rules_its_row_out(comm, s
     assert Path("t.csv").read_text().count("\n") == 1
 
 
+def test_a_method_refuses_a_row_by_its_number_in_the_input(comm, shared):
+    points = POINTS.copy()
+    points[:900:2], points[1400] = np.nan, 95
+    shared(points=points)
+    with pytest.raises(UserError, match="Row 1400 has latitude 95"):
+        job(f"in.h5 -o out.h5 {FIT} --metric geographic input.missing=skip", comm)
+
+
 def test_statistics_and_members_are_exact_on_any_ranks(comm, shared):
     mass, ids = 10 ** RNG.uniform(-6, 6, 1500), 2**62 + RNG.permutation(1500)
     mass, ids, speed = comm.broadcast((mass, ids, RNG.normal(1e9, 1, (1500, 3))))
