@@ -24,6 +24,7 @@ from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, is_count, s
 from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines
 from mpi_cluster.kernels.formats.splicing import line_ends
 
+QUOTE = ord('"')
 NO_ODD_LINES = np.empty((0, 3), np.int64)
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
@@ -40,6 +41,23 @@ class Block:
     @property
     def rows(self) -> int:
         return len(self.columns[0])
+
+
+class _Spans:
+    """The first and the last line of each row of a block, as its quotation marks suggest."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, ends = data, line_ends(data)
+        self._starts = np.r_[0, ends + 1]
+        quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == QUOTE)
+        inside = np.searchsorted(quotes, self._starts) % 2 > 0
+        filled = ends > self._starts[:-1]
+        self.firsts, self.lasts = (np.flatnonzero(filled & ~at) for at in (inside[:-1], inside[1:]))
+
+    def lines(self, rows: Array | list[int]) -> Iterator[str]:
+        starts, stops = self._starts[self.firsts[rows]], self._starts[self.lasts[rows] + 1]
+        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+            yield from io.StringIO(self._data[start:stop].decode())
 
 
 class Parser:
@@ -84,32 +102,40 @@ class Parser:
         return ([lasts], NO_ODD_LINES) if lasts.tobytes().isalnum() else None
 
     def _parse_clean(self, text: str, before: int, end: int) -> tuple[list[Array], Ints] | None:
-        """None unless each line is blank or one whole row of plain numbers and gaps."""
-        if '"' in text and text.count('"') % 2:
+        """None unless the lines are whole rows of plain numbers and gaps, or blank."""
+        separator, data = self._layout.separator, text.encode()
+        if separator == SPACES:
+            data = _single_spaced(data)
+        if b'"' in data and np.count_nonzero(np.frombuffer(data, np.uint8) == QUOTE) % 2:
             return None
         try:
             self._learn_types(text)
-            table = self._arrow_table(text)
+            table = self._arrow_table(data)
         except pa.ArrowInvalid:
             return None
-        odd = NO_ODD_LINES
-        gappy = all(column.null_count for column in table.columns)  # some row may be blank
+        columns, odd = _joined(table), NO_ODD_LINES
+        gappy = all(column.null_count for column in columns)  # some row may be blank
         if gappy or table.num_rows != end - before:
-            lines = np.array(text.split("\n")[:-1], object)
-            spaced = self._layout.separator == SPACES
-            filled = np.flatnonzero(
-                [bool(line.strip(" \t")) for line in lines] if spaced else lines
-            )
-            if len(filled) != table.num_rows:
+            spans = _Spans(data)
+            if len(spans.lasts) != table.num_rows or not self._agrees(spans, before):
                 return None
-            blank = np.logical_and.reduce([numbers(each.is_null()) for each in _joined(table)]) > 0
-            rows = split_rows(lines[filled[blank]], self._layout.separator)
+            blank = np.logical_and.reduce([numbers(each.is_null()) for each in columns]) > 0
+            rows = split_rows(spans.lines(np.flatnonzero(blank)), separator)
             blank[blank] = [not any(row.cells) for row in rows]
-            odd = _odd_lines(before, len(lines), filled, ~blank, 1)
-            table = table.filter(~blank)
-        columns = _joined(table)
+            odd = _odd_lines(before, end - before, spans.lasts, ~blank, 1)
+            columns = [column.filter(~blank) for column in columns]
         count = len(self._chosen)
         return [*map(numbers, columns[:count]), *columns[count:]], odd
+
+    def _agrees(self, spans: _Spans, before: int) -> bool:
+        """Whether the rows of several lines are such. A stray quotation mark could mislead."""
+        for place in np.flatnonzero(spans.firsts < spans.lasts):
+            above = before + int(spans.firsts[place])
+            row = next(split_rows(spans.lines([place]), self._layout.separator, above), None)
+            if row is None or row.last_line != before + spans.lasts[place] + 1:
+                return False
+            self._require_one_row(row)
+        return True
 
     def _learn_types(self, text: str) -> None:
         """Spare Arrow a failure on the columns whose first cells are not whole numbers."""
@@ -120,16 +146,15 @@ class Parser:
                 if place < len(row.cells) and self._layout.decimal in row.cells[place]:
                     self._whole[place] = False
 
-    def _arrow_table(self, text: str) -> pa.Table:
-        data = text.encode()
-        if self._layout.separator == SPACES:
-            data = _single_spaced(data)
+    def _arrow_table(self, data: bytes) -> pa.Table:
         types = {str(p): pa.int64() if self._whole[p] else pa.float64() for p in self._chosen}
         types |= {str(place): pa.string() for place in self._textual}
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._layout.names))))),
-            arrow_csv.ParseOptions(delimiter=self._layout.separator),
+            arrow_csv.ParseOptions(
+                delimiter=self._layout.separator, newlines_in_values=b'"' in data
+            ),
             arrow_csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
@@ -212,11 +237,10 @@ def _joined(table: pa.Table) -> list[pa.Array]:
 
 def _odd_lines(before: int, count: int, ends: Array, filled: Array, lacking: Array | int) -> Ints:
     """`Block.odd`, from the lines of a block on which its rows end, filled or blank."""
-    lines = np.zeros((count, 3), np.int64)
-    lines[:, 0] = before + 1 + np.arange(count)
-    lines[ends, 1], lines[ends, 2] = filled, lacking
-    odd: Ints = lines[(lines[:, 1:] != 1).any(axis=1)]
-    return odd
+    is_row, separators = np.zeros(count, bool), np.zeros(count, np.int32)
+    is_row[ends], separators[ends] = filled, lacking
+    odd = np.flatnonzero(~is_row | (separators != 1))
+    return np.column_stack([before + 1 + odd, is_row[odd], separators[odd]])
 
 
 def _single_spaced(data: bytes) -> bytes:

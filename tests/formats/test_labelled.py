@@ -47,6 +47,7 @@ TABLES = [
     "A title\n\nx,y{,cluster}\n0,0{,0}\n# a remark\n9,9{,-1}\n0.5,0{,0}\n\nSource: a survey\n",
     "x,y,{,cluster}\r0,0,{,0}\r9,9{,,-1}\r0.5,0,{,0}\r",
     "  x   y{ cluster}\n  0   0{ 0}\n   \n  9   9{ -1}\n0.5   0{ 0}\n",
+    'a,b,x,y{,cluster}\n5",p,0,0{,0}\n"q\n\nr",s,9,9{,-1}\nt,6",0.5,0{,0}\n',
     '"x" "y"{ cluster}\n"1" 0 0{ 0}\n"2" 9 9{ -1}\n"3" 0.5 0{ 0}\n',
     "x,y,name{,cluster}\n,,nowhere{,-2}\n0,0,Z\udcfcrich{,0}\n,,{,}\n0.5,0,{,0}\n",
 ]
