@@ -129,13 +129,13 @@ class _Moments:
         if weights is not None:
             heaviest = boxes_of(sums, weights[:, None])[2]
             weights = weights * _by_row(sums, _below_one(heaviest.clip(0)))[:, 0]
-        bits, frames = 62 - sums.cloud.total.bit_length(), (self._origin, self._scale)
+        bits, frames = min(62 - sums.cloud.total.bit_length(), 50), (self._origin, self._scale)
         origin, scale = map(sums.share, frames)
         parts = sum_moments(
             self._values, sums.slots, origin, scale, weights, bits, sums.cloud.threads
         )
         totals: Ints = np.moveaxis(sums.combine(parts, np.add), 2, 0)
-        return np.asarray(np.ldexp(totals[::2] + np.ldexp(totals[1::2], -bits), -bits))
+        return np.asarray(np.ldexp(totals[[0, 1, 4]] + np.ldexp(totals[[2, 3, 5]], -bits), -bits))
 
     def _on_all_ranks(self, holds: object) -> bool:
         return not self._sums.cloud.comm.total(not holds)

@@ -50,7 +50,7 @@ class _Spans:
         self._data, ends = data, line_ends(data)
         self._starts = np.r_[0, ends + 1]
         quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == QUOTE)
-        inside = np.searchsorted(quotes, self._starts) % 2 > 0
+        inside = quotes.searchsorted(np.asarray(self._starts)) % 2 > 0
         filled = ends > self._starts[:-1]
         self.firsts, self.lasts = (np.flatnonzero(filled & ~at) for at in (inside[:-1], inside[1:]))
 
@@ -131,7 +131,7 @@ class Parser:
         """Whether the rows of several lines are such. A stray quotation mark could mislead."""
         for place in np.flatnonzero(spans.firsts < spans.lasts):
             above = before + int(spans.firsts[place])
-            row = next(split_rows(spans.lines([place]), self._layout.separator, above), None)
+            row = next(split_rows(spans.lines([int(place)]), self._layout.separator, above), None)
             if row is None or row.last_line != before + spans.lasts[place] + 1:
                 return False
             self._require_one_row(row)

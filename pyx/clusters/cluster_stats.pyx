@@ -336,7 +336,7 @@ def means_of(
 
 cdef struct Moments:
     double origin, scale
-    int64_t sums[6]  # the high and low part of each
+    int64_t sums[6]  # as `sum_moments` returns them
 
 
 cdef class SumMoments(ClusterPass):
@@ -371,10 +371,20 @@ cdef class SumMoments(ClusterPass):
                 self.sums[cluster, axis, i] += (<const Moments *>record)[axis].sums[i]
 
 
-cdef inline void add_in_parts(int64_t *sums, double term, double unit) noexcept nogil:
-    cdef int64_t high = <int64_t>term
-    sums[0] += high
-    sums[1] += <int64_t>((term - high) * unit)
+cdef inline void add_in_parts(
+    int64_t *sums, double first, double second, double unit
+) noexcept nogil:
+    """Two terms at once. Adding 1.5 * 2^52 rounds each to an integer, in the last bits."""
+    cdef double rounder = 6755399441055744.0
+    cdef double[4] parts
+    cdef int64_t[4] bits
+    cdef int i
+    parts[0], parts[1] = first + rounder, second + rounder
+    parts[2] = (first - (parts[0] - rounder)) * unit + rounder
+    parts[3] = (second - (parts[1] - rounder)) * unit + rounder
+    memcpy(bits, parts, sizeof(bits))
+    for i in range(4):
+        sums[i] += bits[i] - 0x4338000000000000LL
 
 
 cdef inline void add_moments(
@@ -383,23 +393,24 @@ cdef inline void add_moments(
     cdef Py_ssize_t i, axis
     cdef Moments *moments
     cdef double offset, weight = unit
-    for i in range(batch.size):
+    cdef Py_ssize_t size = batch.size
+    for i in range(size):
         prefetch(batch.records[i + AHEAD])
         for axis in range(dims):
             moments = <Moments *>batch.records[i] + axis
             offset = (values[batch.rows[i] * dims + axis] - moments.origin) * moments.scale
             if weights != NULL:
                 weight = weights[batch.rows[i]] * unit
-                add_in_parts(&moments.sums[4], weight, unit)
-            add_in_parts(&moments.sums[0], weight * offset, unit)
-            add_in_parts(&moments.sums[2], weight * offset * offset, unit)
+                moments.sums[4] += <int64_t>weight
+                moments.sums[5] += <int64_t>((weight - <int64_t>weight) * unit)
+            add_in_parts(moments.sums, weight * offset, weight * offset * offset, unit)
 
 
 def sum_moments(values, labels, origins, scales, weights, int bits, int threads):
     """By label and column, the sums of w u, of w u^2 and, with weights, of w.
 
-    u is (value - origin) * scale, and neither it nor w may exceed 1. Each sum is two integers, in
-    units of 2^-bits and of its square.
+    u is (value - origin) * scale, and neither it nor w may exceed 1. Each sum is a high part, at
+    0, 1 and 4, in units of 2^-bits, and a low part in units of its square. `bits` is at most 50.
     """
     cdef SumMoments job = SumMoments()
     job.prepare(values, None)
