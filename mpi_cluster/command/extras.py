@@ -30,6 +30,7 @@ class Extras:
     described: list[tuple[Column, list[str]]] = field(default_factory=list)  # and its statistics
     average_by: Column | None = None
     ids: Column | None = None
+    late: bool = False  # whether the described columns wait until the method has freed its memory
 
     @classmethod
     def of(cls, output: OutputSettings, source: Source) -> "Extras":
@@ -48,12 +49,17 @@ class Extras:
                 raise UserError(f"output.average_by needs a mean or a std in {key}. Add one.")
         if not isinstance(output.members, bool):
             ids = source.single_column(output.members, "output.members")
-        return cls(described, weights, ids)
+        return cls(described, weights, ids, source.reads_columns_apart)
 
     @property
-    def columns(self) -> list[Column]:
-        """In the order of the values that the methods here take."""
-        return [*(c for c, _ in self.described), *filter(None, [self.average_by, self.ids])]
+    def early_columns(self) -> list[Column]:
+        """Those read with the points. `statistics` takes the late ones' values before theirs."""
+        described = [] if self.late else [column for column, _ in self.described]
+        return [*described, *filter(None, [self.average_by, self.ids])]
+
+    @property
+    def late_columns(self) -> list[Column]:
+        return [column for column, _ in self.described if self.late]
 
     @property
     def zones(self) -> dict[str, str]:
@@ -63,7 +69,7 @@ class Extras:
         """Before the clustering. `rows` are this rank's, as numbered in the input. Collective."""
         faults = []
         if self.average_by:
-            weights = values[len(self.described)]
+            weights = values[-2 if self.ids else -1]
             negative = (weights.cells[:, 0] < 0) & ~weights.absent
             faults.append((negative, f"a negative {self.average_by.name}", "output.average_by"))
         if self.ids:
@@ -75,12 +81,6 @@ class Extras:
                         f"Row {rows[row]} (counting from 0) has {what}, so that cannot be {key}. "
                         "Mend it, or name another column."
                     )
-        counted_columns = [c for c in self.columns if c is not self.ids]
-        for column, each in zip(counted_columns, values, strict=False):
-            if absent := cloud.comm.total(int(np.count_nonzero(each.absent))):
-                cloud.log.note(
-                    f"The statistics pass over {counted(absent, 'row')} with no {column.name}."
-                )
 
     def statistics(
         self,
@@ -100,6 +100,11 @@ class Extras:
         if self.average_by:
             given = values[len(self.described)]
             weights = np.where(given.absent, 0, given.cells[:, 0])
+        described = [column for column, _ in self.described]
+        for column, each in zip([*described, self.average_by], values, strict=False):
+            if column and (absent := cloud.comm.total(int(np.count_nonzero(each.absent)))):
+                rows = counted(absent, "row")
+                cloud.log.note(f"The statistics pass over {rows} with no {column.name}.")
         for (column, wanted), each in zip(self.described, values, strict=False):
             axes = {at: wrapping[v] for at, v in enumerate(column.values) if v in wrapping}
             circles = Circles(axes, periods, table) if axes and clustering.count else None

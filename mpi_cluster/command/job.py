@@ -14,7 +14,7 @@ from mpi_cluster.clusters.table import describe
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.outputs import claiming
 from mpi_cluster.command.plan import Plan, scale_of
-from mpi_cluster.command.reading import Share, read_share
+from mpi_cluster.command.reading import Share, read_late, read_share
 from mpi_cluster.command.record import Outcome, summarise, write_result
 from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
 from mpi_cluster.command.summary import Summary
@@ -52,7 +52,7 @@ def run_job(
             if drafts.labelled:
                 publishing.enter_context(exports.spooling(drafts.labelled[0].parent, plan, access))
             share = read_share(plan, access, log, threads)
-        outcome = _cluster(share, plan)
+        outcome = _cluster(share, plan, access)
         if drafts.labelled:
             with log.stage("labelled"):
                 exports.write_labelled(drafts.labelled, plan, access, outcome)
@@ -97,7 +97,7 @@ def _limit_readers(plan: Plan, access: FileAccess, threads: int) -> None:
             arrow.set_cpu_count(threads)
 
 
-def _cluster(share: Share, plan: Plan) -> Outcome:
+def _cluster(share: Share, plan: Plan, access: FileAccess) -> Outcome:
     cloud, config, extras = share.cloud, plan.config, plan.extras
     stage, output, space = cloud.log.stage, config.output, plan.space
     with share.naming_input_rows():
@@ -108,13 +108,14 @@ def _cluster(share: Share, plan: Plan) -> Outcome:
         if cloud.total and (output.path or output.report):
             scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
             _add_for_report(clustering, scaled, space.scaled(scale), bool(output.report))
-    found, statistics = (cloud, clustering, table, share.extras), {}
+    found, statistics = (cloud, clustering, table), {}
     if output.statistics:
         with stage("statistics"):
-            statistics = extras.statistics(*found, plan.source.coordinates, space)
+            values = read_late(plan, access, share) + share.extras
+            statistics = extras.statistics(*found, values, plan.source.coordinates, space)
     if output.members is not False:
         with stage("members"):
-            clustering.tables["members"] = extras.members(*found, share.rows)
+            clustering.tables["members"] = extras.members(*found, share.extras, share.rows)
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):

@@ -89,7 +89,9 @@ class Plan:
     @property
     def row_bytes(self) -> int:
         """Of one row as it is read."""
-        return sum(each.row_bytes for each in self.source.clustered_columns + self.extras.columns)
+        return sum(
+            each.row_bytes for each in self.source.clustered_columns + self.extras.early_columns
+        )
 
     @property
     def preferred_io(self) -> str:

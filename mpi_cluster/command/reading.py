@@ -55,7 +55,12 @@ class Share:
 
 
 def read_share(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Share:
-    source, screening, others, comm = plan.source, plan.screening, plan.extras.columns, access.comm
+    source, screening, others, comm = (
+        plan.source,
+        plan.screening,
+        plan.extras.early_columns,
+        access.comm,
+    )
     log.notes[:0] = plan.notes
     for warning in plan.warnings:
         log.warn(warning)
@@ -67,19 +72,47 @@ def read_share(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Sha
     if causes.any():
         kept = causes == KEPT
         counts = np.bincount(causes[~kept], minlength=len(counts))
-        for place in range(len(arrays)):  # each is freed before the next is copied
-            arrays[place] = arrays[place].compress(kept, axis=0)
     left_out = dict(zip(screening.causes, comm.sum(counts)[1:].tolist(), strict=True))
     left_out = {cause: count for cause, count in left_out.items() if count}
-    points = arrays.pop(0)
+    points = _only(kept, arrays).pop(0)
     weights = arrays.pop(0)[:, 0] if source.weighted else None
     cloud = Cloud(points, comm, comm.starts(len(points)), threads, log, weights)
     cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
     plan.space.check_box(source.box, cloud)
-    extras = list(map(Values, arrays[: len(others)], arrays[len(others) :]))
+    extras = _as_values(arrays)
     share = Share(cloud, extras, range(*starts[comm.rank : comm.rank + 2]), kept, left_out)
     if source.rows and not cloud.total:
         log.warn(f"All {counted(source.rows, 'row')} are left out, so nothing is clustered.")
     if others:
         plan.extras.check(cloud, extras, share.rows)
     return share
+
+
+def read_late(plan: Plan, access: FileAccess, share: Share) -> list[Values]:
+    """The values of the late columns, for the share's points."""
+    source, columns = plan.source, plan.extras.late_columns
+
+    def read(start: int, stop: int) -> list[Array]:
+        arrays, missing = source.read_columns(columns, start, stop)
+        return [*arrays, *(each.rows for each in missing)]
+
+    def blank(rows: int) -> list[Array]:
+        return [*(each.blank(rows) for each in columns), *(np.empty(rows, bool) for _ in columns)]
+
+    if not columns:
+        return []
+    arrays = access.deal(even_starts(source.rows, access.comm.size), read, blank)
+    return _as_values(_only(share.kept, arrays))
+
+
+def _only(kept: Bools | None, arrays: list[Array]) -> list[Array]:
+    """In place, so that each array is freed before the next is copied."""
+    if kept is not None:
+        for place in range(len(arrays)):
+            arrays[place] = arrays[place].compress(kept, axis=0)
+    return arrays
+
+
+def _as_values(arrays: list[Array]) -> list[Values]:
+    """From some columns, and then where each is missing."""
+    return list(map(Values, arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]))

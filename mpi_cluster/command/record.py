@@ -104,13 +104,11 @@ def write_result(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) 
 
 def _format_version(plan: Plan) -> int:
     """The first format, wherever its readers would take the file rightly."""
-    keys = declared(plan.config.input).items()
-    later = [
-        k
-        for k, it in keys
-        if k not in ALWAYS_STORED and getattr(plan.config.input, k) != it.default
-    ]
-    plain = isinstance(plan.source, Hdf5Source) and not later and not plan.extras.described
+    settings = plan.config.input
+    keys = {key for key, it in declared(settings).items() if getattr(settings, key) != it.default}
+    plain = (
+        isinstance(plan.source, Hdf5Source) and keys <= ALWAYS_STORED and not plan.extras.described
+    )
     return FIRST_FORMAT if plain else FORMAT_VERSION
 
 

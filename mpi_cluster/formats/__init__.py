@@ -1,1 +1,1 @@
-"""Readers of other formats than plain HDF5, for the convert command."""
+"""File formats: reading named columns, and writing an input back with labels."""

@@ -7,6 +7,7 @@ memory is bounded, no chunk is decompressed twice, and chunks of unwanted column
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+from math import prod
 from typing import Any
 
 import h5py
@@ -119,9 +120,8 @@ def copy_bands(
 
 def _lies_as_wanted(dataset: h5py.Dataset, copy: _Copy) -> bool:
     return bool(
-        dataset.ndim == 2
-        and copy.band.row_axis == 0
-        and copy.band.indices == range(dataset.shape[1])
+        copy.band.row_axis == 0
+        and copy.band.indices == range(prod(dataset.shape[1:]))
         and dataset.dtype == copy.encoding.packed == copy.target.dtype
         and not copy.encoding.rescales
         and copy.target.flags.c_contiguous
@@ -132,10 +132,11 @@ def _copy_directly(dataset: h5py.Dataset, copy: _Copy, start: int, stop: int) ->
     """No buffer is needed, so only the number of chunks bounds a read."""
     step = dataset.shape[0]
     if dataset.chunks:
-        across = -(-dataset.shape[1] // dataset.chunks[1])
+        across = -(-prod(dataset.shape[1:]) // prod(dataset.chunks[1:]))
         step = dataset.chunks[0] * max(TILE_CHUNKS // across, 1)
+    target = copy.target.reshape(-1, *dataset.shape[1:])
     for low, high in _aligned(start, stop, step):
-        dataset.read_direct(copy.target, np.s_[low:high], np.s_[low - start : high - start])
+        dataset.read_direct(target, np.s_[low:high], np.s_[low - start : high - start])
     for low, high in _aligned(start, stop, _tile_height(None, copy.target[0].nbytes, 1)):
         copy.screened(copy.target[low - start : high - start], low)
 

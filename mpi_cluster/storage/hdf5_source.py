@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class BandColumn(Column):
 
 @dataclass(frozen=True, kw_only=True)
 class Hdf5Source(Source):
+    reads_columns_apart: ClassVar[bool] = True
+
     parts: dict[str, Selection]  # of the files that have points, in row order
 
     @classmethod

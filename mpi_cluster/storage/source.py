@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Column:
 @dataclass(frozen=True, kw_only=True)
 class Source:
     """A plan for reading, which can be sent to other ranks. A subclass knows the format."""
+
+    reads_columns_apart: ClassVar[bool] = False  # at no more cost than together
 
     resolved: InputSettings
     files: list[str]

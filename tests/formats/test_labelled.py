@@ -21,6 +21,7 @@ from sources import read_rows, save, survey
 
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
+from mpi_cluster.pipeline import cluster
 
 POINTS = blobs(600).round(2)
 LABELS = reference(POINTS, 0.505, 5)[0]
@@ -346,6 +347,18 @@ def test_a_full_disk_is_one_message_and_no_file(name):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "/out." in caught.value.filename and contents(Path()) == before
+
+
+def test_an_input_that_is_edited_during_the_job_gets_no_labels(monkeypatch):
+    def edit_first(*arguments):
+        Path("in.csv").write_text("x,y\n9,9\n0,0\n1,0\n")
+        return cluster(*arguments)
+
+    Path("in.csv").write_text("x,y\n0,0\n1,0\n9,9\n")
+    monkeypatch.setattr("mpi_cluster.pipeline.cluster", edit_first)
+    with pytest.raises(UserError, match="changed while the job ran"):
+        job(f"in.csv -o out.csv {PAIRS}")
+    assert not Path("out.csv").exists()
 
 
 def test_a_late_failure_leaves_no_output_and_the_old_ones_whole(monkeypatch):
