@@ -11,7 +11,7 @@ from sources import read_rows
 
 from mpi_cluster.command.config import load_config
 from mpi_cluster.formats.survey import survey_input
-from mpi_cluster.scaling.measures import Measure, by_study, disagreeing
+from mpi_cluster.scaling.measures import Case, Measure, by_study, disagreeing
 from mpi_cluster.scaling.tables import study_text
 from mpi_cluster.scaling.tiling import tiled
 from mpi_cluster.scaling.trials import Trial
@@ -112,3 +112,10 @@ def test_labels_must_agree_where_the_points_do(study, faults):
     last = list(outcomes)[-1]
     outcomes[last] = replace(outcomes[last], labels="other")
     assert disagreeing(outcomes) == [last] * faults
+
+
+@pytest.mark.parametrize(("times", "median"), [([1, 4], 2.5), ([1, 2, 9], 2)])
+def test_the_median_of_two_runs_is_their_mean(times, median):
+    runs = [Measure(1, 1, 10, 1, "", {"link": each}, 2 * each, 0, 0) for each in times]
+    middle = Case("strong", None, 1, runs).median
+    assert (middle.seconds, middle.cpu_seconds) == (median, 2 * median)

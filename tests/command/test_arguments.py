@@ -1,0 +1,49 @@
+"""The mpi-cluster command, and the options that stand for overrides."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from commands import ROOT, error_of, finish, start
+
+from mpi_cluster.command.arguments import parse_arguments
+from mpi_cluster.command.config import load_config
+
+COMMAND = ("-m", "mpi_cluster")
+
+
+def config_of(line):
+    arguments = parse_arguments(shlex.split(line), "run")
+    return load_config(arguments.config, arguments.overrides)
+
+
+def test_overrides_may_follow_any_option_and_names_stay_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("year=2024").mkdir()
+    config = config_of(
+        "'a #1.csv' year=2024 -o out/ --columns NO 007 2 'x: [m]' method.min_samples=3 --eps 1e-3 "
+        "--where 'a > 1' --where 'b in [1, 2]' input.decimal=,"
+    )
+    assert config.input.path == [str(tmp_path / name) for name in ("a #1.csv", "year=2024")]
+    assert config.input.columns == ["NO", "007", 2, "x: [m]"]
+    assert (config.input.where, config.input.decimal) == (["a > 1", "b in [1, 2]"], ",")
+    assert (config.method.eps, config.method.min_samples) == (0.001, 3)
+    assert config.output.labelled_is_folder and config.output.path is None
+
+
+def test_options_override_a_config_of_any_name(tmp_path):
+    (tmp_path / "job").write_text("input:\n  path: a.h5\noutput: {path: b.h5}\nmethod: {eps: 1}")
+    config = config_of(f"{tmp_path}/job --eps 2 -o /c.h5")
+    assert (config.input.path, config.output.path) == (str(tmp_path / "a.h5"), "/c.h5")
+    assert config.method.eps == 2
+
+
+@pytest.mark.parametrize("arguments", [[], ["cluster"]])
+def test_a_wrong_command_is_one_message(arguments):
+    done = finish(start(None, *arguments, program=COMMAND))
+    assert done.returncode == 2 and "run, report, convert, scaling, sbatch" in error_of(done)
+
+
+def test_sbatch_prints_the_batch_script():
+    done = finish(start(None, "sbatch", program=COMMAND))
+    assert done.stdout == (ROOT / "slurm" / "run.sbatch").read_text()
