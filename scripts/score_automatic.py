@@ -1,56 +1,77 @@
-"""Scores dbscan's automatic parameters by the adjusted Rand index, with noise as one class."""
+"""Scores the automatic parameters of dbscan and hdbscan, with noise as one class."""
 
 import argparse
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.random import default_rng
 from scenes import families
 from scenes.shapes import Labelled
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from mpi_cluster import DBSCAN
+from mpi_cluster import DBSCAN, HDBSCAN
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.errors import ClusteringWarning
 
 Sets = Iterator[tuple[str, Labelled]]
 UNSEEN_SEEDS = range(400, 405)
+MODELS: dict[str, Callable[[], Any]] = {
+    "dbscan": lambda: DBSCAN(eps="auto", min_samples="auto"),
+    "hdbscan": lambda: HDBSCAN(min_cluster_size="auto"),
+}
 
 
-def public(data: Path) -> Sets:
-    for path in sorted(data.glob("labelled/*.h5")):
+def all_found(truth: Array, labels: Array) -> float:
+    """1 if most of each true cluster is in a cluster that no other has; else 0."""
+    owners = []
+    for cluster in np.unique(truth[truth >= 0]):
+        counts = np.bincount(labels[truth == cluster] + 1)
+        owners.append(counts.argmax() if 2 * counts.max() > counts.sum() else 0)
+    return float(all(owners) and len(set(owners)) == len(owners))
+
+
+def public(data: Path, held_back: bool | None = None) -> Sets:
+    """Every third set, in order of name, was kept out of the tuning."""
+    for place, path in enumerate(sorted(data.glob("labelled/*.h5"))):
+        if held_back in (None, place % 3 == 2):
+            with h5py.File(path) as file:
+                yield path.stem, (file["points"][:], file["truth"][:])
+
+
+def embeddings(data: Path) -> Sets:
+    for path in sorted(data.glob("embeddings/*.h5")):
         with h5py.File(path) as file:
-            yield path.stem, (file["points"][:], file["truth"][:])
+            yield path.stem, (file["umap"][:], file["truth"][:])
 
 
-def drawn(kinds: list[families.Family]) -> Sets:
+def drawn(kinds: list[families.Family], seeds: range = UNSEEN_SEEDS) -> Sets:
     for family in kinds:
-        for seed in UNSEEN_SEEDS:
+        for seed in seeds:
             yield f"{family.__name__} {seed}", family(default_rng(seed))
 
 
 def large(most: int) -> Sets:
     for count in (10**power for power in range(4, 10) if 10**power <= most):
         for noise in (0.05, 0.1):
-            yield (
-                f"shapes, {noise:.0%} noise",
-                families.shapes_in_noise(default_rng(0), count, noise),
-            )
+            shapes = families.shapes_in_noise(default_rng(0), count, noise)
+            yield f"shapes, {noise:.0%} noise", shapes
         for noise in (0, 0.05) if count > 10**4 else ():
             blobs = families.many_blobs(default_rng(0), 1000, count // 1000, noise)
             yield f"1,000 blobs, {noise:.0%} noise", blobs
 
 
-def report(title: str, sets: Sets) -> None:
-    print(f"{title:<26}{'points':>12}{'eps':>10}{'min_samples':>13}{'ARI':>7}")
+def report(title: str, sets: Sets, score: Callable[..., float] = adjusted_rand_score) -> None:
+    print(f"{title:<40}{'points':>12}", *(f"{name:>8}" for name in MODELS))
     scores = []
     for name, (points, truth) in sets:
-        model = DBSCAN(eps="auto", min_samples="auto").fit(points)
-        scores.append(adjusted_rand_score(truth, model.labels_))
-        print(f"{name:<26}{len(points):>12,}{model.eps_:>10g}{model.min_samples_:>13}", end="")
-        print(f"{scores[-1]:>7.3f}", flush=True)
-    print(f"{f'mean of {len(scores)}':<61}{np.mean(scores):>7.3f}\n")
+        scores.append([score(truth, make().fit(points).labels_) for make in MODELS.values()])
+        print(f"{name:<40}{len(points):>12,}", *(f"{each:8.3f}" for each in scores[-1]), flush=True)
+    print(f"{f'mean of {len(scores)}':<52}", *(f"{each:8.3f}" for each in np.mean(scores, 0)), "\n")
 
 
 def main() -> None:
@@ -59,15 +80,19 @@ def main() -> None:
         "--data",
         type=Path,
         default=os.environ.get("MPI_CLUSTER_DATA") or None,
-        help="the folder that holds labelled/, the third-party sets (default: $MPI_CLUSTER_DATA)",
+        help="the folder with labelled/ and embeddings/ (default: $MPI_CLUSTER_DATA)",
     )
     parser.add_argument("--most", type=float, default=1e6, help="points in the largest scene")
     arguments = parser.parse_args()
-    if arguments.data:
-        report("Public sets", public(arguments.data))
-    report("Tuned families, new seeds", drawn(families.TUNED))
-    report("Families held back", drawn(families.HELD_BACK))
-    report("Large scenes", large(int(arguments.most)))
+    warnings.simplefilter("ignore", ClusteringWarning)
+    if data := arguments.data:
+        report("Public sets used in tuning: ARI", public(data, held_back=False))
+        report("Public sets held back: ARI", public(data, held_back=True))
+        report("UMAPs of embeddings: AMI", embeddings(data), adjusted_mutual_info_score)
+    report("Unequal mixtures: all found", drawn([families.unequal], range(400, 500)), all_found)
+    report("Tuned families, new seeds: ARI", drawn(families.TUNED))
+    report("Families held back: ARI", drawn(families.HELD_BACK))
+    report("Large scenes: ARI", large(int(arguments.most)))
 
 
 if __name__ == "__main__":

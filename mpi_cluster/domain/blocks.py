@@ -1,6 +1,7 @@
 """The lasting domain: space is cut once, and each point goes once to its block's rank."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from mpi_cluster.kernels.domain.routing import owners
 from mpi_cluster.parallel.route import MAX_LOCAL_ROWS, Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
+from mpi_cluster.points.weights import summable
 
 
 class Domain:
@@ -43,6 +45,12 @@ class Domain:
                 self.points = self._home.forward(cloud.points)
                 self.map = BlockMap.of(space, partition, self.points, cloud)
         cloud.log.counts["points"] = self.owned
+
+    @cached_property
+    def masses(self) -> tuple[Ints | None, int]:
+        """`summable` for the own points. Collective at first use."""
+        weights, shift = summable(self.cloud)
+        return None if weights is None else self.to_owners(weights), shift
 
     def check_room(self, halo: int) -> None:
         with self.cloud.comm.agreeing():

@@ -1,12 +1,11 @@
-"""Exact neighbour searches over all ranks, for queries that every rank holds."""
+"""The k-distance curve of a sample, by which people choose eps."""
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, Points, even_starts
+from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.search import DomainIndex
@@ -20,55 +19,24 @@ CURVE_VALUES = 8000  # points times columns: with many columns, each query reads
 WEIGHT_SAMPLE = 4096
 
 
-def sample_weights(cloud: Cloud, size: int) -> Floats:
-    """The weights that go with `cloud.sample(size)`."""
+def mean_weight(cloud: Cloud) -> float:
+    """Of a sample, with negative weights as 0. Collective."""
     if cloud.weights is None:
-        return np.ones(min(size, cloud.total))
-    return cloud.comm.concatenate(cloud.weights[cloud.sample_rows(size)])
+        return 1
+    weights = cloud.comm.concatenate(cloud.weights[cloud.sample_rows(WEIGHT_SAMPLE)]).clip(0)
+    return math.fsum(weights / len(weights))
 
 
-class Neighbours:
-    """Every method is collective."""
+def k_distance_curve(cloud: Cloud, space: Space, k: float) -> Floats:
+    """Ascending, in the unit of eps. A point is its own first. Collective.
 
-    def __init__(self, cloud: Cloud, space: Space, domain: Domain | None = None) -> None:
-        self.cloud, self.space, self._domain = cloud, space, domain
-
-    @cached_property
-    def _index(self) -> DomainIndex:
-        unlogged = replace(self.cloud, log=RunLog(), breakpoints=None)
-        return DomainIndex(self._domain or Domain(unlogged, self.space))
-
-    @cached_property
-    def mean_weight(self) -> float:
-        """Of a sample, with negative weights as 0."""
-        if self.cloud.weights is None:
-            return 1
-        weights = np.maximum(sample_weights(self.cloud, WEIGHT_SAMPLE), 0)
-        return math.fsum(weights / len(weights))
-
-    def counts(self, queries: Points, limit: float) -> Ints:
-        return self.cloud.comm.concatenate(self._index.counts(self._share(queries), limit))
-
-    def kth(self, queries: Points, k: float) -> Floats:
-        """As `DomainIndex.kth` up to MOST_NEIGHBOURS points of mean weight; an estimate beyond."""
-        total, index = self.cloud.total, self
-        needed = min(k / self.mean_weight, total) if self.mean_weight else 1
-        if needed > MOST_NEIGHBOURS:
-            size = math.ceil(total * THINNED / needed)
-            index = Neighbours(self.cloud.part(self.cloud.sample_rows(size)), self.space)
-            k *= size / total
-        return self.cloud.comm.concatenate(index._index.kth(self._share(queries), k))
-
-    def curve(self, k: int) -> Floats:
-        """A sample's ascending k-distances, in the unit of eps. A point is its own first."""
-        queries = self.cloud.sample(int(np.clip(CURVE_VALUES // self.cloud.dims, *CURVE_POINTS)))
-        return self.space.distance(np.sort(self.kth(queries, k)))
-
-    def _share(self, queries: Points) -> Cloud:
-        comm = self.cloud.comm
-        start, stop = even_starts(len(queries), comm.size)[comm.rank : comm.rank + 2]
-        return Cloud.of(np.ascontiguousarray(queries[start:stop]), comm, self.cloud.threads)
-
-
-def k_distance_curve(cloud: Cloud, space: Space, k: int) -> Floats:
-    return Neighbours(cloud, space).curve(k)
+    It is exact up to MOST_NEIGHBOURS points of mean weight, and an estimate beyond.
+    """
+    cloud = replace(cloud, log=RunLog(), breakpoints=None)
+    asker = cloud.part(cloud.sample_rows(int(np.clip(CURVE_VALUES // cloud.dims, *CURVE_POINTS))))
+    needed = min(k / (mean_weight(cloud) or math.inf), cloud.total)
+    if needed > MOST_NEIGHBOURS:
+        thinned = cloud.part(cloud.sample_rows(math.ceil(cloud.total * THINNED / needed)))
+        cloud, k = thinned, k * thinned.total / cloud.total
+    reduced = DomainIndex(Domain(cloud, space)).kth(asker, k)
+    return space.distance(np.sort(cloud.comm.concatenate(reduced)))

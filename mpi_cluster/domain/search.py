@@ -8,7 +8,7 @@ from mpi_cluster.domain.queries import ask
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
-from mpi_cluster.points.weights import in_units, summable
+from mpi_cluster.points.weights import in_units
 
 
 class DomainIndex:
@@ -16,20 +16,21 @@ class DomainIndex:
 
     def __init__(self, domain: Domain) -> None:
         cloud = domain.cloud
-        weights, self._shift = summable(cloud)
-        self.total = cloud.total if weights is None else cloud.comm.total(int(weights.sum()))
+        self.weights, self._shift = domain.masses  # in `units`
+        self._weighted, self.total = cloud.weights is not None, cloud.total
+        if self.weights is not None:
+            self.total = cloud.comm.total(int(self.weights.sum()))
         self.map, self.points = domain.map, domain.points
-        self.weights = None if weights is None else domain.to_owners(weights)  # in `units`
         self.local = Index(self.points, domain.space, cloud.threads, self.weights)
 
     def units(self, weight: float) -> int:
         return in_units(weight, self._shift)
 
     def weight_of(self, units: Array) -> Array:
-        return units if self.weights is None else np.ldexp(units.astype(np.float64), -self._shift)
+        return np.ldexp(units.astype(np.float64), -self._shift) if self._weighted else units
 
     def counts(self, asker: Cloud, limit: float) -> Ints:
-        """The number of points within a reduced distance of each query."""
+        """The `units` within a reduced distance of each query."""
         return self.map.reduce(
             asker,
             self.map.space.reach(limit),

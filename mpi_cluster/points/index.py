@@ -17,7 +17,7 @@ class Index:
         threads: int = 1,
         weights: Ints | None = None,
     ) -> None:
-        """`weights`, from `summable`, count only in the k-th distances."""
+        """`weights`, from `summable`, count in `count_within` and the k-th distances."""
         self._points, self._space, self._threads = points, space, threads
         self.tree = self._build(points) if len(points) else None
         self.rows = np.empty(0, np.int32) if self.tree is None else self.tree.rows  # by position
@@ -38,7 +38,7 @@ class Index:
     def count_within(self, queries: Points, limit: float) -> Ints:
         if self.tree is None or not len(queries):
             return np.zeros(len(queries), np.int64)
-        return counting.count_within(self.tree, self.tree_of(queries), limit)
+        return counting.count_within(self.tree, self.tree_of(queries), limit, self.weights)
 
     def kth(self, queries: Points, need: int, bounds: Floats | None = None) -> Floats:
         """Where each query has `need` points, or that weight, in reach; but at most `bounds`."""

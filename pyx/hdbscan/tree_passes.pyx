@@ -20,8 +20,16 @@ def fold_minimum(const int32_t[::1] parent, value_t[::1] values):
             values[parent[node]] = min(values[parent[node]], values[node])
 
 
-def topmost(const int32_t[::1] parent, flags):
-    """For each node, the highest flagged one of itself and those above it; or -1."""
+def fold_sum(const int32_t[::1] parent, int64_t[::1] values):
+    """Add to each node's value all those below it."""
+    cdef Py_ssize_t node
+    with nogil:
+        for node in range(parent.shape[0] - 1, 0, -1):
+            values[parent[node]] += values[node]
+
+
+def flagged_above(const int32_t[::1] parent, flags, bint nearest=False):
+    """For each node, the highest or the nearest flagged one of itself and those above; or -1."""
     cdef const uint8_t[::1] flagged = flags.view(np.uint8)
     found = np.empty(parent.shape[0], np.int32)
     cdef int32_t[::1] top = found
@@ -29,7 +37,7 @@ def topmost(const int32_t[::1] parent, flags):
     with nogil:
         for node in range(parent.shape[0]):
             top[node] = top[parent[node]] if node else -1
-            if top[node] < 0 and flagged[node]:
+            if flagged[node] and (nearest or top[node] < 0):
                 top[node] = node
     return found
 

@@ -215,6 +215,13 @@ def many_blobs(rng: Generator, count: int, size: int, noise: float = 0) -> Label
     return _joined(rng, [_normal(rng, size, c, 1) for c in _centres(rng, count, 8, room=4)], noise)
 
 
+def unequal(rng: Generator) -> Labelled:
+    """2 to 8 Gaussians over 15 widths apart, in 2 to 5 columns, of 100 to 63,000 points each."""
+    centres = _centres(rng, int(rng.integers(2, 9)), 15, int(rng.integers(2, 6)))
+    sizes = 10 ** rng.uniform(2, 4.8, len(centres))
+    return _joined(rng, [_normal(rng, int(n), c, 1) for n, c in zip(sizes, centres, strict=True)])
+
+
 def shapes_in_noise(rng: Generator, count: int, noise: float) -> Labelled:
     """A ring round a disc, a strip and a Gaussian, well apart; the noise falls on them too."""
     size = round(count * (1 - noise) / 10)

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array
-from mpi_cluster.domain.neighbours import Neighbours
+from mpi_cluster.base.arrays import NOISE, Array, Floats, Points
+from mpi_cluster.domain.neighbours import mean_weight
+from mpi_cluster.methods.dbscan.driver import dbscan
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
@@ -13,52 +14,75 @@ from mpi_cluster.points.space import Space
 LEAST_POINTS = 32  # fewer can be judged by eye
 LABELS_SEEN = 4096
 NEARLY_ALL = 0.95
-SUGGESTED_CORES = 0.9
+# The shares of the points that a suggested eps makes core: most, unless they would then be one
+# cluster. A quarter is too few to reach all the others, and too many to pass for all noise.
+MOST, SOME = 0.9, 0.25
 # The suggestion must cost little beside the fit, so it comes from a thinned cloud.
-MOST_POINTS, MOST_VALUES = 1 << 15, 1 << 20
+MOST_POINTS, MOST_VALUES = 1 << 15, 1 << 24
+TRIAL_POINTS = 512
 PROBES = 32
 FEW, MANY = 3, 12  # neighbours there
 
 
 def warn_if_degenerate(
     cloud: Cloud, space: Space, eps: float, min_samples: int, labels: Array
-) -> None:
-    """Collective."""
+) -> bool:
+    """Whether it did. Collective."""
     if cloud.total < LEAST_POINTS:
-        return
+        return False
     sample = cloud.comm.concatenate(labels[cloud.sample_rows(LABELS_SEEN)])
     label = np.partition(sample, len(sample) // 2)[len(sample) // 2]  # any majority's
     if np.count_nonzero(sample == label) < NEARLY_ALL * len(sample):
-        return
+        return False
     share = cloud.comm.total(int(np.count_nonzero(labels == label))) / cloud.total
-    fitting = _fitting_eps(cloud, space, min_samples)
+    others = min(max(min_samples / (mean_weight(cloud) or 1) - 1, 1), cloud.total - 1)
+    cores = MOST if _falls_apart(cloud, space, others) else SOME
+    fitting = _fitting_eps(cloud, space, others, cores)
     if label == NOISE:
-        state, cure = "are noise", "Try a lower min_samples"
+        state = "are noise"
         helps = eps < fitting <= min(space.periods or [np.inf]) / 2 and min_samples < cloud.total
     else:
-        state, cure = "are in one cluster", f"Try min_samples {4 * min_samples:,}"
-        helps = 0 < fitting < eps * SUGGESTED_CORES
+        state, helps = "are in one cluster", 0 < fitting < eps
+    cure = "Set both to auto."
     if helps:
-        cure = f"Try eps {fitting:.3g}, at which most of the points should just be core"
+        portion = "most" if cores == MOST else "about a quarter"
+        cure = f"Try eps {fitting:.3g}, at which {portion} of them should be core, or auto."
     cloud.log.warn(
-        f"With eps {eps:g} and min_samples {min_samples:,}, {share:.1%} of the points {state}. "
-        f"{cure}, or set both to auto."
+        f"With eps {eps:g} and min_samples {min_samples:,}, {share:.1%} of the points {state}. {cure}"
     )
+    return True
 
 
-def _fitting_eps(cloud: Cloud, space: Space, min_samples: int) -> float:
-    """An estimate of the eps at which SUGGESTED_CORES of the points are core."""
-    weight = 1 if cloud.weights is None else Neighbours(cloud, space).mean_weight or 1
-    others = min(max(min_samples / weight - 1, 1), cloud.total - 1)
+def _falls_apart(cloud: Cloud, space: Space, others: float) -> bool:
+    """Whether a small sample is several clusters when MOST of it is core. Then so is the whole."""
+    points = cloud.sample(TRIAL_POINTS)
+    k = max(round(others * len(points) / cloud.total), min(round(others), MANY))
+    limit = _quantile(_distances(points, space, k)[:, -1], MOST)
+    labels = dbscan(Cloud.of(points), space, limit, k + 1).labels
+    sizes = np.bincount(labels + 1)[1:]
+    return bool(sizes.max(initial=0) < MOST * sizes.sum())
+
+
+def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> float:
+    """An estimate of the eps at which the share `cores` of the points have `others` in reach."""
     most = min(MOST_POINTS, MOST_VALUES // cloud.dims, cloud.total * MANY / others)
     points = cloud.sample(max(math.ceil(most), LEAST_POINTS))
     others = min(others * len(points) / cloud.total, len(points) - 1)
     measured = round(others) if others >= FEW or len(points) == cloud.total else MANY
-    probes = points[:: len(points) // PROBES or 1]
-    reduced = Index(points, space).nearest(probes, measured + 1)[0].clip(max=1e300)
-    limit = np.sort(reduced[:, -1])[int(SUGGESTED_CORES * len(probes))]
+    reduced = _distances(points, space, measured)
+    limit = _quantile(reduced[:, -1], cores)
     if measured > others + 1 and reduced[:, FEW].all():  # carry on as the distances fall to FEW
         fall = np.median(reduced[:, FEW] / reduced[:, MANY])
         # The k-th distance typically holds the volume of k - 1/2 points.
         limit *= fall ** math.log((MANY - 0.5) / others, (MANY - 0.5) / (FEW - 0.5))
-    return float(space.distance(limit))
+    return float(space.distance(np.array(limit)))
+
+
+def _distances(points: Points, space: Space, others: int) -> Floats:
+    """From a few of the points to themselves and their nearest others, reduced."""
+    probes = points[:: len(points) // PROBES or 1]
+    return np.asarray(Index(points, space).nearest(probes, others + 1)[0].clip(max=1e300))
+
+
+def _quantile(values: Floats, share: float) -> float:
+    return float(np.sort(values)[int(share * len(values))])

@@ -8,10 +8,13 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.parameters import AUTO, COUNT, POSITIVE, parameter
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.probes import Probes
 from mpi_cluster.methods.base import MetricMethod
 from mpi_cluster.methods.dbscan import driver
-from mpi_cluster.methods.dbscan.automatic.choice import Choice, choose_parameters
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
+from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
+from mpi_cluster.methods.hdbscan.automatic.verdict import Evidence
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.space import Space
@@ -38,25 +41,40 @@ class Dbscan(MetricMethod):
     def cluster(self, cloud: Cloud) -> Clustering:
         cloud, space = self.embedded(cloud)
         warn_if_swamped(cloud, space, np.inf if self.eps == "auto" else self.eps)
-        eps, min_samples, facts, curve = self._parameters(cloud, space)
+        eps, min_samples = self.eps, self.min_samples
+        if isinstance(eps, str) or isinstance(min_samples, str):
+            return self._choose_and_cluster(cloud, space)
         clustering = driver.dbscan(cloud, space, space.reduced(eps), min_samples)
-        if self.eps != "auto" or self.min_samples != "auto":
-            with cloud.log.stage("check"):
-                warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels)
+        with cloud.log.stage("check"):
+            warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels)
+        return replace(clustering, chosen={"eps": eps, "min_samples": min_samples})
+
+    def _choose_and_cluster(self, cloud: Cloud, space: Space) -> Clustering:
+        given_eps = None if self.eps == "auto" else self.eps
+        given_k = None if self.min_samples == "auto" else self.min_samples
+        domain = Domain(cloud, space)
+        with cloud.log.stage("choose"):
+            probes = Probes(domain)
+            chooser = Chooser(probes.compact(domain), probes, given_k)
+            eps, min_samples = chooser.for_dbscan(given_eps, given_k)
+            curve, evidence = (
+                np.sort(probes.radii(chooser.index, min_samples)),
+                Evidence.of(chooser, one_eps=True),
+            )
+            del chooser
+        clustering = driver.cluster_domain(domain, space.reduced(eps), min_samples)
+        with cloud.log.stage("check"):
+            clarity = evidence.clarity(cloud, clustering)
+            if not (
+                given_eps and warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels)
+            ):
+                evidence.tell(cloud.log, clustering.count, clarity)
         return replace(
             clustering,
             chosen={"eps": eps, "min_samples": min_samples},
-            facts=facts,
-            found={} if curve is None else {"k_distances": curve},
+            facts={"clarity": clarity},
+            found={"k_distances": curve},
         )
-
-    def _parameters(self, cloud: Cloud, space: Space) -> Choice:
-        eps = None if self.eps == "auto" else self.eps
-        min_samples = None if self.min_samples == "auto" else self.min_samples
-        if eps and min_samples:
-            return Choice(eps, min_samples, {}, None)
-        with cloud.log.stage("choose"):
-            return choose_parameters(cloud, space, eps, min_samples)
 
     def cluster_nothing(self) -> Clustering:
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))

@@ -6,20 +6,24 @@ from typing import ClassVar
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.parameters import BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
+from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import MetricMethod
+from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
+from mpi_cluster.methods.hdbscan.automatic.verdict import Evidence
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of
 from mpi_cluster.methods.hdbscan.selection import Preference, select
-from mpi_cluster.methods.hdbscan.spanning import span
+from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 
 MORE_THAN_ALL = 2**62
+MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need not be counted singly
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -28,18 +32,21 @@ class Hdbscan(MetricMethod):
     drops_small_itself: ClassVar[bool] = True
     with_exits: ClassVar[bool] = False  # whether to return where each row leaves the tree
 
-    min_cluster_size: int = parameter(
-        whole(2), "The fewest points, or the least weight, that make a cluster.", 5
+    min_cluster_size: int | str = parameter(  # type: ignore[assignment]
+        whole(2) | AUTO, "The fewest points, or the least weight, that make a cluster.", "auto"
     )
-    min_samples: int = parameter(
-        COUNT, "Neighbours, or their weight, within a point's core distance. It counts itself.", 5
+    min_samples: int | str = parameter(
+        COUNT | AUTO,
+        "Neighbours, or their weight, within a point's core distance. It counts itself.",
+        "auto",
     )
     cluster_selection_method: str = parameter(
         one_of("eom", "leaf"), "Select the most stable clusters, or the tree's leaves.", "eom"
     )
     cluster_selection_epsilon: float = parameter(
         number("a number of at least 0", lambda value: value >= 0),
-        "Clusters that part at less than this distance stay together.",
+        "Clusters that part at less than this distance stay together. With min_cluster_size auto, "
+        "a 0 is raised where rounding, copies or chance would shatter clusters.",
         0.0,
     )
     max_cluster_size: int | None = parameter(
@@ -48,34 +55,71 @@ class Hdbscan(MetricMethod):
     allow_single_cluster: bool = parameter(BOOLEAN, "Let the tree's root be selected.", False)
 
     def check_shape(self, rows: int, dims: int) -> None:
-        most = self.max_cluster_size
-        if most is not None and most < self.min_cluster_size:
+        most, least = self.max_cluster_size, self.min_cluster_size
+        if most is not None and not isinstance(least, str) and most < least:
             raise UserError(
                 f"max_cluster_size {most:,} is under min_cluster_size {self.min_cluster_size:,}, "
                 "so no cluster could be selected. Change one of them."
             )
 
     def cluster(self, cloud: Cloud) -> Clustering:
-        stage, epsilon = cloud.log.stage, self.cluster_selection_epsilon
         _refuse_negative_weights(cloud)
         cloud, space = self.embedded(cloud)
         warn_if_swamped(cloud, space)
-        domain = Domain(cloud, space)
-        with stage("index"):
-            index = DomainIndex(domain)
-        enough = index.units(self.min_samples) <= index.total
-        graph = span(cloud, index, self.min_samples if enough else 1, getattr(self, "alpha", 1))
-        with stage("condense"):
-            least = index.units(self.min_cluster_size) if enough else MORE_THAN_ALL
-            tree = condense(domain, index, graph, least)
+        domain, k, least = Domain(cloud, space), self.min_samples, self.min_cluster_size
+        if not isinstance(k, str) and not isinstance(least, str):
+            with cloud.log.stage("index"):
+                domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
+                index = DomainIndex(domain)
+            return self._cluster_with(domain, index, [], k, least, self.cluster_selection_epsilon)
+        with cloud.log.stage("choose"):
+            probes = Probes(domain)
+            chooser = Chooser(
+                probes.compact(domain),
+                probes,
+                None if isinstance(k, str) else k,
+                keep_graph=self._divisor == 1,
+            )
+            epsilon, evidence = self.cluster_selection_epsilon, Evidence.of(chooser, one_eps=False)
+            if isinstance(least, str):
+                least = chooser.min_cluster_size()
+                epsilon = epsilon or chooser.least_split(least)
+                least = max(min(least, self.max_cluster_size or least), 2)
+            domain, index, graphs, k = chooser.domain, chooser.index, chooser.graphs, chooser.finest
+            del chooser
+        clustering = self._cluster_with(domain, index, graphs, k, least, epsilon)
+        with cloud.log.stage("check"):
+            clustering.facts["clarity"] = clarity = evidence.clarity(cloud, clustering)
+            evidence.tell(cloud.log, clustering.count, clarity)
+        return clustering
+
+    @property
+    def _divisor(self) -> float:
+        """scikit-learn's alpha, which only the estimator has."""
+        return getattr(self, "alpha", 1)
+
+    def _cluster_with(
+        self,
+        domain: Domain,
+        index: DomainIndex,
+        graphs: list[Spanning],
+        k: int,
+        least: int,
+        epsilon: float,
+    ) -> Clustering:
+        """`graphs` is empty, or hands over the one for `k`."""
+        cloud, enough = domain.cloud, index.units(k) <= index.total
+        graph = graphs.pop() if graphs else span(cloud, index, k if enough else 1, self._divisor)
+        with cloud.log.stage("condense"):
+            tree = condense(domain, index, graph, index.units(least) if enough else MORE_THAN_ALL)
             del graph
-        with stage("select"):
+        with cloud.log.stage("select"):
             most = self.max_cluster_size and index.units(self.max_cluster_size)
             leaves = self.cluster_selection_method == "leaf"
             holder = select(tree, Preference(leaves, epsilon, most, self.allow_single_cluster))
-        with stage("label"):
+        with cloud.log.stage("label"):
             clustering = clustering_of(domain, index, tree, holder, epsilon, self.with_exits)
-        chosen = {"min_cluster_size": self.min_cluster_size, "min_samples": self.min_samples}
+        chosen = {"min_cluster_size": least, "min_samples": k, "cluster_selection_epsilon": epsilon}
         return replace(clustering, chosen=chosen)
 
     def cluster_nothing(self) -> Clustering:

@@ -1,16 +1,11 @@
-"""Labels that a finished fit gives later: to new points, and at one level of its hierarchy."""
-
-import math
-from bisect import bisect_left
+"""The labels that a finished fit gives new points."""
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
-from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.clusters.table import drop_small
+from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.search import DomainIndex
-from mpi_cluster.methods.dbscan.driver import dbscan
+from mpi_cluster.methods.dbscan.cores_only import labels_at as labels_at
 from mpi_cluster.methods.hdbscan.outputs import root_reach
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
@@ -53,35 +48,3 @@ def cluster_reaches(comm: Comm, tree: dict[str, Array], epsilon: float) -> Float
     for root in rows[tree["parent"][rows] < 0]:
         reaches[:] = root_reach(tree["death"][root], epsilon)
     return np.asarray(comm.concatenate(reaches)[np.argsort(comm.concatenate(tree["label"][rows]))])
-
-
-def labels_at(fitted: Cloud, space: Space, cut: float, least: int, k: int, alpha: float) -> Array:
-    """The pieces that edges under `cut` leave: DBSCAN without its border points. Collective."""
-    cloud, comm = space.embed(fitted), fitted.comm
-    labels: Ints = np.full(len(cloud.points), NOISE)
-    count = 0
-    if cut > 0 and cloud.total:
-        found = dbscan(cloud, space, _just_under(space, cut), k)
-        assert found.core is not None
-        rows = np.flatnonzero(found.core)
-        labels[rows], count = found.labels[rows], found.count
-        if alpha != 1 and count:
-            found = dbscan(
-                cloud.part(rows, weighted=False), space, _just_under(space, alpha * cut), 1
-            )
-            labels[rows], count = found.labels, found.count
-    if least > 1:
-        return drop_small(cloud, Clustering(labels, count), least, weighted=True).labels
-    alone = np.flatnonzero(labels == NOISE)
-    labels[alone] = count + comm.starts(len(alone))[comm.rank] + np.arange(len(alone))
-    return labels
-
-
-def _just_under(space: Space, distance: float) -> float:
-    """The greatest reduced distance that is under a positive `distance`, to the last bit."""
-
-    def reaches_it(bits: int) -> bool:
-        return bool(space.distance(np.array(bits).view(np.float64)) >= distance)
-
-    finite = range(int(np.array(math.inf).view(np.int64)))
-    return float(np.array(bisect_left(finite, True, key=reaches_it) - 1).view(np.float64))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools
-from mpi_cluster.kernels.hdbscan.tree_passes import excess_of_mass, topmost
+from mpi_cluster.kernels.hdbscan.tree_passes import excess_of_mass, flagged_above
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 
 
@@ -21,9 +21,9 @@ def select(tree: CondensedTree, wanted: Preference) -> Array:
     """For each cluster, the selected one that it lies in, or -1. Collective."""
     flags = tree.over_children(tree.mass) == 0 if wanted.leaves else _stable(tree, wanted)
     flags[0] &= wanted.single and tree.death[0] < np.inf
-    holder = topmost(tree.parent, flags)
+    holder = flagged_above(tree.parent, flags)
     if wanted.epsilon:
-        holder = topmost(tree.parent, flags | _promoted(tree, holder, wanted))
+        holder = flagged_above(tree.parent, flags | _promoted(tree, holder, wanted))
     return holder
 
 
@@ -39,7 +39,7 @@ def _stable(tree: CondensedTree, wanted: Preference) -> Bools:
 def _promoted(tree: CondensedTree, holder: Array, wanted: Preference) -> Bools:
     """For each selected cluster born under epsilon, the lowest above it that is born over it."""
     selected = holder == np.arange(len(holder))
-    highest = topmost(tree.parent, tree.birth <= wanted.epsilon)
+    highest = flagged_above(tree.parent, tree.birth <= wanted.epsilon)
     highest = highest[selected & (tree.birth < wanted.epsilon)]
     above = tree.parent[highest]
     flags = np.zeros(len(holder), np.int64)

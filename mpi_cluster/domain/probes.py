@@ -1,0 +1,80 @@
+"""A sample of the distinct points, chosen by their coordinates and not by their rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, even_starts
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.distinct import DistinctDomain
+from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.grid import rounding_step
+from mpi_cluster.points.index import Index
+from mpi_cluster.points.sampling import point_hashes
+
+SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
+QUERIES = 512
+LEAST_STEPS = 8  # fewer equally spaced values are as likely kinds, or places, as rounding
+
+
+class Probes:
+    """The same on every rank. Every method is collective."""
+
+    def __init__(self, domain: Domain) -> None:
+        self._cloud, self._space = domain.cloud, domain.space
+        self._radii: dict[float, Floats] = {}
+        comm, hashes = domain.cloud.comm, point_hashes(domain.points)
+        size = max(min(SAMPLE_POINTS, SAMPLE_VALUES // domain.cloud.dims), QUERIES)
+        share = min(size / domain.cloud.total, 1)
+        while True:  # copies of a point have one hash, and lie on one rank
+            rows = np.flatnonzero(hashes <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
+            keys, firsts, places = np.unique(hashes[rows], return_index=True, return_inverse=True)
+            if share == 1 or comm.total(len(keys)) >= size // 2:
+                break
+            share = min(4 * share, 1)
+        masses, shift = domain.masses
+        weights = copies = np.bincount(places, minlength=len(keys))
+        if masses is not None:
+            weights = np.zeros(len(keys), np.int64)
+            np.add.at(weights, places, masses[rows])
+        order = np.argsort(comm.concatenate(keys))
+        self.points = comm.concatenate(domain.points[rows[firsts]])[order]
+        self.distinct = round(len(order) / share)  # exact for a small input
+        self.repeated = bool(np.median(comm.concatenate(copies)) >= 2)
+        weights = np.sort(comm.concatenate(weights[weights > 0]))
+        self.typical_weight = (
+            float(np.ldexp(weights[len(weights) // 2], -shift)) if len(weights) else 1.0
+        )
+
+    def compact(self, domain: Domain) -> Domain:
+        """Each point once, with its copies as weight, if most points have some."""
+        return DistinctDomain(domain) if self.repeated else domain
+
+    @cached_property
+    def resolution(self) -> float:
+        """The distance across one cell of the lattice that the columns were rounded to; or 0."""
+        steps = np.array([rounding_step(column) for column in self.points.T])
+        for axis in np.flatnonzero(steps):
+            steps[axis] *= len(np.unique(self.points[:, axis])) >= LEAST_STEPS
+        reduced = Index(np.zeros((1, len(steps))), self._space).nearest(1.01 * steps[None], 1)[0]
+        return float(self._space.distance(reduced)[0, 0])
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """From some of the probes to the nearest other, where that is neither 0 nor infinite."""
+        reduced = Index(self.points, self._space).nearest(self.points[:QUERIES], 2)[0][:, 1]
+        return self._space.distance(reduced[(reduced > 0) & (reduced < np.inf)])
+
+    def ask(self, search: Callable[[Cloud], Array]) -> Array:
+        """The answers for some of the probes, of which each rank asks a share."""
+        comm, queries = self._cloud.comm, self.points[:QUERIES]
+        start, stop = even_starts(len(queries), comm.size)[comm.rank : comm.rank + 2]
+        return comm.concatenate(search(Cloud.of(queries[start:stop], comm, self._cloud.threads)))
+
+    def radii(self, index: DomainIndex, weight: float) -> Floats:
+        """The distances within which they have so much weight."""
+        if weight not in self._radii:
+            self._radii[weight] = self._space.distance(self.ask(lambda it: index.kth(it, weight)))
+        return self._radii[weight]

@@ -1,0 +1,5 @@
+"""Parameters from the exact trees of all the points, whatever their order, ranks or threads.
+
+`peaks` says which branches of a tree are beyond chance, `levels` how well each eps holds them, and
+`choice` takes the best of a few trees. `verdict` then judges the labels that came of it.
+"""

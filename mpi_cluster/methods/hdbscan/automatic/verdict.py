@@ -1,0 +1,70 @@
+"""How far to trust the labels that automatic parameters gave, as a number and in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.wording import counted
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.sums import ClusterSums
+from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
+from mpi_cluster.methods.hdbscan.automatic.peaks import confidence
+from mpi_cluster.points.cloud import Cloud
+
+CLEAR = 0.5
+MOSTLY = 0.8
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is kept of a chooser's trees."""
+
+    margins: Floats | None  # from `Chooser.sureness`; None for piles
+    held: float  # the share of the sure peaks' worth that the method can hold
+
+    @classmethod
+    def of(cls, chooser: Chooser, one_eps: bool) -> "Evidence":
+        if chooser.in_piles:
+            return cls(None, 1)
+        return cls(
+            chooser.sureness(), chooser.share_held() if one_eps and chooser.stands_out else 1
+        )
+
+    def clarity(self, cloud: Cloud, clustering: Clustering) -> float:
+        """From 0 to 1. Collective."""
+        if self.margins is None or clustering.count < 2:
+            return float(clustering.count > 1)
+        return self.held * _share_in_sure_clusters(cloud, clustering, self.margins)
+
+    def tell(self, log: RunLog, count: int, clarity: float) -> None:
+        found = f"{counted(count, 'cluster')}, with clarity {clarity:.2f} of 1"
+        if self.margins is None:
+            log.note("The points lie in only a few places, each of which is taken alone.")
+        elif count < 2:
+            outcome = "Their dense part is taken as one." if count else "All are noise."
+            log.warn(f"The points have no clear structure of separate clusters. {outcome}")
+        elif self.held < MOSTLY:
+            log.warn(
+                f"The automatic parameters give {found}. No single eps can hold all the clusters "
+                "that the points show, since they differ in density. Use hdbscan."
+            )
+        elif clarity < CLEAR:
+            log.warn(
+                f"The points have no clear structure. The automatic parameters give {found}: "
+                "most points are noise, or in clusters that may be chance."
+            )
+        else:
+            log.note(f"The points show {found}.")
+
+
+def _share_in_sure_clusters(cloud: Cloud, clustering: Clustering, margins: Floats) -> float:
+    """A cluster is as sure as its surest peak, and the surest of all as the next."""
+    sums, comm = ClusterSums(cloud, clustering.labels, clustering.count), cloud.comm
+    best = np.full(sums.slot_count + 1, -np.inf)  # the last is for noise
+    np.maximum.at(best, sums.slots, margins)
+    best = sums.sliced(sums.combine(best[:-1], np.maximum))
+    second = np.sort(comm.concatenate(np.sort(best)[-2:]))[-2]
+    trusted = np.rint(sums.sizes() * confidence(np.minimum(best, second))).astype(np.int64)
+    return comm.total(int(trusted.sum())) / cloud.total
