@@ -7,6 +7,7 @@ from typing import Any
 NAMES_LISTED = 40
 # Keys' values that ask for nothing special, and go without saying.
 IDLE = (
+    ("adaptive", False),
     ("min_cluster_size", 1),
     ("cluster_selection_method", "eom"),
     ("cluster_selection_epsilon", 0),

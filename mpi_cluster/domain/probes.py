@@ -9,10 +9,10 @@ from mpi_cluster.base.arrays import Array, Floats, even_starts
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.distinct import DistinctDomain
 from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.grid import rounding_step
 from mpi_cluster.points.index import Index
-from mpi_cluster.points.sampling import point_hashes
 
 SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
 QUERIES = 512
@@ -25,7 +25,7 @@ class Probes:
     def __init__(self, domain: Domain) -> None:
         self._cloud, self._space = domain.cloud, domain.space
         self._radii: dict[float, Floats] = {}
-        comm, hashes = domain.cloud.comm, point_hashes(domain.points)
+        comm, hashes = domain.cloud.comm, point_keys(domain.points, domain.cloud.threads)
         size = max(min(SAMPLE_POINTS, SAMPLE_VALUES // domain.cloud.dims), QUERIES)
         share = min(size / domain.cloud.total, 1)
         while True:  # copies of a point have one hash, and lie on one rank

@@ -3,8 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, Points
-
-PIECE_VALUES = 1 << 14  # in cache
+from mpi_cluster.kernels.points.copies import first_with_key, point_keys
 
 
 def hashed_rows(total: int, size: int) -> Ints:
@@ -17,22 +16,9 @@ def hashed_rows(total: int, size: int) -> Ints:
     return np.asarray(edges[:-1] + offsets.astype(np.int64))
 
 
-def point_hashes(points: Points) -> Array:
-    """uint64, of the coordinates alone, whatever their type."""
-    hashes = np.zeros(len(points), np.uint64)
-    step = max(PIECE_VALUES // points.shape[1], 1)
-    salts = splitmix64(np.arange(points.shape[1]))
-    for start in range(0, len(points), step):
-        bits = (points[start : start + step].astype(np.float64) + 0.0).view(np.uint64)  # no -0.0
-        hashes[start : start + step] = splitmix64(bits ^ salts) @ np.ones_like(salts)
-    return hashes
-
-
 def first_copies(points: Points) -> Ints:
     """For each row, the first row that equals it."""
-    keys = point_hashes(points)  # far quicker to sort than rows
-    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(firsts[copies])
+    return first_with_key(point_keys(np.ascontiguousarray(points), 1))
 
 
 def splitmix64(values: Array) -> Array:

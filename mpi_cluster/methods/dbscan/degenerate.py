@@ -47,9 +47,8 @@ def warn_if_degenerate(
     if helps:
         portion = "most" if cores == MOST else "about a quarter"
         cure = f"Try eps {fitting:.3g}, at which {portion} of them should be core, or auto."
-    cloud.log.warn(
-        f"With eps {eps:g} and min_samples {min_samples:,}, {share:.1%} of the points {state}. {cure}"
-    )
+    given = f"With eps {eps:g} and min_samples {min_samples:,}"
+    cloud.log.warn(f"{given}, {share:.1%} of the points {state}. {cure}")
     return True
 
 

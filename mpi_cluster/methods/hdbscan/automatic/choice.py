@@ -21,7 +21,7 @@ from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 KS = (4, 16, 8, 32)
 FEW_VALUES = 1 << 16
 STRICT = 2  # times the bar: a peak that clears this counts against any tree that misses it
-BY_CHANCE, AT_POINTS = 0.4, 3000  # the worth that even data reaches; with fewer points, less
+BY_CHANCE, AT_POINTS = 0.6, 3000  # the worth that even data reaches; with fewer points, less
 PLAIN_CORES = 0.95  # the share of the points that is core where nothing stands out
 DIGITS = 4
 TINY = 1e-3  # of the points
@@ -74,7 +74,7 @@ class Chooser:
         self._floor = self._least_distance()
         # Few points prove little, and give chance little room: there the best guess is taken.
         proof = min(distinct / AT_POINTS, 1)
-        self._least_worth, self._least_margin = BY_CHANCE * proof, (1 + proof) / 4
+        self._least_worth, self._least_margin = BY_CHANCE * math.sqrt(proof), (1 + proof) / 4
         self.graphs: list[Spanning] = []  # that of the finest tree, if it is to be kept
         self._keep_graph, self._surely_shown = keep_graph, 0.0
         readings = (self._read(min_samples) for min_samples in dict.fromkeys(wanted))
@@ -154,8 +154,8 @@ class Chooser:
 
     def share_held(self) -> float:
         """Of the worth of the peaks that are beyond doubt, how much stands at the best level."""
-        kept = full_worth(self.best.peaks, STRICT, self.best.level)
-        return kept / self._surely_shown if self._surely_shown else 1.0
+        kept = full_worth(self.best.peaks, level=self.best.level)
+        return min(kept / self._surely_shown, 1) if self._surely_shown else 1.0
 
     def _read(self, min_samples: int) -> Reading:
         index, weight = self.index, self.probes.typical_weight

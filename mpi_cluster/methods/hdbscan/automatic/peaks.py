@@ -59,7 +59,13 @@ class Peaks:
 
     @classmethod
     def of(
-        cls, tree: CondensedTree, ladder: Ladder, k: float, unit: float, masses: Ints | None, least: float
+        cls,
+        tree: CondensedTree,
+        ladder: Ladder,
+        k: float,
+        unit: float,
+        masses: Ints | None,
+        least: float,
     ) -> "Peaks":
         """A typical point has the mass `unit`. Collective.
 
