@@ -1,5 +1,6 @@
 """A sample of the distinct points, chosen by their coordinates and not by their rows."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from mpi_cluster.points.index import Index
 
 SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
 QUERIES = 512
+ORDINARY = 0.95  # of the points: the few that are heavier do not set the typical weight
 LEAST_STEPS = 8  # fewer equally spaced values are as likely kinds, or places, as rounding
 
 
@@ -42,11 +44,9 @@ class Probes:
         order = np.argsort(comm.concatenate(keys))
         self.points = comm.concatenate(domain.points[rows[firsts]])[order]
         self.distinct = round(len(order) / share)  # exact for a small input
-        self.repeated = bool(np.median(comm.concatenate(copies)) >= 2)
-        weights = np.sort(comm.concatenate(weights[weights > 0]))
-        self.typical_weight = (
-            float(np.ldexp(weights[len(weights) // 2], -shift)) if len(weights) else 1.0
-        )
+        copies, weights = comm.concatenate(copies)[order], comm.concatenate(weights)[order]
+        self.repeated = bool(np.median(copies) >= 2)
+        self.typical_weight = _typical(np.ldexp(weights, -shift), copies)
 
     def compact(self, domain: Domain) -> Domain:
         """Each point once, with its copies as weight, if most points have some."""
@@ -78,3 +78,14 @@ class Probes:
         if weight not in self._radii:
             self._radii[weight] = self._space.distance(self.ask(lambda it: index.kth(it, weight)))
         return self._radii[weight]
+
+
+def _typical(weights: Floats, copies: Array) -> float:
+    """The weight that one distinct point counts for in a density's scatter, after Kish."""
+    each = (weights / copies)[weights > 0]
+    if not len(each):
+        return 1.0
+    most = np.quantile(each, ORDINARY, method="lower")
+    shares = np.minimum(each / most, 1)
+    usual = np.quantile(copies, 0.5, method="higher")
+    return float(usual * most * math.fsum(shares**2) / math.fsum(shares))

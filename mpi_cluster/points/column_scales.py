@@ -15,7 +15,7 @@ Scale: TypeAlias = Floats | str | None  # factors, "standard" or none
 SCALE = one_of("standard") | list_of(POSITIVE, "a list of positive numbers")
 PIECE_VALUES = 1 << 16  # in cache
 SAMPLE_VALUES, LEAST_SAMPLE = 1 << 14, 256
-SWAMPED = 20  # a column this many times narrower adds a quarter of a percent to a squared distance
+SWAMPED = 14  # a column this many times narrower adds half a percent to a squared distance
 
 
 def standard_factors(cloud: Cloud) -> Floats:

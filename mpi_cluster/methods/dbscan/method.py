@@ -9,12 +9,10 @@ from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.parameters import AUTO, COUNT, POSITIVE, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.probes import Probes
 from mpi_cluster.methods.base import MetricMethod
-from mpi_cluster.methods.dbscan import driver
+from mpi_cluster.methods.dbscan import automatic, driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
-from mpi_cluster.methods.hdbscan.automatic.verdict import Evidence
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.space import Space
@@ -54,20 +52,16 @@ class Dbscan(MetricMethod):
         given_k = None if self.min_samples == "auto" else self.min_samples
         domain = Domain(cloud, space)
         with cloud.log.stage("choose"):
-            probes = Probes(domain)
-            chooser = Chooser(probes.compact(domain), probes, given_k)
-            eps, min_samples = chooser.for_dbscan(given_eps, given_k)
-            curve, evidence = (
-                np.sort(probes.radii(chooser.index, min_samples)),
-                Evidence.of(chooser, one_eps=True),
-            )
+            chooser = Chooser(domain, given_k)
+            eps, min_samples = automatic.parameters(chooser, given_eps, given_k)
+            curve = np.sort(chooser.radii(min_samples))
+            evidence = automatic.evidence_for_one_eps(chooser)
             del chooser
         clustering = driver.cluster_domain(domain, space.reduced(eps), min_samples)
         with cloud.log.stage("check"):
             clarity = evidence.clarity(cloud, clustering)
-            if not (
-                given_eps and warn_if_degenerate(cloud, space, eps, min_samples, clustering.labels)
-            ):
+            labels = clustering.labels
+            if not (given_eps and warn_if_degenerate(cloud, space, eps, min_samples, labels)):
                 evidence.tell(cloud.log, clustering.count, clarity)
         return replace(
             clustering,

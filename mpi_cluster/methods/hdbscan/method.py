@@ -13,6 +13,7 @@ from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import MetricMethod
+from mpi_cluster.methods.hdbscan.automatic import sizes
 from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
 from mpi_cluster.methods.hdbscan.automatic.verdict import Evidence
 from mpi_cluster.methods.hdbscan.condensed import condense
@@ -71,27 +72,32 @@ class Hdbscan(MetricMethod):
             with cloud.log.stage("index"):
                 domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
                 index = DomainIndex(domain)
-            return self._cluster_with(domain, index, [], k, least, self.cluster_selection_epsilon)
+            epsilon = self.cluster_selection_epsilon
+            return self._cluster_with(cloud, domain, index, [], k, least, epsilon)
         with cloud.log.stage("choose"):
-            probes = Probes(domain)
-            chooser = Chooser(
-                probes.compact(domain),
-                probes,
-                None if isinstance(k, str) else k,
-                keep_graph=self._divisor == 1,
-            )
-            epsilon, evidence = self.cluster_selection_epsilon, Evidence.of(chooser, one_eps=False)
-            if isinstance(least, str):
-                least = chooser.min_cluster_size()
-                epsilon = epsilon or chooser.least_split(least)
-                least = max(min(least, self.max_cluster_size or least), 2)
-            domain, index, graphs, k = chooser.domain, chooser.index, chooser.graphs, chooser.finest
-            del chooser
-        clustering = self._cluster_with(domain, index, graphs, k, least, epsilon)
-        with cloud.log.stage("check"):
-            clustering.facts["clarity"] = clarity = evidence.clarity(cloud, clustering)
-            evidence.tell(cloud.log, clustering.count, clarity)
+            choosers = [Chooser(domain, None if isinstance(k, str) else k)]
+        clustering, evidence = self.cluster_as_chosen(cloud, choosers)
+        evidence.tell(cloud.log, clustering.count, clustering.facts["clarity"])
         return clustering
+
+    def cluster_as_chosen(
+        self, cloud: Cloud, choosers: list[Chooser]
+    ) -> tuple[Clustering, Evidence]:
+        """Takes the chooser out of the list, so that its trees can be freed."""
+        chooser, least = choosers.pop(), self.min_cluster_size
+        with cloud.log.stage("choose"):
+            epsilon, evidence = self.cluster_selection_epsilon, Evidence.of(chooser)
+            if isinstance(least, str):
+                least = sizes.min_cluster_size(chooser)
+                epsilon = epsilon or sizes.least_split(chooser, least)
+                least = max(min(least, self.max_cluster_size or least), 2)
+            graphs = chooser.graphs if self._divisor == 1 else []
+            domain, index, k = chooser.domain, chooser.index, chooser.finest
+            del chooser
+        clustering = self._cluster_with(cloud, domain, index, graphs, k, least, epsilon)
+        with cloud.log.stage("check"):
+            clustering.facts["clarity"] = evidence.clarity(cloud, clustering)
+        return clustering, evidence
 
     @property
     def _divisor(self) -> float:
@@ -100,6 +106,7 @@ class Hdbscan(MetricMethod):
 
     def _cluster_with(
         self,
+        cloud: Cloud,
         domain: Domain,
         index: DomainIndex,
         graphs: list[Spanning],
@@ -108,7 +115,7 @@ class Hdbscan(MetricMethod):
         epsilon: float,
     ) -> Clustering:
         """`graphs` is empty, or hands over the one for `k`."""
-        cloud, enough = domain.cloud, index.units(k) <= index.total
+        enough = index.units(k) <= index.total
         graph = graphs.pop() if graphs else span(cloud, index, k if enough else 1, self._divisor)
         with cloud.log.stage("condense"):
             tree = condense(domain, index, graph, index.units(least) if enough else MORE_THAN_ALL)

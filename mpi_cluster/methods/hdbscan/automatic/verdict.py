@@ -14,7 +14,6 @@ from mpi_cluster.methods.hdbscan.automatic.peaks import confidence
 from mpi_cluster.points.cloud import Cloud
 
 CLEAR = 0.5
-MOSTLY = 0.8
 
 
 @dataclass(frozen=True)
@@ -22,15 +21,12 @@ class Evidence:
     """What is kept of a chooser's trees."""
 
     margins: Floats | None  # from `Chooser.sureness`; None for piles
-    held: float  # the share of the sure peaks' worth that the method can hold
+    held: float = 1  # the share of the sure peaks' worth that the method can hold
+    hdbscan_is_clear: bool = False
 
     @classmethod
-    def of(cls, chooser: Chooser, one_eps: bool) -> "Evidence":
-        if chooser.in_piles:
-            return cls(None, 1)
-        return cls(
-            chooser.sureness(), chooser.share_held() if one_eps and chooser.stands_out else 1
-        )
+    def of(cls, chooser: Chooser) -> "Evidence":
+        return cls(None if chooser.in_piles else chooser.sureness())
 
     def clarity(self, cloud: Cloud, clustering: Clustering) -> float:
         """From 0 to 1. Collective."""
@@ -45,7 +41,7 @@ class Evidence:
         elif count < 2:
             outcome = "Their dense part is taken as one." if count else "All are noise."
             log.warn(f"The points have no clear structure of separate clusters. {outcome}")
-        elif self.held < MOSTLY:
+        elif self.hdbscan_is_clear:
             log.warn(
                 f"The automatic parameters give {found}. No single eps can hold all the clusters "
                 "that the points show, since they differ in density. Use hdbscan."
@@ -53,7 +49,7 @@ class Evidence:
         elif clarity < CLEAR:
             log.warn(
                 f"The points have no clear structure. The automatic parameters give {found}: "
-                "most points are noise, or in clusters that may be chance."
+                "most points are noise, or in clusters that are merged or may be chance."
             )
         else:
             log.note(f"The points show {found}.")

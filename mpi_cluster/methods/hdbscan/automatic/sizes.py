@@ -1,0 +1,45 @@
+"""HDBSCAN's min_cluster_size and cluster_selection_epsilon, from a chooser. Collective."""
+
+import math
+
+import numpy as np
+
+from mpi_cluster.methods.hdbscan.automatic.choice import STRICT, Chooser
+from mpi_cluster.methods.hdbscan.automatic.peaks import MOST_LEVELS
+
+TINY = 1e-3  # of the points: chance clusters this small can together outweigh their parent
+
+
+def min_cluster_size(chooser: Chooser) -> int:
+    """Half the smaller side of the least split that is likelier real than chance."""
+    if chooser.in_piles:
+        return 2
+    peaks, points = chooser.best.peaks, chooser.index.total / chooser.unit
+    tree = peaks.tree
+    heads = np.arange(len(tree.parent))[tree.held]
+    heads = heads[(heads > 0) & peaks.heads[heads] & (peaks.margin[heads] > 1)]
+    sides = np.minimum(tree.mass[heads], tree.mass[tree.parent[heads]] - tree.mass[heads])
+    sides = tree.comm.concatenate(sides) / chooser.unit
+    # Past twice the root of the points, a cluster that the tree hides would be lost as well.
+    size = min(2 * math.sqrt(points), points / 2)
+    if len(sides) and chooser.stands_out:
+        typical = np.quantile(sides, 0.5, weights=sides, method="inverted_cdf")
+        by_chance = min(1.5 * math.log(points), typical / 2)  # groups this small abound
+        size = min(size, max(sides.min() / 2, by_chance))
+    return max(chooser.in_weight(size), 2)
+
+
+def least_split(chooser: Chooser, least_size: int) -> float:
+    """A cluster_selection_epsilon, where stability alone would shatter clusters; or 0."""
+    if chooser.in_piles:
+        return 0.0
+    peaks, index = chooser.first.peaks, chooser.index
+    deaths, comm = peaks.tree.death, peaks.tree.comm
+    clear = [it.eps for it in (chooser.first, chooser.best) if it.worth >= chooser.least_worth]
+    piled = deaths < chooser.floor if chooser.probes.resolution else deaths == 0
+    if comm.total(int(piled.sum())):  # whose stability has no bound
+        return min(clear, default=chooser.floor)
+    if not clear or index.units(least_size) > TINY * index.total:
+        return 0.0
+    real = int(peaks.birth[peaks.heads & (peaks.margin > STRICT)].min(initial=MOST_LEVELS))
+    return min(*clear, peaks.ladder.distance_of(min(comm.allgather(real)) - 1))
