@@ -3,8 +3,9 @@
 python scripts/benchmark.py peers --data FOLDER
 python scripts/benchmark.py --scale 0.1 --seed 7
 
-The peers are scikit-learn and, if it is installed, `dbscan` (pip install dbscan). FOLDER holds HDF5
-files with a dataset `points` and the attributes `eps`, `min_samples` and, optionally, `metric`.
+The peers are scikit-learn and any of `dbscan`, `quitefastmst` and `fast_hdbscan` that is installed.
+FOLDER holds HDF5 files with a dataset `points` and the attributes `eps`, `min_samples` and,
+optionally, `metric`.
 """
 
 import argparse
@@ -13,8 +14,9 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import commands, features, peers, sweeps
+from benchmarks import commands, features, hdbscan, peers, sweeps
 from benchmarks.harness import Bench, hardware
+from benchmarks.rivals import RIVALS
 from speedup.tables import markdown_table
 
 import mpi_cluster
@@ -29,6 +31,9 @@ SUITES = {
     "machine": sweeps.machine,
     "distances": features.distances,
     "methods": features.methods,
+    "hdbscan": hdbscan.peers,
+    "hdbscan-variations": hdbscan.variations,
+    "automatic": hdbscan.automatic,
     "command": commands.command,
     "tools": commands.tools,
     "balance": commands.balance,
@@ -46,7 +51,7 @@ def main() -> int:
     add("--seed", type=int, default=0)
     add("--repeats", type=int, default=5, help="the best of these counts (default 5)")
     add("--patience", type=float, default=60, help="seconds after which a peer is given up")
-    add("--without", choices=("dbscan", "sklearn"), help="leave a peer out")
+    add("--without", choices=RIVALS, help="leave a peer out")
     add("--plot", type=Path, metavar="PNG", help="draw the peers suite")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):

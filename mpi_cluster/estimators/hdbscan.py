@@ -16,9 +16,10 @@ from mpi_cluster.estimators.cluster_table import Unavailable
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.estimators.prediction import Predictor
+from mpi_cluster.methods.dbscan.cores_only import labels_at
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.outputs import TABLE
-from mpi_cluster.methods.hdbscan.prediction import NearestMember, cluster_reaches, labels_at
+from mpi_cluster.methods.hdbscan.prediction import NearestMember, cluster_reaches
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import NORMS, Space
@@ -147,7 +148,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._makings["points"] = self._points  # which no caller can edit
         self._weights = None if finite.weights is None else finite.weights.copy()
         self._exits, self._nodes = scores["exits"], scores["nodes"]
-        self._alpha, self._epsilon = method.alpha, method.cluster_selection_epsilon
+        self._alpha, self._epsilon = method.alpha, result.chosen["cluster_selection_epsilon"]
         first_node = int(cloud.comm.starts(len(self._tree["label"]))[cloud.comm.rank])
         self._offsets = cloud.first_row, cloud.total, first_node
         members = finite, result.labels, result.count, scores["probabilities"]

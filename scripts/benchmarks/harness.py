@@ -19,6 +19,7 @@ import numpy as np
 from scenes.workloads import WORKLOADS
 
 import mpi_cluster
+from benchmarks.rivals import RIVALS
 from benchmarks.verify import fault_in
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.machine import Seat, usable_cores
@@ -88,7 +89,7 @@ class Bench:
         return success if fault is None else f"WRONG: {fault}"
 
     def peer(self, name: str, case: Case) -> tuple[float, Array] | None:
-        """A peer's seconds and labels; None if it refuses, or runs out of memory or patience.
+        """A peer's seconds and answer; None if it refuses, or runs out of memory or patience.
 
         It runs in a process of its own, so that its idle threads cannot slow ours.
         """
@@ -118,22 +119,7 @@ def _run_peer(name: str, case: Case, repeats: int, sender: Connection) -> None:
     memory = int(Seat.here().memory.amount * 0.6)
     resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    points = case.points
-    if name == "dbscan":
-        from dbscan import DBSCAN as fit
-
-        points = points.astype(np.float64)  # not timed: it takes nothing else
-
-        def work() -> Any:
-            return fit(points, eps=case.eps, min_samples=case.min_samples)[0]
-    else:
-        from sklearn.cluster import DBSCAN
-
-        keys = {"min_samples": case.min_samples, "n_jobs": -1, **case.keys}
-
-        def work() -> Any:
-            return DBSCAN(case.eps, **keys).fit_predict(points)
-
+    work = RIVALS[name](case)
     sender.send(None)
     sender.send(best_time(work, repeats))
 
@@ -165,7 +151,7 @@ def beside(ours: float, theirs: tuple[float, Array] | None, name: str) -> Row:
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    names = {"numpy": "numpy", "sklearn": "scikit-learn", "dbscan": "dbscan"}
+    names = {name: name for name in ("numpy", *RIVALS)} | {"sklearn": "scikit-learn"}
     versions = [f"{name} {version(name)}" for module, name in names.items() if find_spec(module)]
     processor = model[1] if model else platform.machine()
     return f"{processor}, {usable_cores()} cores, {instruction_set()}; {', '.join(versions)}"

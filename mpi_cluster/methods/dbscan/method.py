@@ -13,6 +13,7 @@ from mpi_cluster.methods.base import MetricMethod
 from mpi_cluster.methods.dbscan import automatic, driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
+from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.space import Space
@@ -74,5 +75,7 @@ class Dbscan(MetricMethod):
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
+        if "auto" in (self.eps, self.min_samples):
+            return Hdbscan(metric=self.metric).bytes_per_point(dims, itemsize, ranks)
         embedded, row = self.embedded_bytes(dims, itemsize)
         return embedded + driver.bytes_per_point(dims, row, ranks)

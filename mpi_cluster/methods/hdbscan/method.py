@@ -24,6 +24,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 
 MORE_THAN_ALL = 2**62
+CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
 MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need not be counted singly
 
 
@@ -138,7 +139,8 @@ class Hdbscan(MetricMethod):
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         embedded, row = self.embedded_bytes(dims, itemsize)
-        return embedded + row * (ranks > 1) + row + 2 * dims + 55
+        choosing = CHOOSING_BYTES * ("auto" in (self.min_samples, self.min_cluster_size))
+        return embedded + row * (ranks > 1) + row + 2 * dims + 55 + choosing
 
 
 def _refuse_negative_weights(cloud: Cloud) -> None:

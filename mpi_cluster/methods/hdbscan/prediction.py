@@ -5,7 +5,6 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.search import DomainIndex
-from mpi_cluster.methods.dbscan.cores_only import labels_at as labels_at
 from mpi_cluster.methods.hdbscan.outputs import root_reach
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
