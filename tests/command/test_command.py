@@ -111,7 +111,7 @@ def test_the_stored_config_repeats_the_labels(tmp_path, name):
     assert once.count > 1 and np.array_equal(once.labels, again.labels)
     assert once.automatic and set(once.automatic) <= set(once.method)
     assert once.hierarchy.linkage.shape == (len(once.hierarchy.leaves) - 1, 4)
-    assert again.hierarchy is None and (once.core is not None) == name.endswith("dbscan")
+    assert again.hierarchy is None and (once.core is not None) == (name in ("dbscan", "af-dbscan"))
 
 
 @pytest.mark.parametrize("io", ["root", "all"])

@@ -105,11 +105,12 @@ def test_searches_equal_brute_force(comm, seed, monkeypatch):
     reduced = reduced_distances(asker.points, points, keys["metric"], periodic)
 
     limit = space.reduced(keys["eps"])
-    assert np.array_equal(index.counts(asker, limit), (reduced <= limit).sum(axis=1))
+    each = np.ones(len(points)) if weights is None else weights
+    assert index.weight_of(index.counts(asker, limit)) == pytest.approx((reduced <= limit) @ each)
 
     order = reduced.argsort(axis=1, kind="stable")
     ascending = np.take_along_axis(reduced, order, axis=1)
-    sums = (np.ones(len(points)) if weights is None else weights)[order].cumsum(axis=1)
+    sums = each[order].cumsum(axis=1)
     columns = (sums >= np.minimum(k, sums[:, -1:])).argmax(axis=1)
     assert np.array_equal(index.kth(asker, k), ascending[np.arange(len(order)), columns])
 
