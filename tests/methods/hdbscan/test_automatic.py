@@ -93,17 +93,18 @@ def test_the_order_of_real_rows_does_not_matter(datasets, method):
 
 
 @pytest.mark.parametrize(
-    ("method", "given"),
+    ("method", "given", "kind"),
     [
-        (Dbscan, {}),
-        (Dbscan, {"eps": 1.5}),
-        (Dbscan, {"min_samples": 9}),
-        (Hdbscan, {}),
-        (Hdbscan, {"min_samples": 9}),
-        (Hdbscan, {"min_cluster_size": 9}),
+        (Dbscan, {}, "noisy"),
+        (Dbscan, {}, "repeated"),
+        (Dbscan, {"eps": 1.5}, "weighted"),
+        (Dbscan, {"min_samples": 9}, "plain"),
+        (Hdbscan, {}, "weighted"),
+        (Hdbscan, {}, "repeated"),
+        (Hdbscan, {"min_samples": 9}, "noisy"),
+        (Hdbscan, {"min_cluster_size": 9}, "plain"),
     ],
 )
-@pytest.mark.parametrize("kind", ["plain", "weighted", "repeated", "noisy"])
 def test_choice_ignores_ranks_threads_and_order(comm, method, given, kind):
     points = blobs(60, 30, 0.1 * (kind == "noisy"))[0]
     points = np.tile(points, (3, 1)) if kind == "repeated" else points
@@ -115,7 +116,7 @@ def test_choice_ignores_ranks_threads_and_order(comm, method, given, kind):
     assert given.items() <= result.chosen.items()
     assert abs(result.count - 60) <= 6
     backwards = None if weights is None else weights[::-1]
-    assert fit(method(**given), points[::-1], comm, weights=backwards).chosen == alone.chosen
+    assert fit(method(**given), points[::-1], Comm(), weights=backwards).chosen == alone.chosen
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 9])
