@@ -14,13 +14,13 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import commands, features, hdbscan, peers, sweeps
+from benchmarks import commands, features, files, hdbscan, peers, sweeps
 from benchmarks.harness import Bench, hardware
 from benchmarks.rivals import RIVALS
-from speedup.tables import markdown_table
 
 import mpi_cluster
 from mpi_cluster.errors import ClusteringWarning
+from mpi_cluster.scaling.tables import markdown_table
 
 SUITES = {
     "peers": peers.peers,
@@ -35,6 +35,9 @@ SUITES = {
     "hdbscan-variations": hdbscan.variations,
     "automatic": hdbscan.automatic,
     "command": commands.command,
+    "hdbscan-command": commands.hdbscan,
+    "labelled": files.labelled,
+    "statistics": files.statistics,
     "tools": commands.tools,
     "balance": commands.balance,
 }

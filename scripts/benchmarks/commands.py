@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import h5py
 import numpy as np
 import yaml
 
-from benchmarks.harness import Bench, Case, Rows, figure
+from benchmarks.harness import Bench, Case, Rows, best_time, figure
 from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
 from mpi_cluster.formats.survey import survey_input
@@ -77,6 +78,35 @@ def command(bench: Bench) -> Rows:
                 else "-",
                 "labels": bench.verdict(fault if same else "not the estimator's", "sampled"),
             }
+
+
+def hdbscan(bench: Bench) -> Rows:
+    """blobs3 in float32, with the launches taken in turn so that drift hits all alike."""
+    case = bench.workload("blobs3", bench.size(30_000_000))
+    config, size = (
+        write_job(bench.scratch, replace(case, points=case.points.astype("f4"))),
+        len(case.points),
+    )
+    del case
+    method = "method={name: hdbscan, min_cluster_size: 10, min_samples: 10}"
+    launches, first = [(1, 1), (2, 1), (1, 2), (8, 1)], None
+    for ranks, threads in launches * min(bench.repeats, 2):
+        job = partial(
+            call, "run", config, "--quiet", method, f"parallel.threads={threads}", ranks=ranks
+        )
+        seconds = best_time(job, 1)[0]
+        result = read_result(bench.scratch / "result.h5")
+        first = result.labels if first is None else first
+        yield {
+            "points": f"{size:,}",
+            "ranks": str(ranks),
+            "threads": str(threads),
+            "time (s)": figure(seconds),
+            "largest rank (MB)": figure(result.run.peak_memory.max() / 1e6),
+            "labels": bench.verdict(
+                None if np.array_equal(result.labels, first) else "differ", "equal"
+            ),
+        }
 
 
 def tools(bench: Bench) -> Rows:

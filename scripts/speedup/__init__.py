@@ -1,1 +1,0 @@
-"""What scripts/benchmark.py takes from `mpi_cluster.scaling`."""
