@@ -10,7 +10,7 @@ Threads read a component's radius without its lock. It only shrinks, so a stale 
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.unionfind cimport join, swap_if
@@ -203,3 +203,13 @@ cdef class EdgeSearch(Search):
         if weight < self.radii[label]:
             self.radii[label], found[0], found[1] = weight + 0.0, query, target  # never -0.0
         swap_if(found + 2, 0, -1)
+
+
+def under_radius(const double[::1] floors, const int32_t[::1] labels, const double[::1] radii):
+    """Whether each floor is under the radius of its label."""
+    cdef Py_ssize_t at
+    cdef uint8_t[::1] under = np.empty(floors.shape[0], np.uint8)
+    with nogil:
+        for at in range(floors.shape[0]):
+            under[at] = floors[at] < radii[labels[at]]
+    return np.asarray(under).view(np.bool_)

@@ -8,9 +8,8 @@ from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.merge import joined
 from mpi_cluster.domain.queries import NO_TAG, BlockMap, ask
 from mpi_cluster.domain.search import DomainIndex
-from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.clusters.cluster_stats import enclose_labels
-from mpi_cluster.kernels.hdbscan.edges import EdgeSearch
+from mpi_cluster.kernels.hdbscan.edges import EdgeSearch, under_radius
 from mpi_cluster.points.cloud import Cloud
 
 MANY_ASKERS = 1 / 8  # of all points: it then pays to box each of a rank's few components
@@ -94,9 +93,7 @@ class Crossings:
         """For each component that has one, its lightest edge to another rank under its radius."""
         cloud, index = self._cloud, self._index
         labels = np.empty(0, np.int32) if self._search is None else self._search.labels
-        own_radii = look_up(labels, radii.view(np.int64), 0, cloud.threads).view(np.float64)
-        near = np.flatnonzero(self._floors < own_radii)
-        del own_radii
+        near = np.flatnonzero(under_radius(self._floors, labels, radii))
         where = index.map
         if cloud.comm.total(len(near)) > MANY_ASKERS * cloud.total:
             where = self._boxed(names, labels)

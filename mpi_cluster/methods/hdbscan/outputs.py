@@ -41,9 +41,12 @@ def clustering_of(
         outside = exits > root_reach(float(tree.death[0]), epsilon)
         labels[outside], strengths[outside] = NOISE, 0
         count = min(cloud.comm.total(int(np.count_nonzero(~outside))), 1)
-    by_row = {"probabilities": back(strengths), "outlier_scores": back(outliers)}
+    by_row = {"probabilities": strengths, "outlier_scores": outliers}
     if with_exits:
-        by_row |= {"exits": back(exits), "nodes": back(look_up(clusters, nodes, 0, threads))}
+        by_row |= {"exits": exits, "nodes": look_up(clusters, nodes, 0, threads)}
+    del clusters, exits, strengths, outliers  # so that each column is freed once it has gone back
+    for name, column in by_row.items():
+        by_row[name] = back(column)
     return Clustering(
         back(labels), count, by_row=by_row, tables={TABLE: table}, layout=domain.layout
     )
