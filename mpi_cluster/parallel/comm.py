@@ -129,7 +129,7 @@ class Comm:
         library, reduced = _library(), np.array(array, order="C")
         self.bytes_sent += reduced.nbytes
         for piece in _pieces(reduced.reshape(-1)):
-            # MPICH's blocking one spins on each 32 kB, for a whole time slice if ranks share a core.
+            # MPICH's blocking one spins on each 32 kB, for a time slice if ranks share a core.
             self._mpi.Iallreduce(library.IN_PLACE, piece, getattr(library, operation)).Wait()
         return reduced
 
