@@ -10,7 +10,8 @@ from mpi_cluster.points.sampling import first_copies
 class DistinctDomain(Domain):
     """Each point stands at its first row. Copies share a block, so nothing moves between ranks."""
 
-    def __init__(self, whole: Domain) -> None:
+    def __init__(self, whole: Domain, copies: int | None = None) -> None:
+        """With `copies`, every point weighs as if it had so many."""
         self.cloud, self.space, self.layout, self.map = (
             whole.cloud,
             whole.space,
@@ -25,7 +26,13 @@ class DistinctDomain(Domain):
         masses, shift = whole.masses
         sums = np.zeros(self.owned, np.int64)
         np.add.at(sums, self._places, 1 if masses is None else masses)
+        if copies:
+            sums = sums // self.copies * copies
         self.masses = sums, shift
+
+    @property
+    def copies(self) -> Ints:
+        return np.bincount(self._places)
 
     def to_owners(self, column: Array) -> Array:
         return np.asarray(self._whole.to_owners(column)[self._firsts])

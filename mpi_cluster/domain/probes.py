@@ -26,7 +26,6 @@ class Probes:
 
     def __init__(self, domain: Domain) -> None:
         self._cloud, self._space = domain.cloud, domain.space
-        self._radii: dict[float, Floats] = {}
         comm, hashes = domain.cloud.comm, point_keys(domain.points, domain.cloud.threads)
         size = max(min(SAMPLE_POINTS, SAMPLE_VALUES // domain.cloud.dims), QUERIES)
         share = min(size / domain.cloud.total, 1)
@@ -45,12 +44,12 @@ class Probes:
         self.points = comm.concatenate(domain.points[rows[firsts]])[order]
         self.distinct = round(len(order) / share)  # exact for a small input
         copies, weights = comm.concatenate(copies)[order], comm.concatenate(weights)[order]
-        self.repeated = bool(np.median(copies) >= 2)
-        self.typical_weight = _typical(np.ldexp(weights, -shift), copies)
+        self.usual_copies = int(np.quantile(copies, 0.5, method="lower"))
+        self.typical_weight = self.usual_copies * _typical(np.ldexp(weights, -shift) / copies)
 
     def compact(self, domain: Domain) -> Domain:
         """Each point once, with its copies as weight, if most points have some."""
-        return DistinctDomain(domain) if self.repeated else domain
+        return DistinctDomain(domain) if self.usual_copies > 1 else domain
 
     @cached_property
     def resolution(self) -> float:
@@ -75,17 +74,13 @@ class Probes:
 
     def radii(self, index: DomainIndex, weight: float) -> Floats:
         """The distances within which they have so much weight."""
-        if weight not in self._radii:
-            self._radii[weight] = self._space.distance(self.ask(lambda it: index.kth(it, weight)))
-        return self._radii[weight]
+        return self._space.distance(self.ask(lambda asker: index.kth(asker, weight)))
 
 
-def _typical(weights: Floats, copies: Array) -> float:
-    """The weight that one distinct point counts for in a density's scatter, after Kish."""
-    each = (weights / copies)[weights > 0]
-    if not len(each):
+def _typical(weights: Floats) -> float:
+    """The weight that one row counts for in a density's scatter, after Kish."""
+    if not weights.any():
         return 1.0
-    most = np.quantile(each, ORDINARY, method="lower")
-    shares = np.minimum(each / most, 1)
-    usual = np.quantile(copies, 0.5, method="higher")
-    return float(usual * most * math.fsum(shares**2) / math.fsum(shares))
+    most = np.quantile(weights[weights > 0], ORDINARY, method="lower")
+    shares = np.minimum(weights / most, 1)
+    return float(most * math.fsum(shares**2) / math.fsum(shares))

@@ -55,7 +55,7 @@ class Dbscan(MetricMethod):
         with cloud.log.stage("choose"):
             chooser = Chooser(domain, given_k)
             eps, min_samples = automatic.parameters(chooser, given_eps, given_k)
-            curve = np.sort(chooser.radii(min_samples))
+            curve = np.sort(chooser.probes.radii(chooser.index, min_samples))
             evidence = automatic.evidence_for_one_eps(chooser)
             del chooser
         clustering = driver.cluster_domain(domain, space.reduced(eps), min_samples)

@@ -83,6 +83,20 @@ def test_rounding_and_piles_make_no_false_clusters(method, size):
 
 
 @both
+@pytest.mark.parametrize(("every", "copies"), [(200, 60), (20, 10), (3, 4), (2000, 3000)])
+def test_piles_inside_clusters_do_not_split_them(method, every, copies):
+    points, truth = gaussians([2000] * 4, 12)
+    rows = np.r_[: len(points), np.repeat(np.arange(0, len(points), every), copies)]
+    assert score(points[rows], truth[rows], method=method) > 0.99
+
+
+def test_rounded_clusters_of_unlike_density_stay_apart():
+    points, truth = gaussians([2000] * 4, 12)
+    points, truth = np.r_[points, points / 200 - 30].round(3), np.r_[truth, truth + 4]
+    assert all_found(truth, fit(Hdbscan(), points, Comm()).labels)
+
+
+@both
 def test_the_order_of_real_rows_does_not_matter(datasets, method):
     with h5py.File(datasets / "real/geonames.h5") as file:
         points = file["points"][:]
@@ -100,7 +114,7 @@ def test_the_order_of_real_rows_does_not_matter(datasets, method):
         (Dbscan, {"eps": 1.5}, "weighted"),
         (Dbscan, {"min_samples": 9}, "plain"),
         (Hdbscan, {}, "weighted"),
-        (Hdbscan, {}, "repeated"),
+        (Hdbscan, {}, "piled"),
         (Hdbscan, {"min_samples": 9}, "noisy"),
         (Hdbscan, {"min_cluster_size": 9}, "plain"),
     ],
@@ -108,6 +122,7 @@ def test_the_order_of_real_rows_does_not_matter(datasets, method):
 def test_choice_ignores_ranks_threads_and_order(comm, method, given, kind):
     points = blobs(60, 30, 0.1 * (kind == "noisy"))[0]
     points = np.tile(points, (3, 1)) if kind == "repeated" else points
+    points = np.r_[points, np.tile(points[::50], (9, 1))] if kind == "piled" else points
     weights = default_rng(0).uniform(0, 3, len(points)) if kind == "weighted" else None
     alone = fit(method(**given), points, Comm(), weights=weights)
     result = fit(method(**given), points, comm, threads=2, weights=weights)
@@ -138,9 +153,11 @@ def test_curve_is_in_the_unit_of_eps(metric):
     assert curve == pytest.approx(unit * np.sort(np.sort(expected)[:, 5]), rel=1e-5)
 
 
-def test_names_hdbscan_where_no_eps_holds_the_clusters(comm):
+@pytest.mark.parametrize("pile", [0, 5, 3000])
+def test_names_hdbscan_where_no_eps_holds_the_clusters(comm, pile):
     points, truth = gaussians([500] * 4, 12)
     points, truth = np.r_[points, points / 200 - 30], np.r_[truth, truth + 4]
+    points, truth = np.r_[points, np.full((pile, 2), 99)], np.r_[truth, np.full(pile, -1)]
     cloud = spread(points, comm)
     assert pipeline.cluster(cloud, Dbscan()).facts["clarity"] < 0.8
     assert ["No single eps" in it and "hdbscan" in it for it in cloud.log.warnings] == [True]

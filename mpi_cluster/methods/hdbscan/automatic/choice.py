@@ -8,6 +8,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.distinct import DistinctDomain
 from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.methods.hdbscan.automatic.levels import best_level, full_worth
@@ -19,6 +20,7 @@ from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 # fit, so inputs of over FEW_VALUES get the first two; or one, if so WIDE that it costs all pairs.
 KS = (4, 16, 8, 32)
 FEW_VALUES, WIDE = 1 << 16, 64
+FEW_PILED = 0.01  # of the points: with more in piles, it pays to build the first tree again
 STRICT = 2  # times the bar: a peak that clears this counts against any tree that misses it
 BY_CHANCE, AT_POINTS = 0.6, 3000  # the worth that even data reaches; with fewer points, less
 
@@ -56,17 +58,20 @@ class Chooser:
         self.unit, distinct = self.index.units(probes.typical_weight), probes.distinct
         wanted = [given] if given else [self.in_weight(k) for k in _ks(distinct, domain.cloud.dims)]
         self.finest = wanted[0]
+        graph = span(self.quiet_cloud, self.index, self.finest)
+        self.graphs = [replace(graph, cores=graph.cores.copy())]  # for HDBSCAN to take
+        self._seen, self._seen_index = self._without_piles(domain, graph)
+        self.has_piles = self._seen is not self.domain
+        self._radii: dict[float, Floats] = {}
         self.floor = self._least_distance()
         # Few points prove little, and give chance little room: there the best guess is taken.
         proof = min(distinct / AT_POINTS, 1)
         self.least_worth, self._least_margin = BY_CHANCE * math.sqrt(proof), (1 + proof) / 4
-        self.graphs: list[Spanning] = []  # that of the finest tree, for HDBSCAN to take
         self._surely_shown = 0.0
-        readings = (self._read(min_samples) for min_samples in dict.fromkeys(wanted))
-        self.first = next(readings)
-        self.best = self.first
-        for reading in readings:
-            self.best = max(self.best, reading, key=lambda it: it.merit)
+        self.first = self.best = self._read(self.finest, None if self.has_piles else graph)
+        del graph
+        for min_samples in (each for each in dict.fromkeys(wanted) if each != self.finest):
+            self.best = max(self.best, self._read(min_samples), key=lambda it: it.merit)
         self.stands_out = self.best.worth >= self.least_worth
         self.in_piles = not self.stands_out and distinct**2 <= domain.cloud.total
         if self.in_piles and not given:
@@ -79,20 +84,34 @@ class Chooser:
         np.minimum.at(tops, branches, tree.exits)
         on_top = tree.exits == tree.agreed(tops, "min")[branches]
         margins = np.where(on_top, peaks.margin[branches], 0)
-        return self.domain.to_rows(self.index.local.by_row(margins))
+        margins = self._seen_index.local.by_row(margins)
+        if isinstance(self._seen, DistinctDomain):  # a large pile is no peak here, yet no chance
+            large = self._seen.copies > max(KS) * self.probes.usual_copies
+            margins[large] = np.maximum(margins[large], STRICT)
+        return self._seen.to_rows(margins)
 
     def share_held(self) -> float:
         """Of the worth of the peaks that are beyond doubt, how much stands at the best level."""
-        kept = full_worth(self.best.peaks, level=self.best.level)
+        # Leniently, since another tree may be surer of the same peaks.
+        kept = full_worth(self.best.peaks, 1 / STRICT, self.best.level)
         return min(kept / self._surely_shown, 1) if self._surely_shown else 1.0
 
-    def _read(self, min_samples: int) -> Reading:
-        index, weight = self.index, self.probes.typical_weight
-        k, graph = min_samples / weight, span(self.quiet_cloud, index, min_samples)
-        if min_samples == self.finest:
-            self.graphs.append(replace(graph, cores=graph.cores.copy()))
-        tree = condense(self.domain, index, graph, index.units(max(3, k / 2) * weight))
-        ladder = Ladder(self.floor, self._dimension(k))
+    def _without_piles(self, whole: Domain, graph: Spanning) -> tuple[Domain, DomainIndex]:
+        """What the trees are read from. Copies tell of density only where rounding made them."""
+        masses, piled = self.index.local.weights, graph.cores == 0
+        mass = int(piled.sum() if masses is None else masses[piled].sum())
+        if whole.cloud.comm.total(mass) > FEW_PILED * self.index.total:
+            levelled = DistinctDomain(whole, self.probes.usual_copies)
+            index = DomainIndex(levelled)
+            if np.median(self.probes.radii(index, self.in_weight(2))) > self.probes.resolution:
+                return levelled, index
+        return self.domain, self.index
+
+    def _read(self, min_samples: int, graph: Spanning | None = None) -> Reading:
+        index, weight = self._seen_index, self.probes.typical_weight
+        k, graph = min_samples / weight, graph or span(self.quiet_cloud, index, min_samples)
+        tree = condense(self._seen, index, graph, index.units(max(3, k / 2) * weight))
+        ladder = Ladder(self.floor, self._dimension(k), float(np.median(self.radii(min_samples))))
         peaks = Peaks.of(tree, ladder, k, self.unit, index.local.weights, self._least_margin)
         level = best_level(peaks, index.local.weights, self.unit)
         self._surely_shown = max(self._surely_shown, full_worth(peaks, STRICT))
@@ -103,7 +122,10 @@ class Chooser:
         return max(round(min(k * self.probes.typical_weight, 2**61)), 1)
 
     def radii(self, weight: float) -> Floats:
-        return self.probes.radii(self.index, weight)
+        """Of the probes, among the points that the trees are of."""
+        if weight not in self._radii:
+            self._radii[weight] = self.probes.radii(self._seen_index, weight)
+        return self._radii[weight]
 
     def _least_distance(self) -> float:
         """Under it, distances tell of rounding or of copies, and not of density."""

@@ -28,6 +28,7 @@ SHARPNESS = 4  # of the rise in confidence, from 6% at half the bar to 94% at tw
 class Ladder:
     lowest: float  # the distance of level 0, which smaller ones count as
     dimension: float
+    usual: float  # the median core distance
 
     def level_of(self, distances: Floats) -> Array:
         """Rounded up."""
@@ -72,6 +73,10 @@ class Peaks:
         A branch whose margin is under `least` only adds its points to the one that it joins.
         """
         levels, birth = ladder.level_of(tree.exits), ladder.level_of(tree.birth)
+        # Copies are no evidence of a peak: a pile is as dense as is usual, or as its surroundings.
+        piled = np.flatnonzero(tree.exits == 0)
+        usual = ladder.level_of(np.array([ladder.usual]))
+        levels[piled] = np.minimum(usual, birth[tree.clusters[piled]])
         points = np.maximum(tree.mass / unit, 1)
         means = _mean_levels(tree, levels, masses)
         summit = tree.least_below(means + ERRORS / STEP / np.sqrt(points))

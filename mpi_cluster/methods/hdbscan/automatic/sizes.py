@@ -14,8 +14,8 @@ def min_cluster_size(chooser: Chooser) -> int:
     """Half the smaller side of the least split that is likelier real than chance."""
     if chooser.in_piles:
         return 2
-    peaks, points = chooser.best.peaks, chooser.index.total / chooser.unit
-    tree = peaks.tree
+    peaks, tree = chooser.best.peaks, chooser.best.peaks.tree
+    points = max(tree.mass[0] / chooser.unit, 1)
     heads = np.arange(len(tree.parent))[tree.held]
     heads = heads[(heads > 0) & peaks.heads[heads] & (peaks.margin[heads] > 1)]
     sides = np.minimum(tree.mass[heads], tree.mass[tree.parent[heads]] - tree.mass[heads])
@@ -30,16 +30,19 @@ def min_cluster_size(chooser: Chooser) -> int:
 
 
 def least_split(chooser: Chooser, least_size: int) -> float:
-    """A cluster_selection_epsilon, where stability alone would shatter clusters; or 0."""
+    """A cluster_selection_epsilon, where stability alone would shatter clusters; or 0.
+
+    A pile is stable without bound.
+    """
     if chooser.in_piles:
         return 0.0
     peaks, index = chooser.first.peaks, chooser.index
-    deaths, comm = peaks.tree.death, peaks.tree.comm
-    clear = [it.eps for it in (chooser.first, chooser.best) if it.worth >= chooser.least_worth]
-    piled = deaths < chooser.floor if chooser.probes.resolution else deaths == 0
-    if comm.total(int(piled.sum())):  # whose stability has no bound
-        return min(clear, default=chooser.floor)
-    if not clear or index.units(least_size) > TINY * index.total:
+    tree = peaks.tree
+    piled = tree.comm.total(chooser.has_piles or bool((tree.death < chooser.floor).any()))
+    if not piled and index.units(least_size) > TINY * index.total:
         return 0.0
-    real = int(peaks.birth[peaks.heads & (peaks.margin > STRICT)].min(initial=MOST_LEVELS))
-    return min(*clear, peaks.ladder.distance_of(min(comm.allgather(real)) - 1))
+    clear = [it.eps for it in (chooser.first, chooser.best) if it.worth >= chooser.least_worth]
+    real = peaks.heads & (peaks.margin > STRICT)  # their splits must stay
+    lowest = min(tree.comm.allgather(int(peaks.birth[real].min(initial=MOST_LEVELS))))
+    found = min(*clear, peaks.ladder.distance_of(lowest - 1)) if clear else 0.0
+    return max(found, chooser.floor if piled else 0.0)
