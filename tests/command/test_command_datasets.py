@@ -7,7 +7,7 @@ from functools import cache
 import h5py
 import numpy as np
 import pytest
-from commands import reference, refusal, succeed, write_job
+from commands import reference, succeed, write_job
 
 from mpi_cluster import read_result
 
@@ -106,7 +106,7 @@ def test_native_files(tmp_path, datasets, name):
 
 
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "pandas_fixed.h5", "pandas_table.h5"])
-def test_native_files_that_are_converted_first(tmp_path, datasets, name):
+def test_native_files_directly_and_converted(tmp_path, datasets, name):
     path = datasets / "native" / name
     if name.endswith(".laz"):
         columns, eps, points = ["x", "y", "z"], 3, pytest.importorskip("laspy").read(path).xyz
@@ -114,8 +114,10 @@ def test_native_files_that_are_converted_first(tmp_path, datasets, name):
         columns, eps = ["lat", "lon"], 0.5
         points = pytest.importorskip("pandas").read_hdf(path)[columns].to_numpy()
     result = write_job(tmp_path, None, {"columns": columns}, eps=eps, min_samples=4)
-    assert "convert" in refusal(tmp_path, f"input.path={path}")
+    expected = reference(points, eps, 4)[0]
+    succeed(tmp_path, f"input.path={path}", "output.path=direct.h5")
+    assert np.array_equal(read_result(tmp_path / "direct.h5").labels, expected)
     convert = [sys.executable, "-m", "mpi_cluster.convert", path, "points.h5"]
     subprocess.run(convert, cwd=tmp_path, check=True)
     succeed(tmp_path, ranks=2)
-    assert np.array_equal(read_result(result).labels, reference(points, eps, 4)[0])
+    assert np.array_equal(read_result(result).labels, expected)
