@@ -85,7 +85,8 @@ class Chooser:
         on_top = tree.exits == tree.agreed(tops, "min")[branches]
         margins = np.where(on_top, peaks.margin[branches], 0)
         margins = self._seen_index.local.by_row(margins)
-        if isinstance(self._seen, DistinctDomain):  # a large pile is no peak here, yet no chance
+        if self.has_piles and isinstance(self._seen, DistinctDomain):
+            # A large pile is no peak in these trees, yet it is not chance.
             large = self._seen.copies > max(KS) * self.probes.usual_copies
             margins[large] = np.maximum(margins[large], STRICT)
         return self._seen.to_rows(margins)
