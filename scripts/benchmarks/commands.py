@@ -11,13 +11,13 @@ import h5py
 import numpy as np
 import yaml
 
-from benchmarks.harness import Bench, Case, Rows, best_time, figure
+from benchmarks.harness import Bench, Case, Row, Rows, best_time, figure
 from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.scaling.launchers import Here
 from mpi_cluster.scaling.tiling import tiled
-from mpi_cluster.storage.result import read_result
+from mpi_cluster.storage.result import Result, read_result
 
 KERNEL_STAGES = ("index", "count", "link", "attach")
 MANY_RANKS = 64
@@ -67,12 +67,7 @@ def command(bench: Bench) -> Rows:
             seconds = time_job(bench, config, f"parallel.threads={threads}", ranks=ranks)
             result = read_result(bench.scratch / "result.h5")
             same = np.array_equal(result.labels, labels)
-            yield {
-                "points": f"{size:,}",
-                "ranks": str(ranks),
-                "threads": str(threads),
-                "time (s)": figure(seconds),
-                "largest rank (MB)": figure(result.run.peak_memory.max() / 1e6),
+            yield _launch_row(size, ranks, threads, seconds, result) | {
                 "bytes a point": figure(result.run.peak_memory.max() / size)
                 if size > 1000
                 else "-",
@@ -82,11 +77,9 @@ def command(bench: Bench) -> Rows:
 
 def hdbscan(bench: Bench) -> Rows:
     """blobs3 in float32, with the launches taken in turn so that drift hits all alike."""
-    case = bench.workload("blobs3", bench.size(30_000_000))
-    config, size = (
-        write_job(bench.scratch, replace(case, points=case.points.astype("f4"))),
-        len(case.points),
-    )
+    size = bench.size(30_000_000)
+    case = bench.workload("blobs3", size)
+    config = write_job(bench.scratch, replace(case, points=case.points.astype(np.float32)))
     del case
     method = "method={name: hdbscan, min_cluster_size: 10, min_samples: 10}"
     launches, first = [(1, 1), (2, 1), (1, 2), (8, 1)], None
@@ -97,16 +90,18 @@ def hdbscan(bench: Bench) -> Rows:
         seconds = best_time(job, 1)[0]
         result = read_result(bench.scratch / "result.h5")
         first = result.labels if first is None else first
-        yield {
-            "points": f"{size:,}",
-            "ranks": str(ranks),
-            "threads": str(threads),
-            "time (s)": figure(seconds),
-            "largest rank (MB)": figure(result.run.peak_memory.max() / 1e6),
-            "labels": bench.verdict(
-                None if np.array_equal(result.labels, first) else "differ", "equal"
-            ),
-        }
+        verdict = bench.verdict(None if np.array_equal(result.labels, first) else "differ", "equal")
+        yield _launch_row(size, ranks, threads, seconds, result) | {"labels": verdict}
+
+
+def _launch_row(size: int, ranks: int, threads: int, seconds: float, result: Result[Any]) -> Row:
+    return {
+        "points": f"{size:,}",
+        "ranks": str(ranks),
+        "threads": str(threads),
+        "time (s)": figure(seconds),
+        "largest rank (MB)": figure(result.run.peak_memory.max() / 1e6),
+    }
 
 
 def tools(bench: Bench) -> Rows:
