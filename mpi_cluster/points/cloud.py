@@ -26,6 +26,8 @@ class Cloud:
     scale: Floats | None = None  # factors already applied to the columns
     breakpoints: dict[int, list[float]] | None = None  # the user's cuts, in input units
     names: Sequence[str] = ()  # of the columns, where they have any
+    groups: Ints | None = None  # numbered from 0 over all ranks; no cluster spans two
+    times: Array | None = None  # datetime64[ns], int64 or float64
 
     @classmethod
     def of(cls, points: Points, comm: Comm | None = None, threads: int = 1) -> "Cloud":
@@ -58,8 +60,11 @@ class Cloud:
     def part(self, rows: Array, weighted: bool = True) -> "Cloud":
         """The cloud of some of each rank's rows. Collective."""
         weights = self.weights[rows] if weighted and self.weights is not None else None
+        groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))
         points, starts = self.points.take(rows, axis=0), self.comm.starts(len(rows))
-        return replace(self, points=points, starts=starts, weights=weights)
+        return replace(
+            self, points=points, starts=starts, weights=weights, groups=groups, times=times
+        )
 
     def sample_rows(self, size: int) -> Ints:
         """This rank's local rows in a sample of `size` rows that no rank count changes."""
