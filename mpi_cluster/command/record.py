@@ -23,7 +23,7 @@ from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.storage.hdf5_source import Hdf5Source
-from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, Clusters, StoredHierarchy
+from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, StoredHierarchy
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _spread_datasets(outcome: Outcome, rows: int) -> dict[str, Spread]:
         for name, column in columns.items():
             length = outcome.cloud.comm.total(len(column))
             datasets[f"{table}/{name}"] = Spread(column, length, column.dtype)
-    for name in (each.name for each in fields(Clusters)):
+    for name in ("size", "centroid", "lower", "upper"):
         dtype = np.dtype(np.int64 if name == "size" else np.float64)
         datasets[f"clusters/{name}"] = Spread(getattr(outcome.table, name), clustering.count, dtype)
     for name, column in outcome.statistics.items():

@@ -12,11 +12,13 @@ import numpy as np
 import yaml
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.base.texts import decoded
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.opening import open_to_read
 
 FIRST_FORMAT, FORMAT_VERSION = 1, 2
 DATE_UNIT = "time_unit_since_1970"  # an attribute of whole numbers that are dates
+TIME_ZONE = "time_zone"  # another of theirs, if they have one
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
 TEXTS = ("instruction_set", "stages", "notes", "warnings")
 
@@ -40,6 +42,32 @@ class Clusters(Generic[Column]):
     centroid: Column
     lower: Column
     upper: Column
+    group: Column | None = None  # its own value
+    first_time: Column | None = None
+    last_time: Column | None = None
+
+
+@dataclass(frozen=True)
+class Groups(Generic[Column]):
+    """Each input row's group number; and for each number, the group's own value and counts."""
+
+    of_row: Column
+    name: Column
+    size: Column
+    clusters: Column
+    noise: Column
+
+
+@dataclass(frozen=True)
+class Sweep(Generic[Column]):
+    """One row per listed value. `largest` is the size of its largest cluster."""
+
+    eps: Floats
+    labels: Column
+    clusters: Ints
+    noise: Ints
+    largest: Ints
+    linking: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +76,14 @@ class Members(Generic[Column]):
 
     offsets: Column
     ids: Column
+
+
+@dataclass(frozen=True)
+class Attached(Generic[Column]):
+    """Particles of another type, which took the labels of the halos."""
+
+    labels: Column
+    members: Members[Column] | None
 
 
 @dataclass(frozen=True)
@@ -115,6 +151,10 @@ class Result(Generic[Column]):
     left_out: dict[str, int] = field(default_factory=dict)  # rows, by cause
     statistics: dict[str, Column] = field(default_factory=dict, repr=False)  # as z_mean
     members: Members[Column] | None = field(default=None, repr=False)
+    groups: Groups[Column] | None = field(default=None, repr=False)
+    time_zone: str | None = field(default=None, repr=False)  # of the times, which are in UTC
+    sweep: Sweep[Column] | None = field(default=None, repr=False)
+    attached: dict[str, Attached[Column]] = field(default_factory=dict, repr=False)
 
     @property
     def points(self) -> int:
@@ -123,14 +163,19 @@ class Result(Generic[Column]):
 
 
 @dataclass(frozen=True)
-class _Dates:
+class _Decoded:
+    """Dates or text."""
+
     stored: h5py.Dataset
 
     def __len__(self) -> int:
         return len(self.stored)
 
     def __getitem__(self, rows: Any) -> Array:
-        return np.asarray(self.stored[rows]).view(f"M8[{self.stored.attrs[DATE_UNIT]}]")
+        values = np.asarray(self.stored[rows])
+        if values.dtype.kind == "S":
+            return decoded(values)
+        return values.view(f"M8[{self.stored.attrs[DATE_UNIT]}]")
 
 
 def read_result(path: str | os.PathLike[str]) -> Result[Array]:
@@ -169,12 +214,19 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         return column(file[name]) if name in file else None
 
     def columns(group: str) -> dict[str, Column]:
-        held = file[group].items()
-        return {name: column(_Dates(it) if DATE_UNIT in it.attrs else it) for name, it in held}
+        return {
+            name: column(_Decoded(it) if DATE_UNIT in it.attrs or it.dtype.kind == "S" else it)
+            for name, it in file[group].items()
+        }
+
+    def members(group: str) -> Members[Column] | None:
+        return Members(**columns(group)) if group in file else None
 
     tree, condensed = file.get("hierarchy"), "condensed_tree" in file
     statistics, about = columns("clusters"), file["input"]
-    clusters = Clusters(**{each.name: statistics.pop(each.name) for each in fields(Clusters)})
+    own = [each.name for each in fields(Clusters) if each.name in statistics]
+    clusters = Clusters(**{name: statistics.pop(name) for name in own})
+    sweep = {n: column(it) if n == "labels" else it[()] for n, it in file.get("sweep", {}).items()}
     causes = _texts(about["left_out_causes"]) if "left_out" in about else []
     return Result(
         path=path,
@@ -188,7 +240,14 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         condensed_tree=StoredCondensedTree(**columns("condensed_tree")) if condensed else None,
         clusters=clusters,
         statistics=statistics,
-        members=Members(**columns("members")) if "members" in file else None,
+        members=members("members"),
+        groups=Groups(**columns("groups")) if "groups" in file else None,
+        time_zone=file.get("clusters/first_time", about).attrs.get(TIME_ZONE),
+        sweep=Sweep(**sweep) if sweep else None,
+        attached={
+            name: Attached(column(it["labels"]), members(f"{it.name}/members"))
+            for name, it in file.get("attached", {}).items()
+        },
         left_out={cause: int(about["left_out"][place]) for place, cause in enumerate(causes)},
         found=columns("method"),
         automatic=_texts(file["run/automatic"]),
