@@ -35,8 +35,8 @@ def run_job(
     config_path: str | None,
     overrides: list[str],
     until_reported: ExitStack,
-) -> Summary:
-    """`until_reported` takes a result that only the report needs."""
+) -> tuple[Summary, Outcome]:
+    """`until_reported` takes a result that only the report needs, which draws the outcome."""
     with ExitStack() as publishing:
         with log.stage("survey"):
             plan = _survey(comm, config_path, overrides)
@@ -66,7 +66,7 @@ def run_job(
                 summary = summarise(None, plan, access, outcome)
             with comm.agreeing():
                 publishing.close()
-    return summary
+    return summary, outcome
 
 
 def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:

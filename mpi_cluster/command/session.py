@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpi_cluster.base.machine import usable_cores
 from mpi_cluster.base.run_log import RunLog
@@ -11,12 +12,17 @@ from mpi_cluster.command.faults import Ending
 from mpi_cluster.command.job import run_job
 from mpi_cluster.command.outputs import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
+from mpi_cluster.command.record import Outcome
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm, World
 from mpi_cluster.parallel.launch import Launch, forget, needs_pmix, speaks_pmix, yield_when_crowded
-from mpi_cluster.reporting import write_report
+from mpi_cluster.reporting import draw_cloud, write_report
+from mpi_cluster.reporting.team import GaveUp, Team, failure_text
 from mpi_cluster.storage.atomic import check_place
+
+if TYPE_CHECKING:
+    from mpi_cluster.reporting.drawing import Drawing
 
 
 def run(launch: Launch, config_path: str | None, overrides: list[str], quiet: bool) -> int:
@@ -33,17 +39,19 @@ def run(launch: Launch, config_path: str | None, overrides: list[str], quiet: bo
     if comm.rank == 0:
         log = progress = Progress(quiet)
         ending.make_way = progress.silence
-    until_reported = ExitStack()
-    try:
-        summary = run_job(comm, log, config_path, overrides, until_reported)
-    except Exception as error:
-        until_reported.close()
-        return ending.fail(error)
-    # The other ranks leave now: they have nothing to wait for, and their cores are free.
-    ending.close()
+    with ExitStack() as until_reported:
+        try:
+            summary, outcome = run_job(comm, log, config_path, overrides, until_reported)
+            summary, drawing = _draw(summary, outcome, log)
+        except Exception as error:
+            until_reported.close()
+            return ending.fail(error)
+        del outcome
+        # The other ranks leave now: they have nothing to wait for, and their cores are free.
+        ending.close()
+        if comm.rank == 0:
+            summary = _with_report(summary, drawing, log)
     if comm.rank == 0:
-        with until_reported:
-            summary = _with_report(summary, log)
         print(summary.text(log))
     return 0
 
@@ -71,8 +79,20 @@ def _join(launch: Launch) -> World | None:
     return world
 
 
-def _with_report(summary: Summary, log: RunLog) -> Summary:
-    """Draw the report, if one is wanted. The result is safe by now, whatever goes wrong here."""
+def _draw(summary: Summary, outcome: Outcome, log: RunLog) -> tuple[Summary, "Drawing | None"]:
+    """Each rank draws its points, if a report is wanted. The result is safe by now. Collective."""
+    if summary.output.report is None or summary.result is None:
+        return summary, None
+    cloud, team = outcome.cloud, Team(outcome.cloud.comm)
+    try:
+        with team.together(), log.stage("draw"):
+            drawing = draw_cloud(team, summary.result, cloud, outcome.clustering.labels)
+    except GaveUp as failure:
+        return _without_report(summary, log, str(failure)), None
+    return summary, drawing
+
+
+def _with_report(summary: Summary, drawing: "Drawing | None", log: RunLog) -> Summary:
     output = summary.output
     if output.report is None or summary.result is None:
         return summary
@@ -80,13 +100,15 @@ def _with_report(summary: Summary, log: RunLog) -> Summary:
         with log.stage("report"):
             # Another job may have taken the name since it was checked.
             check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
-            for warning in write_report(summary.result, Path(output.report)):
+            for warning in write_report(summary.result, Path(output.report), drawing):
                 log.warn(warning)
     except Exception as error:
-        again = f" To try again: mpi-cluster report {near(output.path)}" if output.path else ""
-        log.warn(
-            f"The result is written, but its report failed ({type(error).__name__}: {error})."
-            + again
-        )
-        return replace(summary, output=replace(output, report=None))
+        return _without_report(summary, log, failure_text(error))
     return summary
+
+
+def _without_report(summary: Summary, log: RunLog, failure: str) -> Summary:
+    output = summary.output
+    again = f" To try again: mpi-cluster report {near(output.path)}" if output.path else ""
+    log.warn(f"The result is written, but its report failed ({failure}).{again}")
+    return replace(summary, output=replace(output, report=None))

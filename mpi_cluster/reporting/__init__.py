@@ -1,14 +1,22 @@
 """The report: a result as one self-contained HTML page, or its clusters as a PNG picture.
 
-`scene` streams the points into pixels, `sections` turn the result into figures and text, and `page`
-joins them. The plotting library is loaded only once there is something to draw.
+`drawing` counts the points into pixels on every rank. Then, in one process, `sections` turn the
+result into figures and text, and `page` joins them. Only those load the plotting library.
 """
 
+from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.reporting.team import Team
 from mpi_cluster.storage.atomic import check_not_input, check_place, creating
 from mpi_cluster.storage.result import open_result
+
+if TYPE_CHECKING:
+    from mpi_cluster.reporting.drawing import Drawing
 
 SUFFIXES = (".html", ".htm", ".png")
 SIGNATURE = "mpi-cluster report"  # near the start of every file drawn here
@@ -31,8 +39,24 @@ def check_replaceable(path: Path) -> None:
                 raise UserError(f"{path} exists and is not a report. Choose another name with -o.")
 
 
-def write_report(result_path: Path, report_path: Path) -> list[str]:
-    """Draw a result, replacing any file but the result and its input. Returns warnings."""
+def draw_cloud(team: Team, result_path: Path, cloud: Cloud, labels: Array) -> "Drawing | None":
+    """Draw the points that a job's ranks still hold. Collective; only rank 0 opens the result."""
+    from mpi_cluster.reporting.drawing import draw_rows
+    from mpi_cluster.reporting.rows import Rows
+
+    if not cloud.total:
+        return None
+    with open_result(result_path) if team.rank == 0 else nullcontext() as result:
+        return draw_rows(team, result, Rows.of_cloud(cloud, labels))
+
+
+def write_report(
+    result_path: Path, report_path: Path, drawing: "Drawing | None" = None
+) -> list[str]:
+    """Write a result's report over any file but the result and its input. Returns warnings.
+
+    Without the job's own `drawing`, the points are read from the input.
+    """
     check_report_name(report_path)
     with open_result(result_path) as result:
         inputs = result.config["input"]["path"]
@@ -41,6 +65,8 @@ def write_report(result_path: Path, report_path: Path) -> list[str]:
         with creating(report_path, overwrite=True) as draft:
             from mpi_cluster.reporting.page import draw
 
-            content, warnings = draw(result, report_path.suffix.lower() == ".png", SIGNATURE)
+            content, warnings = draw(
+                result, report_path.suffix.lower() == ".png", SIGNATURE, drawing
+            )
             draft.write_bytes(content)
     return warnings

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mpi_cluster.base.arrays import Array, Floats, Points
-from mpi_cluster.kernels.reporting.raster import PIXEL, plot, spread
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.kernels.reporting.raster import PIXEL, places_of, plot, spread
 from mpi_cluster.points.extent import extent_of_points
-from mpi_cluster.reporting.charts import DENSITY
-from mpi_cluster.reporting.projection import Map, Projection
+from mpi_cluster.reporting.projection import Projection
+from mpi_cluster.reporting.style import DENSITY
 
 MARGIN = 0.03  # of a side
 NEAR = 0.5  # outliers within this many sides are taken in
@@ -68,20 +67,6 @@ class View:
         width = min(width, height / shape)
         return round(width), round(width * shape)
 
-    def dress(self, axes: Axes) -> None:
-        """Set a plot's limits and labels."""
-        across, up = (self.projection.names[each] for each in self.pair)
-        axes.set(xlim=self.frame[:2], ylim=self.frame[2:], xlabel=across, ylabel=up)
-        if isinstance(self.projection, Map):
-            turn = self.projection.turn
-            if self.frame[1] - self.frame[0] > 120:  # degrees, in thirties and sixties
-                axes.xaxis.set_major_locator(MaxNLocator(7, steps=[3, 6, 10]))
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _longitude(x, turn)))
-
-
-def _longitude(value: float, turn: float) -> str:
-    return f"{round(math.remainder(value, turn), 9) + 0:.8g}".replace("-", "\N{MINUS SIGN}")
-
 
 class Canvas:
     """The pixels of a view that is `width` by `height` CSS pixels."""
@@ -89,23 +74,35 @@ class Canvas:
     def __init__(self, view: View, width: int, height: int) -> None:
         self.view, self.width, self.height = view, width, height
         self.outside = 0  # points, which are drawn on the edge
-        self._pixels = np.zeros((DENSITY * height, DENSITY * width), PIXEL)
+
+    @cached_property
+    def pixels(self) -> Array:
+        """Row after row. Made at first use, so that a blank canvas is small to send."""
+        return np.zeros(DENSITY**2 * self.height * self.width, PIXEL)
 
     @property
     def size(self) -> tuple[int, int]:
         return self.width, self.height
 
     def add(self, projected: Points, labels: Array) -> None:
+        rows, places, outside = self.locate(projected)
+        self.outside += outside
+        plot(self.pixels, places, np.ascontiguousarray(labels[rows], np.int64))
+
+    def locate(self, projected: Points) -> tuple[Ints | slice, Array, int]:
+        """The rows that are drawn, their pixels, and how many were moved on to the edge."""
         xs, ys = (projected[:, each] for each in self.view.pair)
-        self.outside += plot(self._pixels, xs, ys, labels.astype(np.int64), self.view.frame)
+        shape = DENSITY * self.height, DENSITY * self.width
+        return slice(None), *places_of(xs, ys, self.view.frame, shape)
 
     def dots(self, cluster_radius: float | None = None) -> Array:
         """The pixels, with points grown into dots as large as there is room for."""
-        filled = max(1, int(np.count_nonzero(self._pixels["count"])))
-        radius = min(math.sqrt(COVER * self._pixels.size / (math.pi * filled)), LARGEST_DOT)
-        if filled < self._pixels.size / 3:
+        filled = max(1, int(np.count_nonzero(self.pixels["count"])))
+        radius = min(math.sqrt(COVER * self.pixels.size / (math.pi * filled)), LARGEST_DOT)
+        if filled < self.pixels.size / 3:
             radius = max(radius, 1)
-        return spread(self._pixels, cluster_radius or radius, max(0.8 * radius, min(radius, 1)))
+        image = self.pixels.reshape(DENSITY * self.height, -1)
+        return spread(image, cluster_radius or radius, max(0.8 * radius, min(radius, 1)))
 
 
 class CloseUp(Canvas):
@@ -115,8 +112,10 @@ class CloseUp(Canvas):
         super().__init__(View.of(projection, (0, 1), window), width, height)
         self._window = window
 
-    def add(self, projected: Points, labels: Array) -> None:
-        for axis, (low, high) in enumerate(self._window):
-            rows = np.flatnonzero((projected[:, axis] >= low) & (projected[:, axis] <= high))
-            projected, labels = projected.take(rows, axis=0), labels[rows]
-        super().add(projected, labels)
+    def locate(self, projected: Points) -> tuple[Ints | slice, Array, int]:
+        (low, high), *others = self._window
+        rows = np.flatnonzero((projected[:, 0] >= low) & (projected[:, 0] <= high))
+        for axis, (low, high) in enumerate(others, 1):
+            values = projected[rows, axis]
+            rows = rows[(values >= low) & (values <= high)]
+        return rows, *super().locate(projected.take(rows, axis=0))[1:]

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,14 +13,13 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL.Image import Image
 
+from mpi_cluster.reporting.canvas import View
 from mpi_cluster.reporting.markup import Html
-from mpi_cluster.reporting.style import CHARTS
-
-LEFT, RIGHT, TOP, BOTTOM = 80, 16, 22, 48  # room round a plot for its labels
-DENSITY = 2  # image pixels along one CSS pixel
+from mpi_cluster.reporting.projection import Map
+from mpi_cluster.reporting.style import BOTTOM, CHARTS, DENSITY, LEFT, RIGHT, TOP
 
 
 class Box(NamedTuple):
@@ -83,6 +83,21 @@ def image_chart(width: int, size: tuple[int, int], image: Image) -> tuple[Chart,
     """One plot of `size`, filled by `image`, in the middle of a chart."""
     chart = Chart(width, TOP + size[1] + BOTTOM)
     return chart, chart.axes(Box((width + LEFT - RIGHT - size[0]) // 2, TOP, *size), image)
+
+
+def dress(axes: Axes, view: View) -> None:
+    """Set a plot's limits and labels."""
+    across, up = (view.projection.names[each] for each in view.pair)
+    axes.set(xlim=view.frame[:2], ylim=view.frame[2:], xlabel=across, ylabel=up)
+    if isinstance(view.projection, Map):
+        turn = view.projection.turn
+        if view.frame[1] - view.frame[0] > 120:  # degrees, in thirties and sixties
+            axes.xaxis.set_major_locator(MaxNLocator(7, steps=[3, 6, 10]))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _longitude(x, turn)))
+
+
+def _longitude(value: float, turn: float) -> str:
+    return f"{round(math.remainder(value, turn), 9) + 0:.8g}".replace("-", "\N{MINUS SIGN}")
 
 
 def label_logarithmic(axis: Axis) -> None:

@@ -8,6 +8,7 @@ from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, Points
 from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.reporting.canvas import CloseUp, widened
 from mpi_cluster.reporting.projection import Map, Projection
+from mpi_cluster.reporting.team import Team
 from mpi_cluster.storage.result import Result, Sliceable
 
 SHOWN = 60
@@ -27,8 +28,8 @@ class Gallery:
         self._centres = np.array([result.clusters.centroid[label] for label in self.labels])
         self._projection, self._periods = projection, periods
         self._room = 2 * MEMBERS * len(shown)
-        self._members: list[Points] = []
-        self._owners: list[Ints] = []
+        self._members: list[Points] = [np.empty((0, len(projection.names)))]
+        self._owners: list[Ints] = [np.empty(0, np.int64)]
 
     def add(self, numbers: Ints, points: Points, labels: Array) -> None:
         rows = np.flatnonzero(np.isin(labels, self.labels))
@@ -48,6 +49,11 @@ class Gallery:
         else:
             self._members.append(self._projection(centres + offsets, owners))
         self._owners.append(owners)
+
+    def gather(self, team: Team) -> None:
+        """Bring every rank's members to rank 0."""
+        members, owners = team.gather(np.concatenate(self._members), np.concatenate(self._owners))
+        self._members, self._owners = [members], [owners]
 
     def close_ups(self, others: Points) -> Iterator[CloseUp]:
         """Each cluster among `others`, which are projected and are drawn as noise."""

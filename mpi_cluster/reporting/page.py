@@ -3,10 +3,11 @@
 import numpy as np
 
 from mpi_cluster.reporting import picture
-from mpi_cluster.reporting.charts import LEFT, Chart, house_style
+from mpi_cluster.reporting.charts import Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
+from mpi_cluster.reporting.drawing import Drawing
 from mpi_cluster.reporting.markup import Html, joined, tag
-from mpi_cluster.reporting.scene import INPUT_LOST, Scene, Stored, load_scene
+from mpi_cluster.reporting.scene import INPUT_LOST, Scene, load_scene
 from mpi_cluster.reporting.sections import (
     answer,
     close_ups,
@@ -18,16 +19,19 @@ from mpi_cluster.reporting.sections import (
     statistics,
     timing,
 )
-from mpi_cluster.reporting.style import CSS, MUTED, WIDE
+from mpi_cluster.reporting.stored import Stored
+from mpi_cluster.reporting.style import CSS, LEFT, MUTED, WIDE
 
 # The page can neither run a script nor fetch anything.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def draw(result: Stored, as_picture: bool, signature: str) -> tuple[bytes, list[str]]:
+def draw(
+    result: Stored, as_picture: bool, signature: str, drawing: Drawing | None = None
+) -> tuple[bytes, list[str]]:
     """The file's content, and warnings for the user."""
     with house_style(), np.errstate(all="ignore"):  # fill values such as 1e308 overflow
-        scene, warnings = load_scene(result)
+        scene, warnings = load_scene(result, drawing)
         census = sizes.Census.of(result)
         if as_picture:
             return _poster(result, scene, census, bool(warnings)).png(signature), warnings

@@ -8,11 +8,11 @@ from matplotlib.lines import Line2D
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.base.wording import counted
-from mpi_cluster.reporting.charts import BOTTOM, DENSITY, LEFT, RIGHT, TOP, Box, Chart, image_chart
+from mpi_cluster.reporting.charts import Box, Chart, dress, image_chart
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import Html, figure
 from mpi_cluster.reporting.scene import Scene
-from mpi_cluster.reporting.style import BADGE, CENTRED, INK, WIDE
+from mpi_cluster.reporting.style import BADGE, BOTTOM, CENTRED, DENSITY, INK, LEFT, RIGHT, TOP, WIDE
 
 # In CSS pixels.
 BADGE_ROOM = 24  # between two numbers
@@ -37,7 +37,7 @@ def cluster_picture(scene: Scene, numbered: list[int], head: int = 0, crop: bool
     images = scene.colouring.paint(scene.pictures)
     for canvas, image, box in zip(scene.canvases, images, boxes, strict=True):
         axes = chart.axes(box, image)
-        canvas.view.dress(axes)
+        dress(axes, canvas.view)
         if canvas is main:
             _number(axes, scene, numbered)
     return chart
@@ -59,7 +59,7 @@ def picture_figures(scene: Scene, numbered: list[int]) -> list[Html]:
     if scene.close_up:
         canvas, pixels = scene.close_up
         chart, axes = image_chart(WIDE, canvas.size, *scene.colouring.paint([pixels]))
-        canvas.view.dress(axes)
+        dress(axes, canvas.view)
         depth = ", as deep as it is high" if len(scene.canvases) > 1 else ""
         figures.append(figure(chart.svg(), "A close-up.", f"A window near the middle{depth}."))
     return figures

@@ -107,7 +107,8 @@ class PrincipalView:
     def __call__(self, points: Points, rows: Array) -> Points:
         measured = self._measured(points)
         measured -= self._centre
-        return measured @ self._axes
+        # Not BLAS, whose last bit for one row depends on the rows that come with it.
+        return np.asarray(np.einsum("ij,kj->ik", measured, np.ascontiguousarray(self._axes.T)))
 
     def _measured(self, points: Points) -> Points:
         scaled = points * self._scale

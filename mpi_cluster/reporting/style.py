@@ -10,6 +10,8 @@ MARK = "#d6304a"
 
 WIDE = 1000  # the page's column, in CSS pixels
 HALF = 484
+LEFT, RIGHT, TOP, BOTTOM = 80, 16, 22, 48  # room round a plot for its labels
+DENSITY = 2  # image pixels along one CSS pixel
 
 # Sizes are in points, and a chart has one point to the CSS pixel.
 CHARTS: dict[str, Any] = {

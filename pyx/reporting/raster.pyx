@@ -1,8 +1,8 @@
 """Pictures of any number of points, in memory that depends only on the picture.
 
 Every point votes in one pixel. A pixel keeps the label that leads by Boyer and Moore's majority
-vote, so a cluster with more than half of its votes always wins, and a count for shading. Any
-cluster outranks noise.
+vote, so a cluster with more than half of its votes always wins, also when pixels are merged, and a
+count for shading. Any cluster outranks noise.
 
 Colours are dealt greedily. Each cluster looks along eight rays from each of its pixels for the
 clusters that chose before it. A ray ends at the first of them or at its own cluster, so rays are
@@ -16,28 +16,28 @@ from mpi_cluster.kernels.base.types cimport prefetch, real
 import numpy as np
 
 cdef enum:
-    BATCH = 64  # points whose pixels are fetched from memory together
+    AHEAD = 32  # points whose pixels are on their way from memory
     SIGHT = 200  # the longest ray, in pixels
 
 cdef struct Pixel:
     int64_t label
-    float lead
-    float count  # 0 where the pixel is empty
+    int64_t lead  # the label has at least so many votes
+    int64_t count  # 0 where the pixel is empty
 
-PIXEL = np.dtype([("label", np.int64), ("lead", np.float32), ("count", np.float32)])
+PIXEL = np.dtype([("label", np.int64), ("lead", np.int64), ("count", np.int64)])
 
 
-cdef inline void vote(Pixel *pixel, int64_t label, float votes) noexcept nogil:
-    if pixel.count == 0 or pixel.label < 0 <= label:
-        pixel.label, pixel.lead, pixel.count = label, votes, votes
-    elif label == pixel.label:
-        pixel.lead += votes
-        pixel.count += votes
-    elif label >= 0:
-        pixel.count += votes
-        pixel.lead -= votes
+cdef inline void vote(Pixel *pixel, Pixel votes) noexcept nogil:
+    if pixel.count == 0 or pixel.label < 0 <= votes.label:
+        pixel[0] = votes
+    elif votes.label == pixel.label:
+        pixel.lead += votes.lead
+        pixel.count += votes.count
+    elif votes.label >= 0:
+        pixel.count += votes.count
+        pixel.lead -= votes.lead
         if pixel.lead < 0:
-            pixel.label, pixel.lead = label, -pixel.lead
+            pixel.label, pixel.lead = votes.label, -pixel.lead
 
 
 cdef inline Py_ssize_t clamped(double place, Py_ssize_t size) noexcept nogil:
@@ -46,29 +46,44 @@ cdef inline Py_ssize_t clamped(double place, Py_ssize_t size) noexcept nogil:
     return <Py_ssize_t>place if place < size else size - 1
 
 
-def plot(
-    Pixel[:, ::1] pixels, const real[:] xs, const real[:] ys, const int64_t[::1] labels, frame
-):
-    """Add points. Those outside (left, right, bottom, top) go on its edge; returns how many."""
+def places_of(const real[:] xs, const real[:] ys, frame, shape):
+    """Each point's pixel, and how many go on the edge of (left, right, bottom, top) from beyond."""
     cdef double left, right, bottom, top
     left, right, bottom, top = frame
-    cdef Py_ssize_t i, height = pixels.shape[0], width = pixels.shape[1], outside = 0
+    cdef Py_ssize_t i, height = shape[0], width = shape[1], outside = 0
     cdef double x, y, across = width / (right - left), down = height / (top - bottom)
-    cdef Py_ssize_t batch, start, stop, count = labels.shape[0]
-    cdef Pixel *targets[BATCH]
-    if not xs.shape[0] == ys.shape[0] == count:
+    if xs.shape[0] != ys.shape[0]:
+        raise ValueError("the arrays do not match")
+    result = np.empty(xs.shape[0], np.int32)
+    cdef int32_t[::1] places = result
+    with nogil:
+        for i in range(xs.shape[0]):
+            x, y = (xs[i] - left) * across, (top - ys[i]) * down
+            outside += not (0 <= x <= width and 0 <= y <= height)
+            places[i] = clamped(y, height) * width + clamped(x, width)
+    return result, outside
+
+
+def plot(Pixel[::1] pixels, const int32_t[::1] places, const int64_t[::1] labels):
+    """Each point votes at its place."""
+    cdef Py_ssize_t i, count = places.shape[0]
+    if labels.shape[0] != count:
         raise ValueError("the arrays do not match")
     with nogil:
-        for batch in range((count + BATCH - 1) // BATCH):
-            start, stop = batch * BATCH, min((batch + 1) * BATCH, count)
-            for i in range(start, stop):
-                x, y = (xs[i] - left) * across, (top - ys[i]) * down
-                outside += not (0 <= x <= width and 0 <= y <= height)
-                targets[i - start] = &pixels[clamped(y, height), clamped(x, width)]
-                prefetch(targets[i - start])
-            for i in range(start, stop):
-                vote(targets[i - start], labels[i], 1)
-    return outside
+        for i in range(count):
+            if i + AHEAD < count:
+                prefetch(&pixels[places[i + AHEAD]])
+            vote(&pixels[places[i]], Pixel(labels[i], 1, 1))
+
+
+def merge(Pixel[::1] pixels, const int32_t[::1] places, const Pixel[::1] others):
+    """Each of the other pixels, which are not empty, casts its votes at its place."""
+    cdef Py_ssize_t i
+    if others.shape[0] != places.shape[0]:
+        raise ValueError("the arrays do not match")
+    with nogil:
+        for i in range(places.shape[0]):
+            vote(&pixels[places[i]], others[i])
 
 
 def spread(const Pixel[:, ::1] pixels, double cluster_radius, double noise_radius):
@@ -84,12 +99,13 @@ def spread(const Pixel[:, ::1] pixels, double cluster_radius, double noise_radiu
                 pixel = pixels[y, x]
                 if pixel.count == 0:
                     continue
+                pixel.lead = pixel.count
                 radius = noise_radius if pixel.label < 0 else cluster_radius
                 reach = <Py_ssize_t>radius
                 for i in range(max(y - reach, 0), min(y + reach + 1, height)):
                     for j in range(max(x - reach, 0), min(x + reach + 1, width)):
                         if (i - y) * (i - y) + (j - x) * (j - x) <= radius * radius:
-                            vote(&discs[i, j], pixel.label, pixel.count)
+                            vote(&discs[i, j], pixel)
     return result
 
 

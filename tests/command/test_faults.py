@@ -288,9 +288,12 @@ def test_messages_and_writes_in_many_pieces(job, setting, used):
     assert np.array_equal(result.clusters.size, np.bincount(result.labels + 1)[1:])
 
 
-@pytest.mark.parametrize("fault", ["exception", "killed"])
-def test_a_failure_in_the_report_never_costs_the_result(job, fault):
-    done = finish(job.start(fault, 0, "report", "output.report=out/report.html", ranks=2))
+@pytest.mark.parametrize(
+    ("fault", "rank", "stage"),
+    [("exception", 0, "report"), ("exception", 1, "draw"), ("killed", 1, "draw")],
+)
+def test_a_failure_in_the_report_never_costs_the_result(job, fault, rank, stage):
+    done = finish(job.start(fault, rank, stage, "output.report=out/report.html", ranks=2))
     assert np.array_equal(read_result(job.result).labels, commands.reference(blobs(), 0.3, 5)[0])
     if fault == "exception":
         assert done.returncode == 0 and "report.html" not in done.stdout

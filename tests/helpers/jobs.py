@@ -19,7 +19,8 @@ def job(line, comm=None):
     """The summary's text."""
     arguments, log = parse_arguments(shlex.split(line), "run"), RunLog()
     with ExitStack() as stack:
-        return run_job(comm or Comm(), log, arguments.config, arguments.overrides, stack).text(log)
+        summary, _ = run_job(comm or Comm(), log, arguments.config, arguments.overrides, stack)
+    return summary.text(log)
 
 
 def refused_at_once(line):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mpi_cluster.kernels.reporting.raster import PIXEL, plot, spread
+from mpi_cluster.kernels.reporting.raster import PIXEL, places_of, plot, spread
 from mpi_cluster.points.space import Space
 from mpi_cluster.reporting.canvas import View, frame_for
 from mpi_cluster.reporting.colours import LIKENESS, NOISE_GREY, PALETTE, Colouring
@@ -16,7 +16,8 @@ UNIT = (0.0, 1.0, 0.0, 1.0)
 def plotted(points, labels, shape=(20, 30)):
     pixels = np.zeros(shape, PIXEL)
     points = np.asarray(points)
-    outside = plot(pixels, points[:, 0], points[:, 1], np.asarray(labels, np.int64), UNIT)
+    places, outside = places_of(points[:, 0], points[:, 1], UNIT, shape)
+    plot(pixels.reshape(-1), places, np.asarray(labels, np.int64))
     return pixels, outside
 
 

@@ -105,8 +105,19 @@ def test_the_page_leads_with_the_answer_and_needs_no_network(done):
     assert not re.search(rb"https?://|@import|<script|<link", content)
 
 
+def test_the_ranks_of_a_job_draw_the_page_that_its_files_give(tmp_path):
+    """Clusters that hide one another, and rows left out."""
+    points = np.random.default_rng(1).permutation(blobs(6000, 5).round(0))
+    source, method = {"where": "0 > 4"}, DBSCAN | {"eps": 0.5}
+    path = job(tmp_path, points, "output.report=job.html", ranks=3, source=source, **method)
+    write_report(path, tmp_path / "files.html")
+    assert read_result(path).left_out
+    assert (tmp_path / "job.html").read_text() == (tmp_path / "files.html").read_text()
+
+
 def test_only_drawing_loads_the_plotting_library(tmp_path):
-    code = "import sys, mpi_cluster.report; print('matplotlib' in sys.modules)"
+    code = "import sys, mpi_cluster.report, mpi_cluster.reporting.drawing\n"
+    code += "print('matplotlib' in sys.modules)"
     assert finish(start(tmp_path, program=("-c", code))).stdout == "False\n"
 
 
@@ -118,7 +129,7 @@ def test_points_are_given_the_rank_that_clustered_them(done):
 def test_the_picture_does_not_depend_on_the_pieces(done, monkeypatch):
     result = read_result(done)
     whole, census = scene.load_scene(result)[0], sizes.Census.of(result)
-    monkeypatch.setattr(scene, "PIECE_VALUES", 1000)
+    monkeypatch.setattr("mpi_cluster.reporting.rows.PIECE_VALUES", 1000)
     monkeypatch.setattr(sizes, "PIECE", 3)
     assert np.array_equal(scene.load_scene(result)[0].pictures[0], whole.pictures[0])
     by_size = np.argsort(-result.clusters.size, kind="stable")

@@ -16,7 +16,7 @@ from mpi_cluster.reporting.markup import (
     tag,
     tiles,
 )
-from mpi_cluster.reporting.scene import Stored
+from mpi_cluster.reporting.stored import Stored
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000

@@ -9,7 +9,8 @@ from mpi_cluster.reporting.charts import data_address
 from mpi_cluster.reporting.gallery import MEMBERS, SIDE, Gallery
 from mpi_cluster.reporting.markup import Html, section, tag
 from mpi_cluster.reporting.projection import Map
-from mpi_cluster.reporting.scene import Scene, Stored
+from mpi_cluster.reporting.scene import Scene
+from mpi_cluster.reporting.stored import Stored
 
 
 def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:

@@ -5,18 +5,11 @@ from PIL import Image, ImageDraw
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
 from mpi_cluster.base.wording import counted
-from mpi_cluster.reporting.charts import (
-    DENSITY,
-    LEFT,
-    RIGHT,
-    image_chart,
-    label_counts,
-    label_logarithmic,
-)
+from mpi_cluster.reporting.charts import image_chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import figure, section
-from mpi_cluster.reporting.scene import Stored
-from mpi_cluster.reporting.style import WIDE
+from mpi_cluster.reporting.stored import Stored
+from mpi_cluster.reporting.style import DENSITY, LEFT, RIGHT, WIDE
 
 SIZE = (WIDE - LEFT - RIGHT, 380)
 UNSELECTED = "#d5d9e0"

@@ -11,20 +11,23 @@ from mpi_cluster.base.wording import counted
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import NORMS
 from mpi_cluster.reporting.canvas import Canvas, View
-from mpi_cluster.reporting.charts import (
-    BOTTOM,
-    LEFT,
-    RIGHT,
-    TOP,
-    Box,
-    Chart,
-    image_chart,
-    label_counts,
-)
+from mpi_cluster.reporting.charts import Box, Chart, dress, image_chart, label_counts
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, shortened
-from mpi_cluster.reporting.scene import Scene, Stored, scale_of, space_of
-from mpi_cluster.reporting.style import ACCENT, BADGE, CENTRED, INK, MARK, WIDE
+from mpi_cluster.reporting.scene import Scene
+from mpi_cluster.reporting.stored import Stored, scale_of, space_of
+from mpi_cluster.reporting.style import (
+    ACCENT,
+    BADGE,
+    BOTTOM,
+    CENTRED,
+    INK,
+    LEFT,
+    MARK,
+    RIGHT,
+    TOP,
+    WIDE,
+)
 
 MOST_HISTOGRAMS = 3
 MOST_LINES = 256  # of breakpoints on one axis
@@ -106,7 +109,7 @@ def _blocks(result: Stored, scene: Scene) -> Html:
     canvas.add(scene.projected[::step], ranks_of(scene.sample[::step], result))
     pixels = canvas.dots()
     chart, axes = image_chart(WIDE, canvas.size, *Colouring.of([pixels]).paint([pixels]))
-    view.dress(axes)
+    dress(axes, view)
     told = "Points take the colour of the rank that clustered them."
     if columns and len(layout["block_rank"]) <= MOST_OUTLINES:
         flat = cut_axes <= set(view.pair)

@@ -8,7 +8,7 @@ from mpi_cluster.base.arrays import NOISE
 from mpi_cluster.reporting.charts import Chart
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, side_by_side, tag
-from mpi_cluster.reporting.scene import Stored
+from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import HALF, MUTED, WIDE
 from mpi_cluster.storage.result import StoredHierarchy
 

@@ -10,17 +10,11 @@ from PIL import Image, ImageColor
 from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.canvas import LARGEST, Canvas
-from mpi_cluster.reporting.charts import (
-    DENSITY,
-    LEFT,
-    RIGHT,
-    Chart,
-    image_chart,
-    label_counts,
-)
+from mpi_cluster.reporting.charts import Chart, dress, image_chart, label_counts
 from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
-from mpi_cluster.reporting.scene import Scene, Stored, reference_rows
-from mpi_cluster.reporting.style import ACCENT, HALF, MARK, WIDE
+from mpi_cluster.reporting.scene import Scene
+from mpi_cluster.reporting.stored import Stored, reference_rows
+from mpi_cluster.reporting.style import ACCENT, DENSITY, HALF, LEFT, MARK, RIGHT, WIDE
 
 CURVE_POINTS = 2_000
 PLOT = HALF - LEFT - RIGHT
@@ -79,12 +73,12 @@ def _references(result: Stored, scene: Scene | None) -> str:
         rows = np.full(len(points), result.points / 2)
         places = scene.projection(points, rows)
         canvas.add(places, labels)
-    radius = np.clip(0.2 * PLOT / np.sqrt(references.count + 1), 0.5, 3.5) * DENSITY
+    radius = np.clip(0.2 * PLOT / np.sqrt(references.total + 1), 0.5, 3.5) * DENSITY
     chart, axes = image_chart(HALF, canvas.size, *scene.colouring.paint([canvas.dots(radius)]))
-    view.dress(axes)
+    dress(axes, view)
     told = "The candidates with enough points, in their clusters' colours, over the data in grey."
     return side_by_side(
-        figure(chart.svg(), f"{counted(references.count, 'reference')}.", told), counts
+        figure(chart.svg(), f"{counted(references.total, 'reference')}.", told), counts
     )
 
 

@@ -21,7 +21,7 @@ from mpi_cluster.reporting.markup import (
     table,
     tag,
 )
-from mpi_cluster.reporting.scene import Stored
+from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
 
 LISTED = 15

@@ -5,8 +5,8 @@ import numpy as np
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import readable, section, shortened, table, tag
-from mpi_cluster.reporting.scene import Stored
 from mpi_cluster.reporting.sections.sizes import label_column
+from mpi_cluster.reporting.stored import Stored
 
 MOST_COLUMNS = 40
 

@@ -1,0 +1,142 @@
+"""Counts the points into pixels. Each rank draws its own, and rank 0 ends with the whole.
+
+The points are gone through to frame them, to draw them, and to recount any pixels in doubt.
+Nothing here loads the plotting library.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Floats, Ints, Points
+from mpi_cluster.kernels.base.columns import column_bounds
+from mpi_cluster.points.sampling import hashed_rows
+from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
+from mpi_cluster.reporting.gallery import Gallery
+from mpi_cluster.reporting.projection import Projection, choose_projection
+from mpi_cluster.reporting.rows import Rows
+from mpi_cluster.reporting.stored import Stored, centre_rows, scale_of, space_of
+from mpi_cluster.reporting.style import BOTTOM, LEFT, RIGHT, TOP, WIDE
+from mpi_cluster.reporting.tally import Tally
+from mpi_cluster.reporting.team import Team
+
+SAMPLE_ROWS = 100_000
+SAMPLE_VALUES = 1 << 21
+TALLEST = 680
+SIDE = 250  # the two further views of three coordinates
+CROWDED = 5_000  # clusters, from which a close-up is added
+CLOSE_UP = (WIDE - LEFT - RIGHT, 280)
+CLOSE_CLUSTERS = 500
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """All that the points are drawn on. Rank 0 lays it out, and each rank fills a copy."""
+
+    views: list[Canvas]  # the main one first
+    close_up: Canvas | None
+    gallery: Gallery | None
+
+    @property
+    def canvases(self) -> list[Canvas]:
+        return self.views + ([self.close_up] if self.close_up else [])
+
+
+@dataclass(frozen=True)
+class Drawing:
+    sheet: Sheet
+    sample: Points  # in input units
+    projected: Points  # the sample
+
+
+@np.errstate(all="ignore")  # fill values such as 1e308 overflow
+def draw_rows(
+    team: Team, result: Stored | None, rows: Rows, with_gallery: bool = True
+) -> Drawing | None:
+    """The same for any number of ranks. Rank 0 alone has the result, and gets the drawing."""
+    picked = _sample_rows(rows)
+    sample, bounds = _survey(team, rows, picked)
+    drawing = None
+    if result is not None:
+        drawing = _lay_out(result, rows, picked, sample, bounds, with_gallery)
+    with team.talking() as comm:
+        sheet = comm.broadcast(drawing.sheet if drawing else None)
+    assert sheet is not None
+    _fill(team, drawing.sheet if drawing else sheet, rows)
+    return drawing
+
+
+def _sample_rows(rows: Rows) -> Ints:
+    return hashed_rows(rows.total, min(SAMPLE_ROWS, SAMPLE_VALUES // rows.dims))
+
+
+def _survey(team: Team, rows: Rows, picked: Ints) -> tuple[Points, Floats]:
+    """The picked points, and the lower and upper bounds of all."""
+    parts = [np.empty((0, rows.dims))]
+    lower, upper = np.full(rows.dims, np.inf), np.full(rows.dims, -np.inf)
+    for numbers, points, _ in rows.pieces():
+        first, last = np.searchsorted(picked, [numbers[0], numbers[-1] + 1])
+        parts.append(points[picked[first:last] - numbers[0]])
+        low, high = column_bounds(points, 1)
+        lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+    (sample,) = team.gather(np.concatenate(parts))
+    with team.talking() as comm:
+        return sample, np.array([comm.min(lower), comm.max(upper)])
+
+
+def _lay_out(
+    result: Stored, rows: Rows, picked: Ints, sample: Points, bounds: Floats, with_gallery: bool
+) -> Drawing:
+    projection = choose_projection(sample, result.column_names, space_of(result), scale_of(result))
+    projected, corners = projection(sample, picked), None
+    if projection.columns:
+        low, high = projection(bounds, np.array([0, rows.total - 1]))
+        corners = low, high
+    views, close_up, gallery = _views(projection, frame_for(projected, corners)), None, None
+    if result.count >= CROWDED and rows.dims > 1:
+        close_up = _close_up(projection, centre_rows(result))
+    if result.count and rows.dims > 1 and with_gallery:
+        gallery = Gallery(result, projection, space_of(result).circles(rows.dims))
+    return Drawing(Sheet(views, close_up, gallery), sample, projected)
+
+
+def _fill(team: Team, sheet: Sheet, rows: Rows) -> None:
+    projection = sheet.views[0].view.projection
+    for numbers, points, labels in rows.pieces():
+        projected = projection(points, numbers)
+        for canvas in sheet.canvases:
+            canvas.add(projected, labels)
+        if sheet.gallery:
+            sheet.gallery.add(numbers, points, labels)
+    if sheet.gallery:
+        sheet.gallery.gather(team)
+    tallies = [Tally(team, canvas) for canvas in sheet.canvases]
+    if doubtful := [tally for tally in tallies if tally.in_doubt]:
+        for numbers, points, labels in rows.pieces():
+            projected = projection(points, numbers)
+            for tally in doubtful:
+                tally.recount(numbers, projected, labels)
+    for tally in tallies:
+        tally.settle()
+
+
+def _views(projection: Projection, frame: Floats) -> list[Canvas]:
+    width = WIDE - LEFT - RIGHT
+    rooms: dict[tuple[int, int], tuple[float, float]] = {(0, 1): (width, TALLEST)}
+    if len(frame) == 3:
+        width -= SIDE + LEFT + RIGHT
+        side = (SIDE, (width - TOP - BOTTOM) / 2)
+        rooms = {(0, 1): (width, width), (0, 2): side, (1, 2): side}
+    views = [View.of(projection, pair, frame) for pair in rooms]
+    return [Canvas(view, *view.size_within(*rooms[view.pair])) for view in views]
+
+
+def _close_up(projection: Projection, centres: Rows) -> Canvas:
+    """A window round a cluster near the middle, just wide enough for CLOSE_CLUSTERS of them."""
+    picked = _sample_rows(centres)
+    places = projection(_survey(Team(), centres, picked)[0], picked)
+    sides = np.array([*CLOSE_UP, CLOSE_UP[1]])[: places.shape[1]] / projection.stretch
+    middle = places[(np.abs(places - np.median(places, axis=0)) / sides).max(axis=1).argmin()]
+    distances = np.sort((np.abs(places - middle) / sides).max(axis=1))
+    reach = distances[max(CLOSE_CLUSTERS * len(places) // centres.total, 3)]
+    return CloseUp(projection, widened(middle, middle, reach * sides), *CLOSE_UP)

@@ -1,0 +1,51 @@
+"""What the report reads from a result: its space, and the points that can be drawn."""
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.points.space import Space
+from mpi_cluster.reporting.rows import Rows
+from mpi_cluster.storage.result import Result, Sliceable
+from mpi_cluster.storage.settings import InputSettings
+
+Stored = Result[Sliceable]
+
+
+def space_of(result: Stored) -> Space:
+    periods = result.method.get("periodic")
+    if periods is not None:
+        periods = tuple(np.broadcast_to(periods, len(result.column_names)).tolist())
+    return Space(result.method.get("metric", "euclidean"), periods)
+
+
+def scale_of(result: Stored) -> Floats:
+    return np.array(result.config["input"].get("scale") or [1] * len(result.column_names), float)
+
+
+def reference_rows(result: Stored) -> Rows:
+    points, labels = result.found["references"], result.found["reference_labels"]
+    dims = len(result.column_names)
+    return Rows(len(points), dims, lambda a, b: points[a:b], lambda a, b: labels[a:b], len(points))
+
+
+def centre_rows(result: Stored) -> Rows:
+    centroid = result.clusters.centroid
+    return Rows(
+        result.count, len(result.column_names), lambda a, b: centroid[a:b], np.arange, result.count
+    )
+
+
+def input_rows(result: Stored) -> Rows:
+    source = survey_input(InputSettings(**result.config["input"]))
+    if source.fingerprint() != result.fingerprint:
+        others = ", or another of its files," if len(source.files) > 1 else ""
+        raise UserError(f"The input {source.files[0]}{others} has changed since the job read it.")
+    return Rows(
+        result.points,
+        source.dims,
+        lambda start, stop: source.read_columns([source.coordinates], start, stop)[0][0],
+        lambda start, stop: result.labels[start:stop],
+        source.rows,
+    )
