@@ -17,7 +17,14 @@ MAX_COLUMNS = 65_536
 
 
 def check_job(
-    method: Method, rows: int, dims: int, ranks: int, weighted: bool, scale: Scale = None
+    method: Method,
+    rows: int,
+    dims: int,
+    ranks: int,
+    weighted: bool,
+    scale: Scale = None,
+    grouped: bool = False,
+    timed: bool = False,
 ) -> None:
     """Refuse what can be ruled out before any point is read."""
     if not 1 <= dims <= MAX_COLUMNS:
@@ -29,6 +36,11 @@ def check_job(
         )
     if weighted and not method.takes_weights:
         raise UserError(f"Method {method.name} takes no weights. Remove them, or use dbscan.")
+    if grouped and not method.takes_groups:
+        raise UserError(
+            f"Method {method.name} takes no groups. Remove them, or use dbscan, fof or hdbscan."
+        )
+    method.check_time(timed)
     method.check_shape(rows, dims)
     # Factors that are still to be measured must not make a periodic box look too small.
     method.check_units(dims, np.full(dims, np.inf) if isinstance(scale, str) else scale)
@@ -36,7 +48,8 @@ def check_job(
 
 def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Clustering:
     """Cluster a cloud in input units. Collective."""
-    check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.weights is not None, scale)
+    weighted, grouped, timed = (it is not None for it in (cloud.weights, cloud.groups, cloud.times))
+    check_job(method, cloud.total, cloud.dims, cloud.comm.size, weighted, scale, grouped, timed)
     with cloud.log.stage("check"):
         cloud = checked(cloud, scale)
     if cloud.total == 0:
@@ -44,7 +57,9 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
     clustering = method.cluster(cloud)
     if not method.drops_small_itself and method.min_cluster_size > 1:
         with cloud.log.stage("drop small"):
-            clustering = drop_small(cloud, clustering, method.min_cluster_size)
+            least = method.min_cluster_size
+            sweep = [drop_small(cloud, each, least) for each in clustering.sweep]
+            clustering = replace(drop_small(cloud, clustering, least), sweep=sweep)
     return clustering
 
 
@@ -69,6 +84,8 @@ def _check_finite(cloud: Cloud, fault: str) -> None:
         suspects[fault] = cloud.points
     if cloud.weights is not None:
         suspects["a weight that is NaN or infinite"] = cloud.weights[:, None]
+    if cloud.times is not None and cloud.times.dtype.kind != "i":
+        suspects["a time that is missing or infinite"] = cloud.times[:, None]
     for what, values in suspects.items():
         with cloud.comm.agreeing():
             for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:

@@ -14,6 +14,9 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import METRICS, NORMS, SPHERES, Space
 
 PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
+MOST_SWEPT = 256
+_LENGTHS = list_of(POSITIVE, f"a list of up to {MOST_SWEPT} positive numbers")
+SWEEP = replace(_LENGTHS, accepts=lambda it: _LENGTHS.accepts(it) and len(it) <= MOST_SWEPT)
 
 
 # Estimators inherit these fields, and need scikit-learn's own repr and identity.
@@ -21,6 +24,7 @@ PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and 
 class Method:
     name: ClassVar[str]
     takes_weights: ClassVar[bool] = False
+    takes_groups: ClassVar[bool] = False
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
 
     min_cluster_size: int = parameter(
@@ -29,6 +33,11 @@ class Method:
 
     def check_shape(self, rows: int, dims: int) -> None:
         """Raise `UserError` for what the input's shape alone rules out, before any work."""
+
+    def check_time(self, timed: bool) -> None:
+        """The same for whether the points have times."""
+        if timed:
+            raise UserError(f"Method {self.name} takes no time. Remove it, or use dbscan.")
 
     def check_units(self, dims: int, scale: Floats | None) -> None:
         """The same for lengths, in columns that will be multiplied by `scale`."""
@@ -52,9 +61,10 @@ class Method:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MetricMethod(Method):
-    """A method that takes any metric, periodic boxes and weights."""
+    """A method that takes any metric, periodic boxes, weights and groups."""
 
     takes_weights: ClassVar[bool] = True
+    takes_groups: ClassVar[bool] = True
 
     metric: str = parameter(one_of(*METRICS), "How distance is measured.", "euclidean")
     periodic: float | list[float | None] | None = parameter(

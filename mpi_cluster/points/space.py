@@ -37,6 +37,15 @@ class Space:
 
     metric: str = "euclidean"
     periods: tuple[float, ...] | None = None  # box length per column; infinite for an open axis
+    # From `extra_axes`:
+    extra: int = 0  # how many of the last axes stand for groups and time
+    apart: float = math.inf  # from this reduced distance up, points are in different groups
+    window: tuple[float, ...] = ()  # along the last axis, or the sum of two: the time's
+    grain: float = 0  # the length of the second of two
+
+    def measured(self, dims: int) -> int:
+        """How many of the embedded axes are the metric's."""
+        return dims - self.extra
 
     @property
     def norm(self) -> int:
@@ -107,8 +116,15 @@ class Space:
             return 2 * eps if eps < 2 else PAST_ANY_CHORD
         return eps * eps if self.metric == "euclidean" else eps
 
+    def within_group(self, reduced: float) -> float:
+        """A limit that takes in the same points of a group, and none of any other."""
+        return min(reduced, 0.75 * self.apart)
+
     def distance(self, reduced: Array) -> Floats:
-        """Reduced distances in the unit of eps."""
+        """Reduced distances in the unit of eps. Between groups, they are infinite."""
+        if self.apart < math.inf:
+            within = Space(self.metric).distance(reduced)
+            return np.where(reduced < self.apart, within, math.inf)
         if self.metric in SPHERES:
             half_chord = np.minimum(np.sqrt(reduced) / 2, 1)
             return np.asarray(2 * SPHERES[self.metric][1] * np.arcsin(half_chord))
@@ -120,6 +136,10 @@ class Space:
         """How far apart two neighbours can be along one embedded axis, rounded well up."""
         # Squares of less than 1e-160 vanish, which makes such points neighbours.
         return (reduced**0.5 + 1e-160 if self.norm == 0 else reduced) * (1 + 1e-12)
+
+    def halo_reach(self, reduced: float) -> float:
+        """`reach`, along a time's axes too."""
+        return max(self.reach(reduced), sum(self.window) + self.grain)
 
     def least_reduced(self, gaps: Floats) -> Floats:
         """In place: the least reduced distance of points so far apart along one embedded axis."""

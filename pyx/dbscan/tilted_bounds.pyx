@@ -84,7 +84,8 @@ cdef double length_of(const Layout *tree, int32_t node) noexcept nogil:
 
 cdef class TiltedBounds:
     def __init__(self, Tree tree, double limit):
-        self.tree, self.reach = &tree.layout, sqrt(limit)
+        time = tree.layout.window[0] + tree.layout.window[1] + 2 * tree.layout.grain
+        self.tree, self.reach = &tree.layout, sqrt(limit + time * time)
         usable = tree.layout.norm == EUCLIDEAN and 3 <= tree.layout.dims <= MOST_DIMS
         usable = usable and 1e-100 < self.reach < 1e100
         inner = tree.layout.root + 1 - tree.layout.leaves

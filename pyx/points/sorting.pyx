@@ -29,7 +29,7 @@ cdef enum:
     SMALL = 1 << 16  # the most points that one thread sorts alone
     PIECE = 1 << 14
     CLUMP = 512  # a clump no wider than eps is not worth sorting below this size
-    MOST_LOPSIDED = 3  # passes, before binning by exponent, which bounds the depth
+    MOST_LOPSIDED = 5  # passes, before binning by exponent, which bounds the depth
 
 cdef struct Range:
     Py_ssize_t begin, end

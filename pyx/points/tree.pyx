@@ -116,9 +116,12 @@ cdef list level_starts(cuts):
 cdef class Tree:
     def __init__(
         self, points, int norm, periods, int threads,
-        double limit=0, Py_ssize_t least_clump=0, bounds=None,
+        double limit=0, Py_ssize_t least_clump=0, bounds=None, window=(), double grain=0,
     ):
-        """Index at least one finite point. Clumps no wider than `limit` are sorted less finely."""
+        """Index at least one finite point. Clumps no wider than `limit` are sorted less finely.
+
+        `window` and `grain` are those of a `Space`, and bind only searches with one fixed limit.
+        """
         cdef Layout *tree = &self.layout
         self.routines = (<Routines *>PyCapsule_GetPointer(vector_module().routines, NULL))[0]
         self.threads = threads
@@ -131,6 +134,7 @@ cdef class Tree:
             self.levels.append(self.levels[len(self.levels) - 1] + len(level) - 1)
 
         tree.dims, tree.norm, tree.single = points.shape[1], norm, points.itemsize == 4
+        tree.clocks, tree.window, tree.grain = len(window), [*window, 0, 0][:2], grain
         tree.leaves, tree.root = self.levels[1], self.levels[len(starts)] - 1
         tree.stride = tree.root + LANES
         self.nodes = large_empty((tree.root + 1) * sizeof(Node), np.uint8)

@@ -3,6 +3,7 @@
 # It measures 16 points or boxes, held in vector lanes, against one point or box: in float64, axis
 # by axis, in column order. Rounding is monotone, so the same formula on the gap between two boxes
 # never exceeds its value for points inside them, and the tree prunes exactly, with no margin.
+# A time is no part of the distance, but one more condition on being in reach.
 
 cdef extern from "vectors.h" nogil:
     ctypedef double vector  # WIDTH doubles, with C's arithmetic
@@ -27,6 +28,8 @@ cdef struct Form:
     int norm
     Py_ssize_t dims
     const double *periods
+    int clocks
+    const double *window
 
 
 cdef inline vector fetch(const real *values) noexcept nogil:
@@ -55,11 +58,25 @@ cdef inline uint32_t measure_lanes(
     Given `watched` lanes, it may stop once those are all past the limit, and leave partial sums.
     """
     cdef vector[LANES] totals
-    cdef vector gap, low, high, one_low, one_high, zero = splat(0)
+    cdef vector gap, low, high, one_low, one_high, early, late, zero = splat(0)
     cdef Py_ssize_t axis, part
+    cdef uint32_t in_time = 0 if form.clocks else first_bits(LANES)
+    for part in range(PARTS if form.clocks else 0):
+        early = late = zero  # by how much the window is missed; with two axes, the sign is exact
+        for axis in range(form.dims - form.clocks, form.dims):
+            low = fetch(lower + axis * stride + part * WIDTH)
+            high = low if kind == POINTS else fetch(upper + axis * stride + part * WIDTH)
+            if kind == DIAGONALS:
+                low, high, one_low, one_high = high, low, high, low
+            else:
+                one_low = splat(one_lower[axis * one_stride])
+                one_high = splat(one_upper[axis * one_stride])
+            gap = splat(form.window[axis - form.dims + form.clocks])
+            early, late = early + (one_low - high - gap), late + (low - one_high - gap)
+        in_time |= at_most(larger(early, late), zero) << (part * WIDTH)
     for part in range(PARTS):
         totals[part] = zero
-    for axis in range(form.dims):
+    for axis in range(form.dims - form.clocks):
         one_low, one_high = splat(one_lower[axis * one_stride]), splat(one_upper[axis * one_stride])
         for part in range(PARTS):
             low = fetch(lower + axis * stride + part * WIDTH)
@@ -90,7 +107,7 @@ cdef inline uint32_t measure_lanes(
     for part in range(PARTS):
         if reduced:
             store(reduced + part * WIDTH, totals[part])
-    return lanes_within(totals, limit)
+    return in_time & lanes_within(totals, limit)
 
 
 cdef inline uint32_t children_near(

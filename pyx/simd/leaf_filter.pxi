@@ -5,6 +5,9 @@
 # yield. That moves a point near the box by at most 2^-24 of its distance from the middle, and a
 # sum of d terms errs by at most (d + 3) * 2^-24 of itself; `focus` allows twice each. What falls
 # between the bounds goes to `measure_lanes`, as does everything where float32 would not serve.
+#
+# A time is stretched to make its window the reach, and counts where it exceeds the distance. That
+# rounds it three times, so its width counts twice. Its second axis, if any, is one more error.
 
 cdef extern from "vectors.h" nogil:
     ctypedef int ints  # FLOATS of them
@@ -42,25 +45,46 @@ cdef inline int append_bits(int32_t *items, int32_t first, uint32_t mask) noexce
     return count
 
 
+cdef inline Py_ssize_t filtered_axes(Form form) noexcept nogil:
+    return form.dims - (form.clocks == 2)
+
+
+cdef inline bint is_time(Form form, Py_ssize_t axis) noexcept nogil:
+    return form.clocks and axis == form.dims - form.clocks
+
+
+cdef inline floats add_axis(Form form, Py_ssize_t axis, floats total, floats gap) noexcept nogil:
+    if is_time(form, axis):
+        return larger_floats(total, gap * gap if form.norm == EUCLIDEAN else magnitude(gap))
+    return add_term(form.norm, total, gap)
+
+
 cdef inline bint focus_batch(Form form, const Probe *probe) noexcept nogil:
     """Whether float32 will serve."""
     cdef Batch *batch = probe.batch
     cdef double low, high, origin, moved, summed, widths = 0
     cdef double reach = sqrt(probe.limit) if form.norm == EUCLIDEAN else probe.limit
+    cdef double pace = reach / (form.window[0] + form.window[1]) if form.clocks else 1
+    cdef floats offset
     cdef Py_ssize_t axis, part
-    if probe.wraps or form.dims > QUICK_DIMS or not 1e-12 < reach < 1e12:
+    if probe.wraps or form.dims > QUICK_DIMS or not 1e-12 < reach < 1e12 or not 1e-6 < pace < 1e6:
         return False
-    for axis in range(form.dims):
+    batch.pace = pace
+    for axis in range(filtered_axes(form)):
         low, high = probe.lower[axis * probe.stride], probe.upper[axis * probe.stride]
         origin = <float>((low + high) / 2) if probe.tree.single else (low + high) / 2
         batch.origin[axis], batch.half_widths[axis] = origin, max(high - origin, origin - low)
-        widths += batch.half_widths[axis]
+        if is_time(form, axis):
+            batch.half_widths[axis] *= pace
+        widths += batch.half_widths[axis] * (1 + is_time(form, axis))
         for part in range(FLOAT_PARTS):
-            store_floats(
-                batch.rows + axis * LANES + part * FLOATS,
-                narrow(probe.lanes + axis * LANES + part * FLOATS, origin),
-            )
+            offset = narrow(probe.lanes + axis * LANES + part * FLOATS, origin)
+            if is_time(form, axis):
+                offset = offset * splat_floats(batch.pace)
+            store_floats(batch.rows + axis * LANES + part * FLOATS, offset)
     moved, summed = ROUNDING * (2 * widths + form.dims * reach), ROUNDING * (form.dims + 3)
+    if form.clocks == 2:
+        moved += probe.tree.grain * pace
     low, high = reach - moved, reach + moved
     batch.inner = (low * low if form.norm == EUCLIDEAN else low) * (1 - summed)
     batch.outer = (high * high if form.norm == EUCLIDEAN else high) * (1 + summed)
@@ -76,17 +100,19 @@ cdef inline uint32_t near_box(
     cdef uint32_t near = 0
     for part in range(FLOAT_PARTS):
         nearest = farthest = zero
-        for axis in range(form.dims):
+        for axis in range(filtered_axes(form)):
             if real is float:
                 offset = load_floats(points + axis * size + part * FLOATS)
                 offset = offset - splat_floats(batch.origin[axis])
             else:
                 offset = narrow(points + axis * size + part * FLOATS, batch.origin[axis])
+            if is_time(form, axis):
+                offset = offset * splat_floats(batch.pace)
             store_floats(batch.points + axis * PLACES + slot * LANES + part * FLOATS, offset)
             offset, half = magnitude(offset), splat_floats(batch.half_widths[axis])
-            nearest = add_term(form.norm, nearest, larger_floats(offset - half, zero))
+            nearest = add_axis(form, axis, nearest, larger_floats(offset - half, zero))
             if enclosed:
-                farthest = add_term(form.norm, farthest, offset + half)
+                farthest = add_axis(form, axis, farthest, offset + half)
         near |= floats_at_most(nearest, splat_floats(batch.outer)) << part * FLOATS
         if enclosed:
             enclosed[0] |= floats_at_most(farthest, splat_floats(batch.inner)) << part * FLOATS
@@ -98,10 +124,10 @@ cdef inline floats from_rows(
 ) noexcept nogil:
     cdef floats gap, total = splat_floats(0)
     cdef Py_ssize_t axis
-    for axis in range(form.dims):
+    for axis in range(filtered_axes(form)):
         gap = load_floats(batch.rows + axis * LANES + part * FLOATS)
         gap = gap - splat_floats(batch.points[axis * PLACES + candidate])
-        total = add_term(form.norm, total, gap)
+        total = add_axis(form, axis, total, gap)
     return total
 
 

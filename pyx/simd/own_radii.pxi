@@ -274,13 +274,13 @@ cdef inline void walk_by_form(Goal goal, Probe *probe, Radii *radii) noexcept no
     cdef const Layout *tree = probe.tree
     cdef const double *periods = tree.periods if probe.wraps else NULL
     if periods or tree.norm != EUCLIDEAN:
-        walk_to(goal, Form(tree.norm, tree.dims, periods), probe, radii)
+        walk_to(goal, Form(tree.norm, tree.dims, periods, 0, NULL), probe, radii)
     elif tree.dims == 2:
-        walk_to(goal, Form(EUCLIDEAN, 2, NULL), probe, radii)
+        walk_to(goal, Form(EUCLIDEAN, 2, NULL, 0, NULL), probe, radii)
     elif tree.dims == 3:
-        walk_to(goal, Form(EUCLIDEAN, 3, NULL), probe, radii)
+        walk_to(goal, Form(EUCLIDEAN, 3, NULL, 0, NULL), probe, radii)
     else:
-        walk_to(goal, Form(EUCLIDEAN, tree.dims, NULL), probe, radii)
+        walk_to(goal, Form(EUCLIDEAN, tree.dims, NULL, 0, NULL), probe, radii)
 
 
 cdef void walk_radii(Goal goal, Probe *probe, Radii *radii) noexcept nogil:

@@ -29,6 +29,9 @@ cdef struct Layout:
     Py_ssize_t dims
     int norm
     const double *periods  # per axis, or NULL
+    int clocks  # how many of the last axes hold a time: 0, 1, or 2 that add up to it
+    double window[2]  # the same for the greatest time between neighbours
+    double grain  # the length of the second such axis
     bint single  # whether `values` are float32
     const void *values  # from begin * dims, each leaf's points column by column
     const double *lower  # node n's box on axis a is at a * stride + n
@@ -43,6 +46,7 @@ cdef struct Batch:
     float points[QUICK_DIMS * PLACES]  # the same, each leaf in its slot
     double origin[QUICK_DIMS]
     float half_widths[QUICK_DIMS]
+    float pace  # the factor that makes a time window as long as the reach
     float inner, outer  # a float32 distance up to one is in reach, and past the other is not
     bint quick  # whether float32 will serve
     const int32_t *leaves

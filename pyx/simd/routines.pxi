@@ -57,7 +57,7 @@ cdef inline uint32_t perform(
         return spread_leaves(form, probe, node, mask)
     if use == FOCUS:
         return focus_batch(form, probe)
-    if tree.single:
+    if tree.single and not form.clocks:
         return on_points(use, form, probe, <const float *>tree.values, node, mask)
     return on_points(use, form, probe, <const double *>tree.values, node, mask)
 
@@ -66,16 +66,33 @@ cdef inline uint32_t by_width(
     Use use, int norm, Probe *probe, int32_t node, uint32_t mask
 ) noexcept nogil:
     if probe.tree.dims == 3:
-        return perform(use, Form(norm, 3, NULL), probe, node, mask)
+        return perform(use, Form(norm, 3, NULL, 0, NULL), probe, node, mask)
     if probe.tree.dims == 2:
-        return perform(use, Form(norm, 2, NULL), probe, node, mask)
-    return perform(use, Form(norm, probe.tree.dims, NULL), probe, node, mask)
+        return perform(use, Form(norm, 2, NULL, 0, NULL), probe, node, mask)
+    return perform(use, Form(norm, probe.tree.dims, NULL, 0, NULL), probe, node, mask)
+
+
+cdef inline uint32_t with_time(Use use, Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
+    cdef const Layout *tree = probe.tree
+    cdef const double *periods = tree.periods if probe.wraps else NULL
+    cdef const double *window = &tree.window[0]
+    if tree.norm != EUCLIDEAN or periods or tree.clocks > 1:
+        return perform(
+            use, Form(tree.norm, tree.dims, periods, tree.clocks, window), probe, node, mask
+        )
+    if tree.dims == 3:
+        return perform(use, Form(EUCLIDEAN, 3, NULL, 1, window), probe, node, mask)
+    if tree.dims == 4:
+        return perform(use, Form(EUCLIDEAN, 4, NULL, 1, window), probe, node, mask)
+    return perform(use, Form(EUCLIDEAN, tree.dims, NULL, 1, window), probe, node, mask)
 
 
 cdef inline uint32_t specialise(Use use, Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
     cdef const Layout *tree = probe.tree
+    if tree.clocks:
+        return with_time(use, probe, node, mask)
     if probe.wraps:
-        return perform(use, Form(tree.norm, tree.dims, tree.periods), probe, node, mask)
+        return perform(use, Form(tree.norm, tree.dims, tree.periods, 0, NULL), probe, node, mask)
     if tree.norm == EUCLIDEAN:
         return by_width(use, EUCLIDEAN, probe, node, mask)
     if tree.norm == MANHATTAN:

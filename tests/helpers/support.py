@@ -14,16 +14,23 @@ def my_rows(array, comm):
     return array[starts[comm.rank] : starts[comm.rank + 1]]
 
 
-def spread(points, comm, threads=1, weights=None, breakpoints=None):
+def spread(points, comm, threads=1, weights=None, breakpoints=None, **columns):
     points = np.asarray(points)
     mine = np.ascontiguousarray(my_rows(points, comm), point_type(points.dtype))
     if weights is not None:
         weights = my_rows(np.asarray(weights, float), comm)
-    return replace(Cloud.of(mine, comm, threads), weights=weights, breakpoints=breakpoints)
+    columns = {name: my_rows(each, comm) for name, each in columns.items() if each is not None}
+    cloud = Cloud.of(mine, comm, threads)
+    return replace(cloud, weights=weights, breakpoints=breakpoints, **columns)
 
 
 def fit(method, points, comm, scale=None, **options):
     """The clustering, with the labels and core flags of all rows."""
     result = pipeline.cluster(spread(points, comm, **options), method, scale)
+    sweep = [_of_all_rows(each, comm) for each in result.sweep]
+    return replace(_of_all_rows(result, comm), sweep=sweep)
+
+
+def _of_all_rows(result, comm):
     core = None if result.core is None else comm.concatenate(result.core)
     return replace(result, labels=comm.concatenate(result.labels), core=core)

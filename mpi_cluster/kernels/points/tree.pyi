@@ -13,5 +13,7 @@ class Tree:
         limit: float = 0,
         least_clump: int = 0,
         bounds: tuple[Floats, Floats] | None = None,
+        window: tuple[float, ...] = (),
+        grain: float = 0,
     ) -> None: ...
     def __len__(self) -> int: ...

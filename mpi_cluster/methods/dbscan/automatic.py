@@ -6,13 +6,47 @@ from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.methods.dbscan import driver
+from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.automatic.choice import KS, Chooser
 from mpi_cluster.methods.hdbscan.automatic.verdict import CLEAR, Evidence
 from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extra_axes import time_slices, with_groups
+from mpi_cluster.points.space import Space
 
 PLAIN_CORES = 0.95  # the share of the points that is core where nothing stands out
 DIGITS = 4
 MOSTLY = 0.8  # of what the trees surely show: an eps that holds less is worth a warning
+
+
+def choose_and_cluster(
+    cloud: Cloud, space: Space, given: list[float], k: int | None, time_eps: float | str | None
+) -> list[Clustering]:
+    """For each `given` eps, or the chosen one. The first of several is the one that sets `k`."""
+    with cloud.log.stage("check"):
+        seen = with_groups(*with_groups(cloud, space, cloud.groups), time_slices(cloud, time_eps))
+    domain = Domain(*seen)
+    with cloud.log.stage("choose"):
+        chooser = Chooser(domain, k)
+        eps, k = parameters(chooser, given[0] if given else None, k)
+        curve = np.sort(chooser.probes.radii(chooser.index, k))
+        evidence = evidence_for_one_eps(chooser)
+        del chooser, seen
+    if given[1:] or time_eps is not None:
+        del domain
+        found = driver.cluster_each(cloud, space, given or [eps], k, time_eps)
+    else:
+        clustering = driver.cluster_domain(domain, space.reduced(eps), k)
+        found = [replace(clustering, chosen={"eps": eps, "min_samples": k})]
+    with cloud.log.stage("check"):
+        clarity = evidence.clarity(cloud, found[0])
+        if not (len(given) == 1 and warn_if_degenerate(cloud, space, eps, k, found[0].labels)):
+            evidence.tell(cloud.log, found[0].count, clarity)
+    found[0] = replace(found[0], facts={"clarity": clarity}, found={"k_distances": curve})
+    return found
 
 
 def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> tuple[float, int]:
@@ -26,7 +60,7 @@ def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> 
         return eps, k
     # With the user's eps, keep the share of the points that is core.
     share = np.mean(chooser.radii(k) <= found) * PLAIN_CORES
-    counts = probes.ask(lambda asker: index.counts(asker, space.reduced(eps)))
+    counts = probes.ask(lambda asker: index.counts(asker, space.within_group(space.reduced(eps))))
     needed = float(np.quantile(index.weight_of(counts), 1 - share, method="lower"))
     return eps, max(round(min(needed, 2**61)), chooser.in_weight(2))
 

@@ -1,12 +1,13 @@
 """Parallel DBSCAN: cut, scatter with a halo of one eps, cluster the blocks, merge, number."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Points, narrowed
+from mpi_cluster.base.arrays import Array, Bools, Points, narrowed
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.halo import Block
@@ -14,6 +15,7 @@ from mpi_cluster.domain.merge import cluster_keys, number_in_order
 from mpi_cluster.methods.dbscan.costs import costs_of
 from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extra_axes import measured_layout, with_groups, with_time
 from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import fixed_point
@@ -34,6 +36,8 @@ def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -
 
 def suits_panels(points: Points, space: Space, limit: float) -> bool:
     """Whether the columns are many, and float32 can resolve eps over most of the points."""
+    if space.window:
+        return False
     if points.shape[1] < PANEL_COLUMNS or space.periods is not None or not 1e-200 < limit < 1e200:
         return False
     sample = points[np.resize(hashed_rows(len(points), 64), 64)].astype(np.float64) / 2
@@ -43,25 +47,73 @@ def suits_panels(points: Points, space: Space, limit: float) -> bool:
 
 def dbscan(cloud: Cloud, space: Space, limit: float, min_samples: int) -> Clustering:
     """Cluster an embedded cloud. Neighbours are within the reduced distance `limit`."""
-    reach = space.reach(limit)
+    return sweep(cloud, space, [limit], min_samples)[0]
+
+
+def sweep(
+    cloud: Cloud,
+    space: Space,
+    limits: list[float],
+    min_samples: int,
+    time_eps: float | str | None = None,
+) -> list[Clustering]:
+    """`dbscan` for each limit, with one scatter and one index. Groups and times count."""
+    with cloud.log.stage("check"):
+        cloud, space = with_groups(cloud, space, cloud.groups)
+        limits = [space.within_group(limit) for limit in limits]
+        cloud, space = with_time(cloud, space, time_eps, space.reach(min(limits)))
+    reach = space.halo_reach(max(limits))
     domain = Domain(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
-    return cluster_domain(domain, limit, min_samples)
+    return _sweep_domain(domain, limits, min_samples, TreeLinker if limits[1:] else fastest_linker)
+
+
+def cluster_each(
+    cloud: Cloud, space: Space, values: list[float], min_samples: int, time_eps: float | str | None
+) -> list[Clustering]:
+    """`sweep` for values of eps, which the clusterings then name."""
+    found = sweep(cloud, space, [space.reduced(eps) for eps in values], min_samples, time_eps)
+    return [
+        replace(each, chosen={"eps": eps, "min_samples": min_samples})
+        for each, eps in zip(found, values, strict=True)
+    ]
 
 
 def cluster_domain(
     domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker = fastest_linker
 ) -> Clustering:
     """`dbscan`, as the last use of a domain's points."""
+    return _sweep_domain(domain, [domain.space.within_group(limit)], min_samples, make_linker)[0]
+
+
+def _sweep_domain(
+    domain: Domain, limits: list[float], min_samples: int, make_linker: MakeLinker
+) -> list[Clustering]:
     cloud, space, stage = domain.cloud, domain.space, domain.cloud.log.stage
     with stage("scatter" if cloud.comm.size > 1 else "index"):
         least, weights = min_samples, None
         if cloud.weights is not None:
             weights, least = fixed_point(cloud, cloud.weights, min_samples)
-        block = Block(domain, space.reach(limit), weights, last=True)
+        block = Block(domain, space.halo_reach(max(limits)), weights, last=True)
     with stage("index"):
-        linker = make_linker(block, space, limit, min_samples) if block.owned else EmptyLinker()
+        linker: Linker = EmptyLinker()
+        if block.owned:
+            linker = make_linker(block, space, min(limits), min_samples)
+    found, layout = {}, measured_layout(domain.layout, space.measured(cloud.dims))
+    for limit in sorted(set(limits)):
+        labels, count, core = _passes(block, linker, limit, least)
+        if limit == max(limits):
+            linker = EmptyLinker()  # frees the index
+        with stage("gather"):
+            labels, core = domain.to_rows(labels), domain.to_rows(core)
+        found[limit] = Clustering(labels, count, core, layout=layout)
+    return [replace(found[limit]) for limit in limits]
+
+
+def _passes(block: Block, linker: Linker, limit: float, least: int) -> tuple[Array, int, Bools]:
+    """The own points' labels, the number of clusters, and which points are core."""
+    cloud, stage = block.cloud, block.cloud.log.stage
     with stage("count"):
-        shared_cores = linker.count(least)
+        shared_cores = linker.count(limit, least)
     with stage("merge"):
         halo_cores = block.to_halo(shared_cores)
     with stage("link"):
@@ -73,10 +125,7 @@ def cluster_domain(
     with stage("attach"):
         numbers, restore = narrowed(numbers, count)
         labels, core = linker.attach(numbers)
-        del linker
-    with stage("gather"):
-        labels, core = domain.to_rows(restore(labels)), domain.to_rows(core)
-    return Clustering(labels, count, core, layout=domain.layout)
+        return restore(labels), count, core
 
 
 def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:

@@ -1,5 +1,6 @@
 """DBSCAN's three passes over one block: count, link and attach."""
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -17,9 +18,9 @@ from mpi_cluster.points.space import Space
 
 
 class Linker(Protocol):
-    """The calls come in this order, and none communicates. The halo's values are its owners'."""
+    """The calls come in this order, and again for each greater limit. None communicates."""
 
-    def count(self, least: int) -> Bools:
+    def count(self, limit: float, least: int) -> Bools:
         """Find the own points whose neighbours weigh `least`; say which shared points do."""
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
@@ -32,7 +33,7 @@ class Linker(Protocol):
 class EmptyLinker:
     """For a block without points of its own."""
 
-    def count(self, least: int) -> Bools:
+    def count(self, limit: float, least: int) -> Bools:
         return np.empty(0, np.bool_)
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
@@ -47,20 +48,26 @@ class TreeLinker:
 
     def __init__(self, block: Block, space: Space, limit: float, min_samples: int) -> None:
         points, cloud = block.take_points(), block.cloud
+        index_of = partial(
+            Tree,
+            norm=space.norm,
+            periods=space.periods,
+            threads=cloud.threads,
+            window=space.window,
+            grain=space.grain,
+        )
         self._negatives = None
         if block.weights is not None and block.weights.min() < 0:
             rows = np.flatnonzero(block.weights < 0)
-            index = Tree(points[rows], space.norm, space.periods, cloud.threads)
+            index = index_of(points[rows])
             self._negatives = index, -block.weights[rows[index.rows]]
         bounds = cloud.bounds if points is cloud.points else None
-        self.tree = Tree(
-            points, space.norm, space.periods, cloud.threads, limit, min_samples, bounds
-        )
+        self.tree = index_of(points, limit=limit, least_clump=min_samples, bounds=bounds)
         self.limit, self.owned, self._weights = limit, block.owned, block.weights
         self._shared, self._halo = _boundary_positions(self.tree, block)
 
-    def count(self, least: int) -> Bools:
-        tree, weights, debts = self.tree, self._weights, None
+    def count(self, limit: float, least: int) -> Bools:
+        tree, weights, debts, self.limit = self.tree, self._weights, None, limit
         if weights is not None:
             weights = take_rows(weights, tree.rows, None, tree.threads)
         if weights is not None and self._negatives is not None:

@@ -20,7 +20,7 @@ class PanelLinker:
         halo = self._copy.in_order(block.owned, block.owned + block.halo)
         self._order = np.concatenate([self._own, halo])
 
-    def count(self, least: int) -> Bools:
+    def count(self, limit: float, least: int) -> Bools:
         order, own, weights = self._order, self._own, self._block.weights
         ordered = np.ones(len(order), np.int64) if weights is None else weights[order]
         panels = self._copy.panels(order)

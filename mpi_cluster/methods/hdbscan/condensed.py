@@ -36,9 +36,15 @@ class CondensedTree:
     birth: Floats
     mass: Ints  # at birth, in the index's units
     shared: int = 0
+    grouped: bool = False  # then each group's tree hangs from cluster 0, or the only one is that
     death: Floats = field(init=False)  # the level at which it splits or ends
     stability: Floats = field(init=False)  # in those units too
     first_row: Ints = field(init=False)
+
+    @property
+    def roots(self) -> Bools:
+        """The top cluster of each group that has one; without groups, just cluster 0."""
+        return np.asarray((self.birth == np.inf) if self.grouped else (self.parent < 0))
 
     @property
     def held(self) -> slice:
@@ -82,6 +88,10 @@ def condense(domain: Domain, index: DomainIndex, graph: Spanning, least: int) ->
         del merges
         tree = _with_shared(cloud, tree, crossed, touched, graph, masses, least, tips)
     tree.death = _deaths(cloud, tree, np.flatnonzero(tips), masses, least)
+    tree.grouped = domain.space.apart < np.inf
+    if tree.grouped and tree.death[0] < np.inf:  # the other groups are too small to be in it
+        strays = tree.exits == np.inf
+        tree.mass[0] -= cloud.comm.total(int((strays if masses is None else masses[strays]).sum()))
     _add_stabilities(tree, domain, index)
     return tree
 

@@ -22,6 +22,7 @@ from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
+from mpi_cluster.points.extra_axes import with_groups
 
 MORE_THAN_ALL = 2**62
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
@@ -68,6 +69,9 @@ class Hdbscan(MetricMethod):
         _refuse_negative_weights(cloud)
         cloud, space = self.embedded(cloud)
         warn_if_swamped(cloud, space)
+        with cloud.log.stage("check"):
+            slack = max(self._divisor, 1 / self._divisor)
+            cloud, space = with_groups(cloud, space, cloud.groups, slack)
         domain, k, least = Domain(cloud, space), self.min_samples, self.min_cluster_size
         if not isinstance(k, str) and not isinstance(least, str):
             with cloud.log.stage("index"):

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Ints, label_type
+from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, label_type
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.merge import number_in_order
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.hdbscan.lifetimes import scores
-from mpi_cluster.methods.hdbscan.condensed import CondensedTree
+from mpi_cluster.methods.hdbscan.condensed import NO_ROW, CondensedTree
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extra_axes import measured_layout
+from mpi_cluster.points.space import Length
 
 TABLE = "condensed_tree"
 
@@ -26,35 +28,56 @@ def clustering_of(
 ) -> Clustering:
     """`holder` is from `select`. The tree's points are used up. Collective."""
     cloud, threads, back = domain.cloud, domain.cloud.threads, domain.to_rows
-    selected = np.flatnonzero(holder == np.arange(len(holder)))
-    numbers, count = number_in_order(cloud.comm, cloud.starts, tree.first_row[selected])
+    deepest, first_row = tree.least_below(tree.death), tree.first_row
+    clusters, exits = index.local.by_row(tree.clusters), index.local.by_row(tree.exits)
+    del tree.clusters, tree.exits
+    outside = np.empty(0, np.intp)
+    if cloud.comm.total(bool(tree.roots[holder[holder >= 0]].any())):
+        outside, first_row = _trim_roots(domain, tree, holder, epsilon, clusters, exits)
+    selected = np.flatnonzero((holder == np.arange(len(holder))) & (first_row != NO_ROW))
+    numbers, count = number_in_order(cloud.comm, cloud.starts, first_row[selected])
     label = np.full(len(holder) + 1, NOISE, label_type(count))  # the last is for no holder
     label[selected] = numbers
     table, nodes = _table(cloud, index, tree, label[:-1])
 
-    clusters, exits = index.local.by_row(tree.clusters), index.local.by_row(tree.exits)
-    del tree.clusters, tree.exits
     labels = look_up(clusters, label[holder], 0, threads)
     deaths = np.append(tree.death, -1)[holder]
-    strengths, outliers = scores(clusters, exits, deaths, tree.least_below(tree.death), threads)
-    if holder[0] == 0:
-        outside = exits > root_reach(float(tree.death[0]), epsilon)
-        labels[outside], strengths[outside] = NOISE, 0
-        count = min(cloud.comm.total(int(np.count_nonzero(~outside))), 1)
+    strengths, outliers = scores(clusters, exits, deaths, deepest, threads)
+    labels[outside], strengths[outside] = NOISE, 0
+    if tree.grouped:  # as when alone, a group that is too small for a tree has no outliers
+        outliers[exits == np.inf] = 0
     by_row = {"probabilities": strengths, "outlier_scores": outliers}
     if with_exits:
         by_row |= {"exits": exits, "nodes": look_up(clusters, nodes, 0, threads)}
     del clusters, exits, strengths, outliers  # so that each column is freed once it has gone back
     for name, column in by_row.items():
         by_row[name] = back(column)
-    return Clustering(
-        back(labels), count, by_row=by_row, tables={TABLE: table}, layout=domain.layout
-    )
+    layout = measured_layout(domain.layout, domain.space.measured(cloud.dims))
+    return Clustering(back(labels), count, by_row=by_row, tables={TABLE: table}, layout=layout)
 
 
-def root_reach(death: float, epsilon: float) -> float:
+def root_reach(death: Length, epsilon: float) -> Length | float:
     """As in scikit-learn, a selected root has only the points that it holds down to this level."""
     return epsilon or death
+
+
+def _trim_roots(
+    domain: Domain,
+    tree: CondensedTree,
+    holder: Array,
+    epsilon: float,
+    clusters: Array,
+    exits: Floats,
+) -> tuple[Array, Ints]:
+    """The own points that selected roots let go, and each cluster's first row without them."""
+    in_root = tree.roots[holder] & (holder >= 0)
+    reaches = np.where(in_root, root_reach(tree.death[holder], epsilon), np.inf)
+    outside = exits > reaches[clusters]
+    inside = np.flatnonzero(~outside)
+    firsts = np.full(len(holder), NO_ROW)
+    np.minimum.at(firsts, clusters[inside], inside)
+    firsts[firsts != NO_ROW] = domain.global_rows(firsts[firsts != NO_ROW])
+    return np.flatnonzero(outside), tree.least_below(firsts)
 
 
 def _table(

@@ -14,13 +14,13 @@ class Preference:
     leaves: bool = False  # or else by excess of mass
     epsilon: float = 0
     most: int | None = None  # mass
-    single: bool = False  # whether the root may be selected
+    single: bool = False  # whether a root may be selected
 
 
 def select(tree: CondensedTree, wanted: Preference) -> Array:
     """For each cluster, the selected one that it lies in, or -1. Collective."""
     flags = tree.over_children(tree.mass) == 0 if wanted.leaves else _stable(tree, wanted)
-    flags[0] &= wanted.single and tree.death[0] < np.inf
+    flags &= ~tree.roots | (wanted.single & (tree.death < np.inf))
     holder = flagged_above(tree.parent, flags)
     if wanted.epsilon:
         holder = flagged_above(tree.parent, flags | _promoted(tree, holder, wanted))
@@ -43,5 +43,5 @@ def _promoted(tree: CondensedTree, holder: Array, wanted: Preference) -> Bools:
     highest = highest[selected & (tree.birth < wanted.epsilon)]
     above = tree.parent[highest]
     flags = np.zeros(len(holder), np.int64)
-    flags[above if wanted.single else np.where(above == 0, highest, above)] = 1
+    flags[above if wanted.single else np.where(tree.roots[above], highest, above)] = 1
     return tree.agreed(flags, "max").astype(np.bool_)

@@ -17,10 +17,18 @@ from mpi_cluster.parallel.comm import Comm
 def assert_exact(comm, points, keys, weights=None, **options):
     result = fit(Hdbscan(**keys), points, comm, weights=weights, **options)
     keys = dict(keys)
+    distances = distances_by(keys, points)
+    assert_gives(comm, result, *brute_hdbscan(distances, **keys, weights=weights))
+
+
+def distances_by(keys, points):
+    """Takes the metric and the box out of the keys."""
     metric = keys.pop("metric", "euclidean")
     reduced = reduced_distances(points, points, metric, keys.pop("periodic", None))
-    distances = np.sqrt(reduced) if metric == "euclidean" else reduced
-    labels, strengths, outliers = brute_hdbscan(distances, **keys, weights=weights)
+    return np.sqrt(reduced) if metric == "euclidean" else reduced
+
+
+def assert_gives(comm, result, labels, strengths, outliers):
     np.testing.assert_array_equal(result.labels, labels)
     assert result.count == labels.max() + 1
     np.testing.assert_array_equal(comm.concatenate(result.by_row["probabilities"]), strengths)
@@ -145,3 +153,22 @@ def test_refusals_reach_every_rank(comm):
         fit(Hdbscan(), on_line(0, 1, 2), comm, weights=[1, 1, -1])
     with pytest.raises(UserError, match="max_cluster_size 4 is under min_cluster_size 9"):
         fit(Hdbscan(min_cluster_size=9, max_cluster_size=4), on_line(0, 1, 2), comm)
+
+
+def test_each_group_is_clustered_as_if_alone(comm):
+    for seed in range(60 if comm.size == 1 else 12):
+        points, keys, weights = hdbscan_case([seed, 77, comm.size], 260)
+        rng, n = np.random.default_rng(seed), len(points)
+        groups = rng.integers(rng.choice([2, 4, 30]), size=n) * (rng.random(n) < rng.random() + 0.2)
+        keys["allow_single_cluster"] = seed % 2 == 0
+        result = fit(Hdbscan(**keys), points, comm, weights=weights, groups=groups)
+        distances = distances_by(keys, points)
+        labels, *scores = np.full(n, -1), np.zeros(n), np.zeros(n)
+        for rows in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+            own = None if weights is None else weights[rows]
+            alone = brute_hdbscan(distances[np.ix_(rows, rows)], **keys, weights=own)
+            first_rows = rows[(alone[0] == alone[0][:, None]).argmax(axis=1)]
+            labels[rows] = np.where(alone[0] < 0, -1, first_rows)
+            scores[0][rows], scores[1][rows] = alone[1:]
+        labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)[1]
+        assert_gives(comm, result, labels, *scores)
