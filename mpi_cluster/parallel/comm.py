@@ -3,11 +3,13 @@
 Every method is collective. One process without MPI is the case of one rank.
 """
 
+import math
+import pickle
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,15 +17,20 @@ from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.errors import UserError
 
 Value = TypeVar("Value")
+Runs: TypeAlias = tuple[Array, Array]  # for each rank: a number of rows, and the first of them
 
 # Open MPI rejects counts from 2^31 up, so longer messages go in pieces of this many elements.
 MESSAGE_LIMIT = 1 << 26
 
 
 class Comm:
-    def __init__(self, mpi: Any = None) -> None:
-        """`mpi` is an mpi4py communicator on which nobody else sends, or None for one process."""
+    def __init__(self, mpi: Any = None, library: Any = None) -> None:
+        """`mpi` is a communicator on which nobody else sends, or None for one process.
+
+        It is mpi4py's, unless another `library` stands in for that.
+        """
         self._mpi = mpi
+        self._library: Any = library or (None if mpi is None else _library())
         self.rank: int = 0 if mpi is None else mpi.rank
         self.size: int = 1 if mpi is None else mpi.size
         self.bytes_sent = 0
@@ -39,21 +46,63 @@ class Comm:
             if private is not None:
                 private.Free()
 
-    def allgather(self, value: Value) -> list[Value]:
-        """Every rank's small Python value."""
-        return [value] if self.size == 1 else list(self._mpi.allgather(value))
+    @contextmanager
+    def split(self, colour: int) -> Iterator["Comm"]:
+        """The ranks that give the same `colour`, in their order."""
+        part = Comm(None if self.size == 1 else self._mpi.Split(colour), self._library)
+        yield part
+        self.bytes_sent += part.bytes_sent
+        if self.size > 1:
+            part._mpi.Free()
 
-    def broadcast(self, value: Value) -> Value:
-        """Rank 0's small Python value."""
-        shared: Value = value if self.size == 1 else self._mpi.bcast(value)
-        return shared
+    def allgather(self, value: Value) -> list[Value]:
+        """Every rank's small Python value. Where a reduction will do, it costs far less."""
+        if self.size == 1:
+            return [value]
+        mine = _pickled(value)
+        starts = self.starts(len(mine))
+        joined = self._join(mine, starts).data
+        return [pickle.loads(joined[start:]) for start in starts[:-1].tolist()]
+
+    def broadcast(self, value: Value, root: int = 0) -> Value:
+        """One rank's Python value."""
+        if self.size == 1:
+            return value
+        data = _pickled(value if self.rank == root else None)
+        length = np.array([len(data)])
+        self.fill(length, root)
+        if self.rank != root:
+            data = np.empty(length[0], np.uint8)
+        self.fill(data, root)
+        return value if self.rank == root else pickle.loads(data.data)
+
+    def fill(self, array: Array, root: int = 0) -> None:
+        """Overwrite a contiguous array with one rank's."""
+        if self.size > 1:
+            for piece in _pieces(_bytes(array)):
+                self._wait(self._mpi.Ibcast(piece, root))
+
+    def first(self, value: Value | None) -> Value | None:
+        """The value of the lowest rank that has one."""
+        lowest = int(self.min(np.array([self.size if value is None else self.rank]))[0])
+        return None if lowest == self.size else self.broadcast(value, lowest)
 
     def starts(self, count: int) -> Ints:
         """Where each rank's `count` items start when laid end to end, then their total."""
-        return starts_of(self.allgather(count))
+        return starts_of(self._join(np.array([count], np.int64), np.arange(self.size + 1)))
+
+    def before(self, count: int) -> int:
+        """This rank's entry of `starts`."""
+        found = np.zeros(1, np.int64)
+        if self.size > 1:
+            self._wait(self._mpi.Iexscan(np.array([count], np.int64), found))
+        return int(found[0]) if self.rank else 0
 
     def total(self, count: int) -> int:
         return int(self.sum(np.array([count], np.int64))[0])
+
+    def most(self, count: int) -> int:
+        return int(self.max(np.array([count], np.int64))[0])
 
     def sum(self, array: Array) -> Array:
         """Element by element. Sum integers: a sum of floats depends on the number of ranks."""
@@ -67,43 +116,46 @@ class Comm:
 
     def concatenate(self, array: Array) -> Array:
         """Every rank's rows, in rank order, on every rank."""
-        if self.size == 1:
-            return array
-        starts = self.starts(len(array))
-        joined = np.empty((starts[-1], *array.shape[1:]), array.dtype)
-        joined[starts[self.rank] : starts[self.rank + 1]] = array
-        self.bytes_sent += array.nbytes * (self.size - 1)
-        flat = joined.reshape(-1).view(np.uint8)
-        edges = starts * (flat.size // max(len(joined), 1))
-        for done in range(0, flat.size, MESSAGE_LIMIT):
-            window = np.clip(edges - done, 0, MESSAGE_LIMIT)
-            piece = flat[done : done + MESSAGE_LIMIT]
-            self._mpi.Allgatherv(_library().IN_PLACE, [piece, (np.diff(window), window[:-1])])
-        return joined
+        return array if self.size == 1 else self._join(array, self.starts(len(array)))
 
-    def transpose(self, counts: Ints) -> Ints:
+    def stack(self, array: Array) -> Array:
+        """Every rank's array, where all have one shape."""
+        return self._join(array[None], np.arange(self.size + 1))
+
+    def transpose(self, counts: Array) -> Array:
         """From one number for each rank, to one number from each rank."""
         received = counts.copy()
         if self.size > 1:
-            self._mpi.Alltoall(np.ascontiguousarray(counts), received)
+            self._wait(self._mpi.Ialltoall(np.ascontiguousarray(counts), received))
         return received
 
+    def trade(self, outgoing: Array, sent: Runs, incoming: Array, received: Runs) -> None:
+        """Send a run of a contiguous array's rows to each rank, and fill a run of another from it.
+
+        MPI counts in rows here, so an array may pass 2 GB. One run must not.
+        """
+        row_bytes = outgoing.itemsize * math.prod(outgoing.shape[1:])
+        self.bytes_sent += int(sent[0].sum()) * row_bytes
+        row = self._library.BYTE.Create_contiguous(row_bytes).Commit()
+        messages = [_bytes(outgoing), sent, row], [_bytes(incoming), received, row]
+        self._wait(self._mpi.Ialltoallv(*messages))
+        row.Free()
+
     def exchange(self, outgoing: dict[int, Array], incoming: dict[int, Array]) -> None:
-        """Send contiguous arrays to other ranks and fill others from them, keyed by rank.
+        """Send contiguous arrays to a few other ranks and fill others from them, keyed by rank.
 
         Only the ranks named take part, and their sizes must match.
         """
         requests = [
             self._mpi.Irecv(piece, source)
             for source, array in incoming.items()
-            for piece in _pieces(array.reshape(-1).view(np.uint8))
+            for piece in _pieces(_bytes(array))
         ]
         for target, array in outgoing.items():
             self.bytes_sent += array.nbytes
-            pieces = _pieces(array.reshape(-1).view(np.uint8))
-            requests += [self._mpi.Isend(piece, target) for piece in pieces]
-        if requests:
-            _library().Request.Waitall(requests)
+            requests += [self._mpi.Isend(piece, target) for piece in _pieces(_bytes(array))]
+        for request in requests:
+            self._wait(request)
 
     @contextmanager
     def agreeing(self) -> Iterator[None]:
@@ -119,19 +171,35 @@ class Comm:
             yield
         except UserError as error:
             message = str(error)
-        for found in self.allgather(message):
-            if found is not None:
-                raise UserError(found)
+        if (message := self.first(message)) is not None:
+            raise UserError(message)
+
+    def _join(self, array: Array, starts: Ints) -> Array:
+        if self.size == 1:
+            return array
+        joined = np.empty((starts[-1], *array.shape[1:]), array.dtype)
+        joined[starts[self.rank] : starts[self.rank + 1]] = array
+        self.bytes_sent += array.nbytes * (self.size - 1)
+        flat = _bytes(joined)
+        edges = starts * (flat.size // max(len(joined), 1))
+        for done in range(0, flat.size, MESSAGE_LIMIT):
+            window = np.minimum(np.maximum(edges - done, 0), MESSAGE_LIMIT)
+            message = [flat[done : done + MESSAGE_LIMIT], (window[1:] - window[:-1], window[:-1])]
+            self._wait(self._mpi.Iallgatherv(self._library.IN_PLACE, message))
+        return joined
 
     def _reduce(self, array: Array, operation: str) -> Array:
         if self.size == 1:
             return array
-        library, reduced = _library(), np.array(array, order="C")
+        library, reduced = self._library, np.array(array, order="C")
         self.bytes_sent += reduced.nbytes
         for piece in _pieces(reduced.reshape(-1)):
-            # MPICH's blocking one spins on each 32 kB, for a time slice if ranks share a core.
-            self._mpi.Iallreduce(library.IN_PLACE, piece, getattr(library, operation)).Wait()
+            self._wait(self._mpi.Iallreduce(library.IN_PLACE, piece, getattr(library, operation)))
         return reduced
+
+    def _wait(self, request: Any) -> None:
+        """MPICH's blocking collectives spin, for a whole time slice if ranks share a core."""
+        request.Wait()
 
 
 class World:
@@ -186,3 +254,11 @@ def _library() -> Any:
 
 def _pieces(flat: Array) -> list[Array]:
     return [flat[start : start + MESSAGE_LIMIT] for start in range(0, len(flat), MESSAGE_LIMIT)]
+
+
+def _bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _pickled(value: object) -> Array:
+    return np.frombuffer(bytearray(pickle.dumps(value, pickle.HIGHEST_PROTOCOL)), np.uint8)
