@@ -55,6 +55,7 @@ class Probes:
     def resolution(self) -> float:
         """The distance across one cell of the lattice that the columns were rounded to; or 0."""
         steps = np.array([rounding_step(column) for column in self.points.T])
+        steps[self._space.measured(len(steps)) :] = 0
         for axis in np.flatnonzero(steps):
             steps[axis] *= len(np.unique(self.points[:, axis])) >= LEAST_STEPS
         reduced = Index(np.zeros((1, len(steps))), self._space).nearest(1.01 * steps[None], 1)[0]
@@ -64,7 +65,7 @@ class Probes:
     def gaps(self) -> Floats:
         """From some of the probes to the nearest other, where that is neither 0 nor infinite."""
         reduced = Index(self.points, self._space).nearest(self.points[:QUERIES], 2)[0][:, 1]
-        return self._space.distance(reduced[(reduced > 0) & (reduced < np.inf)])
+        return self._space.distance(reduced[(reduced > 0) & (reduced < self._space.apart)])
 
     def ask(self, search: Callable[[Cloud], Array]) -> Array:
         """The answers for some of the probes, of which each rank asks a share."""

@@ -36,8 +36,10 @@ def warn_if_degenerate(
         return False
     share = cloud.comm.total(int(np.count_nonzero(labels == label))) / cloud.total
     others = min(max(min_samples / (mean_weight(cloud) or 1) - 1, 1), cloud.total - 1)
-    cores = MOST if _falls_apart(cloud, space, others) else SOME
-    fitting = _fitting_eps(cloud, space, others, cores)
+    cores, fitting = MOST, math.nan  # a thinned cloud says nothing of groups and time windows
+    if cloud.groups is None and cloud.times is None:
+        cores = MOST if _falls_apart(cloud, space, others) else SOME
+        fitting = _fitting_eps(cloud, space, others, cores)
     if label == NOISE:
         state = "are noise"
         helps = eps < fitting <= min(space.periods or [np.inf]) / 2 and min_samples < cloud.total
