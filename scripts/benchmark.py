@@ -9,12 +9,14 @@ optionally, `metric`.
 """
 
 import argparse
+import pkgutil
 import sys
 import tempfile
 import warnings
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import commands, features, files, hdbscan, peers, sweeps
+import benchmarks
 from benchmarks.harness import Bench, hardware
 from benchmarks.rivals import RIVALS
 
@@ -23,23 +25,9 @@ from mpi_cluster.errors import ClusteringWarning
 from mpi_cluster.scaling.tables import markdown_table
 
 SUITES = {
-    "peers": peers.peers,
-    "sizes": sweeps.sizes,
-    "columns": sweeps.columns,
-    "parameters": sweeps.parameters,
-    "shapes": sweeps.hard_shapes,
-    "machine": sweeps.machine,
-    "distances": features.distances,
-    "methods": features.methods,
-    "hdbscan": hdbscan.peers,
-    "hdbscan-variations": hdbscan.variations,
-    "automatic": hdbscan.automatic,
-    "command": commands.command,
-    "hdbscan-command": commands.hdbscan,
-    "labelled": files.labelled,
-    "statistics": files.statistics,
-    "tools": commands.tools,
-    "balance": commands.balance,
+    name: suite
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    for name, suite in getattr(import_module(f"benchmarks.{module.name}"), "SUITES", {}).items()
 }
 
 

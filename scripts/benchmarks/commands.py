@@ -144,3 +144,6 @@ def balance(bench: Bench) -> Rows:
             "each rank's least": figure(kernels.max() / kernels.mean()),
             "halo": f"{run.halo.sum() / run.points.sum():.1%}",
         }
+
+
+SUITES = {"command": command, "hdbscan-command": hdbscan, "tools": tools, "balance": balance}

@@ -62,3 +62,6 @@ def methods(bench: Bench) -> Rows:
             seconds = bench.time(job)[0]
             row = {"method": name, "points": f"{len(points):,}", "time (s)": figure(seconds)}
             yield row | beside(seconds, rival, "dbscan")
+
+
+SUITES = {"distances": distances, "methods": methods}

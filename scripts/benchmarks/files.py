@@ -136,3 +136,6 @@ def _by_library(case: Case, source: Path, target: Path) -> None:
 def _labels_in(path: Path) -> Array:
     read = laspy.read if path.suffix == ".laz" else ARROW[path.suffix[1:]][0]
     return np.asarray(read(path)["cluster"])
+
+
+SUITES = {"labelled": labelled, "statistics": statistics}

@@ -100,3 +100,6 @@ def _tree_weight(case: Case) -> float:
     ends, firsts = np.unique(np.sort(graph.ends, axis=1), axis=0, return_index=True)
     edges = coo_array((graph.levels[firsts] + 1e-300, ends.T.astype(np.int32)), (graph.count,) * 2)
     return math.fsum(np.r_[graph.cores, -densest, minimum_spanning_tree(edges).data])
+
+
+SUITES = {"hdbscan": peers, "hdbscan-variations": variations, "automatic": automatic}

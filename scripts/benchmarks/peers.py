@@ -63,3 +63,6 @@ def _draw(ratios: dict[str, dict[str, float]], path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     picture.legend(loc="outside upper center", ncols=2, frameon=False)
     picture.savefig(path, dpi=110)
+
+
+SUITES = {"peers": peers}

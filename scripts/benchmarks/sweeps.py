@@ -119,3 +119,12 @@ def machine(bench: Bench) -> Rows:
         alone, verdict = bench.ours(case, n_jobs=1)
         row |= {"1 thread (s)": figure(alone), "speedup": figure(alone / seconds)}
         yield row | {"copy (s)": figure(bench.time(case.points.copy)[0]), "labels": verdict}
+
+
+SUITES = {
+    "sizes": sizes,
+    "columns": columns,
+    "parameters": parameters,
+    "shapes": hard_shapes,
+    "machine": machine,
+}

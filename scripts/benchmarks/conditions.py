@@ -1,0 +1,71 @@
+"""Groups, time windows and sweeps in memory, each beside the plain run that it is held to."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scenes.workloads import WORKLOADS
+
+from benchmarks.harness import USUAL_SIZE, Bench, Row, Rows, figure
+from mpi_cluster import pipeline
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.machine import usable_cores
+from mpi_cluster.methods.base import Method
+from mpi_cluster.methods.dbscan.method import Dbscan
+from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.points.cloud import Cloud
+
+GROUP_SIZE = 20
+START = np.datetime64("2026-01-01", "ns")
+
+
+def groups(bench: Bench) -> Rows:
+    """Points in many groups, beside as many in one. Each group is as dense as the one."""
+    size, rng = bench.size(USUAL_SIZE), np.random.default_rng(bench.seed)
+    for name in ("uniform2", "uniform3"):
+        points, eps, k = WORKLOADS[name](size, bench.seed)
+        many = rng.permutation(size) // GROUP_SIZE
+        shrunk = points * (GROUP_SIZE / size) ** (1 / points.shape[1])
+        giant = np.where(many % 2, many, 0)
+        cases = {"many small": (shrunk, many)}
+        cases["a giant among them"] = np.where(giant[:, None], shrunk, points * 0.8), giant
+        for method in (Dbscan(eps=eps, min_samples=k), Hdbscan(min_samples=k, min_cluster_size=5)):
+            for label, (grouped, numbers) in cases.items():
+                sides = _run(method, grouped, groups=numbers), _run(method, points)
+                yield {"set": name, "method": method.name, "groups": label} | _ratio(bench, *sides)
+
+
+def time_windows(bench: Bench) -> Rows:
+    """The plain run has the same columns, and an eps that gives as many neighbours."""
+    size, rng = bench.size(USUAL_SIZE), np.random.default_rng(bench.seed)
+    for name in ("uniform2", "uniform3", "blobs2", "blobs3"):
+        points, eps, k = WORKLOADS[name](size, bench.seed)
+        wider = Dbscan(eps=eps * 24 ** (1 / points.shape[1]), min_samples=k, time_eps="30 min")
+        times = START + rng.integers(86_400, size=size).astype("m8[s]")
+        sides = _run(wider, points, times=times), _run(Dbscan(eps=eps, min_samples=k), points)
+        yield {"set": name, "times": "a day, in seconds"} | _ratio(bench, *sides)
+    points, eps, k = WORKLOADS["uniform2"](size // 2, bench.seed)
+    plain = _run(Dbscan(eps=eps, min_samples=k), points)
+    for label, step in (("seconds", 10**9), ("nanoseconds", 1)):
+        times = START + (rng.integers(size * 300 * 10**9, size=len(points)) // step * step)
+        method = Dbscan(eps=eps, min_samples=k, time_eps="30 min")
+        visits = _run(method, rng.normal(0, eps / 10, points.shape), times=times)
+        yield {"set": "one place", "times": f"years, in {label}"} | _ratio(bench, visits, plain)
+
+
+def _run(method: Method, points: Array, **columns: Any) -> Callable[[], Any]:
+    def cluster() -> Any:
+        cloud = replace(Cloud.of(points, threads=usable_cores()), **columns)
+        return pipeline.cluster(cloud, method)
+
+    return cluster
+
+
+def _ratio(bench: Bench, ours: Callable[[], Any], plain: Callable[[], Any]) -> Row:
+    once = replace(bench, repeats=1).time
+    seconds, usual = np.min([[once(ours)[0], once(plain)[0]] for _ in range(bench.repeats)], axis=0)
+    return {"time (s)": figure(seconds), "x plain": figure(seconds / usual)}
+
+
+SUITES = {"groups": groups, "time": time_windows}
