@@ -3,10 +3,12 @@
 import argparse
 import json
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from mpi_cluster.base.durations import NANOSECONDS
 from mpi_cluster.base.exits import MISTAKE
 from mpi_cluster.base.version import VERSION
 
@@ -34,7 +36,7 @@ a config to start from (its paths are relative to it; an input and one output ar
     report: out/report.html
     overwrite: false
   method:
-    name: dbscan            # or hdbscan, af-dbscan, curd, grid-gradient, grid-density
+    name: dbscan            # or hdbscan, fof, af-dbscan, curd, grid-gradient, grid-density
     eps: auto               # or a distance
     min_samples: auto       # or a count
 
@@ -44,6 +46,7 @@ the outputs are written, 2 for a mistake in the job or the input, and any other 
 Every key is described in docs/configuration.md."""
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 INPUT_SECTION = re.compile(rb"""(?m)^(\xef\xbb\xbf|\xff\xfe|[{ ]*)["']?input["']?: *([{#\r]|$)""")
+NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?,?")
 OVERRIDE = re.compile(r"\s*(hierarchy|input|output|method|parallel|\w+\.\w+)(\.\w+)*\s*=")
 # By option: its key, and how argparse takes it. The method's values are YAML; the others, literal.
 OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
@@ -66,9 +69,25 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     ),
     "--method": (
         "method.name",
-        {"metavar": "NAME", "help": "dbscan (default), hdbscan, or another of those below"},
+        {"metavar": "NAME", "help": "dbscan (default), hdbscan, fof, or another of those below"},
     ),
-    "--eps": ("method.eps", {"help": "the greatest distance between neighbours (default: auto)"}),
+    "--eps": (
+        "method.eps",
+        {"help": "the greatest distance between neighbours, or several to compare (default: auto)"},
+    ),
+    "--linking": (
+        "method.linking",
+        {"metavar": "B", "help": "fof: the longest link in mean spacings, or several (default: 0.2)"},
+    ),
+    "--group": (
+        "input.group",
+        {"metavar": "NAME", "help": "a column, or `file`: no cluster spans two groups"},
+    ),
+    "--time": ("input.time", {"metavar": "NAME", "help": "a column of dates or numbers"}),
+    "--time-eps": (
+        "method.time_eps",
+        {"metavar": "TIME", "help": "the greatest time between neighbours, as 30min for dates"},
+    ),
     "--min-samples": (
         "method.min_samples",
         {"metavar": "N", "help": "neighbours that make a core point (default: auto)"},
@@ -108,7 +127,7 @@ class Parser(argparse.ArgumentParser):
 
 def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
     parser = _parser(program)
-    options = vars(parser.parse_intermixed_args(arguments))
+    options = vars(parser.parse_intermixed_args(_joined(sys.argv[1:] if arguments is None else arguments)))
     if options["ranks"] is not None and not options["check"]:
         parser.error("--ranks goes with --check; to run on N ranks, use mpirun -n N")
     if options["ranks"] is not None and options["ranks"] < 1:
@@ -119,6 +138,8 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
         if key in ("input.columns", "input.skip_lines") and value:  # these swallow what follows
             rest += filter(OVERRIDE.match, value)
             value = [_index_or_name(each) for each in value if not OVERRIDE.match(each)]
+        if key in ("input.group", "input.time") and value:
+            value = _index_or_name(value)
         if value is not None:
             keys[key] = value
     if output := options["output"]:
@@ -133,6 +154,20 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
         for key, value in keys.items()
     ]
     return Arguments(config, overrides + rest, options["check"], options["ranks"], options["quiet"])
+
+
+def _joined(words: list[str]) -> list[str]:
+    """With each option's values as one word. argparse would take an input after them for one."""
+    joined: list[str] = []
+    for word in words:
+        option = joined[-2] if len(joined) > 1 else None
+        if option in ("--eps", "--linking") and NUMBER.fullmatch(word) and not Path(word).exists():
+            joined[-1] = f"[{joined[-1].strip('[],')}, {word.strip(',')}]"
+        elif option == "--time-eps" and word in NANOSECONDS:
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _parser(program: str) -> Parser:

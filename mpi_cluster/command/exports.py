@@ -56,7 +56,7 @@ def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: 
 
 def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> None:
     """Rank 0 writes it, in pieces whose bounds no rank count changes."""
-    columns, zones = _table_columns(plan, outcome), plan.extras.zones
+    columns, zones = _table_columns(plan, outcome), plan.zones
     rows = np.rec.fromarrays(columns.values(), [(n, c.dtype) for n, c in columns.items()])
     count, step = outcome.clustering.count, max(TABLE_VALUES // len(columns), 1)
     with FileAccess(access.comm, "root").feeding(rows, rows.dtype) as take:
@@ -83,7 +83,8 @@ def _write_tables(draft: Path, tables: Records, plan: Plan, names: list[str]) ->
     elif suffix == ".parquet":
         write_parquet(draft, tables, None)
     else:
-        write_geojson(draft, tables, names[2], names[3], SPHERES[plan.space.metric][0])
+        latitude, longitude = [name for name in names if name.startswith("centroid_")][:2]
+        write_geojson(draft, tables, latitude, longitude, SPHERES[plan.space.metric][0])
 
 
 def _table_columns(plan: Plan, outcome: Outcome) -> dict[str, Array]:
@@ -97,6 +98,7 @@ def _table_columns(plan: Plan, outcome: Outcome) -> dict[str, Array]:
             yield from zip((f"{name}_{each}" for each in endings), values.T, strict=False)
 
     columns = {"cluster": table.first + np.arange(len(table.size)), "size": table.size}
+    columns |= outcome.origins
     for name in ("centroid", "lower", "upper"):
         columns.update(flat(name, getattr(table, name), axes))
     for name, values in outcome.statistics.items():

@@ -7,14 +7,18 @@ from contextlib import ExitStack
 import numpy as np
 
 from mpi_cluster import pipeline
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.wording import counted
+from mpi_cluster.clusters.sweep import sweep_table
+from mpi_cluster.command.grouping import shown
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.clusters.table import describe
+from mpi_cluster.clusters.table import ClusterTable, describe
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.outputs import claiming
 from mpi_cluster.command.plan import Plan, scale_of
-from mpi_cluster.command.reading import Share, read_late, read_share
+from mpi_cluster.command.reading import Share, read_share, summed_up
 from mpi_cluster.command.record import Outcome, summarise, write_result
 from mpi_cluster.command.resources import check_memory, choose_io, choose_threads
 from mpi_cluster.command.summary import Summary
@@ -51,7 +55,13 @@ def run_job(
             _limit_readers(plan, access, threads)
             if drafts.labelled:
                 publishing.enter_context(exports.spooling(drafts.labelled[0].parent, plan, access))
+            log.notes[:0] = plan.notes
+            for warning in plan.warnings:
+                log.warn(warning)
             share = read_share(plan, access, log, threads)
+            if plan.source.rows and not share.cloud.total:
+                rows = counted(plan.source.rows, "row")
+                log.warn(f"All {rows} are left out, so nothing is clustered.")
         outcome = _cluster(share, plan, access)
         if drafts.labelled:
             with log.stage("labelled"):
@@ -98,7 +108,7 @@ def _limit_readers(plan: Plan, access: FileAccess, threads: int) -> None:
 
 
 def _cluster(share: Share, plan: Plan, access: FileAccess) -> Outcome:
-    cloud, config, extras = share.cloud, plan.config, plan.extras
+    cloud, config = share.cloud, plan.config
     stage, output, space = cloud.log.stage, config.output, plan.space
     with share.naming_input_rows():
         scale = pipeline.scale_factors(cloud, scale_of(config))
@@ -108,27 +118,47 @@ def _cluster(share: Share, plan: Plan, access: FileAccess) -> Outcome:
         if cloud.total and (output.path or output.report):
             scaled = cloud if scale is None else cloud.with_points(cloud.points * scale)
             _add_for_report(clustering, scaled, space.scaled(scale), bool(output.report))
-    found, statistics = (cloud, clustering, table), {}
-    if output.statistics:
-        with stage("statistics"):
-            values = read_late(plan, access, share) + share.extras
-            statistics = extras.statistics(*found, values, plan.source.coordinates, space)
-    if output.members is not False:
-        with stage("members"):
-            clustering.tables["members"] = extras.members(*found, share.extras, share.rows)
+        origins, groups = _origins(share, plan, clustering, table)
+        sweep = sweep_table(cloud, clustering.sweep)
+    statistics = summed_up(plan, access, share, clustering, table)
+    if plan.attached:
+        with stage("other types"):
+            from mpi_cluster.command.attaching import Halos
+
+            for name, own in plan.attached.items():
+                statistics |= Halos(share, scale, clustering, table).attach(name, own, access)
     tree = None
     if config.hierarchy:
         with stage("hierarchy"):
             from mpi_cluster.methods.fcho.hierarchy import build_hierarchy  # slow to load
 
             tree = build_hierarchy(cloud, clustering.labels, clustering.count, space)
-    return Outcome(share, scale, clustering, table, statistics, tree)
+    return Outcome(share, scale, clustering, table, statistics, tree, origins, groups, sweep)
+
+
+def _origins(
+    share: Share, plan: Plan, clustering: Clustering, table: ClusterTable
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Each cluster's group and times, and the table of the groups."""
+    cloud, groups = share.cloud, share.groups
+    if groups is None and cloud.times is None:
+        return {}, {}
+    from mpi_cluster.clusters.origins import group_counts, origins_of
+
+    origins = origins_of(cloud, clustering.labels, clustering.count)
+    if groups is None:
+        return origins, {}
+    counts = group_counts(cloud, groups.count, origins["group"], table.size)
+    origins["group"] = shown(plan.source, groups.names_of(cloud.comm, origins["group"]))
+    return origins, {"name": shown(plan.source, groups.names), **counts}
 
 
 def _add_for_report(clustering: Clustering, cloud: Cloud, space: Space, wanted: bool) -> None:
     """What a report shows and the method had no need of. The curve costs an index, so on demand."""
     cut_axes = clustering.layout.get("breakpoints", np.empty((0, 2)))[:, 0].astype(int)
     clustering.layout |= histograms(cloud, space, cut_axes.tolist())
-    if wanted and "eps" in clustering.chosen and "k_distances" not in clustering.found:
+    plain = cloud.groups is None and cloud.times is None  # the curve knows of neither
+    chosen = {"eps", "min_samples"} <= set(clustering.chosen)
+    if wanted and plain and chosen and "k_distances" not in clustering.found:
         curve = k_distance_curve(space.embed(cloud), space, clustering.chosen["min_samples"])
         clustering.found["k_distances"] = curve

@@ -1,15 +1,17 @@
 """All that can be known of a job before a point is read. It needs no MPI."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.base.wording import in_bytes
+from mpi_cluster.clusters.sweep import SWEPT_KEYS
+from mpi_cluster.command import particles
 from mpi_cluster.command.config import Config
 from mpi_cluster.command.extras import Extras
 from mpi_cluster.command.outputs import check_outputs
@@ -23,6 +25,7 @@ from mpi_cluster.storage.source import Source
 
 if TYPE_CHECKING:
     from mpi_cluster.formats.labelled import Copy
+    from mpi_cluster.methods.fof.method import Fof
 
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
@@ -41,18 +44,27 @@ class Plan:
     copies: list["Copy"]  # the labelled files
     fingerprint: str
     ranks: int
+    attached: dict[str, "Plan | None"] = field(default_factory=dict)  # None where there are none
 
     @classmethod
     def survey(cls, config: Config, config_path: str | None, ranks: int | None) -> "Plan":
         """Refuse a job that cannot work. Without `ranks`, plan for the fewest that can do it."""
-        source, output = survey_input(config.input), config.output
+        config, source, others = _survey_points(config)
+        output = config.output
         ranks = ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
-        pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config))
+        roles = bool(source.group), bool(source.time)
+        pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config), *roles)
         space = config.method.space(source.dims)
         space.check_names(source.column_names)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
-        screening, extras = Screening.of(source), Extras.of(output, source)
+        _check_window(config, source)
+        sources = [source, *filter(None, others.values())]
+        outputs = particles.outputs_by_type(output, sources) if sources[1:] else [output]
+        readings = [
+            (each, Screening.of(each), Extras.of(own, each))
+            for each, own in zip(sources, outputs, strict=True)
+        ]
         copies = []
         if output.labelled:
             from mpi_cluster.formats.labelled import plan_copies
@@ -61,7 +73,9 @@ class Plan:
             copies = plan_copies(source, *place, output.label_column)
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
         check_outputs(output, copies, space, inputs)
-        return cls(config, source, screening, extras, copies, source.fingerprint(), ranks)
+        plans = (cls(config, *reading, [], "", ranks) for reading in readings[1:])
+        attached = {name: each and next(plans) for name, each in others.items()}
+        return cls(config, *readings[0], copies, source.fingerprint(), ranks, attached)
 
     @property
     def space(self) -> Space:
@@ -69,18 +83,27 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        box = self.source.box
+        box, notes = self.source.box, self.source.notes.copy()
+        for name, plan in self.attached.items():
+            notes += plan.source.notes if plan else [f"The snapshot has no {name} to attach."]
         if not box or self.space.periods is not None:
-            return self.source.notes
+            return list(dict.fromkeys(notes))
         sides = f"{box[0]:.10g}" if len(set(box)) == 1 else list(box)
         note = f"The file's BoxSize is {sides}, but the box is taken as open, not periodic."
         if "periodic" in declared(self.config.method):
             note += f" To join clusters across its faces, set method.periodic: {sides}."
-        return [*self.source.notes, note]
+        return [*notes, note]
 
     @property
     def warnings(self) -> list[str]:
         return list(filter(None, [self.space.degrees_warning(self.source.column_names)]))
+
+    @property
+    def zones(self) -> dict[str, str]:
+        """Of the table's columns of dates."""
+        group, time = (each and each.zone for each in (self.source.group, self.source.time))
+        zones = {"group": group, "first_time": time, "last_time": time, **self.extras.zones}
+        return {name: zone for name, zone in zones.items() if zone}
 
     @property
     def rows_per_rank(self) -> int:
@@ -111,7 +134,11 @@ class Plan:
         """An estimate of the busiest rank's peak, in bytes."""
         dims, scaled = self.source.dims, self.config.input.scale is not None
         itemsize = 8 if scaled else self.source.dtype.itemsize
+        # The points are copied, with an axis for each of these.
+        roles = len(list(filter(None, [self.source.group, self.source.time])))
+        itemsize = 8 if self.source.time else itemsize
         working = self.config.method.bytes_per_point(dims, itemsize, self.ranks)
+        working = (working + bool(roles) * dims * itemsize) * (1 + roles / dims)
         return self._memory(scaled * 8 * dims + working)
 
     @property
@@ -123,7 +150,9 @@ class Plan:
 
     @property
     def least_result_bytes(self) -> int:
-        return self.source.rows * LABEL_BYTES
+        swept = [getattr(self.config.method, key, None) for key in SWEPT_KEYS]
+        copies = 1 + bool(self.source.group) + sum(len(it) for it in swept if isinstance(it, list))
+        return self.source.rows * LABEL_BYTES * copies
 
     def disk_shortage(self) -> str | None:
         """What to tell the user if the result cannot fit."""
@@ -141,6 +170,25 @@ class Plan:
     def _memory(self, working_bytes: float) -> int:
         rows = self.rows_per_rank * (self.row_bytes + working_bytes)
         return int(PROCESS_BYTES + MPI_BYTES * (self.ranks > 1) + rows)
+
+
+def _survey_points(config: Config) -> tuple[Config, Source, dict[str, Source | None]]:
+    """The config with what the file settles; the points; and the others that are attached."""
+    if config.method.name != "fof":
+        return config, survey_input(config.input), {}
+    source = survey_input(particles.with_dark_matter(config.input))
+    method = cast("Fof", config.method).in_box(source.box)
+    others = particles.attached_sources(source, listed(method.attach))
+    return replace(config, method=method), source, others
+
+
+def _check_window(config: Config, source: Source) -> None:
+    window = getattr(config.method, "time_eps", None)
+    if isinstance(window, str) and source.time and source.time.dtype.kind != "M":
+        raise UserError(
+            f"method.time_eps is {window}, but {source.time.name} holds plain numbers, not dates. "
+            "Give it as a number in their unit."
+        )
 
 
 def scale_of(config: Config) -> Scale:

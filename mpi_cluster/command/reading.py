@@ -11,7 +11,13 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools, Ints, even_starts
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.command.extras import Values
+from mpi_cluster.command.grouping import TextCoder, as_written
+from mpi_cluster.points.groups import Coded, Groups
+from mpi_cluster.points.times import as_times
+from mpi_cluster.storage.source import NAMES
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.file_access import FileAccess
@@ -26,6 +32,7 @@ class Share:
     read: range  # the rows of the input
     kept: Bools | None  # which of them are in the cloud; None for all
     left_out: dict[str, int]  # on all ranks, by cause
+    groups: Groups | None = None
 
     @property
     def rows(self) -> Ints | range:
@@ -54,19 +61,13 @@ class Share:
             raise UserError(f"Row {row}{str(error)[named.end() :]}") from None
 
 
-def read_share(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Share:
-    source, screening, others, comm = (
-        plan.source,
-        plan.screening,
-        plan.extras.early_columns,
-        access.comm,
-    )
-    log.notes[:0] = plan.notes
-    for warning in plan.warnings:
-        log.warn(warning)
+def read_share(
+    plan: Plan, access: FileAccess, log: RunLog, threads: int, known: Groups | None = None
+) -> Share:
+    """Its groups are numbered anew, unless they are `known` from other points."""
+    source, screening, comm = plan.source, plan.screening, access.comm
     starts = even_starts(source.rows, comm.size)
-    read, blank = partial(screening.read, others), partial(screening.blank, others)
-    causes, *arrays = access.deal(starts, read, blank)
+    causes, arrays, names = _deal(plan, access, starts)
     source.release()
     kept, counts = None, np.zeros(len(screening.causes) + 1, np.int64)
     if causes.any():
@@ -75,20 +76,61 @@ def read_share(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Sha
     left_out = dict(zip(screening.causes, comm.sum(counts)[1:].tolist(), strict=True))
     left_out = {cause: count for cause, count in left_out.items() if count}
     points = _only(kept, arrays).pop(0)
-    weights = arrays.pop(0)[:, 0] if source.weighted else None
+    weights, group, times = (
+        arrays.pop(0)[:, 0] if each else None for each in (source.weights, source.group, source.time)
+    )
     cloud = Cloud(points, comm, comm.starts(len(points)), threads, log, weights)
     cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
-    plan.space.check_box(source.box, cloud)
     extras = _as_values(arrays)
     share = Share(cloud, extras, range(*starts[comm.rank : comm.rank + 2]), kept, left_out)
-    if source.rows and not cloud.total:
-        log.warn(f"All {counted(source.rows, 'row')} are left out, so nothing is clustered.")
-    if others:
+    if times is not None:
+        with share.naming_input_rows():
+            cloud = replace(cloud, times=as_times(comm, cloud.first_row, times))
+    if source.group and group is not None:
+        column = Coded.of(group) if names is None else Coded.among(names, group)
+        if source.group.decimal:
+            column = as_written(access, column, source.group.decimal)
+        known, numbers = (known, known.numbers_of(comm, column)) if known else Groups.of(comm, column)
+        cloud = replace(cloud, groups=numbers)
+    plan.space.check_box(source.box, cloud)
+    if extras:
         plan.extras.check(cloud, extras, share.rows)
-    return share
+    return replace(share, cloud=cloud, groups=known)
 
 
-def read_late(plan: Plan, access: FileAccess, share: Share) -> list[Values]:
+def _deal(plan: Plan, access: FileAccess, starts: Ints) -> tuple[Array, list[Array], Array | None]:
+    """As `Screening.read`, with groups of text as codes; and the names that those stand for."""
+    screening, others, coder = plan.screening, plan.extras.early_columns, TextCoder()
+
+    def read(start: int, stop: int) -> list[Array]:
+        arrays = screening.read(others, start, stop)
+        return [coder.codes(each) if each.dtype == NAMES else each for each in arrays]
+
+    def blank(rows: int) -> list[Array]:
+        return [np.empty(it.shape, np.int32) if it.dtype == NAMES else it for it in screening.blank(others, rows)]
+
+    causes, *arrays = access.deal(starts, read, blank)
+    group = plan.source.group
+    return causes, arrays, coder.own_names(access) if group and group.is_text else None
+
+
+def summed_up(
+    plan: Plan, access: FileAccess, share: Share, clustering: Clustering, table: ClusterTable
+) -> dict[str, Array]:
+    """The statistics that are asked for. The members go into the clustering's tables."""
+    extras, stage = plan.extras, share.cloud.log.stage
+    found, statistics = (share.cloud, clustering, table), {}
+    if extras.described:
+        with stage("statistics"):
+            values = _read_late(plan, access, share) + share.extras
+            statistics = extras.statistics(*found, values, plan.source.coordinates, plan.space)
+    if plan.config.output.members is not False:
+        with stage("members"):
+            clustering.tables["members"] = extras.members(*found, share.extras, share.rows)
+    return statistics
+
+
+def _read_late(plan: Plan, access: FileAccess, share: Share) -> list[Values]:
     """The values of the late columns, for the share's points."""
     source, columns = plan.source, plan.extras.late_columns
 

@@ -1,11 +1,12 @@
 """What goes into the result file. docs/result-format.md describes it."""
 
 import math
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.storage.hdf5_source import Hdf5Source
-from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, StoredHierarchy
+from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, TIME_ZONE, StoredHierarchy
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class Outcome:
     table: ClusterTable
     statistics: dict[str, Array]  # sliced as the table is
     tree: "Hierarchy | None"
+    origins: dict[str, Array]  # the same, of each cluster's group and times
+    groups: dict[str, Array]  # this rank's slice of their table
+    sweep: dict[str, Array]  # a row for each value
 
     @property
     def cloud(self) -> Cloud:
@@ -61,6 +65,36 @@ class Spread:
     def shape(self) -> tuple[int, ...]:
         return self.rows, *self.mine.shape[1:]
 
+    def pieces(self, access: FileAccess, offset: int) -> Iterator[tuple[int, Array]]:
+        """Those that this rank is to write, with their offsets. Collective."""
+        for row, piece in access.collect(self.mine, self.dtype):
+            yield offset + row * piece[:1].nbytes, piece
+
+
+@dataclass(frozen=True)
+class SweptLabels:
+    """A dataset with a row of labels for each value, which are restored one at a time."""
+
+    share: Share
+    sweep: list[Clustering]
+    rows: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.sweep), self.rows
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(label_type(max(each.count for each in self.sweep)))
+
+    def pieces(self, access: FileAccess, offset: int) -> Iterator[tuple[int, Array]]:
+        for place, each in enumerate(self.sweep):
+            labels = Spread(self.share.restored(each.labels, LEFT_OUT), self.rows, self.dtype)
+            yield from labels.pieces(access, offset + place * self.rows * self.dtype.itemsize)
+
+
+Datasets: TypeAlias = dict[str, Spread | SweptLabels]
+
 
 def summarise(draft: Path | None, plan: Plan, access: FileAccess, outcome: Outcome) -> Summary:
     """Collective. It also tells rank 0 that every rank's writing is done."""
@@ -72,6 +106,8 @@ def summarise(draft: Path | None, plan: Plan, access: FileAccess, outcome: Outco
         figures=_figures_by_rank(cloud),
         sizes=Sizes.of(cloud.comm, outcome.table.size),
         method=_resolved(plan, outcome).method_values() | outcome.clustering.chosen,
+        groups=outcome.share.groups and outcome.share.groups.count,
+        sweep=outcome.sweep,
         io=access.io,
         output=output,
         result=Path(output.path) if output.path else draft,
@@ -96,6 +132,9 @@ def write_result(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) 
             if left_out:
                 counts = np.array(list(left_out.values()))
                 skeleton.add("input", {"left_out": counts, "left_out_causes": list(left_out)})
+            skeleton.add("sweep", outcome.sweep)
+            for name, zone in plan.zones.items():
+                skeleton.annotate(f"clusters/{name}", {TIME_ZONE: zone})
             _add_findings(skeleton, outcome, summary)
             _add_run(skeleton, plan, outcome, summary)
             skeleton.save(draft)
@@ -106,42 +145,46 @@ def _format_version(plan: Plan) -> int:
     """The first format, wherever its readers would take the file rightly."""
     settings = plan.config.input
     keys = {key for key, it in declared(settings).items() if getattr(settings, key) != it.default}
-    plain = (
-        isinstance(plan.source, Hdf5Source) and keys <= ALWAYS_STORED and not plan.extras.described
-    )
+    more_columns = plan.extras.described or plan.attached
+    plain = isinstance(plan.source, Hdf5Source) and keys <= ALWAYS_STORED and not more_columns
     return FIRST_FORMAT if plain else FORMAT_VERSION
 
 
-def _spread_datasets(outcome: Outcome, rows: int) -> dict[str, Spread]:
+def _spread_datasets(outcome: Outcome, rows: int) -> Datasets:
     clustering, restored = outcome.clustering, outcome.share.restored
-    datasets = {"labels": Spread(outcome.labels, rows, np.dtype(label_type(clustering.count)))}
+    datasets: Datasets = {"labels": Spread(outcome.labels, rows, np.dtype(label_type(clustering.count)))}
     if clustering.core is not None:
         datasets["core"] = Spread(restored(clustering.core, False), rows, np.dtype(bool))
     for name, column in clustering.by_row.items():
         datasets[name] = Spread(restored(column, 0), rows, column.dtype)
-    for table, columns in clustering.tables.items():
+    if clustering.sweep:
+        datasets["sweep/labels"] = SweptLabels(outcome.share, clustering.sweep, rows)
+    if outcome.share.groups and outcome.cloud.groups is not None:
+        dtype = np.dtype(label_type(outcome.share.groups.count))
+        datasets["groups/of_row"] = Spread(restored(outcome.cloud.groups, LEFT_OUT), rows, dtype)
+    for table, columns in (clustering.tables | {"groups": outcome.groups}).items():
         for name, column in columns.items():
             length = outcome.cloud.comm.total(len(column))
             datasets[f"{table}/{name}"] = Spread(column, length, column.dtype)
     for name in ("size", "centroid", "lower", "upper"):
         dtype = np.dtype(np.int64 if name == "size" else np.float64)
         datasets[f"clusters/{name}"] = Spread(getattr(outcome.table, name), clustering.count, dtype)
-    for name, column in outcome.statistics.items():
+    for name, column in (outcome.origins | outcome.statistics).items():
         datasets[f"clusters/{name}"] = Spread(column, clustering.count, column.dtype)
     return datasets
 
 
 def _write_spread(
-    draft: Path, skeleton: FileSkeleton | None, access: FileAccess, datasets: dict[str, Spread]
+    draft: Path, skeleton: FileSkeleton | None, access: FileAccess, datasets: Datasets
 ) -> None:
     offsets = []
     if skeleton is not None:
         offsets = [skeleton.reserve(name, it.shape, it.dtype) for name, it in datasets.items()]
         skeleton.extend(draft)
     pieces = (
-        (offset + row * piece[0].nbytes, piece)
+        piece
         for offset, dataset in zip(access.comm.broadcast(offsets), datasets.values(), strict=True)
-        for row, piece in access.collect(dataset.mine, dataset.dtype)
+        for piece in dataset.pieces(access, offset)
     )
     if access.proxy == access.comm.rank:
         write_at(draft, pieces)

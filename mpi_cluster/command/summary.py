@@ -54,6 +54,8 @@ class Summary:
     dims: int
     sizes: Sizes
     method: dict[str, Any]
+    groups: int | None
+    sweep: dict[str, Array]
     io: str
     figures: dict[str, Array]  # as in the result's /run: a row per rank
     output: OutputSettings
@@ -72,13 +74,30 @@ class Summary:
         rows = [
             *([("sizes", self.sizes.text())] if self.sizes.count else []),
             *([("left out", describe_left_out(self.left_out))] if self.left_out else []),
+            *([] if self.groups is None else [("groups", f"{self.groups:,}")]),
             ("method", describe_method(self.method)),
+            *self._sweep(),
             *(("note", note) for note in log.notes),
             ("ranks", self._ranks()),
             ("seconds", self._seconds(log)),
             *named_files(self.output),
         ]
         return f"{headline}\n{table(rows)}"
+
+    def _sweep(self) -> list[tuple[str, str]]:
+        if not self.sweep:
+            return []
+
+        def cell(name: str, value: float) -> str:
+            if name in ("noise", "largest"):
+                return f"{value:,} ({value / max(self.points, 1):.1%})"
+            return f"{value:,}" if name == "clusters" else f"{value:.6g}"
+
+        columns = [[n, *(cell(n, v) for v in values.tolist())] for n, values in self.sweep.items()]
+        padded = [[text.rjust(max(map(len, column))) for text in column] for column in columns]
+        lines = list(map("  ".join, zip(*padded, strict=True)))
+        lines[1] += "  <- the labels and the table"
+        return [("" if place else "sweep", line) for place, line in enumerate(lines)]
 
     def _ranks(self) -> str:
         threads, memory = self.figures["threads"], self.figures["peak_memory"]

@@ -1,7 +1,7 @@
 """What the readers share. Each format has a `Table`, which serves both the job and `convert`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -47,6 +47,7 @@ class Field:
     name: str
     dtype: np.dtype[Any] | None  # None where it holds neither numbers nor dates
     zone: str | None = None  # of dates
+    text: bool = False  # if so, a batch has its cells, even if they spell dates
 
     @property
     def numeric(self) -> bool:
@@ -119,6 +120,15 @@ class Table(Original):
     def width(self, name: str) -> int:
         return 1
 
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark of a format that stores numbers as text."""
+        return None
+
+    def spelling_out(self, names: Collection[str]) -> "Table":
+        """The same table, with these columns as text if they are stored so."""
+        return self
+
     def count_rows(self, name: str) -> None:
         """Set `rows`. A format that does not state them reads this column for it."""
 
@@ -129,15 +139,17 @@ class Table(Original):
         """
         raise NotImplementedError
 
-    def choose(self, wanted: Sequence[str] | None, dates: bool = False) -> list[Field]:
-        """The columns that are asked for, or else all that hold numbers."""
+    def choose(self, wanted: Sequence[str] | None, others: bool = False) -> list[Field]:
+        """The columns that are asked for, or else all of numbers. `others` are dates and text."""
         fields = {each.name: each for each in self.fields}
         chosen = [each for each in self.fields if each.numeric] if wanted is None else []
         for name in dict.fromkeys(wanted or []):
             if name not in fields:
                 raise UserError(f"There is no column {name}. {suggest(name, self.names)}")
-            if not fields[name].numeric and not (dates and fields[name].dtype):
-                what = "numbers or dates like 2024-05-17" if dates else "numbers"
+            if not fields[name].numeric and not (
+                others and (fields[name].dtype or fields[name].text)
+            ):
+                what = "numbers, dates or text" if others else "numbers"
                 raise UserError(f"Column {name} does not hold {what}. Name another.")
             chosen.append(fields[name])
         if not chosen:

@@ -2,7 +2,8 @@
 
 import re
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none"})
+from mpi_cluster.storage.missing import MISSING_WORDS
+
 WHOLE = re.compile(r"[-+]?\d{1,19}")
 # Wider than what is read: a column of these is meant as numbers, and must not pass for text.
 NUMBER_LIKE = re.compile(
@@ -14,7 +15,7 @@ MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in MISSING_WORDS
 
 
 def looks_numeric(cell: str) -> bool:

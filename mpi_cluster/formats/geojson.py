@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def write_geojson(
@@ -30,17 +31,15 @@ def write_geojson(
 
 
 def _rows(table: pa.Table) -> list[dict[str, Any]]:
-    """Python's dates end at microseconds."""
-    fields = [
-        field.with_type(pa.timestamp("us", field.type.tz))
-        if pa.types.is_timestamp(field.type)
-        else field
-        for field in table.schema
-    ]
-    return list(table.cast(pa.schema(fields), safe=False).to_pylist())
+    columns = [_iso(it) if pa.types.is_timestamp(it.type) else it for it in table.columns]
+    return list(pa.Table.from_arrays(columns, table.column_names).to_pylist())
+
+
+def _iso(dates: pa.ChunkedArray) -> pa.ChunkedArray:
+    """By Arrow, since Python's dates end at microseconds."""
+    texts = pc.strftime(dates, "%Y-%m-%dT%H:%M:%S" + ("%Ez" if dates.type.tz else ""))
+    return pc.replace_substring_regex(texts, r"\.0+($|[-+])", r"\1")
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, date):
-        return value.isoformat()
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -25,7 +25,7 @@ class NpyTable(Table):
         self._shape = array.shape if self.named or array.ndim == 2 else (len(array), 1)
         self._row_bytes = array[:1].nbytes
         names = array.dtype.names or map(str, range(self._shape[1]))
-        self.fields = [Field(name, _readable(self._type_of(name))) for name in names]
+        self.fields = [_field(name, self._type_of(name)) for name in names]
 
     def width(self, name: str) -> int:
         return int(np.prod(self._type_of(name).shape))
@@ -73,6 +73,6 @@ def _mapped(path: Path) -> Array:
     return array
 
 
-def _readable(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+def _field(name: str, dtype: np.dtype[Any]) -> Field:
     readable = dtype.base.kind in "biufM" and dtype.ndim <= 1 and dtype.itemsize > 0
-    return dtype.base.newbyteorder("=") if readable else None
+    return Field(name, dtype.base.newbyteorder("=") if readable else None, text=dtype.kind in "SU")

@@ -121,10 +121,15 @@ def _field(label: Any, dtype: Any) -> Field:
     name = "_".join(map(str, label)) if isinstance(label, tuple) else str(label)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return Field(name, dtype.base, str(dtype.tz).removeprefix("UTC") or "UTC")
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "iu":
+        return Field(name, dtype.categories.dtype)
     if dtype.kind not in "biufM":
-        return Field(name, None)
+        return Field(name, None, text=dtype.kind == "O")
     return Field(name, dtype if isinstance(dtype, np.dtype) else np.dtype(np.float64))
 
 
 def _values(column: pd.Series) -> Array:
-    return np.asarray(column, _field(column.name, column.dtype).dtype)
+    field = _field(column.name, column.dtype)
+    if field.text:  # or any objects, such as Python's dates
+        return np.where(column.notna(), column.astype(str).to_numpy(object), "")
+    return np.asarray(column, None if column.dtype == "category" else field.dtype)

@@ -80,13 +80,16 @@ class ParquetTable(Table):
         if not self.rows:
             yield 0, {name: np.empty(0) for name in names}
         names, widths = list(names), {n: self.width(n) for n in names if n in self._lists}
+        texts = {each.name for each in self.fields if each.text}
         with self._failing():
             for first, stored in self._tables(self._stored(names), start):
                 table, batch = _unpacked(stored, self._metadata), {}
                 for name in list(names):
                     column = table[name]
                     column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-                    if name not in widths:
+                    if name in texts:
+                        batch[name] = column.cast(pa.large_binary())
+                    elif name not in widths:
                         batch[name] = numbers(column)
                     elif widths[name] and list_lengths(column) <= {widths[name]}:
                         batch[name] = matrix(column, widths[name])

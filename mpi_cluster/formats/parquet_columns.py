@@ -11,6 +11,7 @@ from mpi_cluster.formats.base import Field
 WKB_POINT = 1
 WKB_HEAD = 5  # bytes: the byte order, then the type
 FLOATS = (pa.float32(), pa.float64())
+TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 SPARSE = 0  # Spark's type of vector
 
 
@@ -25,6 +26,8 @@ def field_of(field: pa.Field) -> Field:
         return Field(field.name, np.dtype(f"M8[{kind.unit}]"), kind.tz)
     if pa.types.is_date(field.type):
         return Field(field.name, np.dtype("M8[ms]"))
+    if (kind.value_type if pa.types.is_dictionary(kind) else field.type) in TEXTS:
+        return Field(field.name, None, text=True)
     letters = {"i": pa.types.is_signed_integer, "u": pa.types.is_integer, "f": pa.types.is_floating}
     for letter, test in letters.items():
         if test(kind):

@@ -41,8 +41,7 @@ def survey_input(settings: InputSettings) -> Source:
             f"{source.dims} columns. Give one factor for each."
         )
     resolved = replace(source.resolved, path=files[0] if len(files) == 1 else files)
-    source = replace(source, resolved=resolved)
-    return source if settings.weights is None else source.with_weights(settings.weights)
+    return replace(source, resolved=resolved).with_roles()
 
 
 def _format(files: list[str], settings: InputSettings) -> str:

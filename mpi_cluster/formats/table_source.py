@@ -1,7 +1,7 @@
 """Tables of any format but plain HDF5 as the input of a job."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -13,13 +13,15 @@ from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, point_type
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batches, Field, Options, Table
+from mpi_cluster.formats.base import Batch, Batches, Field, Options, Table
 from mpi_cluster.formats.readers import open_table, reading
+from mpi_cluster.points.times import INSTANTS
 from mpi_cluster.storage.bands import require_exact
 from mpi_cluster.storage.coordinate_names import likely_coordinates, named_coordinates
 from mpi_cluster.storage.missing import Gap, not_finite
 from mpi_cluster.storage.settings import InputSettings
-from mpi_cluster.storage.source import Column, Source, common_width
+from mpi_cluster.storage.source import NAMES, Column, Source, common_width
+from mpi_cluster.storage.texts import put_text, spelling_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +33,7 @@ class FieldColumn(Column):
 class TableSource(Source):
     tables: dict[str, Table]
     # The last read's place, so that reading on from there decodes nothing twice.
-    _paused: dict[tuple[str, int, tuple[str, ...]], Batches] = field(default_factory=dict)
+    _paused: dict[tuple[str, int, Hashable], Batches] = field(default_factory=dict)
 
     @classmethod
     def survey(cls, settings: InputSettings, files: list[str]) -> "TableSource":
@@ -66,8 +68,26 @@ class TableSource(Source):
             tables=tables,
         )
 
-    def column(self, name: int | str, key: str) -> Column:
-        return _column(self.tables, [str(name)], key, dates=True)
+    @property
+    def file_rows(self) -> dict[str, int]:
+        return {str(it.path): it.rows for table in self.tables.values() for it in table.members()}
+
+    def column(self, name: int | str, key: str, as_names: bool = False) -> Column:
+        tables = self.tables
+        first = next(iter(tables.values()))
+        name = _as_spelt(str(name), first.names)
+        if as_names:
+            tables = {path: table.spelling_out([name]) for path, table in tables.items()}
+        column = _column(tables, [name], key, others=True)
+        if not column.is_text:
+            return column
+        if as_names:
+            numeric = first.fields[first.names.index(name)].numeric
+            return replace(column, decimal=first.decimal if numeric else None)
+        pieces = (batch[name] for table in tables.values() for _, batch in _read(table, [name], 0))
+        with reading(key):
+            dates = spelling_of(pieces, name, self.resolved.date_order)
+        return replace(column, dtype=INSTANTS, zone=dates.zone, dates=dates)
 
     def release(self) -> None:
         self._paused.clear()
@@ -77,23 +97,35 @@ class TableSource(Source):
     def _fill(
         self, path: str, columns: Sequence[Column], targets: list[Array], start: int, stop: int
     ) -> Iterator[tuple[int, Gap]]:
-        columns = cast(Sequence[FieldColumn], columns)
-        names = tuple(dict.fromkeys(name for column in columns for name in column.widths))
-        batches = self._paused.get((path, start, names))
-        batches = batches or _read(self.tables[path], list(names), start)
+        every = dict(enumerate(cast(Sequence[FieldColumn], columns)))
+        numeric = {name for each in every.values() if not each.is_text for name in each.widths}
+        twice = [at for at, it in every.items() if it.is_text and numeric & set(it.widths)]
+        for place in twice:  # a batch has a column as numbers or as text, not as both
+            yield from self._pass(path, {place: every.pop(place)}, targets, start, stop)
+        yield from self._pass(path, every, targets, start, stop)
+
+    def _pass(
+        self,
+        path: str,
+        columns: dict[int, FieldColumn],
+        targets: list[Array],
+        start: int,
+        stop: int,
+    ) -> Iterator[tuple[int, Gap]]:
+        texts = {name: each.is_text for each in columns.values() for name in each.widths}
+        names, wanted = list(texts), tuple(texts.items())
+        table = self.tables[path].spelling_out([name for name in names if texts[name]])
+        batches = self._paused.get((path, start, wanted)) or _read(table, names, start)
         self._paused.clear()
         for first, batch in batches:
             low, high = max(first, start), min(first + len(batch[names[0]]), stop)
-            for place, column in enumerate(columns if low < high else []):
-                target, left = targets[place][low - start : high - start], 0
-                for name, width in column.widths.items():
-                    values = batch[name][low - first : high - first].reshape(high - low, width)
-                    yield from ((place, gap) for gap in not_finite(values, low, name))
-                    _put(target[:, left : left + width], values, low, name, path)
-                    left += width
+            for place, column in columns.items() if low < high else []:
+                target = targets[place][low - start : high - start]
+                fields = {name: batch[name][low - first : high - first] for name in column.widths}
+                yield from ((place, gap) for gap in _put_fields(column, fields, target, low, path))
             if high == stop:
                 if stop < self.part_rows[path]:
-                    self._paused[path, stop, names] = chain([(first, batch)], batches)
+                    self._paused[path, stop, wanted] = chain([(first, batch)], batches)
                 else:
                     next(batches, None)  # lets the reader close its file
                 return
@@ -103,6 +135,20 @@ class TableSource(Source):
 def _read(table: Table, names: list[str], start: int) -> Batches:
     with reading(table.path):
         yield from table.batches(names, start)
+
+
+def _put_fields(
+    column: FieldColumn, fields: Batch, target: Array, row: int, path: str
+) -> Iterator[Gap]:
+    left = 0
+    for name, width in column.widths.items():
+        if column.is_text:
+            yield from put_text(column, fields[name], target, row, path)
+            continue
+        values = fields[name].reshape(len(target), width)
+        yield from not_finite(values, row, name)
+        _put(target[:, left : left + width], values, row, name, path)
+        left += width
 
 
 def _put(target: Array, values: Array, row: int, name: str, path: str) -> None:
@@ -119,7 +165,7 @@ def _put(target: Array, values: Array, row: int, name: str, path: str) -> None:
 
 
 def _column(
-    tables: dict[str, Table], names: list[str], key: str, dates: bool = False
+    tables: dict[str, Table], names: list[str], key: str, others: bool = False
 ) -> FieldColumn:
     known = dict.fromkeys(next(iter(tables.values())).names)
     names = list(dict.fromkeys(_as_spelt(name, known) for name in names))
@@ -127,18 +173,18 @@ def _column(
     found = {}
     for path, table in tables.items():
         with reading(f"{key}: {path}"):
-            fields += table.choose(names, dates)
+            fields += table.choose(names, others)
             found[path] = {name: table.width(name) for name in names}
             if empty := [name for name in names if not found[path][name]]:
                 raise UserError(f"The lists in column {empty[0]} are empty. Name another.")
     widths = {n: common_width({p: each[n] for p, each in found.items()}, key) for n in names}
-    if len({(each.numeric, each.zone is None) for each in fields}) > 1:
+    if len({(each.text, each.numeric, each.text or not each.zone) for each in fields}) > 1:
         raise UserError(f"{key}: the files differ in what {names[0]} holds, or in its time zone.")
     return FieldColumn(
         name=names[0].replace("/", "_"),
         values=tuple((name, index) for name in names for index in range(widths[name])),
-        dtype=np.result_type(*{each.dtype for each in fields}),
-        zone=fields[0].zone,
+        dtype=NAMES if fields[0].text else np.result_type(*{each.dtype for each in fields}),
+        zone=None if fields[0].text else fields[0].zone,
         widths=widths,
     )
 
@@ -153,7 +199,8 @@ def _obvious_coordinates(table: Table, settings: InputSettings) -> list[str]:
     """Those that the file or their names point to, or all where none looks like anything else."""
     if table.findings.coordinates:
         return table.findings.coordinates
-    names = [each.name for each in table.choose(None) if each.name != str(settings.weights)]
+    taken = {_as_spelt(str(name), table.names) for name in settings.roles}
+    names = [each.name for each in table.choose(None) if each.name not in taken]
     if not table.named:
         return names
     widths = {name: table.width(name) for name in names if name not in table.findings.indices}

@@ -4,21 +4,22 @@ Counting the rows notes where each block of lines starts, so that any rank can t
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batches, Labels, Options, Original, Records, Table
+from mpi_cluster.formats.base import Batches, Field, Labels, Options, Original, Records, Table
 from mpi_cluster.formats.text_blocks import NO_ODD_LINES, Block, Parser
 from mpi_cluster.formats.text_copy import write_labelled
 from mpi_cluster.formats.text_footer import footer_length
 from mpi_cluster.formats.text_layout import TextLayout, find_layout
 from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines, codec
-from mpi_cluster.formats.text_values import dates, field_of, typed_records
+from mpi_cluster.formats.text_values import field_of, typed_records
 
 SUFFIXES = {",": (".csv",), ";": (".csv",), "\t": (".tsv",)}
 
@@ -59,10 +60,19 @@ class TextTable(Table):
         textual = [places[name] for name in names if not self.fields[places[name]].numeric]
         for first, block in self._blocks(numeric, textual, start):
             columns = dict(zip(numeric + textual, block.columns, strict=True))
-            for place in textual:
-                columns[place] = dates(columns[place], self.fields[place])
             if block.rows:
                 yield first, {name: columns[places[name]] for name in names}
+
+    @property
+    def decimal(self) -> str:
+        return self.layout.decimal
+
+    def spelling_out(self, names: Collection[str]) -> Table:
+        table = copy(self)
+        table.fields = [
+            Field(f.name, None, text=True) if f.name in names else f for f in self.fields
+        ]
+        return table
 
     def records(self) -> Records:
         places = [place for place, name in enumerate(self.names) if name]

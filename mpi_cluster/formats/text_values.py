@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mpi_cluster.base.arrays import EXACT_INTEGERS, Array
+from mpi_cluster.base.arrays import EXACT_INTEGERS
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Field, Records
-from mpi_cluster.formats.cells import MISSING, WHOLE, is_missing
-from mpi_cluster.formats.parquet_columns import numbers
+from mpi_cluster.formats.cells import WHOLE, is_missing
 from mpi_cluster.formats.text_layout import TextLayout
+from mpi_cluster.storage.dates import filled
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+][\d:]+)?)?")
 # Cells that lose nothing as numbers, unlike 007 or a long identifier.
@@ -30,17 +30,8 @@ def field_of(layout: TextLayout, place: int) -> Field:
         return Field(name, np.dtype(np.int64 if long else np.float64))
     found = list(filter(None, map(ISO_DATE.fullmatch, cells)))
     if not cells or len(found) < len(cells):
-        return Field(name, None)
-    return Field(name, np.dtype("M8[ns]"), "UTC" if found[0]["zone"] else None)
-
-
-def dates(cells: pa.Array, field: Field) -> Array:
-    try:
-        return numbers(_filled(cells).cast(pa.timestamp("ns", field.zone)))
-    except pa.ArrowInvalid as error:
-        raise UserError(
-            f"Column {field.name} has a cell unlike the dates at its top ({error}). Mend it."
-        ) from None
+        return Field(name, None, text=True)
+    return Field(name, np.dtype("M8[ns]"), "UTC" if found[0]["zone"] else None, True)
 
 
 def typed_records(
@@ -72,7 +63,7 @@ def _candidates(field: Field) -> list[pa.DataType]:
 def _converted(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array | None:
     if kind == pa.string():
         return cells
-    cells = _filled(cells)
+    cells = filled(cells)
     if not pa.types.is_timestamp(kind):
         pattern = PLAIN_WHOLE if kind == pa.int64() else PLAIN_NUMBER % re.escape(decimal)
         if not pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py():
@@ -82,9 +73,3 @@ def _converted(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array | N
         return cells.cast(kind)
     except pa.ArrowInvalid:
         return None
-
-
-def _filled(cells: pa.Array) -> pa.Array:
-    """Trimmed, with nulls for the words that mean a missing value."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)

@@ -8,6 +8,7 @@ from mpi_cluster.methods.base import Method
 METHODS = {
     "dbscan": "Dbscan",
     "hdbscan": "Hdbscan",
+    "fof": "Fof",
     "af-dbscan": "AfDbscan",
     "curd": "Curd",
     "grid-gradient": "GradientGrid",

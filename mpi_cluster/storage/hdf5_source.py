@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,13 +14,21 @@ from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.bands import SurveyedBand, copy_bands, survey_bands
 from mpi_cluster.storage.candidates import advice
+from mpi_cluster.storage.coordinate_names import POINT_ARRAYS
 from mpi_cluster.storage.files import opened
+from mpi_cluster.storage.hdf5_texts import TextColumn
 from mpi_cluster.storage.layouts import looks_transposed
 from mpi_cluster.storage.missing import Gap
-from mpi_cluster.storage.selection import Selection, select, select_column, sole_candidate
+from mpi_cluster.storage.selection import (
+    NoSuchColumn,
+    Selection,
+    select,
+    select_column,
+    sole_candidate,
+)
 from mpi_cluster.storage.settings import InputSettings
-from mpi_cluster.storage.snapshots import Header, check_snapshot, particle_type
-from mpi_cluster.storage.source import Column, Source, common_width
+from mpi_cluster.storage.snapshots import MASSES, Header, check_snapshots, particle_type
+from mpi_cluster.storage.source import Column, FileColumn, Source, common_width
 
 BandsByFile = dict[str, tuple[SurveyedBand, ...]]
 
@@ -51,13 +59,16 @@ class Hdf5Source(Source):
     reads_columns_apart: ClassVar[bool] = True
 
     parts: dict[str, Selection]  # of the files that have points, in row order
+    masses: list[float]  # for each of those, what its header gives all its particles; or 0
 
     @classmethod
     def survey(cls, settings: InputSettings, files: list[str]) -> "Hdf5Source":
         resolved, found, bands, headers = _select_parts(settings, files)
         _require_right_way_round(resolved, found)
         filled = [path for path, part in found.items() if part.rows] or [next(iter(found))]
-        first, rows = found[filled[0]], sum(part.rows for part in found.values())
+        first = found[filled[0]]
+        dataset, rows = first.bands[0].name, {path: part.rows for path, part in found.items()}
+        boxes = {_box(headers[path], first) for path in filled}
         spelt_out = list(map(Path, listed(settings.path))) == list(map(Path, files))
         return cls(
             resolved=resolved,
@@ -68,21 +79,33 @@ class Hdf5Source(Source):
                 "points", {path: bands[path] for path in filled}, "input.columns", point_type
             ),
             column_names=first.column_names,
-            box=_box(headers[filled[0]], first),
+            box=boxes.pop() if len(boxes) == 1 else (),
+            masses=[headers[path].mass_of(dataset) for path in filled],
             notes=_notes(settings, resolved, files, found)
-            + check_snapshot(headers, first.bands[0].name, rows, spelt_out),
+            + check_snapshots(headers, dataset, rows, spelt_out, settings),
         )
 
-    def column(self, name: int | str, key: str) -> Column:
-        dataset, transpose, bands = str(self.resolved.dataset), self.resolved.transpose, {}
-        for path, part in self.parts.items():
-            with opened(path) as file:
-                band = select_column(file, dataset, transpose, part.bands[0], name, key)
-                bands[path] = survey_bands(file, [band])
-        return BandColumn.of(posixpath.basename(str(name).rstrip("/")), bands, key, np.result_type)
+    def column(self, name: int | str, key: str, as_names: bool = False) -> Column:
+        dataset, transpose = str(self.resolved.dataset), self.resolved.transpose
+        last, found, bands = posixpath.basename(str(name).rstrip("/")), {}, {}
+        try:
+            for path, part in self.parts.items():
+                with opened(path) as file:
+                    found[path] = select_column(file, dataset, transpose, part.bands[0], name, key)
+                    if found[path].dtype.kind in "biuf":
+                        bands[path] = survey_bands(file, [found[path]])
+        except NoSuchColumn:
+            own = particle_type(str(name)) in (None, particle_type(dataset))
+            if last != MASSES or not own or found or not all(self.masses):
+                raise
+            return FileColumn.of(MASSES, self.part_rows.values(), np.array(self.masses))
+        if len(bands) == len(found):
+            return BandColumn.of(last, bands, key, np.result_type)
+        text = TextColumn.of(last, found, key)
+        return text if as_names else text.as_dates(self.resolved.date_order)
 
     def refuse_unstored(self) -> None:
-        columns = cast(list[BandColumn], self.clustered_columns)
+        columns = [each for each in self.clustered_columns if isinstance(each, BandColumn)]
         for path in self.parts:
             bands = [each for column in columns for each in column.bands[path]]
             if gaps := [each.unstored[0] for each in bands if each.unstored]:
@@ -96,12 +119,19 @@ class Hdf5Source(Source):
     ) -> Iterator[tuple[int, Gap]]:
         bands = [
             (place, target)
-            for place, column in enumerate(cast(Sequence[BandColumn], columns))
+            for place, column in enumerate(columns)
+            if isinstance(column, BandColumn)
             for target in column.targets(path, targets[place])
         ]
         with opened(path) as file:
             gaps = copy_bands(file, [target for _, target in bands], start, stop)
-        return ((place, gap) for (place, _), own in zip(bands, gaps, strict=True) for gap in own)
+            for (place, _), own in zip(bands, gaps, strict=True):
+                yield from ((place, gap) for gap in own)
+            for place, column in enumerate(columns):
+                if isinstance(column, TextColumn):
+                    yield from (
+                        (place, gap) for gap in column.fill(file, path, targets[place], start)
+                    )
 
 
 def _select_parts(
@@ -112,10 +142,10 @@ def _select_parts(
     for path in files:
         with opened(path) as file:
             headers[path] = Header.of(file)
-            name = settings.dataset or sole_candidate(file, settings.columns)
+            name = settings.dataset or sole_candidate(file, settings.columns, settings.roles)
             if name is None:
                 continue
-            part = select(file, name, settings.columns, settings.transpose, settings.weights)
+            part = select(file, name, settings.columns, settings.transpose, settings.roles)
             if part is None:
                 continue
             parts[path], bands[path] = part, survey_bands(file, part.bands)
@@ -130,7 +160,7 @@ def _select_parts(
 
 def _box(header: Header, part: Selection) -> tuple[float, ...]:
     band = part.bands[0]
-    positions = particle_type(band.name) is not None and band.name.endswith("/Coordinates")
+    positions = posixpath.basename(band.name).lower() in POINT_ARRAYS
     if not positions or len(part.bands) > 1 or min(header.box, default=0) <= 0:
         return ()
     return tuple(header.box[min(axis, len(header.box) - 1)] for axis in band.indices)

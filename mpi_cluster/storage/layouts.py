@@ -14,7 +14,13 @@ import h5py
 import numpy as np
 
 from mpi_cluster.storage.bands import Band
-from mpi_cluster.storage.producers import column_order, disguise, is_bookkeeping, is_matlab
+from mpi_cluster.storage.producers import (
+    column_order,
+    disguise,
+    is_bookkeeping,
+    is_categorical,
+    is_matlab,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,22 @@ class Table:
         flat = dataset.ndim == 2 and 1 in dataset.shape
         transpose = dataset.shape[0] == 1 if flat else self.transpose
         return _array(posixpath.join(self.path, name), dataset, transpose)
+
+    def text(self, name: str) -> Band | None:
+        """A member with a text or a date for each row, which `hdf5_texts` reads."""
+        if isinstance(self.node, h5py.Dataset):
+            if name not in self.names or not _is_text(self.node.dtype[name]):
+                return None
+            return Band(self.path, name, 0, len(self.node), range(1), self.node.dtype[name])
+        node, path = self.node.get(name), posixpath.join(self.path, name)
+        if is_categorical(node):
+            rows = len(node["codes"])
+            return Band(path, None, 0, rows, range(1), np.dtype(object))
+        if not isinstance(node, h5py.Dataset) or not _is_text(_dtype(node)):
+            return None
+        letters = node.ndim == 2 and node.dtype == "S1"  # as netCDF has text
+        column = node.ndim == 1 or letters or node.shape[1:] == (1,)
+        return Band(path, None, 0, len(node), range(1), node.dtype) if column else None
 
     @cached_property
     def data(self) -> dict[str, Band]:
@@ -109,6 +131,10 @@ def _dtype(dataset: h5py.Dataset) -> np.dtype[Any]:
 
 def _is_numeric(dtype: np.dtype[Any]) -> bool:
     return dtype.base.kind in "biuf"
+
+
+def _is_text(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "M" or h5py.check_string_dtype(dtype) is not None
 
 
 def _is_compound(node: Any) -> bool:

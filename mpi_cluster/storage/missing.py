@@ -8,6 +8,8 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.errors import UserError
 
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none"})
+
 
 @dataclass(frozen=True)
 class Gap:

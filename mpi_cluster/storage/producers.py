@@ -44,6 +44,11 @@ def is_bookkeeping(node: h5py.HLObject) -> bool:
     )
 
 
+def is_categorical(node: h5py.HLObject | None) -> bool:
+    """AnnData's: its `codes` are places among its `categories`, or -1."""
+    return isinstance(node, h5py.Group) and text_attribute(node, "encoding-type") == "categorical"
+
+
 def is_aside(file: h5py.File, path: str) -> bool:
     """Whether a place holds no points, though it may hold arrays."""
     steps = path.strip("/").split("/")

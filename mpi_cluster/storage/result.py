@@ -226,7 +226,8 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
     statistics, about = columns("clusters"), file["input"]
     own = [each.name for each in fields(Clusters) if each.name in statistics]
     clusters = Clusters(**{name: statistics.pop(name) for name in own})
-    sweep = {n: column(it) if n == "labels" else it[()] for n, it in file.get("sweep", {}).items()}
+    swept = file.get("sweep", {}).items()
+    sweep: dict[str, Any] = {n: column(it) if n == "labels" else it[()] for n, it in swept}
     causes = _texts(about["left_out_causes"]) if "left_out" in about else []
     return Result(
         path=path,

@@ -11,6 +11,7 @@ from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.bands import Band
 from mpi_cluster.storage.candidates import (
+    Candidate,
     advice,
     candidates,
     out_of_reach,
@@ -21,6 +22,10 @@ from mpi_cluster.storage.layouts import Table, describe, find
 from mpi_cluster.storage.producers import is_matlab
 
 Columns = Sequence[int | str]
+
+
+class NoSuchColumn(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,10 @@ class Selection:
         ]
 
 
-def sole_candidate(file: h5py.File, columns: Columns | None) -> str | None:
+def sole_candidate(file: h5py.File, columns: Columns | None, roles: Columns) -> str | None:
     """The dataset to read where none is named, or None where the file offers nothing."""
     found = candidates(file)
+    found = [c for c in found if not _all_taken(c, roles)] or found
     names = {str(column) for column in columns or []}
     named = [each for each in found if names and names <= set(each.members)]
     if names and not named:  # as where the columns are arrays: obsm and [X_umap]
@@ -69,7 +75,7 @@ def select(
     name: str,
     columns: Columns | None,
     transpose: bool | None,
-    weights: int | str | None,
+    roles: Columns,
 ) -> Selection | None:
     """The coordinates. None where the file lacks the dataset, as empty parts of a snapshot do."""
     require_reachable(file, name)
@@ -83,8 +89,8 @@ def select(
         return None
     if isinstance(held, Band):
         whole = [held]
-        chosen = Selection((_pick_indices(file, held, columns, weights),), (), held.width)
-    elif members := _pick_members(file, held, columns, weights):
+        chosen = Selection((_pick_indices(file, held, columns, roles),), (), held.width)
+    elif members := _pick_members(file, held, columns, roles):
         whole = list(members.values())
         chosen = Selection(tuple(whole), tuple(members), 0)
     else:
@@ -99,29 +105,41 @@ def select(
 def select_column(
     file: h5py.File, dataset: str, transpose: bool | None, points: Band, name: int | str, key: str
 ) -> Band:
-    """A column of the points' own dataset, a dataset beside it, or one named from the root."""
     held = find(file, dataset, transpose)
     if isinstance(held, Band) and isinstance(name, int):
         return replace(held, indices=(_index(file, held, name, key),))
-    home = posixpath.join("/", dataset.strip("/"))
-    for folder in (home, posixpath.dirname(home), "/"):
-        path = posixpath.join(folder, str(name))
+    for path in places_of(dataset, name):
         require_reachable(file, path)
         table = find(file, posixpath.dirname(path), transpose)
-        if isinstance(table, Table) and (band := table.member(posixpath.basename(path))):
+        last = posixpath.basename(path)
+        if isinstance(table, Table) and (band := table.member(last) or table.text(last)):
             _require_same_length(file, points, band)
             return band
-    raise UserError(
-        f"{key}: {file.filename} has no numeric dataset or field named {name}. {advice(file)}"
+    raise NoSuchColumn(
+        f"{key}: {file.filename} has no dataset or field of numbers or text named {name}. "
+        f"{advice(file)}"
     )
 
 
-def _pick_indices(
-    file: h5py.File, array: Band, columns: Columns | None, weights: int | str | None
-) -> Band:
+def places_of(dataset: str, name: int | str) -> list[str]:
+    """Where a column may be: within the points' dataset, beside it, or named from the root."""
+    home = posixpath.join("/", dataset.strip("/"))
+    return [posixpath.join(folder, str(name)) for folder in (home, posixpath.dirname(home), "/")]
+
+
+def _taken(path: str, roles: Columns) -> bool:
+    return any(path in places_of(posixpath.dirname(path), name) for name in roles)
+
+
+def _all_taken(candidate: Candidate, roles: Columns) -> bool:
+    paths = [posixpath.join(candidate.path, name) for name in candidate.members]
+    return all(_taken(path, roles) for path in paths or [candidate.path])
+
+
+def _pick_indices(file: h5py.File, array: Band, columns: Columns | None, roles: Columns) -> Band:
     if columns is None:
-        if isinstance(weights, int):
-            return replace(array, indices=tuple(i for i in array.indices if i != weights))
+        if any(isinstance(each, int) for each in roles):
+            return replace(array, indices=tuple(i for i in array.indices if i not in roles))
         return array
     indices = tuple(_index(file, array, column, "input.columns") for column in columns)
     whole = len(indices) == array.width and indices == tuple(array.indices)
@@ -138,13 +156,13 @@ def _index(file: h5py.File, array: Band, column: int | str, key: str) -> int:
 
 
 def _pick_members(
-    file: h5py.File, table: Table, columns: Columns | None, weights: int | str | None
+    file: h5py.File, table: Table, columns: Columns | None, roles: Columns
 ) -> dict[str, Band]:
     for name in table.names if columns is None else map(str, columns):
         if isinstance(table.node, h5py.Group) and (columns or table.node.get(name) is None):
             require_reachable(file, posixpath.join(table.path, name))
     if columns is None:
-        members = {name: band for name, band in table.data.items() if name != weights}
+        members = {n: band for n, band in table.data.items() if not _taken(band.name, roles)}
         # Mixed types mean identifiers, counts or flags among the coordinates.
         if len({(band.rows, band.width, band.dtype) for band in members.values()}) > 1 or (
             len(members) > 1 and any(band.width > 1 for band in members.values())

@@ -16,6 +16,7 @@ from mpi_cluster.base.parameters import (
 from mpi_cluster.points.column_scales import SCALE
 
 COLUMN = TEXT | whole(0)
+BY_FILE = "file"  # as input.group
 DECIMAL_MARK = Kind('"." or ","', one_of(".", ",").accepts)
 
 
@@ -48,6 +49,19 @@ class InputSettings:
     weights: int | str | None = parameter(
         COLUMN | NULL, "The dataset, field or column that holds each point's weight.", None
     )
+    group: int | str | None = parameter(
+        COLUMN | NULL,
+        "A column of whole numbers or text, or the word file. No cluster spans two groups.",
+        None,
+    )
+    time: int | str | None = parameter(
+        COLUMN | NULL, "A column of dates or numbers, which goes with method.time_eps.", None
+    )
+    date_order: str | None = parameter(
+        one_of("dmy", "mdy", "ymd") | NULL,
+        "Of dates in text such as 03/04/2020, where the column leaves a doubt.",
+        None,
+    )
     where: str | list[str] | None = parameter(
         TEXT | list_of(TEXT, "a list of conditions") | NULL,
         "Conditions that a row must all meet, such as z > 1.5. Other rows are left out.",
@@ -68,3 +82,8 @@ class InputSettings:
         None,
     )
     key: str | None = parameter(TEXT | NULL, "The frame of a pandas store with several.", None)
+
+    @property
+    def roles(self) -> list[int | str]:
+        """The columns that have another use, and so are coordinates only if they are listed."""
+        return [each for each in (self.weights, self.group, self.time) if each is not None]

@@ -7,6 +7,9 @@ import h5py
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.encoding import numbers_attribute
+from mpi_cluster.storage.settings import BY_FILE, InputSettings
+
+MASSES = "Masses"  # the dataset that Header/MassTable stands in for
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Header:
     epoch: tuple[float, ...] = ()
     totals: tuple[int, ...] = ()  # by particle type, over all files
     box: tuple[float, ...] = ()  # one side, or one for each axis
+    masses: tuple[float, ...] = ()  # by particle type; 0 where each particle has its own
 
     @classmethod
     def of(cls, file: h5py.File) -> "Header":
@@ -30,7 +34,12 @@ class Header:
             totals[kind] |= int(high) << 32
         virtual = any(numbers("Virtual"))
         files = 1 if virtual else int(max(numbers("NumFilesPerSnapshot"), default=1))
-        return cls(files, virtual, tuple(numbers("Time")), tuple(totals), tuple(numbers("BoxSize")))
+        epoch, box, masses = (tuple(numbers(name)) for name in ("Time", "BoxSize", "MassTable"))
+        return cls(files, virtual, epoch, tuple(totals), box, masses)
+
+    def mass_of(self, dataset: str) -> float:
+        kind = particle_type(dataset)
+        return float(self.masses[kind]) if kind is not None and kind < len(self.masses) else 0.0
 
 
 def particle_type(dataset: str) -> int | None:
@@ -38,7 +47,33 @@ def particle_type(dataset: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def check_snapshot(headers: dict[str, Header], dataset: str, rows: int, listed: bool) -> list[str]:
+def check_snapshots(
+    headers: dict[str, Header],
+    dataset: str,
+    rows: dict[str, int],
+    listed: bool,
+    settings: InputSettings,
+) -> list[str]:
+    """Notes on the files. With groups or times, each epoch is a snapshot of its own."""
+    if settings.group == BY_FILE and len(headers) > 1:
+        parts = [path for path, header in headers.items() if header.files > 1]
+        return [
+            f"Each file is a group, but {path} is one of {headers[path].files:,} parts of a "
+            "snapshot, so clusters are cut where the parts meet."
+            for path in parts[:1]
+        ]
+    apart = settings.group is not None or settings.time is not None
+    epochs: dict[tuple[float, ...], dict[str, Header]] = {}
+    for path, header in headers.items():
+        epochs.setdefault(header.epoch if apart else (), {})[path] = header
+    return [
+        note
+        for own in epochs.values()
+        for note in _check_snapshot(own, dataset, sum(rows.get(path, 0) for path in own), listed)
+    ]
+
+
+def _check_snapshot(headers: dict[str, Header], dataset: str, rows: int, listed: bool) -> list[str]:
     """Refuse too much of a snapshot, and a glob that finds too little. A list gets a note."""
     (path, header), count = next(iter(headers.items())), len(headers)
     kind = particle_type(dataset)
@@ -67,7 +102,7 @@ def _require_one_snapshot(headers: dict[str, Header]) -> None:
         told = " but ".join(f"{epoch[0]:g} in {path}" for epoch, path in list(epochs.items())[:2])
         raise UserError(
             f"input.path names more than one snapshot, so its rows are not NumPart_Total: "
-            f"Header/Time is {told}. Name the files of one."
+            f"Header/Time is {told}. Name the files of one, or set input.group: file."
         )
     for path, header in headers.items():
         if header.virtual:

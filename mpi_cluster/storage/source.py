@@ -1,18 +1,23 @@
 """The input of a job: surveyed once, then read by any rank, any columns and rows at a time."""
 
 import zlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.missing import Gap, Missing
-from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.storage.settings import BY_FILE, InputSettings
 
+if TYPE_CHECKING:
+    from mpi_cluster.storage.dates import DateSpelling
+
+NAMES = np.dtype(object)  # text is read as str or bytes
 CHECKSUM_BYTES = 1 << 24
 
 
@@ -24,6 +29,13 @@ class Column:
     values: tuple[Hashable, ...]  # which of a row's values it has, to compare with other columns
     dtype: np.dtype[Any]
     zone: str | None = None  # of dates, which are then read in UTC
+    dates: "DateSpelling | None" = None  # of dates that are stored as text
+    decimal: str | None = None  # of names that look like numbers, in a format with only text
+
+    @property
+    def is_text(self) -> bool:
+        """As it is stored."""
+        return self.dtype == NAMES or self.dates is not None
 
     @property
     def width(self) -> int:
@@ -35,6 +47,22 @@ class Column:
 
     def blank(self, rows: int) -> Array:
         return np.empty((rows, self.width), self.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileColumn(Column):
+    """One value for all the rows of each file."""
+
+    starts: Ints  # each file's first row, then the total
+    by_file: Array
+
+    @classmethod
+    def of(cls, name: str, rows: Iterable[int], by_file: Array) -> "FileColumn":
+        starts, values = starts_of(list(rows)), ((name, None),)
+        return cls(name=name, values=values, dtype=by_file.dtype, starts=starts, by_file=by_file)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.by_file.repeat(np.diff(self.starts.clip(start, stop)))[:, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +80,8 @@ class Source:
     box: tuple[float, ...] = ()  # a snapshot's side for each coordinate
     withheld: str | None = None  # the column by which the file itself leaves rows out
     weights: Column | None = None
+    group: Column | None = None
+    time: Column | None = None
 
     @property
     def rows(self) -> int:
@@ -71,14 +101,22 @@ class Source:
 
     @property
     def clustered_columns(self) -> list[Column]:
-        return [self.coordinates, *filter(None, [self.weights])]
+        return [self.coordinates, *filter(None, [self.weights, self.group, self.time])]
 
-    def column(self, name: int | str, key: str) -> Column:
-        """Survey another column, in its own type. `key` is the setting that names it."""
+    @property
+    def file_rows(self) -> dict[str, int]:
+        """As `part_rows`, with a folder as its files."""
+        return self.part_rows
+
+    def column(self, name: int | str, key: str, as_names: bool = False) -> Column:
+        """Survey another column, in its own type. `key` is the setting that names it.
+
+        Text is read as dates, unless `as_names`.
+        """
         raise NotImplementedError
 
-    def single_column(self, name: int | str, key: str) -> Column:
-        column = self.column(name, key)
+    def single_column(self, name: int | str, key: str, as_names: bool = False) -> Column:
+        column = self.column(name, key, as_names)
         if column.width != 1:
             raise UserError(f"{key} must be one column; {name} has {column.width}.")
         return column
@@ -89,22 +127,47 @@ class Source:
             raise UserError(f"{key} must be a column of numbers; {name} holds dates.")
         return replace(column, dtype=np.dtype(np.float64))
 
-    def with_weights(self, name: int | str) -> Self:
-        return replace(self, weights=self.weights_column(name, "input.weights"))
+    def with_roles(self) -> Self:
+        """With the weights, the group and the time that its settings name."""
+        weights, group, time = self.resolved.weights, self.resolved.group, self.resolved.time
+        return replace(
+            self,
+            weights=None if weights is None else self.weights_column(weights, "input.weights"),
+            group=None if group is None else self._group_column(group),
+            time=None if time is None else self.single_column(time, "input.time"),
+        )
+
+    def _group_column(self, name: int | str) -> Column:
+        """Files are numbered by their place in `files`. A lone file's own column `file` counts."""
+        if name != BY_FILE:
+            return self.single_column(name, "input.group", as_names=True)
+        if len(self.files) == 1:
+            with suppress(UserError):
+                return self.single_column(name, "input.group", as_names=True)
+        rows = self.file_rows
+        by_file = [rows.get(file, 0) for file in self.files]
+        return FileColumn.of(BY_FILE, by_file, np.arange(len(by_file)))
 
     def read_columns(
         self, columns: Sequence[Column], start: int, stop: int
     ) -> tuple[list[Array], list[Missing]]:
         """Rows `start` to `stop`, counted through all files: (rows, width) for each column."""
-        arrays = [column.blank(stop - start) for column in columns]
+        arrays = [
+            column.read(start, stop)
+            if isinstance(column, FileColumn)
+            else column.blank(stop - start)
+            for column in columns
+        ]
+        places = [at for at, column in enumerate(columns) if not isinstance(column, FileColumn)]
+        stored = [columns[place] for place in places]
         missing = [Missing(stop - start) for _ in columns]
         first = 0
         for path, rows in self.part_rows.items():
             low, high = max(start, first), min(stop, first + rows)
-            if low < high:
-                targets = [values[low - start : high - start] for values in arrays]
-                for place, gap in self._fill(path, columns, targets, low - first, high - first):
-                    missing[place].add(gap, path, first - start)
+            if low < high and stored:
+                targets = [arrays[place][low - start : high - start] for place in places]
+                for at, gap in self._fill(path, stored, targets, low - first, high - first):
+                    missing[places[at]].add(gap, path, first - start)
             first += rows
         return arrays, missing
 

@@ -36,7 +36,8 @@ class FileSkeleton:
         """Make room for an array in C order, and return its offset in the file."""
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        stored = np.int64 if dtype.kind == "M" else dtype
+        text = h5py.string_dtype("utf-8", dtype.itemsize)
+        stored = {"M": np.int64, "S": text}.get(dtype.kind, dtype)
         dataset = self._file.create_dataset(name, shape, stored, dcpl=properties, fill_time="never")
         if dtype.kind == "M":
             dataset.attrs[DATE_UNIT] = np.datetime_data(dtype)[0]

@@ -1,0 +1,59 @@
+"""`input.group`: from the column as it is read, to the groups. Everything is collective."""
+
+import os
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from mpi_cluster.base.arrays import EXACT_INTEGERS, Array
+from mpi_cluster.base.texts import encoded
+from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.groups import Coded
+from mpi_cluster.storage.source import FileColumn, Source
+
+# Either would be lost in a number: the zeros of 007, and the underscore of 1_2.
+ONLY_AS_TEXT = re.compile(rb"(?m)^0\d|_")
+
+
+class TextCoder:
+    """Objects cannot travel between ranks. So a proxy sends codes, and afterwards their names."""
+
+    def __init__(self) -> None:
+        self._names: list[Array] = []  # of each share, in the order read
+
+    def codes(self, column: Array) -> Array:
+        coded = Coded.of(column[:, 0])
+        self._names.append(encoded(name or "" for name in coded.names.tolist()))
+        return coded.codes[:, None]
+
+    def own_names(self, access: FileAccess) -> Array:
+        comm = access.comm
+        width = max(comm.allgather(max((each.itemsize for each in self._names), default=1)))
+        names = np.concatenate([np.empty(0, f"S{width}"), *self._names])
+        ranks = [*access.clients, comm.rank][: len(self._names)]
+        return Route(comm, np.repeat(ranks, list(map(len, self._names)))).forward(names)
+
+
+def as_written(access: FileAccess, column: Coded, decimal: str) -> Coded:
+    """Names from a text table as numbers, if all are: 3 and 3.0 are one group, 7 and 007 two."""
+    names = column.names.tolist()
+    if access.comm.total(bool(ONLY_AS_TEXT.search(b"\n".join(names)))):
+        return column
+    for dtype, most in (np.int64, np.inf), (np.float64, EXACT_INTEGERS):
+        numbers, exact = column.names, False
+        with suppress(ValueError, OverflowError):
+            numbers = np.array([name.replace(decimal.encode(), b".") for name in names], dtype)
+            exact = bool((np.abs(numbers) < most).all())
+        if not access.comm.total(not exact):
+            return Coded(numbers, column.codes)
+    return column
+
+
+def shown(source: Source, names: Array) -> Array:
+    """Groups' names for the outputs. A file's is its path from the folder that all share."""
+    if not isinstance(source.group, FileColumn):
+        return names
+    root = os.path.commonpath([os.path.dirname(file) for file in source.files])  # noqa: PTH120
+    return encoded(os.path.relpath(file, root) for file in source.files).take(names)

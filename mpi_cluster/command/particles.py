@@ -1,0 +1,116 @@
+"""What `fof` takes from a snapshot before a point is read: the box, and each type's columns."""
+
+import posixpath
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mpi_cluster.base.parameters import listed
+from mpi_cluster.command.config import OutputSettings
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.readers import HDF5, format_of
+from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.storage.files import expand, opened
+from mpi_cluster.storage.hdf5_source import Hdf5Source
+from mpi_cluster.storage.selection import NoSuchColumn
+from mpi_cluster.storage.settings import BY_FILE, InputSettings
+from mpi_cluster.storage.snapshots import Header, particle_type
+from mpi_cluster.storage.source import Source
+
+DARK_MATTER = "PartType1/Coordinates"
+KEY = "method.attach"
+
+
+def with_dark_matter(settings: InputSettings) -> InputSettings:
+    """That is what halos are made of, unless another dataset is named."""
+    for path in expand(listed(settings.path)) if settings.dataset is None else []:
+        if format_of(Path(path)) != HDF5:
+            break
+        with opened(path) as file:
+            if DARK_MATTER in file:
+                return replace(settings, dataset=DARK_MATTER)
+    return settings
+
+
+def attached_sources(source: Source, datasets: list[str]) -> dict[str, Source | None]:
+    """By their names in the result. None for a type that has no particles yet, as stars may."""
+    if datasets and not isinstance(source, Hdf5Source):
+        raise UserError(f"{KEY} names datasets of HDF5 files, unlike {source.files[0]}. Remove it.")
+    own, found = str(source.resolved.dataset).strip("/"), {}
+    for dataset in (each.strip("/") for each in datasets):
+        if re.fullmatch(r"PartType\d+", dataset) and particle_type(own) is not None:
+            dataset = re.sub(r"PartType\d+", dataset, own)
+        name = _folder(dataset).replace("/", "_") or dataset
+        if dataset == own or name in found:
+            again = "is input.dataset" if dataset == own else "is there twice"
+            raise UserError(f"{KEY}: {dataset} {again}. Name each other type of particle once.")
+        found[name] = None if _has_none(source.files, dataset) else _survey(source, dataset)
+    return found
+
+
+def outputs_by_type(output: OutputSettings, sources: list[Source]) -> list[OutputSettings]:
+    """Each type gets the statistics of the columns that it has. The first is the halos' own."""
+    wanted, by_type = output.statistics or {}, []
+    named = [{name: _beside(each, name) for name in wanted} for each in sources[1:]]
+    named.insert(0, {name: name for name in wanted})
+    held = [
+        {name: path for name, path in paths.items() if _has(source, name, path)}
+        for source, paths in zip(sources, named, strict=True)
+    ]
+    held[0] |= {name: name for name in wanted if not any(name in each for each in held)}
+    for source, paths in zip(sources, held, strict=True):
+        statistics = {path: wanted[name] for name, path in paths.items()}
+        averages = any({"mean", "std"} & set(each) for each in statistics.values())
+        keys: dict[str, Any] = {"average_by": output.average_by, "members": output.members}
+        if source is not sources[0]:
+            keys = {key: _beside(source, name) for key, name in keys.items()}
+        if not averages and any({"mean", "std"} & set(each) for each in wanted.values()):
+            keys["average_by"] = None
+        by_type.append(replace(output, statistics=statistics, **keys))
+    return by_type
+
+
+def _survey(source: Source, dataset: str) -> Source:
+    settings = source.resolved
+    group = settings.group
+    if isinstance(group, str) and group != BY_FILE:
+        group = f"/{_folder(dataset)}/{posixpath.basename(group)}"
+    try:
+        other = survey_input(replace(settings, dataset=dataset, where=None, group=group))
+    except UserError as error:
+        raise UserError(f"{KEY}: {error}") from None
+    if other.dims != source.dims:
+        raise UserError(f"{KEY}: {dataset} has {other.dims} columns, not {source.dims}.")
+    return other
+
+
+def _has_none(files: list[str], dataset: str) -> bool:
+    kind = particle_type(dataset)
+    for path in files:
+        with opened(path) as file:
+            totals = Header.of(file).totals
+            if _folder(dataset) in file or kind is None or totals[kind : kind + 1] != (0,):
+                return False
+    return True
+
+
+def _folder(dataset: object) -> str:
+    return posixpath.dirname(str(dataset).strip("/"))
+
+
+def _beside(source: Source, name: Any) -> Any:
+    """The column of that name that is this type's own, and not another's with as many rows."""
+    if not isinstance(name, str):
+        return name
+    return posixpath.join("/", _folder(source.resolved.dataset), posixpath.basename(name))
+
+
+def _has(source: Source, name: int | str, path: int | str) -> bool:
+    if particle_type(str(name)) not in (None, particle_type(str(source.resolved.dataset))):
+        return False
+    try:
+        source.column(path, "output.statistics")
+    except NoSuchColumn:
+        return False
+    return True

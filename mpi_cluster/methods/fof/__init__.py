@@ -1,0 +1,1 @@
+"""Friends-of-friends halos, and the particles that are attached to them."""
