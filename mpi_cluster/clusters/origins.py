@@ -22,7 +22,7 @@ def origins_of(cloud: Cloud, labels: Array, count: int) -> dict[str, Array]:
 
 
 def group_counts(cloud: Cloud, count: int, groups: Ints, sizes: Ints) -> dict[str, Array]:
-    """This rank's slice of each group's counts, from its slice of the clusters' groups and sizes."""
+    """This rank's slice of the groups' counts, from its slice of the clusters' table."""
     assert cloud.groups is not None
     rows, clusters = (ClusterSums(cloud, each, count) for each in (cloud.groups, groups))
     size = rows.sizes()

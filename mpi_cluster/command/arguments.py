@@ -2,13 +2,13 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from mpi_cluster.base.durations import NANOSECONDS
 from mpi_cluster.base.exits import MISTAKE
 from mpi_cluster.base.version import VERSION
 
@@ -77,7 +77,10 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     ),
     "--linking": (
         "method.linking",
-        {"metavar": "B", "help": "fof: the longest link in mean spacings, or several (default: 0.2)"},
+        {
+            "metavar": "B",
+            "help": "fof: the longest link in mean spacings, or several (default: 0.2)",
+        },
     ),
     "--group": (
         "input.group",
@@ -127,7 +130,9 @@ class Parser(argparse.ArgumentParser):
 
 def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
     parser = _parser(program)
-    options = vars(parser.parse_intermixed_args(_joined(sys.argv[1:] if arguments is None else arguments)))
+    options = vars(
+        parser.parse_intermixed_args(_joined(sys.argv[1:] if arguments is None else arguments))
+    )
     if options["ranks"] is not None and not options["check"]:
         parser.error("--ranks goes with --check; to run on N ranks, use mpirun -n N")
     if options["ranks"] is not None and options["ranks"] < 1:
@@ -160,10 +165,10 @@ def _joined(words: list[str]) -> list[str]:
     """With each option's values as one word. argparse would take an input after them for one."""
     joined: list[str] = []
     for word in words:
-        option = joined[-2] if len(joined) > 1 else None
-        if option in ("--eps", "--linking") and NUMBER.fullmatch(word) and not Path(word).exists():
+        option = joined[-2] if len(joined) > 1 and not os.path.lexists(word) else None
+        if option in ("--eps", "--linking") and NUMBER.fullmatch(word):
             joined[-1] = f"[{joined[-1].strip('[],')}, {word.strip(',')}]"
-        elif option == "--time-eps" and word in NANOSECONDS:
+        elif option == "--time-eps" and word.isalpha():
             joined[-1] += f" {word}"
         else:
             joined.append(word)

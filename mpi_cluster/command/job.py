@@ -8,14 +8,14 @@ import numpy as np
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.wording import counted
-from mpi_cluster.clusters.sweep import sweep_table
-from mpi_cluster.command.grouping import shown
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.clusters.table import ClusterTable, describe
 from mpi_cluster.command.config import load_config
+from mpi_cluster.command.grouping import shown
 from mpi_cluster.command.outputs import claiming
 from mpi_cluster.command.plan import Plan, scale_of
 from mpi_cluster.command.reading import Share, read_share, summed_up

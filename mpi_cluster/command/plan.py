@@ -16,6 +16,7 @@ from mpi_cluster.command.config import Config
 from mpi_cluster.command.extras import Extras
 from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.domain.breakpoints import check_breakpoints
+from mpi_cluster.errors import UserError
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import Space
@@ -74,7 +75,7 @@ class Plan:
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
         check_outputs(output, copies, space, inputs)
         plans = (cls(config, *reading, [], "", ranks) for reading in readings[1:])
-        attached = {name: each and next(plans) for name, each in others.items()}
+        attached = {name: next(plans) if each else None for name, each in others.items()}
         return cls(config, *readings[0], copies, source.fingerprint(), ranks, attached)
 
     @property

@@ -4,25 +4,23 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Ints, even_starts
 from mpi_cluster.base.run_log import RunLog
-from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.command.extras import Values
 from mpi_cluster.command.grouping import TextCoder, as_written
-from mpi_cluster.points.groups import Coded, Groups
-from mpi_cluster.points.times import as_times
-from mpi_cluster.storage.source import NAMES
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.groups import Coded, Groups
+from mpi_cluster.points.times import as_times
 from mpi_cluster.storage.screening import KEPT
+from mpi_cluster.storage.source import NAMES
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,8 @@ def read_share(
     left_out = {cause: count for cause, count in left_out.items() if count}
     points = _only(kept, arrays).pop(0)
     weights, group, times = (
-        arrays.pop(0)[:, 0] if each else None for each in (source.weights, source.group, source.time)
+        arrays.pop(0)[:, 0] if each else None
+        for each in (source.weights, source.group, source.time)
     )
     cloud = Cloud(points, comm, comm.starts(len(points)), threads, log, weights)
     cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
@@ -90,7 +89,9 @@ def read_share(
         column = Coded.of(group) if names is None else Coded.among(names, group)
         if source.group.decimal:
             column = as_written(access, column, source.group.decimal)
-        known, numbers = (known, known.numbers_of(comm, column)) if known else Groups.of(comm, column)
+        known, numbers = (
+            (known, known.numbers_of(comm, column)) if known else Groups.of(comm, column)
+        )
         cloud = replace(cloud, groups=numbers)
     plan.space.check_box(source.box, cloud)
     if extras:
@@ -107,7 +108,10 @@ def _deal(plan: Plan, access: FileAccess, starts: Ints) -> tuple[Array, list[Arr
         return [coder.codes(each) if each.dtype == NAMES else each for each in arrays]
 
     def blank(rows: int) -> list[Array]:
-        return [np.empty(it.shape, np.int32) if it.dtype == NAMES else it for it in screening.blank(others, rows)]
+        return [
+            np.empty(it.shape, np.int32) if it.dtype == NAMES else it
+            for it in screening.blank(others, rows)
+        ]
 
     causes, *arrays = access.deal(starts, read, blank)
     group = plan.source.group

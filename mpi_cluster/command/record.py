@@ -106,7 +106,7 @@ def summarise(draft: Path | None, plan: Plan, access: FileAccess, outcome: Outco
         figures=_figures_by_rank(cloud),
         sizes=Sizes.of(cloud.comm, outcome.table.size),
         method=_resolved(plan, outcome).method_values() | outcome.clustering.chosen,
-        groups=outcome.share.groups and outcome.share.groups.count,
+        groups=outcome.share.groups.count if outcome.share.groups else None,
         sweep=outcome.sweep,
         io=access.io,
         output=output,
@@ -152,7 +152,9 @@ def _format_version(plan: Plan) -> int:
 
 def _spread_datasets(outcome: Outcome, rows: int) -> Datasets:
     clustering, restored = outcome.clustering, outcome.share.restored
-    datasets: Datasets = {"labels": Spread(outcome.labels, rows, np.dtype(label_type(clustering.count)))}
+    datasets: Datasets = {
+        "labels": Spread(outcome.labels, rows, np.dtype(label_type(clustering.count)))
+    }
     if clustering.core is not None:
         datasets["core"] = Spread(restored(clustering.core, False), rows, np.dtype(bool))
     for name, column in clustering.by_row.items():

@@ -5,15 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.parameters import build, declared
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.clusters.table import ClusterTable
+from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.errors import UserError
-from mpi_cluster.estimators.cluster_table import makings_of, table_from, without_points
+from mpi_cluster.estimators.by_row import ByRow, with_groups_and_times
+from mpi_cluster.estimators.cluster_table import FittedTable, makings_of, table_from, without_points
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
@@ -41,31 +43,33 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, which is left as it is."""
-        return self._refit(X, None)
+        return self._refit(X, ByRow())
 
     @property
-    def clusters_(self) -> ClusterTable:
+    def clusters_(self) -> FittedTable:
         """Each cluster's `size`, `centroid`, `lower` and `upper`, as in a result file.
 
+        After a fit with groups or times, also its `group`, or its `first_time` and `last_time`.
         It is made at its first use, which is collective if the fit was.
         """
         check_is_fitted(self, "labels_")
         lack = {"lack": "This model was fitted by an earlier release. Fit it again for clusters_."}
         return table_from(vars(self).get("_makings", lack), self.comm, self.n_jobs)
 
-    def _refit(self, X: Any, weights: Any) -> Self:
+    def _refit(self, X: Any, given: ByRow) -> Self:
         for name in self._fitted_names(self):
             delattr(self, name)  # a fit that fails must not leave half of the last one
-        self.__dict__.pop("_makings", None)
-        self._fit(X, weights)
+        for name in ("_makings", "_apart"):
+            self.__dict__.pop(name, None)
+        self._fit(X, given)
         return self
 
     @staticmethod
     def _fitted_names(model: Any) -> list[str]:
         return [name for name in vars(model) if name.endswith("_") and name[0] != "_"]
 
-    def _fit(self, X: Any, weights: Any) -> None:
-        with cloud_of(X, self.comm, self.n_jobs, weights, self._validated) as cloud:
+    def _fit(self, X: Any, given: ByRow) -> None:
+        with cloud_of(X, self.comm, self.n_jobs, given.weights, self._validated) as cloud:
             with agreeing_on_faults(cloud.comm):
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
                 space, names = (
@@ -78,7 +82,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise UserError("Every rank must give the estimator the same parameters.")
             if warning := space.degrees_warning(names):
                 cloud.log.warn(warning)
-            self._cluster(replace(cloud, names=names), method, scale)
+            cloud, forms = with_groups_and_times(replace(cloud, names=names), given)
+            self._cluster(cloud, method, scale)
+            self._makings["forms"] = forms
 
     def _cluster(self, cloud: Cloud, method: Any, given: Scale) -> None:
         scale = pipeline.scale_factors(cloud, given)
@@ -111,6 +117,19 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
         space, ranks = method.space(cloud.dims), cloud.comm.size
         self._makings = makings_of(cloud.points, result.labels, space, ranks, cloud.threads)
+        times = None if cloud.times is None else cloud.times.copy()  # they may be the caller's
+        self._makings |= {"groups": cloud.groups, "times": times}
+        self._apart = cloud.groups is not None or times is not None
+        if sweep := sweep_table(cloud, result.sweep):
+            labels = np.array([each.labels for each in result.sweep], np.int64)
+            self.sweep_ = Bunch(labels=labels, **sweep)
+
+    def _require_plain_fit(self) -> None:
+        if vars(self).get("_apart"):
+            raise UserError(
+                "This model was fitted with groups or times, so a position alone does not tell a "
+                "new point's cluster. Fit it again with the new points among the others."
+            )
 
     def __sklearn_clone__(self) -> Self:
         bare = object.__new__(type(self))

@@ -1,13 +1,15 @@
 """`clusters_`: what a fit leaves for the table, which is made at its first use."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Points
+from mpi_cluster.clusters.origins import origins_of
 from mpi_cluster.clusters.table import ClusterTable, describe
 from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.by_row import as_given
 from mpi_cluster.estimators.inputs import cloud_of
 from mpi_cluster.kernels.estimators.checksum import checksum
 from mpi_cluster.points.space import Space
@@ -22,19 +24,26 @@ class Unavailable(UserError, AttributeError):
     """Also an AttributeError, so that `hasattr` can ask for a property."""
 
 
+@dataclass(frozen=True)
+class FittedTable(ClusterTable):
+    group: Array | None = None
+    first_time: Any = None  # with a time zone, a pandas DatetimeIndex
+    last_time: Any = None
+
+
 def makings_of(points: Points, labels: Array, space: Space, ranks: int, threads: int) -> Makings:
     """The points may be the caller's own. A checksum costs a fit far less than a copy would."""
     sealed = {"points": points, "checksum": checksum(points, threads)}
     return sealed | {"labels": labels, "space": dict(vars(space)), "ranks": ranks}
 
 
-def table_from(makings: Makings, mpi: Any, n_jobs: int | None) -> ClusterTable:
+def table_from(makings: Makings, mpi: Any, n_jobs: int | None) -> FittedTable:
     """Collective at first use, if the fit was. Every rank gets all of it."""
     if "points" in makings:
         _make(makings, mpi if makings["ranks"] > 1 else None, n_jobs)
     if "lack" in makings:
         raise Unavailable(makings["lack"])
-    return ClusterTable(0, **makings["table"])
+    return FittedTable(0, **makings["table"])
 
 
 def without_points(makings: Makings, n_jobs: int | None) -> Makings:
@@ -60,5 +69,8 @@ def _make(makings: Makings, mpi: Any, n_jobs: int | None) -> None:
             count = int(comm.max(np.array([labels.max(initial=-1)]))[0]) + 1
             table = describe(cloud, labels, count, Space(**makings["space"]))
             made = {"table": {name: comm.concatenate(getattr(table, name)) for name in COLUMNS}}
+            if forms := makings.get("forms"):
+                cloud = replace(cloud, groups=makings["groups"], times=makings["times"])
+                made["table"] |= as_given(cloud, origins_of(cloud, labels, count), forms)
     makings.clear()  # in place, since reading an attribute may change none
     makings.update(made)

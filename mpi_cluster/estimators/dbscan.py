@@ -6,7 +6,9 @@ from typing import Any, Literal, Self
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster.base.arrays import Floats, Ints
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.estimators.by_row import ByRow, as_duration
 from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn, as_user_errors
 from mpi_cluster.estimators.integers import require_exact
@@ -27,12 +29,13 @@ class DensityEstimator(Predictor):
 
         Collective if the fit was.
         """
+        self._require_plain_fit()
         return self._predict(X)
 
     def _make_rule(self, cloud: Cloud, space: Space) -> BorderRule:
         cores = self._fitted_cloud(cloud, self.components_)
         labels = self._labels[self.core_sample_indices_]
-        return BorderRule(cores, labels, space, space.reduced(self.eps_))
+        return BorderRule(cores, labels, space, space.reduced(listed(self.eps_)[0]))
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
@@ -45,7 +48,8 @@ class DensityEstimator(Predictor):
 class DBSCAN(StandIn, DensityEstimator, Dbscan):
     """Exact DBSCAN, with scikit-learn's labels, keywords and defaults.
 
-    `eps` and `min_samples` may be "auto"; the values used are `eps_` and `min_samples_`. The other
+    `eps` and `min_samples` may be "auto"; the values used are `eps_` and `min_samples_`. With a
+    list of eps, `sweep_` has a clustering for each, and all else is of the first. The other
     keywords of `method.name: dbscan` apply too. `algorithm` and `leaf_size` change nothing,
     except with sparse input and metrics that only scikit-learn has: those fits are handed to it.
     """
@@ -53,7 +57,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
     _method = Dbscan
     _stands_for = "DBSCAN"
 
-    eps: float | Literal["auto"] = field(default=0.5, kw_only=False)
+    eps: float | list[float] | Literal["auto"] = field(default=0.5, kw_only=False)
     min_samples: int | Literal["auto"] = 5
     metric: Any = "euclidean"
     metric_params: dict[str, Any] | None = None
@@ -61,12 +65,31 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
     leaf_size: int = 30
     p: float | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. A point is core when its neighbours weigh `min_samples`."""
-        return self._refit(X, sample_weight)
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Self:
+        """Cluster the rows of X. A point is core when its neighbours weigh `min_samples`.
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        return self._refit(X, sample_weight).labels_
+        Neighbours have the same value in `groups`, and `times` within `time_eps` of each other.
+        """
+        return self._refit(X, ByRow(sample_weight, groups, times))
+
+    def fit_predict(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Ints:
+        return self.fit(X, y, sample_weight, groups=groups, times=times).labels_
 
     def predict(self, X: Any) -> Ints:
         """The lowest-numbered cluster with a core point in reach of each row, or -1.
@@ -95,7 +118,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
 
     def _method_keys(self) -> dict[str, Any]:
         ALGORITHMS.check("algorithm", self.algorithm)
-        return super()._method_keys()
+        return super()._method_keys() | {"time_eps": as_duration(self.time_eps)}
 
 
 def dbscan(
@@ -109,6 +132,8 @@ def dbscan(
     leaf_size: int = 30,
     p: float | None = 2,
     sample_weight: Any = None,
+    groups: Any = None,
+    times: Any = None,
     n_jobs: int | None = None,
     **keywords: Any,
 ) -> tuple[Ints, Ints]:
@@ -123,7 +148,7 @@ def dbscan(
         p=p,
         n_jobs=n_jobs,
         **keywords,
-    ).fit(X, sample_weight=sample_weight)
+    ).fit(X, sample_weight=sample_weight, groups=groups, times=times)
     return model.core_sample_indices_, model.labels_
 
 

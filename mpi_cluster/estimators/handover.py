@@ -13,6 +13,7 @@ from mpi_cluster.base.arrays import NOISE, point_type
 from mpi_cluster.base.parameters import declared, one_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
+from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.cluster_table import makings_of
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.metrics import ForeignMetric, own_metric, warn_of_two_powers
@@ -29,12 +30,17 @@ class StandIn(Estimator):
     metric: Any
     metric_params: Any
 
-    def _fit(self, X: Any, weights: Any) -> None:
+    def _fit(self, X: Any, given: ByRow) -> None:
         need = self._foreign_need(X)
         if need is None or (self.comm is not None and self.comm.size > 1):
-            super()._fit(X, weights)
+            super()._fit(X, given)
             return
-        theirs = self._their_estimator(need)
+        if given.groups is not None or given.times is not None:
+            raise UserError(
+                f"With {need} the work is scikit-learn's, which has no groups or times. Pass dense "
+                "coordinates and one of mpi-cluster's metrics."
+            )
+        theirs, weights = self._their_estimator(need), given.weights
         with as_user_errors():
             rows = check_array(X, accept_sparse="csr", ensure_all_finite=False)
             require_exact(X, rows)

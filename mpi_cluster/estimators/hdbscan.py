@@ -1,6 +1,6 @@
 """The HDBSCAN estimator: scikit-learn's keywords and conventions round the exact method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, number, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.centres import centroids, medoids
 from mpi_cluster.estimators.cluster_table import Unavailable
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn
@@ -69,8 +70,11 @@ class HDBSCAN(StandIn, Predictor, _Method):
     store_centers: str | None = None
     copy: bool = True
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. A row of weight w counts as w copies."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Cluster the rows of X. A row of weight w counts as w copies.
+
+        The rows of each value in `groups` get the clusters that they would have alone.
+        """
         self.__dict__.pop("_theirs", None)
         if hasattr(X, "toarray") and self.algorithm in ("auto", "brute"):
             # scikit-learn would hold all pairs, which is no less than such a matrix made dense.
@@ -78,10 +82,12 @@ class HDBSCAN(StandIn, Predictor, _Method):
             X = X.toarray() if narrow and not self._foreign_need(None) else X
         if sample_weight is not None and (need := self._foreign_need(X)):
             raise UserError(f"With {need} the work is scikit-learn's, which has no sample_weight.")
-        return self._refit(X, sample_weight)
+        return self._refit(X, ByRow(sample_weight, groups))
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        return self.fit(X, y, sample_weight).labels_
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Ints:
+        return self.fit(X, y, sample_weight, groups=groups).labels_
 
     def predict(self, X: Any) -> Ints:
         """The label of each row's nearest fitted point, if the row is dense enough for it; or -1.
@@ -89,6 +95,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         The fitted rows get `labels_`. Collective if the fit was.
         """
         self._require_own_fit("predict")
+        self._require_plain_fit()
         return self._predict(X.toarray() if hasattr(X, "toarray") else X)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Ints:
@@ -101,10 +108,8 @@ class HDBSCAN(StandIn, Predictor, _Method):
             with agreeing_on_faults(cloud.comm):
                 cut = CUT.check("cut_distance", min(cut_distance, np.finfo(float).max))
                 least = COUNT.check("min_cluster_size", min_cluster_size)
-            fitted, space = (
-                self._fitted_cloud(cloud, self._points, self._weights),
-                Space(**self._space),
-            )
+            fitted = self._fitted_cloud(cloud, self._points, self._weights)
+            fitted, space = replace(fitted, groups=vars(self).get("_groups")), Space(**self._space)
             labels = labels_at(fitted, space, cut, least, self.min_samples_, self._alpha)
         return _restored(labels.astype(np.int64), self._faults, self._faults)
 
@@ -147,6 +152,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._points, self._faults = finite.points.copy(), faults
         self._makings["points"] = self._points  # which no caller can edit
         self._weights = None if finite.weights is None else finite.weights.copy()
+        self._groups = finite.groups
         self._exits, self._nodes = scores["exits"], scores["nodes"]
         self._alpha, self._epsilon = method.alpha, result.chosen["cluster_selection_epsilon"]
         first_node = int(cloud.comm.starts(len(self._tree["label"]))[cloud.comm.rank])

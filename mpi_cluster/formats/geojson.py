@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterable
-from datetime import date
 from pathlib import Path
 from typing import Any
 

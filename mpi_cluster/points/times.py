@@ -15,7 +15,9 @@ def as_times(comm: Comm, first_row: int, values: Array) -> Array:
     """datetime64[ns], int64 or float64, with no value changed. Collective."""
     kind, beyond = values.dtype.kind, np.empty(0, bool)
     if kind == "M" and np.can_cast(values.dtype, "M8[us]"):
-        beyond = (values < np.datetime64(str(YEARS.start))) | (values >= np.datetime64(str(YEARS.stop)))
+        beyond = (values < np.datetime64(str(YEARS.start))) | (
+            values >= np.datetime64(str(YEARS.stop))
+        )
     elif values.dtype == np.uint64:
         beyond = values >= 2**63
     with comm.agreeing():

@@ -116,7 +116,7 @@ def select_column(
             _require_same_length(file, points, band)
             return band
     raise NoSuchColumn(
-        f"{key}: {file.filename} has no dataset or field of numbers or text named {name}. "
+        f"{key}: {file.filename} has no numeric dataset or field named {name}, nor one of text. "
         f"{advice(file)}"
     )
 

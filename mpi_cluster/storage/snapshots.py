@@ -34,12 +34,14 @@ class Header:
             totals[kind] |= int(high) << 32
         virtual = any(numbers("Virtual"))
         files = 1 if virtual else int(max(numbers("NumFilesPerSnapshot"), default=1))
-        epoch, box, masses = (tuple(numbers(name)) for name in ("Time", "BoxSize", "MassTable"))
+        epoch, box, masses = (
+            tuple(map(float, numbers(name))) for name in ("Time", "BoxSize", "MassTable")
+        )
         return cls(files, virtual, epoch, tuple(totals), box, masses)
 
     def mass_of(self, dataset: str) -> float:
         kind = particle_type(dataset)
-        return float(self.masses[kind]) if kind is not None and kind < len(self.masses) else 0.0
+        return self.masses[kind] if kind is not None and kind < len(self.masses) else 0.0
 
 
 def particle_type(dataset: str) -> int | None:

@@ -34,7 +34,7 @@ def test_rows_left_out_keep_their_place_and_change_no_other(comm, shared, method
     meets = ~np.isin(KIND, [1, 2]) & ~(points[:, 1] <= 3)
     kept = meets & np.isfinite(points[:, 0])
     shared(points=points, kind=KIND, only=points[kept])
-    fit = f"--method {method} method.min_cluster_size=5"
+    fit = f"--method {method} method.min_cluster_size=5" + " method.periodic=40" * (method == "fof")
     where = "--where 'kind not in [1, 2]' --where '1 > 3' input.missing=skip"
     job(f"in.h5 --dataset points -o some.h5 {fit} {where}", comm)
     job(f"in.h5 --dataset only -o only.h5 {fit}", comm)

@@ -108,10 +108,11 @@ class Fof(MetricMethod):
         return np.where(np.isinf(periods), self.box or periods, periods)
 
     def _spacing(self, cloud: Cloud, rows: int) -> float:
-        """A cube's side is kept out of the root, so that 64^3 in a box of 32 are just 0.5 apart."""
         sides = self._sides(cloud.dims) * (1 if cloud.scale is None else cloud.scale)
-        share = float(np.prod(sides / sides[0])) / rows
-        return float(sides[0]) * (math.cbrt(share) if cloud.dims == 3 else share ** (1 / cloud.dims))
+        in_cube = rows / float(np.prod(sides / sides[0]))
+        along = in_cube ** (1 / cloud.dims)
+        exact = round(along) ** cloud.dims == in_cube  # so that 64^3 in a box of 32 are 0.5 apart
+        return float(sides[0] / (round(along) if exact else along))
 
     def _link(self, cloud: Cloud, space: Space, rows: int) -> list[Clustering]:
         """DBSCAN with no border points. At 2, lone points are noise at once, which is quicker."""
@@ -145,7 +146,10 @@ class Fof(MetricMethod):
 
     def _check_span(self, cloud: Cloud) -> None:
         lower, upper = cloud.bounds
-        spans, sides = (upper - lower) / (1 if cloud.scale is None else cloud.scale), self._sides(cloud.dims)
+        spans, sides = (
+            (upper - lower) / (1 if cloud.scale is None else cloud.scale),
+            self._sides(cloud.dims),
+        )
         told = f"The points span {spans.max():g}, and the box {sides.max():g}."
         if (spans > OTHER_UNIT * sides).all():
             raise UserError(f"{told} Set method.periodic to its length in the points' own unit.")

@@ -1,0 +1,132 @@
+"""What a caller gives for each row beside X: weights, groups and times."""
+
+import sys
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.texts import decoded, encoded
+from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.inputs import agreeing_on_faults
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.groups import Coded, Groups
+from mpi_cluster.points.times import as_times
+
+
+@dataclass(frozen=True)
+class ByRow:
+    weights: Any = None
+    groups: Any = None
+    times: Any = None
+
+
+def with_groups_and_times(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, Any]]:
+    """Also what `as_given` needs, in plain values. Collective."""
+    comm, rows, forms = cloud.comm, len(cloud.points), dict[str, Any]()
+    if len(set(comm.allgather((given.groups is None, given.times is None)))) > 1:
+        raise UserError("Every rank must give groups or none alike, and so too times.")
+    if given.groups is not None:
+        with agreeing_on_faults(comm):
+            column = _coded(_column(given.groups, "groups", rows), cloud.first_row)
+        groups, numbers = Groups.of(comm, column)
+        cloud, forms["groups"] = replace(cloud, groups=numbers), vars(groups)
+    if given.times is not None:
+        with agreeing_on_faults(comm):
+            times, zone = _times(given.times, rows)
+        own = times.dtype.kind.replace("u", "i"), zone
+        kinds = [each for length, each in comm.allgather((rows, own)) if length] or [own]
+        if len(set(map(str, kinds))) > 1:
+            raise UserError("Every rank must give times of one type, and in one time zone.")
+        kind, forms["zone"] = kinds[0]
+        forms["spans"] = kind == "m"
+        times = times if rows else np.empty(0, f"{kind}8")
+        if kind == "m":
+            times = np.datetime64(0, "s") + times
+        cloud = replace(cloud, times=as_times(comm, cloud.first_row, times))
+    return cloud, forms
+
+
+def as_given(cloud: Cloud, origins: dict[str, Array], forms: dict[str, Any]) -> dict[str, Any]:
+    """All ranks' slices of `origins_of`, in the caller's own terms. Collective."""
+    found: dict[str, Any] = {}
+    for name, column in origins.items():
+        if name == "group":
+            names = cloud.comm.concatenate(Groups(**forms["groups"]).names_of(cloud.comm, column))
+            found[name] = decoded(names) if names.dtype.kind == "S" else names
+            continue
+        found[name] = times = cloud.comm.concatenate(column)
+        if forms["spans"]:
+            found[name] = times.view("m8[ns]")
+        elif forms["zone"] is not None:
+            import pandas as pd
+
+            found[name] = pd.DatetimeIndex(times, tz="UTC").tz_convert(forms["zone"])
+    return found
+
+
+def as_duration(time_eps: Any) -> Any:
+    """Python's, NumPy's and pandas' spans of time, as a config would give them."""
+    if hasattr(time_eps, "to_timedelta64"):
+        time_eps = time_eps.to_timedelta64()
+    if isinstance(time_eps, timedelta | np.timedelta64):
+        return f"{np.array(time_eps, 'm8[ns]').view(np.int64)} ns"
+    return time_eps
+
+
+def _column(given: Any, name: str, rows: int) -> Array:
+    # NumPy would make text of the numbers, None or NaN in a list that has any text.
+    mixed = isinstance(given, list | tuple) and any(
+        issubclass(t, str) for t in set(map(type, given))
+    )
+    values = np.asarray(given, object if mixed else None)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise UserError(f"{name} has shape {values.shape}; X has {rows} rows.")
+    return values.reshape(rows)
+
+
+def _coded(values: Array, first_row: int) -> Coded:
+    column = Coded.of(values)
+    names = column.names
+    if names.dtype == object:
+        kinds = set(map(type, names))
+        if all(issubclass(kind, str | bytes) for kind in kinds):
+            return Coded(encoded(names.tolist()), column.codes)
+        absent = np.array([_is_missing(name) for name in names])
+        if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            names = np.array(names.tolist())
+    else:
+        absent = names != names
+    if absent.any():
+        row = first_row + absent[column.codes].argmax()
+        raise UserError(f"Row {row} (counting from 0) has no group. Remove or fill such rows.")
+    if names.dtype.kind not in "biufM":
+        raise UserError("groups must be all whole numbers of up to 64 bits, or all text.")
+    return Coded(names, column.codes)
+
+
+def _is_missing(value: Any) -> bool:
+    """pandas' NA does not even equal or differ from itself."""
+    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+
+
+def _times(given: Any, rows: int) -> tuple[Array, Any]:
+    """In UTC if they have a zone; and that zone."""
+    zone = None
+    if pandas := sys.modules.get("pandas"):  # scikit-learn has loaded it, if it is there
+        if not isinstance(getattr(given, "dtype", None), pandas.DatetimeTZDtype):
+            given = _column(given, "times", rows)
+            if given.dtype == object:
+                given = pandas.Index(given.tolist())
+        if zone := getattr(given.dtype, "tz", None):
+            given = pandas.DatetimeIndex(given).tz_convert(None)
+    times = _column(given, "times", rows)
+    if times.dtype.kind not in "iufMm" and rows:
+        raise UserError(
+            "times must be numbers, or dates that are all in one time zone or in none. Convert "
+            "them, as with pandas.to_datetime(times, utc=True)."
+        )
+    return times if times.dtype.kind in "iufMm" else np.empty(0), zone

@@ -1,0 +1,229 @@
+"""Groups, times and several eps, from each format to each output, against all pairs."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from apart import brute_apart, each_alone
+from commands import blobs
+from jobs import job, refused_at_once
+from reference import brute_hdbscan, reduced_distances
+from sources import save
+
+from mpi_cluster import read_result
+from mpi_cluster.errors import UserError
+
+ROWS = 600
+RNG = np.random.default_rng(20)
+POINTS = blobs(ROWS).round(4)
+NAMES = np.array(["NA", "zoë", "=1+1", "a much longer name"])[RNG.integers(4, size=ROWS)]
+FRAMES = RNG.choice([-3, 7, 2**62 + 1, 2**62 + 2], ROWS)
+# Many pairs are a nanosecond inside the window, or outside it.
+TIMES = np.datetime64("2024-03-30T22", "ns") + RNG.integers(5, size=ROWS) * 3600 * 10**9
+TIMES += RNG.integers(3, size=ROWS)
+HOUR, FIT = np.timedelta64(1, "h"), "--eps 1 --min-samples 3"
+
+
+@pytest.fixture
+def folder(comm, tmp_path, monkeypatch):
+    """One that all ranks work in."""
+    monkeypatch.chdir(comm.broadcast(tmp_path))
+
+
+def write(comm, path, **columns):
+    if comm.rank:
+        return
+    frame = pd.DataFrame({"a": POINTS[:, 0], "b": POINTS[:, 1], **columns})
+    if path == "in.csv":
+        frame.to_csv(path, index=False)
+    elif path == "in.parquet":
+        frame.to_parquet(path, row_group_size=70)
+    elif path == "store.h5":
+        frame.to_hdf(path, key="df", format="table")
+    else:
+        plain = {name: np.asarray(frame[name]) for name in frame}
+        plain |= {n: np.char.encode(c.astype(str)) for n, c in plain.items() if c.dtype == object}
+        if path == "in.npy":
+            np.save(path, np.rec.fromarrays(plain.values(), names=list(plain)))
+        elif path == "fields.h5":
+            save(path, table=np.rec.fromarrays(plain.values(), names=list(plain)))
+        else:
+            texts = {n: c.astype(object) for n, c in plain.items() if c.dtype.kind == "S"}
+            save(path, **plain | texts)
+
+
+@pytest.mark.filterwarnings("ignore:serializing objects")
+@pytest.mark.parametrize(
+    ("path", "zone"),
+    [
+        ("in.csv", "+05:30"),
+        ("in.parquet", "Europe/Berlin"),
+        ("store.h5", "Europe/Berlin"),
+        ("in.npy", "UTC"),
+        ("fields.h5", "-03:00"),
+        ("columns.h5", None),
+    ],
+)
+@pytest.mark.parametrize(
+    ("groups", "io"), [(NAMES, "root"), (FRAMES, "all")], ids=["text", "whole"]
+)
+def test_groups_and_times_of_each_format(comm, folder, path, zone, groups, io):
+    times = pd.DatetimeIndex(TIMES, tz="UTC").tz_convert(zone)
+    stored = times if path in ("in.parquet", "store.h5") else [t.isoformat() for t in times]
+    write(comm, path, who=groups, when=stored)
+    roles = f"--group who --time when --time-eps 1 h parallel.io={io}"
+    job(f"{path} -o out.h5 --table out.parquet {FIT} {roles}", comm)
+    result, labels = read_result("out.h5"), brute_apart(POINTS, 1, 3, groups, TIMES, HOUR)
+    assert np.array_equal(result.labels, labels) and result.count > 20
+    rows = pd.DataFrame({"group": groups, "time": times})[labels >= 0].groupby(labels[labels >= 0])
+    table = pd.read_parquet("out.parquet")
+    assert list(table["group"]) == list(rows["group"].first()) == list(result.clusters.group)
+    for name, expected in ("first_time", rows["time"].min()), ("last_time", rows["time"].max()):
+        assert [t.isoformat() for t in table[name]] == [t.isoformat() for t in expected]
+        assert np.array_equal(getattr(result.clusters, name), expected.to_numpy("M8[ns]"))
+    assert (result.time_zone, result.column_names) == (zone, ["a", "b"])
+    names, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    assert np.array_equal(result.groups.name, names) and np.array_equal(result.groups.size, sizes)
+    assert np.array_equal(result.groups.of_row, numbers)
+    assert np.array_equal(result.groups.noise, np.bincount(numbers[labels < 0]))
+    assert list(result.groups.clusters) == [(table["group"] == name).sum() for name in names]
+
+
+@pytest.mark.parametrize("path", ["in.csv", "in.parquet", "columns.h5"])
+def test_rows_with_no_group_or_time_are_missing(comm, folder, path):
+    names, times = NAMES.astype(object), RNG.integers(9, size=ROWS).astype(float)
+    names[[5, 599]], times[[300, 599]] = "", np.nan
+    names[POINTS[:, 0] <= 5] = "only in rows that are left out"
+    write(comm, path, who=names, t=times)
+    line = f"{path} -o out.h5 {FIT} --group who --time t --time-eps 2 --where 'a > 5'"
+    kept = (POINTS[:, 0] > 5) & (names != "") & np.isfinite(times)
+    with pytest.raises(UserError, match=rf"Row {np.flatnonzero(~kept & (POINTS[:, 0] > 5))[0]} "):
+        job(line, comm)
+    job(f"{line} input.missing=skip", comm)
+    result = read_result("out.h5")
+    assert (result.labels[~kept] == -2).all() and len(result.groups.name) == 4
+    expected = brute_apart(POINTS[kept], 1, 3, names[kept], times[kept], 2)
+    assert np.array_equal(result.labels[kept], expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (["10", "9", "9.0"], [9, 10]),
+        (["7", "007", "7"], ["007", "7"]),
+        (["1", "2", "X"], ["1", "2", "X"]),
+        (["1", "2", "2.5"], None),
+    ],
+)
+def test_groups_in_a_text_table_are_numbers_only_if_all_are(comm, folder, cells, names):
+    write(comm, "in.csv", g=[*cells[:2] * (ROWS // 2 - 1), *cells[1:]])
+    line = f"in.csv -o out.h5 {FIT} --group G"
+    if names is None:
+        with pytest.raises(UserError, match=r"A group is 2\.5"):
+            job(line, comm)
+    else:
+        job(line, comm)
+        assert read_result("out.h5").groups.name.tolist() == names
+
+
+def test_a_column_may_be_the_group_and_more(comm, folder):
+    frames = FRAMES % 5
+    write(comm, "in.csv", frame=frames)
+    more = "--where 'frame != 0' 'output.statistics={frame: [max]}'"
+    job(f"in.csv -o out.h5 {FIT} --group frame {more}", comm)
+    result, kept = read_result("out.h5"), frames != 0
+    assert np.array_equal(result.labels[kept], brute_apart(POINTS[kept], 1, 3, frames[kept]))
+    assert np.array_equal(result.clusters.group, result.statistics["frame_max"])
+
+
+def test_hdbscan_by_file(comm, folder):
+    sizes = {"part2.npy": 130, "part3.npy": 0, "part4.npy": 2, "part10.npy": 100}
+    files = np.repeat(list(sizes), list(sizes.values()))
+    for name in sizes if comm.rank == 0 else []:
+        np.save(name, POINTS[:232][files == name])
+    fit = "--method hdbscan --min-samples 3 method.min_cluster_size=5"
+    job(f"'part*.npy' -o out.h5 {fit} --group file", comm)
+
+    def alone(rows):
+        return brute_hdbscan(np.sqrt(reduced_distances(POINTS[rows], POINTS[rows])), 3, 5)[0]
+
+    result = read_result("out.h5")
+    assert np.array_equal(result.labels, each_alone(files, alone))
+    clustered = result.labels >= 0
+    assert np.array_equal(result.clusters.group[result.labels[clustered]], files[clustered])
+
+
+@pytest.mark.parametrize("io", ["root", "all"])
+def test_each_row_of_a_sweep_is_a_run_of_its_own(comm, folder, io):
+    write(comm, "columns.h5", g=FRAMES)
+    fit = f"--min-samples 3 --group g --where 'a > 5' parallel.io={io}"
+    summary = job(f"--eps 0.7 0.2 9 0.001 columns.h5 -o out.h5 {fit}", comm)
+    result, kept = read_result("out.h5"), POINTS[:, 0] > 5
+    sweep = result.sweep
+    assert sweep.eps.tolist() == result.config["method"]["eps"] == [0.7, 0.2, 9, 0.001]
+    for row, eps in enumerate(sweep.eps):
+        labels = brute_apart(POINTS[kept], eps, 3, FRAMES[kept])
+        sizes = np.bincount(labels[labels >= 0])
+        assert np.array_equal(sweep.labels[row, kept], labels)
+        counts = sweep.clusters[row], sweep.noise[row], sweep.largest[row]
+        assert counts == (len(sizes), (labels < 0).sum(), sizes.max(initial=0))
+        assert f"{counts[2]} ({counts[2] / kept.sum():.1%})" in summary
+    assert (sweep.labels[:, ~kept] == -2).all() and np.array_equal(result.labels, sweep.labels[0])
+
+
+def test_no_rows(comm, folder):
+    write(comm, "in.csv", who=NAMES, when=TIMES)
+    roles = "--group who --time when --time-eps 5 --where 'a > 99'"
+    job(f"in.csv -o out.h5 --table out.csv --eps 1 2 --min-samples 3 {roles}", comm)
+    result = read_result("out.h5")
+    assert result.sweep.labels.shape == (2, ROWS) and len(result.clusters.group) == 0
+
+
+def test_tables_keep_zone_nanoseconds_and_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    times = "2024-05-17T08:30:00.000000001+02:00", "2024-05-17T08:31:00+02:00"
+    Path("in.csv").write_text("lat,lon,who,at\n" + "".join(f"52,13,=A1,{t}\n" for t in times))
+    line = "in.csv --metric geographic --eps 9 --min-samples 2 --group who --time at --time-eps 60"
+    for name in ("out.csv", "out.geojson"):
+        job(f"{line} --table {name}")
+    (place,) = json.loads(Path("out.geojson").read_text())["features"]
+    told = [place["properties"][name] for name in ("group", "first_time", "last_time")]
+    assert told == ["=A1", *times] and place["geometry"]["coordinates"] == pytest.approx([13, 52])
+    row = pd.read_csv("out.csv").iloc[0]
+    assert row["group"] == "'=A1" and pd.Timestamp(row["first_time"]).isoformat() == times[0]
+
+
+def test_hdf5_categories_letters_and_dates(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, codes = np.unique(np.char.encode(NAMES), return_inverse=True)
+    letters = names[codes].view("S1").reshape(ROWS, -1)
+    dates = TIMES.astype(h5py.opaque_dtype(TIMES.dtype))
+    save("in.h5", X=POINTS, obs__g__codes=codes, obs__g__categories=names, letters=letters, t=dates)
+    with h5py.File("in.h5", "a") as file:
+        file["obs/g"].attrs["encoding-type"] = "categorical"
+    for group in ("obs/g", "letters"):
+        job(f"in.h5 -o out.h5 --overwrite {FIT} --group {group} --time t --time-eps 3600")
+        result = read_result("out.h5")
+        assert np.array_equal(result.labels, brute_apart(POINTS, 1, 3, NAMES, TIMES, HOUR))
+        assert list(result.groups.name) == sorted(set(NAMES))
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ("--group who --method curd", "Method curd takes no groups"),
+        ("--time t --method hdbscan", "Method hdbscan takes no time"),
+        ("--time t", "time_eps is needed"),
+        ("--time-eps 5", "time_eps needs a time"),
+        ("--time t --time-eps 5min", "t holds plain numbers"),
+        ("--time who --time-eps 5", "does not hold numbers or dates"),
+        ("--group whom", "Did you mean who?"),
+    ],
+)
+def test_mistakes(tmp_path, monkeypatch, more, words):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("x,y,who,t\n1,2,ann,3\n")
+    assert words in refused_at_once(f"in.csv -o out.h5 {more}")
