@@ -60,7 +60,7 @@ def statistics_of(
             _wrap(sums, found["mean"], circles)
     if "sum" in wanted:
         found["sum"] = plain.total()
-    for name in set(EXTREMES) & set(wanted):
+    for name in filter(wanted.__contains__, EXTREMES):  # in one order on every rank
         found[name] = plain.extreme(name)
     return {name: sums.sliced(found[name]) for name in wanted}
 

@@ -111,8 +111,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(factors)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
-        found = {f"{name}_": v for name, v in (result.chosen | result.facts | result.found).items()}
-        self.__dict__.update(found)
+        found = result.chosen | result.facts | result.found
+        for name, column in result.tables.get("method", {}).items():
+            found[name] = cloud.comm.concatenate(column)
+        self.__dict__.update({f"{name}_": value for name, value in found.items()})
         self.scale_ = scale
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
         space, ranks = method.space(cloud.dims), cloud.comm.size
