@@ -29,6 +29,10 @@ import numpy as np
 cdef enum:
     BACKLOG = 32  # rim leaves that wait while their points come from memory
 
+cdef enum:
+    KEPT = 1
+    OPEN = 2
+
 cdef uint32_t WHOLE = 0  # in place of a mask of a leaf's points: all of the node
 cdef double FARTHEST = 2.0 ** 62  # in quanta
 
@@ -212,29 +216,50 @@ def paint(Tree tree, Tree centres, colours, double limit):
     return painted
 
 
-cdef class Greedy(Paint):
+cdef class Greedy(Balls):
     cdef const double[:, ::1] points
     cdef const int32_t[::1] position_of
+    cdef const uint8_t[::1] foreign
+    cdef uint8_t[::1] verdicts  # by row
+    cdef uint8_t[::1] marks  # by position: the verdicts of the balls that hold each point
+
+    cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
+        cdef Node points = self.tree.layout.nodes[node]
+        cdef uint8_t *marks = &self.marks[points.begin]
+        cdef uint8_t verdict = self.verdicts[centre]
+        cdef int32_t i
+        if chosen == WHOLE:
+            for i in range(points.size):
+                marks[i] |= verdict
+        while chosen:
+            marks[pop_bit(&chosen)] |= verdict
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Walk *walk = self.walk(thread)
         cdef Py_ssize_t axis
         cdef int32_t row
+        cdef uint8_t marks
         for row in range(start, stop):
-            if self.painted[self.position_of[row]] < 0:
+            marks = self.marks[self.position_of[row]]
+            if not marks & KEPT:
+                self.verdicts[row] = OPEN if marks or self.foreign[row] else KEPT
                 for axis in range(self.points.shape[1]):
                     walk.probe.lanes[axis * LANES] = self.points[row, axis]
                 aim_at_rows(walk, 1)
                 self.visit(walk, &row)
 
 
-def spaced_rows(Tree tree, points, double limit):
-    """Go through the tree's float64 `points` in order, keeping those in no kept one's ball."""
+def spaced_rows(Tree tree, points, foreign, double limit):
+    """Go through the tree's float64 `points` in order, keeping those in no kept one's ball.
+
+    Also gives those left open: the `foreign`, which another rank decides, and any in the ball of an
+    open one.
+    """
     cdef Greedy job = Greedy()
-    rows, painted = np.arange(len(tree), dtype=np.int32), np.full(len(tree), -1, np.int32)
-    position_of = np.empty_like(rows)
-    position_of[tree.rows] = rows
-    job.points, job.position_of, job.colours, job.painted = points, position_of, rows, painted
+    position_of, verdicts = np.empty(len(tree), np.int32), np.zeros(len(tree), np.uint8)
+    position_of[tree.rows] = np.arange(len(tree))
+    job.points, job.position_of, job.foreign = points, position_of, foreign.view(np.uint8)
+    job.verdicts, job.marks = verdicts, np.zeros(len(tree), np.uint8)
     job.prepare(tree, limit)
     job.run(len(tree), 256, 1)
-    return rows[painted[position_of] == rows]  # no later ball holds a kept point
+    return verdicts == KEPT, verdicts == OPEN

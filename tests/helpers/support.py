@@ -33,4 +33,6 @@ def fit(method, points, comm, scale=None, **options):
 
 def _of_all_rows(result, comm):
     core = None if result.core is None else comm.concatenate(result.core)
-    return replace(result, labels=comm.concatenate(result.labels), core=core)
+    found = {name: comm.concatenate(it) for name, it in result.tables.get("method", {}).items()}
+    labels = comm.concatenate(result.labels)
+    return replace(result, labels=labels, core=core, found=result.found | found)

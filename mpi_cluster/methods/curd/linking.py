@@ -1,15 +1,21 @@
-"""From candidates to clusters of references, and the automatic threshold between the two."""
+"""From candidates to clusters of references, and the automatic threshold between the two.
+
+Everything here is collective.
+"""
 
 import math
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints
+from mpi_cluster.clusters.sums import ClusterSums
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP, SPECK_SHARE, Neighbourhoods
+from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.methods.curd.scan import Candidates
-from mpi_cluster.methods.dbscan.driver import dbscan
-from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.index import Index
-from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, SPECK_SHARE, Neighbourhoods
+from mpi_cluster.methods.touching import connected
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.order import Ranking
 from mpi_cluster.points.space import EUCLIDEAN
 
 # Two balls that share a point must touch, however the distances round.
@@ -22,43 +28,45 @@ NOISE_QUANTILE = 0.1  # of the candidates under the highest threshold
 STEP = 1.3
 
 
-def connect(candidates: Candidates, threshold: float, threads: int) -> Array:
-    """Each candidate's cluster among the touching references, or NOISE if it is not one."""
-    dense = candidates.counts >= threshold
-    clusters = np.full(len(dense), NOISE, np.int32)
-    if dense.any():
-        references = Cloud.of(candidates.places[dense], threads=threads)
-        limit = TOUCHING * candidates.radius * candidates.radius
-        clusters[dense] = dbscan(references, EUCLIDEAN, limit, 1).labels
-    return clusters
+def connect(candidates: Candidates, threshold: float) -> tuple[Array, int]:
+    """Each candidate's cluster among the touching references, or NOISE; and the clusters' count."""
+    dense = np.flatnonzero(candidates.counts >= threshold)
+    clusters = np.full(len(candidates.counts), NOISE, np.int32)
+    clusters[dense], count = connected(candidates.places.part(dense), EUCLIDEAN, _limit(candidates))
+    return clusters, count
 
 
-def natural_threshold(candidates: Candidates, around: Neighbourhoods, threads: int) -> float:
+def natural_threshold(candidates: Candidates, around: Neighbourhoods) -> float:
     """Half the typical count, or less as far as that neither takes in noise nor joins clusters.
 
     Half suits clusters with sharp borders. Those that fade out would lose their fringes to it, and
     small ones would be lost whole.
     """
-    counts, copies = candidates.counts, around.copies
-    highest = SHARE_OF_TYPICAL * _typical(counts)
+    places, counts, copies = candidates.places, candidates.counts, around.copies
+    comm = places.comm
+    highest = SHARE_OF_TYPICAL * _typical(comm, counts)
     clump = around.clumps.size * copies if around.clumps else 0
-    noise = _noise(candidates, min(highest, SHARE_OF_TYPICAL * clump or math.inf), threads)
+    noise = _noise(candidates, min(highest, SHARE_OF_TYPICAL * clump or math.inf))
     threshold = max(1.0, MARGIN * (noise + math.sqrt(noise * copies)))
     if threshold >= highest:
         return highest
 
-    def specks(clusters: Array, threshold: float) -> int:
+    def clusters_at(threshold: float) -> ClusterSums:
+        return ClusterSums(places, *connect(candidates, threshold))
+
+    def specks(sizes: Ints, threshold: float) -> int:
         """The number of clusters such as chance makes: of one bare reference, or a few points."""
         least = max(2 * threshold, LEAST_CLUMP * copies, SPECK_SHARE * clump)
-        return int(np.count_nonzero(np.bincount(clusters + 1, counts)[1:] < least))
+        return comm.total(int(np.count_nonzero(sizes < least)))
 
-    strict = connect(candidates, highest, threads)
-    majors, best, fewest = _one_of_each_major(strict, counts), highest, math.inf
+    strict = clusters_at(highest)
+    sizes = strict.sizes(counts)
+    majors, best, fewest = _one_of_each_major(strict, sizes), highest, math.inf
     while threshold < highest:
-        found = specks(connect(candidates, threshold, threads), threshold)
-        if found < fewest and found <= specks(strict, threshold):
-            beyond = connect(candidates, threshold / MARGIN, threads)
-            if len(np.unique(beyond[majors])) == len(majors):
+        found = specks(clusters_at(threshold).sizes(counts), threshold)
+        if found < fewest and found <= specks(sizes, threshold):
+            majors_within = clusters_at(threshold / MARGIN).without(~majors).sizes()
+            if comm.most(int(majors_within.max(initial=0))) == 1:
                 best, fewest = threshold, found
                 if not found or not clump:  # beside clumps, a speck is a torn fringe: look on
                     break
@@ -66,24 +74,36 @@ def natural_threshold(candidates: Candidates, around: Neighbourhoods, threads: i
     return best
 
 
-def _noise(candidates: Candidates, least_dense: float, threads: int) -> float:
+def _limit(candidates: Candidates) -> float:
+    return TOUCHING * candidates.radius * candidates.radius
+
+
+def _noise(candidates: Candidates, least_dense: float) -> float:
     """A low count among the candidates that touch no dense one, as a cluster's fringe does."""
-    dense, limit = (
-        candidates.counts >= least_dense,
-        TOUCHING * candidates.radius * candidates.radius,
+    places, is_dense = candidates.places, candidates.counts >= least_dense
+    dense, others = places.part(np.flatnonzero(is_dense)), places.part(np.flatnonzero(~is_dense))
+    touched = DomainIndex(Domain(dense, EUCLIDEAN)).counts(others, _limit(candidates))
+    low = Ranking(places.comm, candidates.counts[~is_dense][touched == 0])
+    if low.total < LEAST_NOISE_CANDIDATES:
+        return 0.0
+    share, place = math.modf((low.total - 1) * NOISE_QUANTILE)
+    return float(np.quantile([low.at(int(place)), low.at(int(place) + 1)], share))
+
+
+def _one_of_each_major(clusters: ClusterSums, sizes: Ints) -> Bools:
+    """Marks the first candidate of each."""
+    places, slots = clusters.cloud, clusters.slots
+    rows, firsts = (
+        places.first_row + np.arange(len(slots), dtype=float),
+        np.full(clusters.slot_count + 1, np.inf),
     )
-    index = Index(candidates.places[dense], threads=threads)
-    low = candidates.counts[~dense][index.count_within(candidates.places[~dense], limit) == 0]
-    return float(np.quantile(low, NOISE_QUANTILE)) if len(low) >= LEAST_NOISE_CANDIDATES else 0.0
+    np.minimum.at(firsts, slots, rows)  # the last is for noise
+    firsts = clusters.combine(firsts[:-1], np.minimum)
+    firsts[clusters.dealt(sizes) < MAJOR_SHARE * _typical(places.comm, sizes)] = np.inf
+    return np.asarray(np.append(clusters.share(firsts), np.inf)[slots] == rows)
 
 
-def _one_of_each_major(clusters: Array, counts: Array) -> Array:
-    references = np.flatnonzero(clusters != NOISE)
-    sizes = np.bincount(clusters[references], counts[references])
-    firsts = references[np.unique(clusters[references], return_index=True)[1]]
-    return np.asarray(firsts[sizes >= MAJOR_SHARE * _typical(sizes)])
-
-
-def _typical(sizes: Array) -> float:
+def _typical(comm: Comm, sizes: Ints) -> float:
     """The median size, counting each by its size."""
-    return float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+    ranking = Ranking(comm, sizes, sizes)
+    return ranking.at((ranking.total - 1) // 2)

@@ -1,17 +1,22 @@
 """Ma et al., "A fast clustering algorithm based on reference and density" (2003).
 
 A few thousand *references* stand for the points: the centres of balls that hold many of them.
-Touching balls make a cluster. Every rank holds all the references and scans only its own rows.
+Touching balls make a cluster. Each rank scans one block of space, and holds a share of the
+references.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import ClassVar
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.base.parameters import AUTO, POSITIVE, Kind, number, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import drop_small
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.neighbourhoods import Neighbourhoods
+from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.curd.linking import connect, natural_threshold
@@ -19,8 +24,7 @@ from mpi_cluster.methods.curd.radius import fewest_candidates, natural_radius, w
 from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent, extent_of
-from mpi_cluster.points.index import Index
-from mpi_cluster.points.neighbourhoods import Neighbourhoods
+from mpi_cluster.points.space import EUCLIDEAN
 
 MAX_CANDIDATES = 2_000_000
 
@@ -30,6 +34,7 @@ _SCANS = number("a whole number from 1 to 100", lambda value: value in range(1, 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Curd(Method):
     name: ClassVar[str] = "curd"
+    drops_small_itself: ClassVar[bool] = True
 
     radius: float | str = parameter(
         AUTO | number("a number from 1e-150 to 1e150", lambda value: 1e-150 <= value <= 1e150),
@@ -50,63 +55,65 @@ class Curd(Method):
     )
 
     def cluster(self, cloud: Cloud) -> Clustering:
-        log = cloud.log
+        log, domain = cloud.log, Domain(cloud, EUCLIDEAN)
         with log.stage("index"):
-            index = Index(cloud.points, threads=cloud.threads)
+            index = DomainIndex(domain)
         with log.stage("choose"):
             extent = extent_of(cloud)
             extent.check_scale()
-            around = cache(partial(Neighbourhoods.of, cloud, index))
+            around = cache(partial(Neighbourhoods.of, domain, index.local))
             radius = self._radius(cloud, index, extent, around)
         with log.stage("scan"):
-            scanner, candidates = self._find_candidates(cloud, index, extent, radius)
+            while not (found := self._scan(domain, index, extent, radius)):
+                if self.radius != "auto":
+                    raise _too_small(cloud, index, natural_radius(extent, around()), radius)
+                radius = widened(cloud, index, 1.5 * radius, MAX_CANDIDATES)
+            scanner, candidates = found
         with log.stage("link"):
             threshold = self._threshold(candidates, cloud, around)
-            clusters = connect(candidates, threshold, cloud.threads)
+            clusters, count = connect(candidates, threshold)
             dense = clusters != NOISE
         with log.stage("label"):
-            labels = scanner.label(candidates.places[dense], clusters[dense])
-        if not dense.any():
+            labels = scanner.label(candidates.places.points[dense], clusters[dense])
+            clustering = Clustering(
+                labels,
+                count,
+                chosen={"radius": radius, "threshold": threshold},
+                found=_found(candidates, clusters, cloud.scale),
+                labelled=("reference_labels",),
+                layout=domain.layout,
+            )
+            clustering = drop_small(cloud, clustering, self.min_cluster_size)
+        if not count:
+            fullest = cloud.comm.most(int(candidates.counts.max(initial=0)))
             log.warn(
-                f"Every point is noise: no candidate has more than {candidates.counts.max():,} "
+                f"Every point is noise: no candidate has more than {fullest:,} "
                 f"points in reach, and threshold is {threshold:g}. Lower it, or raise radius."
             )
-        log.counts["points"] = len(labels)
-        return Clustering(
-            labels,
-            int(clusters.max()) + 1,
-            chosen={"radius": candidates.radius, "threshold": threshold},
-            found=_found(candidates, clusters, cloud.scale),
-            labelled=("reference_labels",),
-        )
+        return replace(clustering, found={}, labelled=(), tables={"method": clustering.found})
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         # The tree's copy of a point, its share of the nodes and their sums, and rows and labels.
-        return dims * (itemsize + 3) + 20
+        return dims * (itemsize + 3) + 20 + (dims * itemsize + 8 if ranks > 1 else 0)
 
     def _radius(
-        self, cloud: Cloud, index: Index, extent: Extent, around: Callable[[], Neighbourhoods]
+        self, cloud: Cloud, index: DomainIndex, extent: Extent, around: Callable[[], Neighbourhoods]
     ) -> float:
         if isinstance(self.radius, str):
             return natural_radius(extent, around())
         if cloud.total > MAX_CANDIDATES < fewest_candidates(cloud, index, self.radius):
-            raise _too_small(cloud, index, extent, self.radius)
+            raise _too_small(cloud, index, natural_radius(extent, around()), self.radius)
         return self.radius
 
-    def _find_candidates(
-        self, cloud: Cloud, index: Index, extent: Extent, radius: float
-    ) -> tuple[Scanner, Candidates]:
-        while True:
-            scanner = Scanner(cloud, index, extent.lower, radius, MAX_CANDIDATES)
-            try:
-                candidates = scanner.scan(scanner.first_places())
-                for _ in range(self.iterations - 1):
-                    candidates = scanner.scan(candidates.means)
-                return scanner, candidates
-            except TooManyCandidates:
-                if self.radius != "auto":
-                    raise _too_small(cloud, index, extent, radius) from None
-                radius = widened(cloud, index, 1.5 * radius, MAX_CANDIDATES)
+    def _scan(
+        self, domain: Domain, index: DomainIndex, extent: Extent, radius: float
+    ) -> tuple[Scanner, Candidates] | None:
+        """None if the candidates are too many."""
+        scanner = Scanner(domain, index.local, extent.lower, radius, MAX_CANDIDATES)
+        try:
+            return scanner, scanner.candidates(self.iterations)
+        except TooManyCandidates:
+            return None
 
     def _threshold(
         self, candidates: Candidates, cloud: Cloud, around: Callable[[], Neighbourhoods]
@@ -114,12 +121,12 @@ class Curd(Method):
         if not isinstance(self.threshold, str):
             return self.threshold
         if self.threshold == "paper":
-            return cloud.total / len(candidates.counts)
-        return natural_threshold(candidates, around(), cloud.threads)
+            return cloud.total / candidates.places.total
+        return natural_threshold(candidates, around())
 
 
-def _too_small(cloud: Cloud, index: Index, extent: Extent, radius: float) -> UserError:
-    start = max(1.5 * radius, natural_radius(extent, Neighbourhoods.of(cloud, index)) / 100)
+def _too_small(cloud: Cloud, index: DomainIndex, natural: float, radius: float) -> UserError:
+    start = max(1.5 * radius, natural / 100)
     return UserError(
         f"radius {radius:g} makes more than {MAX_CANDIDATES:,} candidates, which is the limit. "
         f"Use radius {widened(cloud, index, start, MAX_CANDIDATES):.3g} or more, or method dbscan."
@@ -128,7 +135,7 @@ def _too_small(cloud: Cloud, index: Index, extent: Extent, radius: float) -> Use
 
 def _found(candidates: Candidates, clusters: Array, scale: Floats | None) -> dict[str, Array]:
     dense = clusters != NOISE
-    places = candidates.places if scale is None else candidates.places / scale
+    places = candidates.places.points / (1 if scale is None else scale)
     return {
         "candidates": places,
         "candidate_counts": candidates.counts,

@@ -2,10 +2,10 @@
 
 import math
 
+from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
+from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
-from mpi_cluster.points.index import Index
-from mpi_cluster.points.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
 
 RADII_PER_SIDE = 75  # the paper advises 50 to 100
 LEAST_IN_BALL = 18  # with fewer points, chance breaks up an even cluster
@@ -54,13 +54,14 @@ def _many_dimensions(around: Neighbourhoods) -> bool:
     return bool(whole < 2 ** (1 / MANY_DIMENSIONS) * half)
 
 
-def fewest_candidates(cloud: Cloud, index: Index, radius: float) -> float:
+def fewest_candidates(cloud: Cloud, index: DomainIndex, radius: float) -> float:
     """A low estimate: a point is sure to be one if its turn comes first of all in its reach."""
-    counts = cloud.comm.sum(index.count_within(cloud.sample(COUNT_PROBES), radius * radius))
+    probes = cloud.part(cloud.sample_rows(COUNT_PROBES))
+    counts = cloud.comm.concatenate(index.counts(probes, radius * radius))
     return cloud.total * math.fsum(1 / counts) / len(counts)
 
 
-def widened(cloud: Cloud, index: Index, radius: float, most: int) -> float:
+def widened(cloud: Cloud, index: DomainIndex, radius: float, most: int) -> float:
     """The radius, enlarged until it is sure enough to make at most `most` candidates."""
     while cloud.total > most and fewest_candidates(cloud, index, radius) > most / HEADROOM:
         radius *= 1.5

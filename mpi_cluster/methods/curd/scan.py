@@ -1,8 +1,8 @@
 """CURD's scan, with the same outcome on any number of ranks.
 
 The paper visits the points in file order. Here the order is a fixed shuffle of the global rows:
-a sample first and then the rest, each by hash. Few points are still out of reach when their turn
-comes, and only those are gathered.
+a sample first and then the rest, each by hash. A candidate stays on the rank that made it, and
+goes only to the blocks that its ball reaches.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Ints, Points
-from mpi_cluster.kernels.base.columns import put_rows
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.kernels.base.labels import fold_rows
 from mpi_cluster.kernels.curd import balls
+from mpi_cluster.parallel.order import in_ranges
+from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.sampling import splitmix64
@@ -27,79 +30,119 @@ class TooManyCandidates(Exception):
 
 @dataclass(frozen=True)
 class Candidates:
-    """The same on every rank."""
+    """This rank's slice of them, in the order in which they were made."""
 
     radius: float
-    places: Floats
+    places: Cloud
     counts: Ints  # of the points within the radius
-    means: Floats  # of those points
 
 
 class Scanner:
     """Its methods are collective."""
 
-    def __init__(self, cloud: Cloud, index: Index, origin: Floats, radius: float, most: int):
-        self._cloud, self._tree, self._most = cloud, index.tree, most
-        self._radius = radius
-        self._rows = np.empty(0, np.int32) if index.tree is None else index.tree.rows
-        self._limit, self._quantum = radius * radius, radius / QUANTA_PER_RADIUS
+    def __init__(self, domain: Domain, index: Index, origin: Floats, radius: float, most: int):
+        self._domain, self._comm, self._own, self._most = domain, domain.cloud.comm, index, most
+        self._radius, self._limit = radius, radius * radius
+        self._quantum = radius / QUANTA_PER_RADIUS
         self._sums = None if index.tree is None else balls.Sums(index.tree, origin, self._quantum)
 
-    def first_places(self) -> Floats:
-        """The candidates that the leading sample makes."""
-        return self._cover(self._cloud.sample_rows(LEADING_ROWS), self._most)
-
-    def scan(self, places: Floats) -> Candidates:
-        """Make a candidate of each point that has none in reach, and add up each one's points."""
-        covered = np.zeros(len(self._cloud.points), bool)
-        totals = self._tally(places, covered)
-        uncovered = self._rows[np.flatnonzero(~covered)]
-        added = self._cover(uncovered, self._most - len(places))
-        totals = self._cloud.comm.sum(np.concatenate([totals, self._tally(added, covered)]))
-        used = totals[:, -1] > 0
-        places, totals = np.concatenate([places, added])[used], totals[used]
-        means = places + totals[:, :-1] / totals[:, -1:] * self._quantum
-        return Candidates(self._radius, places, totals[:, -1], means)
+    def candidates(self, scans: int) -> Candidates:
+        """Each scan makes a candidate of each point that has none in reach, and counts for all."""
+        domain, leading = self._domain, np.zeros(len(self._domain.cloud.points), bool)
+        leading[domain.cloud.sample_rows(LEADING_ROWS)] = True
+        means, hashes = self._cover(np.flatnonzero(domain.to_owners(leading)), self._most)
+        births = np.zeros(len(means), np.uint8)  # the scan that made each
+        for scan in range(1, scans + 1):
+            covered = np.zeros(domain.owned, bool)
+            totals, room = self._tally(means, covered), self._most - self._comm.total(len(means))
+            added, drawn = self._cover(self._own.rows[np.flatnonzero(~covered)], room)
+            totals = np.concatenate([totals, self._tally(added, covered)])
+            used = np.flatnonzero(totals[:, -1])
+            places, totals = np.vstack([means, added]).take(used, axis=0), totals.take(used, axis=0)
+            hashes = np.append(hashes, drawn)[used]
+            births = np.append(births, np.full(len(added), scan, np.uint8))[used]
+            means = places + totals[:, :-1] / totals[:, -1:] * self._quantum
+        return self._in_order(births, hashes, places, totals[:, -1])
 
     def label(self, references: Floats, clusters: Array) -> Array:
         """Each local row's cluster: that of any reference in reach."""
-        centres = self._index(references).tree
-        if self._tree is None or centres is None:
-            return np.full(len(self._cloud.points), NOISE, np.int32)
-        painted = balls.paint(self._tree, centres, clusters.astype(np.int32), self._limit)
-        labels = np.empty_like(painted)
-        put_rows(labels, self._rows, painted, self._cloud.threads)
-        return labels
+        rows, route = self._to_blocks(references)
+        centres = self._index(route.forward(references.take(rows, axis=0))).tree
+        colours, own = route.forward(clusters[rows].astype(np.int32)), self._own
+        if own.tree is None or centres is None:
+            return self._domain.to_rows(np.full(self._domain.owned, NOISE, np.int32))
+        return self._domain.to_rows(
+            own.by_row(balls.paint(own.tree, centres, colours, self._limit))
+        )
 
     def _tally(self, places: Floats, covered: Bools) -> Ints:
-        centres = self._index(places).tree
-        if self._sums is None or centres is None:
-            return np.zeros((len(places), self._cloud.dims + 1), np.int64)
-        return balls.tally(self._sums, centres, places, self._limit, covered)
+        """For each place, the sums of its points' offsets, and then their number."""
+        rows, route = self._to_blocks(places)
+        arrived, width = route.forward(places.take(rows, axis=0)), places.shape[1] + 1
+        centres, found = self._index(arrived).tree, np.zeros((len(arrived), width), np.int64)
+        if self._sums is not None and centres is not None:
+            found = balls.tally(self._sums, centres, arrived, self._limit, covered)
+        totals = np.zeros((len(places), width), np.int64)
+        fold_rows(totals, rows.astype(np.int64), route.back(found), np.add)
+        return totals
 
-    def _cover(self, rows: Array, room: int) -> Floats:
-        """Visit these local rows in hash order, keeping each with no kept one in reach.
+    def _cover(self, rows: Array, room: int) -> tuple[Floats, Array]:
+        """Visit these own points in hash order. Gives those with no kept one in reach, and hashes.
 
-        The batches grow fourfold, and what earlier ones cover is not gathered.
+        The batches grow fourfold, so that earlier ones cover most of each.
         """
-        cloud = self._cloud
-        hashes = splitmix64(rows.astype(np.int64) + cloud.first_row)
-        batches = 1 + (cloud.comm.total(len(rows)) // FIRST_BATCH).bit_length() // 2
+        domain, comm = self._domain, self._comm
+        hashes = splitmix64(domain.global_rows(rows))
+        batches = 1 + (comm.total(len(rows)) // FIRST_BATCH).bit_length() // 2
         starts = np.array([1 << 64 - 2 * i for i in range(batches - 1, 0, -1)], np.uint64)
         batch_of = np.searchsorted(starts, hashes, side="right")
-        kept = np.empty((0, cloud.dims))
+        chosen, near = np.zeros(len(rows), bool), [np.empty((0, domain.cloud.dims))]
         for batch in range(batches):
-            mine = np.flatnonzero(batch_of == batch)
-            points = cloud.points.take(rows[mine], axis=0).astype(np.float64)
-            free = self._index(kept).count_within(points, self._limit) == 0
-            order = np.argsort(cloud.comm.concatenate(hashes[mine[free]]))  # no two are equal
-            gathered = cloud.comm.concatenate(points[free])[order]
-            if (tree := self._index(gathered).tree) is not None:
-                spaced = balls.spaced_rows(tree, gathered, self._limit)
-                kept = np.concatenate([kept, gathered[spaced]])
-            if len(kept) > room:
+            waiting = np.flatnonzero(batch_of == batch)
+            points = domain.points.take(rows[waiting], axis=0).astype(np.float64)
+            free = self._index(np.vstack(near)).count_within(points, self._limit) == 0
+            while comm.total(int(free.sum())):
+                waiting, points = waiting[free], points[free]
+                kept, free = self._decide(points, hashes[waiting])
+                chosen[waiting[kept]] = True
+                theirs = self._from_others(points[kept])[0]
+                near += [points[kept], theirs]
+                free[free] = self._index(theirs).count_within(points[free], self._limit) == 0
+            if comm.total(int(np.count_nonzero(chosen))) > room:
                 raise TooManyCandidates
-        return kept
+        return domain.points[rows[chosen]].astype(np.float64), hashes[chosen]
+
+    def _decide(self, points: Floats, hashes: Array) -> tuple[Bools, Bools]:
+        """Which of these are kept, and which must wait to hear of earlier ones on other ranks."""
+        theirs, their_hashes = self._from_others(points, hashes)
+        order = np.argsort(np.append(hashes, their_hashes))  # no two are equal
+        ordered = np.vstack([points, theirs]).take(order, axis=0)
+        verdicts = np.zeros((2, len(order)), bool)
+        if len(points) and (tree := self._index(ordered).tree) is not None:
+            verdicts[:, order] = balls.spaced_rows(tree, ordered, order >= len(points), self._limit)
+        return verdicts[0, : len(points)], verdicts[1, : len(points)]
+
+    def _in_order(self, births: Array, hashes: Array, places: Floats, counts: Ints) -> Candidates:
+        route = in_ranges(self._comm, births.astype(np.int64) << 56 | (hashes >> 8).view(np.int64))
+        order = np.argsort(route.forward(hashes))
+        order = order[np.argsort(route.forward(births)[order], kind="stable")]
+        cloud = Cloud.of(
+            route.forward(places).take(order, axis=0), self._comm, self._domain.cloud.threads
+        )
+        return Candidates(self._radius, cloud, route.forward(counts)[order])
+
+    def _from_others(self, places: Floats, *columns: Array) -> list[Array]:
+        """The other ranks' places that reach this block, and their columns."""
+        rows, route = self._to_blocks(places, others=True)
+        return [route.forward(each.take(rows, axis=0)) for each in (places, *columns)]
+
+    def _to_blocks(self, places: Floats, others: bool = False) -> tuple[Array, Route]:
+        """A row of `places` for each block that its ball reaches, and the route there."""
+        domain = self._domain
+        rows, ranks = domain.map.reached(
+            domain.cloud, places, domain.space.reach(self._limit), others
+        )
+        return rows, Route(self._comm, ranks)
 
     def _index(self, points: Points) -> Index:
-        return Index(points, threads=self._cloud.threads)
+        return Index(points, threads=self._domain.cloud.threads)

@@ -19,8 +19,8 @@ from mpi_cluster.kernels.base.labels import fold_rows, number_keys, relabel
 from mpi_cluster.kernels.clusters.cluster_stats import count_labels
 from mpi_cluster.kernels.points.zorder import coordinates_of, grid_codes
 from mpi_cluster.methods.base import Method
-from mpi_cluster.methods.dbscan.driver import dbscan
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.methods.touching import connected
+from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import SAMPLE_ROWS, Extent, extent_of
 from mpi_cluster.points.grid import Axis, rounding_step
@@ -71,7 +71,7 @@ class DensityGrid(Method):
             threshold, least = self._limits(cloud.total, axes)
             slots, codes, counts = _occupied(cloud.points, axes, cloud.threads)
         with stage("link"):
-            route = Route.to_holders(cloud.comm, basis.ranges(axes, cloud.comm.size), codes)
+            route = in_ranges(cloud.comm, codes)
             labels, count = _link(cloud, route.forward(codes), route.forward(counts), threshold)
         with stage("label"):
             chosen = {"cells": cells, "threshold": threshold, "min_cluster_size": least}
@@ -131,11 +131,6 @@ class GridBasis:
         refinement = FINER ** bisect_left(trials, True, key=too_fine)
         return min(most, round(_usual_cells(rows, varying) * refinement))
 
-    def ranges(self, axes: list[Axis], ranks: int) -> Ints:
-        """The first code of each rank, such that they hold about equally many cells."""
-        codes = np.unique(np.append(grid_codes(self.sample, axes, 1), NOISE))
-        return np.asarray(codes[np.arange(ranks) * len(codes) // ranks])
-
 
 def _most_cells(dims: int) -> int:
     return 1 << min(AXIS_BITS, CODE_BITS // dims)
@@ -163,9 +158,7 @@ def _link(cloud: Cloud, codes: Ints, counts: Ints, threshold: int) -> tuple[Arra
     fold_rows(totals[:, None], places, counts[:, None], np.add)
     dense = totals >= threshold
     centres = Cloud.of(coordinates_of(cells[dense], cloud.dims), cloud.comm, cloud.threads)
-    if centres.total == 0:
-        return np.full(len(codes), NOISE, np.int32), 0
-    linked = dbscan(centres, Space("manhattan"), 1.0, 1)
-    labels = np.full(len(cells), NOISE, linked.labels.dtype)
-    labels[dense] = linked.labels
-    return labels[places], linked.count
+    linked, count = connected(centres, Space("manhattan"), 1.0)
+    labels = np.full(len(cells), NOISE, linked.dtype)
+    labels[dense] = linked
+    return labels[places], count

@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.neighbourhoods import SPECK_SHARE, Neighbourhoods
 from mpi_cluster.methods.grid_gradient.cell_shape import nearly_cubes
 from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
-from mpi_cluster.points.neighbourhoods import SPECK_SHARE, Neighbourhoods
+from mpi_cluster.points.space import EUCLIDEAN
 
 MAX_CELLS = 16_000_000  # every rank holds the whole grid
 # From one clump to the next. Smoothing spreads each over 3 cells, and a valley must remain.
@@ -73,12 +76,16 @@ def is_spiky(relief: Relief) -> bool:
 
 def _finest_neighbourhoods(cloud: Cloud, extent: Extent) -> tuple[Neighbourhoods, Floats]:
     """In the columns' own units or in a cube, whichever shows smaller clumps; and its sides."""
-    found = [(Neighbourhoods.of(cloud), extent.lengths)]
+    found = [(_around(cloud), extent.lengths)]
     if not nearly_cubes(extent.lengths):
         with np.errstate(over="ignore"):
             cube = (cloud.points - extent.lower) / np.where(extent.lengths > 0, extent.lengths, 1)
         cube = np.nan_to_num(cube, copy=False)
-        found.append((Neighbourhoods.of(cloud.with_points(cube)), np.ones(cloud.dims)))
+        found.append((_around(cloud.with_points(cube)), np.ones(cloud.dims)))
     sizes = [each.clumps.size if each.clumps else math.inf for each, _ in found]
     # The same clumps can measure up to twice as large.
     return found[-1] if 2 * sizes[-1] < sizes[0] else found[0]
+
+
+def _around(cloud: Cloud) -> Neighbourhoods:
+    return Neighbourhoods.of(Domain(replace(cloud, log=RunLog(), breakpoints=None), EUCLIDEAN))

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, Points
-from mpi_cluster.parallel.route import Route
-from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.distinct import Keyed
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.queries import ask
+from mpi_cluster.kernels.points.copies import first_with_key, point_keys
 from mpi_cluster.points.index import Index
 
 PROBES = 1024  # a median over them is good to about 1%
@@ -51,23 +51,29 @@ class Neighbourhoods:
     radii: Floats  # by probe and size
 
     @classmethod
-    def of(cls, cloud: Cloud, index: Index | None = None) -> "Neighbourhoods":
-        """Collective. `index` is that of the cloud's own points, if there is one."""
-        points, comm = Keyed.of(cloud), cloud.comm
-        probes, copies = points.lowest(PROBES / cloud.total).distinct()
-        if probes.cloud.total < MOSTLY_DISTINCT * min(PROBES, cloud.total):
-            (points, copies), index = points.distinct(), None
-            probes = points.lowest(PROBES / points.cloud.total)
-            copies = copies[points.keys <= probes.keys.max(initial=0)]
-        queries, distinct = comm.concatenate(probes.cloud.points), points.cloud.total
-        sizes, reduced = [np.arange(1, NEIGHBOURS + 1)], [_nearest(points.cloud, queries, index)]
+    def of(cls, domain: Domain, index: Index | None = None) -> "Neighbourhoods":
+        """Collective. `index` is that of the domain's own points, if there is one."""
+        comm, threads, distinct = domain.cloud.comm, domain.cloud.threads, domain.cloud.total
+        points, keys = domain.points, point_keys(domain.points, threads)
+        rows = _lowest(keys, PROBES / distinct)
+        firsts, copies = _first_copies(keys[rows])
+        probes = points[rows[firsts]]
+        if comm.total(len(probes)) < MOSTLY_DISTINCT * min(PROBES, distinct):
+            firsts, copies = _first_copies(keys)
+            points, keys, index = points.take(firsts, axis=0), keys[firsts], None
+            distinct = comm.total(len(points))
+            rows = _lowest(keys, PROBES / distinct)
+            probes, copies = points[rows], copies[rows]
+        sizes = [np.arange(1, NEIGHBOURS + 1)]
+        reduced = [_nearest(domain, index or Index(points, threads=threads), probes)]
         thinning, known = THINNING, NEIGHBOURS // THINNING
         while sizes[-1][-1] < distinct:
-            points = points.lowest(1 / thinning)
+            rows = _lowest(keys, 1 / thinning)
+            points, keys = points.take(rows, axis=0), keys[rows]
             sizes.append(thinning * sizes[0][known:])
-            reduced.append(_nearest(points.cloud, queries)[:, known:])
+            reduced.append(_nearest(domain, Index(points, threads=threads), probes)[:, known:])
             thinning *= THINNING
-        radii = np.sqrt(np.maximum.accumulate(np.hstack(reduced), axis=1))
+        radii = comm.concatenate(np.sqrt(np.maximum.accumulate(np.hstack(reduced), axis=1)))
         return cls(
             distinct, _repeats(comm.concatenate(copies), radii), np.concatenate(sizes), radii
         )
@@ -128,12 +134,29 @@ def _repeats(copies: Ints, radii: Floats) -> float:
     return int(np.square(usual).sum()) / int(usual.sum())
 
 
-def _nearest(cloud: Cloud, queries: Points, index: Index | None = None) -> Floats:
-    """The reduced distances to the NEIGHBOURS nearest points of all ranks, for shared queries."""
-    comm, index = cloud.comm, index or Index(cloud.points, threads=cloud.threads)
-    reduced = index.nearest(queries, NEIGHBOURS)[0]
-    if comm.size == 1:
+def _lowest(keys: Array, share: float) -> Ints:
+    """The rows in that lowest share of all possible keys, whatever their order or rank."""
+    return np.arange(len(keys)) if share >= 1 else np.flatnonzero(keys < np.uint64(share * 2**64))
+
+
+def _first_copies(keys: Array) -> tuple[Ints, Ints]:
+    """The first row of each key, and its number of rows. Copies of a point share a block."""
+    copies = np.bincount(first_with_key(keys))
+    rows = np.flatnonzero(copies)
+    return rows, copies[rows]
+
+
+def _nearest(domain: Domain, index: Index, probes: Points) -> Floats:
+    """The reduced distances from this rank's probes to the NEIGHBOURS nearest of all ranks."""
+    reduced, asker = index.nearest(probes, NEIGHBOURS)[0], domain.cloud
+    if asker.comm.size == 1:
         return reduced
-    route = Route(comm, np.arange(len(queries)) * comm.size // len(queries))
-    by_rank = route.forward(reduced).reshape(comm.size, -1, NEIGHBOURS)
-    return comm.concatenate(np.sort(np.hstack(list(by_rank)))[:, :NEIGHBOURS])
+    pairs = domain.map.reached(asker, probes, domain.space.reach(reduced[:, -1]), others=True)
+    for rows, (found,) in ask(asker, pairs, lambda it: index.nearest(it, NEIGHBOURS)[:1], probes):
+        nearer = found < reduced[rows, -1:]
+        owners = np.append(np.arange(len(probes)).repeat(NEIGHBOURS), rows[nearer.nonzero()[0]])
+        values = np.append(reduced, found[nearer])
+        order = np.lexsort((values, owners))
+        starts = np.searchsorted(owners[order], np.arange(len(probes)))
+        reduced = values[order[starts[:, None] + np.arange(NEIGHBOURS)]]
+    return reduced

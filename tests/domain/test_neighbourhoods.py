@@ -4,13 +4,15 @@ from mixtures import SPACING, gaussians, shuffled
 from scipy.spatial import KDTree
 from support import spread
 
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.neighbourhoods import Neighbourhoods
 from mpi_cluster.kernels.points.copies import first_with_key, point_keys
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.points.neighbourhoods import Neighbourhoods
+from mpi_cluster.points.space import EUCLIDEAN
 
 
-def around(points):
-    return Neighbourhoods.of(spread(points, Comm()))
+def around(points, comm=None):
+    return Neighbourhoods.of(Domain(spread(points, comm or Comm()), EUCLIDEAN))
 
 
 def test_equal_points_share_a_key():
@@ -52,6 +54,6 @@ def test_only_repeated_rows_are_copies():
 @pytest.mark.parametrize(("size", "copies"), [(1, 1), (100, 1), (100, 5)])
 def test_ranks_and_the_order_of_rows_change_nothing(comm, size, copies):
     points = gaussians(30, size, 2, copies=copies)[0]
-    alone, shared = around(points), Neighbourhoods.of(spread(shuffled(points), comm))
+    alone, shared = around(points), around(shuffled(points), comm)
     assert (shared.distinct, shared.copies, shared.clumps) == (30 * size, copies, alone.clumps)
     np.testing.assert_array_equal(np.sort(shared.radii, axis=0), np.sort(alone.radii, axis=0))
