@@ -153,10 +153,11 @@ def _nearest(domain: Domain, index: Index, probes: Points) -> Floats:
         return reduced
     pairs = domain.map.reached(asker, probes, domain.space.reach(reduced[:, -1]), others=True)
     for rows, (found,) in ask(asker, pairs, lambda it: index.nearest(it, NEIGHBOURS)[:1], probes):
-        nearer = found < reduced[rows, -1:]
-        owners = np.append(np.arange(len(probes)).repeat(NEIGHBOURS), rows[nearer.nonzero()[0]])
-        values = np.append(reduced, found[nearer])
+        answers, places = np.nonzero(found < reduced[rows, -1:])
+        bettered = np.unique(rows[answers])
+        owners = np.append(bettered.repeat(NEIGHBOURS), rows[answers])
+        values = np.append(reduced[bettered], found[answers, places])
         order = np.lexsort((values, owners))
-        starts = np.searchsorted(owners[order], np.arange(len(probes)))
-        reduced = values[order[starts[:, None] + np.arange(NEIGHBOURS)]]
+        starts = np.searchsorted(owners[order], bettered)
+        reduced[bettered] = values[order[starts[:, None] + np.arange(NEIGHBOURS)]]
     return reduced

@@ -11,13 +11,18 @@ from mpi_cluster.parallel.route import Route
 SAMPLE_PER_RANK = 1024  # the fullest of a thousand ranks then has a tenth more than the mean
 
 
+def to_rank_0(comm: Comm, rows: int) -> Route:
+    """A route that brings every rank's rows there, in rank order. Collective."""
+    return Route(comm, np.zeros(rows, np.int32))
+
+
 def in_ranges(comm: Comm, keys: Ints) -> Route:
     """A route that gives the ranks ascending ranges of keys, about equally full. Collective.
 
     The ranges come from a sample, which is itself sorted across the ranks by a far smaller one.
     """
     if comm.size == 1:
-        return Route(comm, np.zeros(len(keys), np.int32))
+        return to_rank_0(comm, len(keys))
     starts, rng = comm.starts(len(keys)), np.random.default_rng(comm.rank)
 
     def sample(size: int) -> Ints:

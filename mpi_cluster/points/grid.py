@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.kernels.points.binning import bin_points
-from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
 
 # With more steps of rounding than this in a cell, one step more or less does not show.
@@ -59,10 +58,13 @@ class Grid:
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.cells for axis in self.axes)
 
-    def bin(self, cloud: Cloud) -> tuple[Array, Ints]:
-        """Each local row's flat cell, -1 for none, and all ranks' counts by cell. Collective."""
-        cells, counts = bin_points(cloud.points, self.axes, cloud.threads)
-        return cells, cloud.comm.sum(counts).reshape(self.shape)
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def cells_of(self, points: Points, threads: int = 1) -> Array:
+        """Each row's flat cell, or -1 for none."""
+        return bin_points(points, self.axes, threads)
 
 
 def _sides(proportions: Floats, cells: float) -> list[int]:

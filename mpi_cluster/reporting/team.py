@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.parallel.order import to_rank_0
 
 
 class GaveUp(Exception):
@@ -52,7 +50,7 @@ class Team:
         if self.size == 1:
             return list(columns)
         with self.talking() as comm:
-            route = Route(comm, np.zeros(len(columns[0]), np.int32))
+            route = to_rank_0(comm, len(columns[0]))
             return [route.forward(column) for column in columns]
 
     def _agree(self, failure: str | None) -> None:

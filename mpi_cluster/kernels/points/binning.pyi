@@ -1,5 +1,5 @@
 from collections.abc import Sequence
 
-from mpi_cluster.base.arrays import Array, Ints, Points
+from mpi_cluster.base.arrays import Array, Points
 
-def bin_points(points: Points, axes: Sequence[object], threads: int) -> tuple[Array, Ints]: ...
+def bin_points(points: Points, axes: Sequence[object], threads: int) -> Array: ...

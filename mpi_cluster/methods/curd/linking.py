@@ -4,6 +4,7 @@ Everything here is collective.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -51,8 +52,12 @@ def natural_threshold(candidates: Candidates, around: Neighbourhoods) -> float:
     if threshold >= highest:
         return highest
 
+    @cache
+    def of_least(count: int) -> ClusterSums:
+        return ClusterSums(places, *connect(candidates, count))
+
     def clusters_at(threshold: float) -> ClusterSums:
-        return ClusterSums(places, *connect(candidates, threshold))
+        return of_least(math.ceil(threshold))
 
     def specks(sizes: Ints, threshold: float) -> int:
         """The number of clusters such as chance makes: of one bare reference, or a few points."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import enclose
 from mpi_cluster.kernels.fcho import boxcount
 from mpi_cluster.kernels.points.zorder import box_codes
-from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.order import in_ranges, to_rank_0
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
@@ -17,6 +17,7 @@ MAX_AXES = 6
 MAX_LEVELS = 10
 CODE_BITS = 48
 MAX_CELLS = 65_536  # of one leaf at one level, so that a huge leaf cannot flood one rank
+FEW_RANKS = 4  # with more, a leaf's cells are merged across the ranks before they meet on one
 # Cells kept for measuring unions: in all, and the bounds for one leaf.
 SKETCH_BUDGET = 1 << 18
 SKETCH_CELLS = (1 << MAX_AXES, 1 << 14)
@@ -35,43 +36,47 @@ class Shapes:
 
 
 def measure(cloud: Cloud, leaf_of_row: Array, count: int, periods: Floats) -> tuple[Floats, Shapes]:
-    """Every leaf's D_q for all orders, and its shape, on every rank. Collective."""
+    """Every leaf's D_q for all orders, and its shape. Rank 0 alone gets any. Collective."""
     comm, sums = cloud.comm, ClusterSums(cloud, leaf_of_row, count)
-    sizes, lower, upper = (_undealt(comm, each, count) for each in enclose(sums, periods))
-    columns = _widest_columns(cloud, lower, upper)
+    sizes, lower, upper = enclose(sums, periods)
+    columns = _widest_columns(sums, lower, upper)
     lower, upper, periods = (each.take(columns, axis=-1) for each in (lower, upper, periods))
     dims, levels = len(columns), min(MAX_LEVELS, CODE_BITS // len(columns))
-    sketch_cells = int(np.clip(min(SKETCH_BUDGET // count, sizes.max()), *SKETCH_CELLS))
+    largest = comm.most(int(sizes.max(initial=0)))
+    sketch_cells = int(np.clip(min(SKETCH_BUDGET // count, largest), *SKETCH_CELLS))
 
-    codes = box_codes(
-        cloud.points, leaf_of_row, columns, lower, upper, periods, levels, cloud.threads
-    )
+    boxes = sums.share(lower), sums.share(upper)
+    codes = box_codes(cloud.points, sums.slots, columns, *boxes, periods, levels, cloud.threads)
     useful = np.clip(sizes // boxcount.LEAST_POINTS_PER_CELL, sketch_cells, MAX_CELLS)
-    codes, counts, depths = _count_cells(comm, codes, useful, dims, levels)
-    mine = np.arange(comm.rank, count, comm.size)
-    starts = _runs(codes, mine, dims * levels)
+    counter = _CellCounter(useful, dims, levels)
+    codes, counts = counter.count(sums, codes)
+    starts = _runs(codes, np.arange(comm.rank, count, comm.size), dims * levels)
     measured = boxcount.measure_clusters(
         codes,
         counts,
         starts,
-        sizes[mine],
-        depths[mine],
+        sizes,
+        counter.depths,
         dims,
         levels,
         MAX_CELLS,
         sketch_cells,
         cloud.threads,
     )
-    spectra, dimensions, places, counts, depths = (_undealt(comm, each, count) for each in measured)
-    _warn_of_sparse_leaves(cloud, sizes, spectra)
+    _warn_of_sparse_leaves(sums, sizes, measured[0])
+    sizes, lower, upper, spectra, dimensions, places, counts, depths = _on_rank_0(
+        sums, sizes, lower, upper, *measured
+    )
     return spectra, Shapes(sizes, lower, upper, periods, dimensions, (places, counts, depths))
 
 
-def _widest_columns(cloud: Cloud, lower: Floats, upper: Floats) -> Ints:
+def _widest_columns(sums: ClusterSums, lower: Floats, upper: Floats) -> Ints:
+    cloud = sums.cloud
     if cloud.dims <= MAX_AXES:
         return np.arange(cloud.dims)
-    widths = ((upper / 2 - lower / 2) / len(lower)).sum(axis=0)
-    columns = np.sort(np.argsort(-widths, kind="stable")[:MAX_AXES])
+    (widths,) = _on_rank_0(sums, (upper / 2 - lower / 2) / sums.count)
+    columns = np.sort(np.argsort(-widths.sum(axis=0), kind="stable")[:MAX_AXES])
+    columns = cloud.comm.broadcast(columns)
     cloud.log.note(
         f"The hierarchy measures the {MAX_AXES} of {cloud.dims:,} columns in which the clusters "
         f"are widest: {', '.join(map(str, columns))} (counting from 0)."
@@ -79,27 +84,55 @@ def _widest_columns(cloud: Cloud, lower: Floats, upper: Floats) -> Ints:
     return columns
 
 
-def _count_cells(
-    comm: Comm, codes: Array, useful: Ints, dims: int, levels: int
-) -> tuple[Ints, Ints, Ints]:
-    """From the points' codes to the sorted cells of the leaves dealt to this rank.
+class _CellCounter:
+    """A level with more than a leaf's `useful` number of cells is not used, so it is not sent."""
 
-    Also gives each leaf's level. One at which any rank alone has more than the `useful` number of
-    cells will not be used, so it is never sent.
-    """
-    codes.sort()
-    leaves = np.arange(len(useful))
-    starts = _runs(codes, leaves, dims * levels)
-    occupied = boxcount.occupied_cells(codes, starts, dims, levels)
-    depths = comm.min((occupied <= useful[:, None]).sum(axis=1) - 1)
-    size = int(occupied[leaves, depths].sum())
-    cells, counts = boxcount.count_cells(codes, starts, (levels - depths) * dims, size)
-    if comm.size == 1:
-        return cells, counts, depths
-    route = Route(comm, (cells >> dims * levels) % comm.size)
-    cells, counts = route.forward(cells), route.forward(counts)
-    order = np.argsort(cells, kind="stable")  # merges the ranks' sorted runs
-    return cells[order], counts[order], depths
+    def __init__(self, useful: Ints, dims: int, levels: int) -> None:
+        self._useful, self._dims, self._levels, self._bits = useful, dims, levels, dims * levels
+        self.depths = np.full(len(useful), levels)  # of the cells; dealt, as `useful` is
+
+    def count(self, sums: ClusterSums, codes: Array) -> tuple[Ints, Ints]:
+        """From the points' codes, by slot, to the sorted cells of this rank's dealt leaves."""
+        comm, bits = sums.cloud.comm, self._bits
+        codes.sort()
+        cells, counts = self._coarsened(sums, codes, np.maximum)
+        if comm.size == 1:
+            return cells, counts
+        if comm.size > FEW_RANKS:
+            route = in_ranges(comm, cells)
+            cells, counts = route.forward(cells), route.forward(counts)
+            sums = ClusterSums(sums.cloud, cells >> bits, sums.count)
+            codes = self._under(sums.slots, cells)
+            order = np.argsort(codes)
+            cells, joined = self._coarsened(sums, codes[order], np.add)
+            counts = np.diff(starts_of(counts[order])[starts_of(joined)])
+        route = Route(comm, (cells >> bits) % comm.size)
+        cells, counts = route.forward(cells), route.forward(counts)
+        order = np.argsort(cells, kind="stable")  # merges the ranks' sorted runs
+        return cells[order], counts[order]
+
+    def _coarsened(self, sums: ClusterSums, codes: Array, how: np.ufunc) -> tuple[Ints, Ints]:
+        """The cells of sorted codes, and how many each stands for.
+
+        `how` makes a lower bound of the ranks' numbers of cells: the most, or the sum where they
+        hold ranges of codes, and so can share only the first.
+        """
+        dims, levels, slots = self._dims, self._levels, np.arange(sums.slot_count)
+        starts = _runs(codes, slots, self._bits)
+        occupied = boxcount.occupied_cells(codes, starts, dims, levels)
+        further = sums.combine(np.maximum(occupied - 1.0, 0), how)
+        self.depths = np.minimum(self.depths, (further < self._useful[:, None]).sum(axis=1) - 1)
+        depths, comm = sums.share(self.depths), sums.cloud.comm
+        size = int(occupied[slots, depths].sum())
+        cells, counts = boxcount.count_cells(codes, starts, (levels - depths) * dims, size)
+        if comm.size > 1:
+            leaves = sums.share(np.arange(comm.rank, sums.count, comm.size))
+            cells = self._under(leaves[cells >> self._bits], cells)
+        return cells, counts
+
+    def _under(self, owners: Array, cells: Ints) -> Ints:
+        """The same cells, with other numbers above their bits."""
+        return np.asarray(owners.astype(np.int64) << self._bits | cells & (1 << self._bits) - 1)
 
 
 def _runs(codes: Array, leaves: Ints, bits: int) -> Ints:
@@ -107,20 +140,22 @@ def _runs(codes: Array, leaves: Ints, bits: int) -> Ints:
     return np.append(np.searchsorted(codes, (leaves << bits).astype(codes.dtype)), len(codes))
 
 
-def _undealt(comm: Comm, dealt: Array, count: int) -> Array:
-    """The whole table, on every rank."""
+def _on_rank_0(sums: ClusterSums, *dealt: Array) -> list[Array]:
+    """The whole tables there, and no rows on the other ranks."""
+    comm = sums.cloud.comm
     if comm.size == 1:
-        return dealt
-    leaves = np.argsort(np.arange(count) % comm.size, kind="stable")
-    return comm.concatenate(dealt)[np.argsort(leaves)]
+        return list(dealt)
+    route = to_rank_0(comm, len(dealt[0]))
+    order = np.argsort(route.forward(np.arange(comm.rank, sums.count, comm.size)))
+    return [route.forward(table).take(order, axis=0) for table in dealt]
 
 
-def _warn_of_sparse_leaves(cloud: Cloud, sizes: Ints, spectra: Floats) -> None:
+def _warn_of_sparse_leaves(sums: ClusterSums, sizes: Ints, spectra: Floats) -> None:
     # Only a leaf that was fitted at level 1 for want of a better one can be so full of cells.
     cells = 2 ** spectra[:, boxcount.ORDERS.index(0)]
-    sparse = np.count_nonzero(cells * boxcount.LEAST_POINTS_PER_CELL > sizes)
+    sparse = sums.cloud.comm.total(int((cells * boxcount.LEAST_POINTS_PER_CELL > sizes).sum()))
     if sparse:
-        cloud.log.warn(
-            f"In the hierarchy, {sparse:,} of {len(sizes):,} clusters have too few points for so "
+        sums.cloud.log.warn(
+            f"In the hierarchy, {sparse:,} of {sums.count:,} clusters have too few points for so "
             "many columns: their dimensions come out too low. Use fewer columns."
         )

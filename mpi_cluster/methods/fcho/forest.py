@@ -6,11 +6,12 @@ looks like: within their groups while any group has two, so that kinds stay apar
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, starts_of
+from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.kernels.fcho.unions import merge_sketches, union_dimensions
 from mpi_cluster.methods.fcho import rules
 from mpi_cluster.methods.fcho.dimensions import Shapes
 from mpi_cluster.methods.fcho.rules import PAIRS
+from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
 
@@ -19,10 +20,13 @@ LEAST_PROGRESS = 8  # a pass should make one merge for so many trees, or passes 
 
 
 class Forest:
-    """A tree lives in the row of its first leaf. `shapes` is used up."""
+    """A tree lives in the row of its first leaf. `shapes` is used up.
 
-    def __init__(self, shapes: Shapes, threads: int) -> None:
-        self._shapes, self._threads = shapes, threads
+    Each rank of `comm` holds the whole forest, and measures a share of the unions. Collective.
+    """
+
+    def __init__(self, comm: Comm, shapes: Shapes, threads: int) -> None:
+        self._comm, self._shapes, self._threads = comm, shapes, threads
         count = len(shapes.sizes)
         self._rows = np.arange(count)  # of the trees so far
         self._nodes = np.arange(count)  # each row's number in the linkage matrix
@@ -50,7 +54,9 @@ class Forest:
         grouped = len(pairs) > 0 and len(kinds) > 3  # three trees are always one group
         if len(pairs) == 0:
             pairs = self._candidates(np.zeros(len(kinds), np.int64))
-        unions = union_dimensions(shapes.sketches, pairs, *self._frames(pairs)[2:], self._threads)
+        mine = self._share(pairs)
+        unions = union_dimensions(shapes.sketches, mine, *self._frames(mine)[2:], self._threads)
+        unions = self._comm.concatenate(unions)
         allowed, shifts = rules.judge(shapes.dimensions[pairs], unions, epsilon)
         chosen = np.flatnonzero(allowed)[rules.disjoint(pairs[allowed], shifts[allowed])]
         wanted = max(1, len(kinds) // LEAST_PROGRESS)
@@ -77,7 +83,11 @@ class Forest:
         np.mod(middles, shapes.periods, out=middles, where=np.isfinite(shapes.periods))
         periods = tuple(shapes.periods) if np.isfinite(shapes.periods).any() else None
         index = Index(middles, Space("chebyshev", periods), self._threads)
-        return index.nearest(middles, NEIGHBOURS + 1)[1]
+        return self._comm.concatenate(index.nearest(self._share(middles), NEIGHBOURS + 1)[1])
+
+    def _share(self, rows: Array) -> Array:
+        comm = self._comm
+        return rows if comm.size == 1 else np.array_split(rows, comm.size)[comm.rank]
 
     def _frames(self, pairs: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Each union's corners, and its members' offsets and sides as shares of it."""

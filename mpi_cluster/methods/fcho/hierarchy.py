@@ -12,6 +12,8 @@ from mpi_cluster.methods.fcho.leaves import choose_leaves
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
+GROWING_RANKS = 8  # a fifth of the growing is serial, so more would only hold copies of the forest
+
 
 @dataclass(frozen=True)
 class Hierarchy:
@@ -30,6 +32,8 @@ def build_hierarchy(cloud: Cloud, labels: Array, count: int, space: Space) -> Hi
     if space.metric == "cosine":
         cloud = space.embed(cloud)
     spectra, shapes = measure(cloud, leaf_of_row, len(leaves), space.circles(cloud.dims))
-    if cloud.comm.rank == 0:
-        linkage = Forest(shapes, cloud.threads).grow()
-    return Hierarchy(cloud.comm.broadcast(linkage), leaves, orders, spectra)
+    growing = cloud.comm.rank < GROWING_RANKS
+    with cloud.comm.split(growing) as crew:
+        if growing:
+            linkage = Forest(crew, crew.broadcast(shapes), cloud.threads).grow()
+    return cloud.comm.broadcast(Hierarchy(linkage, leaves, orders, spectra))

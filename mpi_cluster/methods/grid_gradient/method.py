@@ -1,7 +1,7 @@
 """Xia, Li and Feng, "Grid gradient-based multi-density clustering algorithm" (2008).
 
 Clusters are the regions between the edges of a density image, so they may touch or lie inside one
-another. Ranks share one sum of integer counts, and each then does the same work on it.
+another. The ranks bin the points and add up integer counts, and rank 0 finds the regions.
 """
 
 import math
@@ -10,14 +10,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints
+from mpi_cluster.base.arrays import NOISE, Array
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, POSITIVE, Kind, list_of, number, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.base.labels import relabel
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.grid_gradient.cell_shape import balanced_proportions
 from mpi_cluster.methods.grid_gradient.edges import Relief
+from mpi_cluster.methods.grid_gradient.image import Image
 from mpi_cluster.methods.grid_gradient.labels import label_cells
 from mpi_cluster.methods.grid_gradient.regions import regions_between
 from mpi_cluster.methods.grid_gradient.scale import MAX_CELLS, Scale, is_spiky
@@ -46,11 +46,9 @@ QUANTILES = Kind(
 class Binned:
     coef_m: float
     scale: Scale
-    grid: Grid
     cubic: bool  # whether the cells are, in the columns' own units
-    cells: Array  # of each local row
-    counts: Ints  # of rows, by cell
-    relief: Relief
+    image: Image
+    relief: Relief | None  # on rank 0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -98,27 +96,34 @@ class GradientGrid(Method):
             extent = extent_of(cloud)
             extent.check_scale()
             binned, adaptive = self._fitting_grid(cloud, extent)
-            labels, relief, scale = binned.cells, binned.relief, binned.scale
+        image, relief, scale = binned.image, binned.relief, binned.scale
+        thresholds, edges, cell_labels = self.thresholds, np.empty(0, bool), np.empty(0, np.int32)
         with cloud.log.stage("edges"):
-            given = self.thresholds
-            thresholds = relief.noise_quantiles() if isinstance(given, str) else given
-            edges = relief.edges(thresholds)
+            if relief:
+                thresholds = relief.noise_quantiles() if isinstance(thresholds, str) else thresholds
+                edges = relief.edges(thresholds)
         with cloud.log.stage("regions"):
-            least = min(math.sqrt(binned.counts.sum() / scale.copies), scale.least_points)
-            cell_labels = label_cells(regions_between(relief, edges), relief, least)
-            if cell_labels.max() == NOISE:
+            if relief:
+                least = min(math.sqrt(image.counts.sum() / scale.copies), scale.least_points)
+                cell_labels = label_cells(regions_between(relief, edges), relief, least)
+            count = int(cell_labels.max(initial=NOISE)) + 1
+            thresholds, count = cloud.comm.broadcast((thresholds, count))
+            if not count:
                 cloud.log.warn(NO_EDGES)
-                cell_labels[:] = 0
-            elif binned.counts.size < scale.fewest_cells:
+                cell_labels[:], count = 0, 1
+            elif image.grid.size < scale.fewest_cells:
                 cloud.log.warn(TOO_FINE)
         with cloud.log.stage("label"):
-            relabel(labels, cell_labels, cloud.threads, out=labels)
+            labels = image.label_rows(cell_labels)
         cloud.log.counts["points"] = len(labels)
         return Clustering(
             labels,
-            int(cell_labels.max()) + 1,
+            count,
             chosen={"coef_m": binned.coef_m, "thresholds": thresholds, "adaptive": adaptive},
-            found=_found(binned.grid, binned.counts, edges, cloud),
+            found=_found(image.grid, cloud),
+            tables={
+                "method": {"density": image.counts, "edges": edges.reshape(image.counts.shape)}
+            },
         )
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
@@ -130,7 +135,8 @@ class GradientGrid(Method):
             usual = self._bin(cloud, extent, Scale.by_count(cloud.total, extent))
             fixed = self.adaptive is False or self.coef_m != "auto"
             # Long cells can average whole rows of small clusters, which hides their spikes.
-            if fixed or (usual.cubic and not is_spiky(usual.relief)):
+            spiky = not fixed and usual.cubic and usual.relief and is_spiky(usual.relief)
+            if fixed or (usual.cubic and not cloud.comm.broadcast(spiky)):
                 return usual, False
             del usual
         return self._bin(cloud, extent, Scale.by_structure(cloud, extent)), True
@@ -140,19 +146,16 @@ class GradientGrid(Method):
         sample, size, shape = cloud.sample(SAMPLE_ROWS), cloud.total / coef_m, scale.proportions
         if shape is None:
             shape = balanced_proportions(extent, sample, size)
-        grid = Grid.over(extent, sample, size, shape)
-        cells, counts = grid.bin(cloud)
-        relief = Relief.of(np.atleast_1d(counts.squeeze()) / scale.copies, self.sigma)
-        cubic = np.array_equal(shape, extent.lengths)
-        return Binned(coef_m, scale, grid, cubic, cells, counts, relief)
+        image, relief = Image(cloud, Grid.over(extent, sample, size, shape)), None
+        if cloud.comm.rank == 0:
+            relief = Relief.of(np.atleast_1d(image.counts.squeeze()) / scale.copies, self.sigma)
+        return Binned(coef_m, scale, np.array_equal(shape, extent.lengths), image, relief)
 
 
-def _found(grid: Grid, counts: Ints, edges: Bools, cloud: Cloud) -> dict[str, Array]:
+def _found(grid: Grid, cloud: Cloud) -> dict[str, Array]:
     scale = np.ones(cloud.dims) if cloud.scale is None else cloud.scale
     gaps = [(i, *gap / scale[i]) for i, axis in enumerate(grid.axes) for gap in axis.gaps]
     return {
-        "density": counts,
-        "edges": edges.reshape(counts.shape),
         "grid_lower": np.array([axis.origin for axis in grid.axes]) / scale,
         "grid_upper": np.array([axis.end for axis in grid.axes]) / scale,
         "grid_gaps": np.array(gaps).reshape(-1, 3),
