@@ -20,6 +20,7 @@ from mpi_cluster.points.space import Space
 
 LONGEST = 1e100  # products of three lengths within this stay in range
 FLOAT32_INTEGERS, FLOAT32_LONGEST = 2**24, 1e30
+NEAREST = math.sqrt(2)  # the power of two under this many times a value is the nearest to it
 INT64 = np.iinfo(np.int64)
 
 
@@ -58,7 +59,7 @@ def with_time(
     if times.dtype.kind == "f":
         if not max(-first, last, 1 / LONGEST) / LONGEST < window < LONGEST:
             raise UserError(f"time_eps {window:g} is out of all proportion to the times.")
-        scale = _power_of_two_under(reach / window)
+        scale = _power_of_two_under(NEAREST * reach / window)
         points = widened(cloud.points, np.float64, times, scale, cloud.threads)
         return _extended(cloud, replace(space, window=(window * scale,)), points)
 
@@ -68,7 +69,7 @@ def with_time(
     span = (last - first) // step
     grain = 1 << (2 * span // EXACT_INTEGERS).bit_length()
     grains, rest = divmod(min(window // step, span), grain)
-    scale = _power_of_two_under(reach / ((grains + 2) * grain))
+    scale = _power_of_two_under(NEAREST * reach / (grains * grain + rest + grain))
     low_bits = grain.bit_length() - 1
     points = widened(cloud.points, np.float64, times, scale, cloud.threads, first, step, low_bits)
     # Half a step more takes in no other point, and spares the float32 filter the ties.

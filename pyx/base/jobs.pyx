@@ -1,8 +1,10 @@
 """The one parallel loop, and the only module built with OpenMP.
 
-A kernel subclasses Job, keeps its arrays as attributes and overrides `work`. `run` deals out
-pieces of the range, in order, to whichever thread is free. Between pieces the calling thread lets
-Python handle signals, so Ctrl-C stops any kernel.
+A kernel subclasses Job, keeps its arrays as attributes and overrides `work`. `run` gives each
+thread one stretch of the range, in pieces, and a thread that has finished takes pieces of the
+others'. So a thread mostly returns to memory that it touched first, and two seldom clear the same
+fresh page. Between pieces the calling thread lets Python handle signals, so Ctrl-C stops
+any kernel.
 
 OpenMP keeps a team for each thread that has led one. A forked child inherits that record, whichever
 library made it, but not the team, and would wait for it for ever. So there a new thread leads.
@@ -66,10 +68,23 @@ cdef double now() noexcept nogil:
 
 
 cdef void serve(Job job, int thread) noexcept nogil:
-    cdef Py_ssize_t start = fetch_add(&job.taken, job.step)
-    while start < job.items and not job.should_stop(thread):
-        job.work(start, min(start + job.step, job.items), thread)
-        start = fetch_add(&job.taken, job.step)
+    cdef Share *share
+    cdef Py_ssize_t start
+    cdef int turn
+    for turn in range(job.sharers):
+        share = job.shares + (thread + turn) % job.sharers
+        while share.next < share.stop and not job.should_stop(thread):
+            start = fetch_add(&share.next, job.step)
+            if start < share.stop:
+                job.work(start, min(start + job.step, job.items), thread)
+
+
+cdef double fraction_taken(Job job) noexcept nogil:
+    cdef Py_ssize_t taken = 0
+    cdef int thread
+    for thread in range(job.sharers):
+        taken += min(job.shares[thread].next, job.shares[thread].stop) - job.shares[thread].start
+    return min(<double>taken / job.items, 1.0)
 
 
 cdef void *lead(void *given) noexcept nogil:
@@ -99,10 +114,18 @@ cdef class Job:
     cdef int run(self, Py_ssize_t items, Py_ssize_t step, int threads) except -1:
         """Call `work` on [0, items) in pieces of `step`, with `thread` below `threads`."""
         global fraction_done
-        self.items, self.step, self.taken = items, max(step, 1), 0
+        self.items, self.step = items, max(step, 1)
+        cdef Py_ssize_t thread, start, pieces = (items + self.step - 1) // self.step
+        self.sharers = threads if pieces > 1 else 1
+        room = bytearray(self.sharers * sizeof(Share))
+        self.shares = <Share *><char *>room
+        for thread in range(self.sharers):
+            start = pieces * thread // self.sharers * self.step
+            self.shares[thread].start = self.shares[thread].next = start
+            self.shares[thread].stop = pieces * (thread + 1) // self.sharers * self.step
         self.next_poll = now() + POLL_SECONDS
         with nogil:
-            if threads == 1 or items <= self.step:
+            if self.sharers == 1:
                 serve(self, 0)
             else:
                 serve_in_threads(self, threads)
@@ -115,7 +138,7 @@ cdef class Job:
         global fraction_done
         if thread == 0 and not self.stopped and now() > self.next_poll:
             self.next_poll = now() + POLL_SECONDS
-            fraction_done = min(<double>self.taken / self.items, 1.0)
+            fraction_done = fraction_taken(self)
             with gil:
                 try:
                     PyErr_CheckSignals()

@@ -5,12 +5,12 @@ those that could not better what its points have found. Labels are compared as u
 -1, for none, above them all.
 """
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from mpi_cluster.kernels.points.leaf_batches cimport BRISK, GroupSearch, Party, take_rows
 from mpi_cluster.kernels.base.jobs cimport Job
-from mpi_cluster.kernels.points.pair_cache cimport Hits, PairCache
+from mpi_cluster.kernels.points.pair_cache cimport Kept, PairCache
 from mpi_cluster.kernels.simd.routines cimport LANES, SLOTS, Node, first_bits, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport FRINGE, mask_of_kind, prefetch
@@ -74,20 +74,6 @@ cdef class Attach(GroupSearch):
             hopeful |= (1u << index) & -<uint32_t>(lowest < worst[index])
         return leaves & hopeful
 
-    cdef inline void choose(
-        self, uint32_t *best, const int32_t *positions, const uint32_t *hits, int count
-    ) noexcept nogil:
-        cdef const uint32_t *labels = &self.known.labels[0]
-        cdef uint32_t label, rows
-        cdef int row, i = 0
-        while i < count:
-            label, rows = labels[positions[i]], 0
-            while i < count and labels[positions[i]] == label:
-                rows, i = rows | hits[i], i + 1
-            while rows:
-                row = pop_bit(&rows)
-                best[row] = min(best[row], label)
-
     cdef inline uint32_t *best_of(self, const Party *party, int index) noexcept nogil:
         cdef const Node *leaves = self.queries.nodes + party.first
         return self.choices_of(party).best + (leaves[index].begin - leaves[0].begin)
@@ -112,7 +98,9 @@ cdef class Attach(GroupSearch):
                 take_rows(self, party, party.first + index, rows)
             size = min(kept, <int>SLOTS)  # the first are the nearest
             count = self.routines.pairs(&party.points.probe, leaves, size)
-            self.choose(best, party.batch.positions, party.batch.hits, count)
+            self.routines.lower_labels(
+                best, &self.known.labels[0], party.batch.positions, party.batch.hits, count
+            )
             leaves, count = leaves + size, kept - size
             rest, choices.worst[index] = choices.rows[index], 0
             while rest:
@@ -167,18 +155,27 @@ cdef class AttachOwn(Attach):
         cdef const int32_t *labels = <const int32_t *>&self.known.labels[node.begin]
         cdef int32_t *best = <int32_t *>self.choices_of(party).best
         cdef int64_t start = self.cache.starts[group - self.queries.leaves]
-        cdef int32_t i, leaf
-        cdef uint32_t rows
-        cdef Hits hits
+        cdef const uint32_t *known = &self.known.labels[0]
+        cdef const Node *leaf
+        cdef const Kept *kept
+        cdef uint32_t *lowest
+        cdef int32_t i
         if start < 0:
             Attach.find_best(self, party, group)
         else:
             memset(best, 255, node.size * sizeof(int32_t))
             for i in range(node.children):
-                leaf = node.child + i
-                rows = self.asking(self.queries.nodes + leaf)
-                start = self.cache.recall(start, leaf, rows, INT32_MAX, &self.kinds[0], &hits)
-                self.choose(self.best_of(party, i), hits.positions, hits.rows, hits.count)
+                leaf, kept = self.queries.nodes + node.child + i, &self.cache.leaves[node.child + i]
+                if self.asking(leaf):
+                    lowest = self.best_of(party, i)
+                    self.routines.lower_labels(
+                        lowest, known + leaf.begin, NULL, kept.own, leaf.size
+                    )
+                    self.routines.lower_labels(
+                        lowest, known, &self.cache.positions[0] + start,
+                        &self.cache.rows[0] + start, kept.total,
+                    )
+                start += kept.total
         for i in range(node.size):
             best[i] = best[i] if labels[i] < 0 else -2 - labels[i]
 

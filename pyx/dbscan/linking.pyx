@@ -4,14 +4,14 @@ First each leaf is linked within itself, then with the leaves before it: from th
 else by a search. A node remembers when all its cores have become one component. Two such nodes with
 one root pass each other by, so dense regions cost almost nothing.
 
-Threads write two things without atomics. In the first sweep, `parent` and `cores` of a group are
-touched only by its own thread. In the second, any thread may write any node's `unity`, but only
-with a core of the one component that holds all the node's cores. Components never split, so every
-value written stays true, and a stale MIXED only costs a search.
+Threads write two things without atomics. In the first sweep, `cores` of a group, and `parent` of
+its points that no join has reached, are touched only by its own thread. In the second, any
+thread may write any node's `unity`, but only with a core of the one component that holds all the
+node's cores. Components never split, so every value written stays true, and a stale MIXED only
+costs a search.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memset
 
 from mpi_cluster.kernels.points.leaf_batches cimport (
     EAGER, THOROUGH, GroupSearch, Party, meet_at, take_rows
@@ -79,20 +79,25 @@ cdef class Link(GroupSearch):
             self.gather(leaf, members | frontier, root)
             cores &= ~(members | frontier)
 
-    cdef int64_t link_from_cache(self, Probe *probe, int32_t leaf, int64_t start) noexcept nogil:
-        cdef int32_t i, begin = self.nodes[leaf].begin
-        cdef Hits hits
-        cdef uint32_t[LANES + 1] reached  # the last is for other leaves' points
-        memset(reached, 0, sizeof(reached))
-        start = self.cache.recall(
-            start, leaf, self.cores[leaf], begin + self.nodes[leaf].size, &self.kinds[0], &hits
-        )
-        for i in range(hits.count):
-            reached[min(<uint32_t>(hits.positions[i] - begin), <uint32_t>LANES)] = hits.rows[i]
-        for i in range(LANES):
-            probe.masks[i] = reached[i]
+    cdef void flood_from_cache(self, Probe *probe, int32_t leaf) noexcept nogil:
+        cdef const uint16_t *own = self.cache.leaves[leaf].own
+        cdef int row
+        for row in range(LANES):
+            probe.masks[row] = own[row]
         self.flood(probe, leaf, True)
-        return start
+
+    cdef void link_from_cache(self, int32_t leaf, int64_t start) noexcept nogil:
+        """With the cores of earlier leaves."""
+        cdef const int32_t *positions = &self.cache.positions[0] + start
+        cdef const uint16_t *reached = &self.cache.rows[0] + start
+        cdef const uint8_t *kinds = &self.kinds[0]
+        cdef uint16_t cores = self.cores[leaf]
+        cdef int i, count = 0
+        cdef Hits hits
+        for i in range(self.cache.leaves[leaf].earlier if cores else 0):
+            hits.positions[count], hits.rows[count] = positions[i], reached[i] & cores
+            count += (reached[i] & cores != 0) & (kinds[positions[i]] == CORE)
+        self.join_hits(leaf, hits.positions, hits.rows, count)
 
     cdef void guess(self, Probe *probe, int32_t leaf, int32_t first) noexcept nogil:
         """In a dense group, a point or two usually join a leaf to its earlier siblings."""
@@ -113,13 +118,21 @@ cdef class Link(GroupSearch):
         cdef int32_t *parent = self.parent + node.begin
         cdef bint all_tight = start < 0 and self.routines.tight(probe, group, 1)
         cdef uint32_t cores, tight = self.routines.tight(probe, node.child, first_bits(LANES))
-        for i in range(node.size if self.fresh else 0):
-            parent[i] = NOT_CORE
+        cdef const uint8_t *kinds = &self.kinds[node.begin]
+        if self.fresh:
+            for i in range(node.size):
+                parent[i] = NOT_CORE
+        else:
+            for i in range(node.size):
+                if (kinds[i] == CORE) == (load_shared(parent + i) == NOT_CORE):
+                    parent[i] = node.begin + i if kinds[i] == CORE else NOT_CORE
         for leaf in range(node.child, node.child + node.children):
             cores = mask_of_kind(&self.kinds[self.nodes[leaf].begin], self.nodes[leaf].size, CORE)
             self.cores[leaf], self.unity[leaf] = cores, NO_CORES
+            if cores and not self.fresh and self.unite(leaf):
+                continue
             if start >= 0:
-                start = self.link_from_cache(probe, leaf, start)
+                self.flood_from_cache(probe, leaf)
             elif cores:
                 if root < 0 or not all_tight:
                     root = self.nodes[leaf].begin + lowest_bit(cores)
@@ -189,7 +202,7 @@ cdef class Link(GroupSearch):
         return leaves
 
     cdef inline void join_hits(
-        self, int32_t leaf, const int32_t *positions, const uint32_t *hits, int count
+        self, int32_t leaf, const int32_t *positions, const uint16_t *hits, int count
     ) noexcept nogil:
         cdef int32_t i, other, root = self.unity[leaf], begin = self.nodes[leaf].begin
         cdef uint32_t rows
@@ -234,15 +247,12 @@ cdef class Link(GroupSearch):
         cdef int64_t start = self.cache.starts[group - self.queries.leaves]
         cdef int32_t leaf, full = 0, count = self.nodes[group].children
         cdef uint32_t leaves = 0
-        cdef Hits hits
         if self.within_groups:
             self.link_within(party, group)
         elif start >= 0:
             for leaf in range(party.first, party.first + count):
-                start = self.cache.recall(
-                    start, leaf, self.cores[leaf], self.nodes[leaf].begin, &self.kinds[0], &hits
-                )
-                self.join_hits(leaf, hits.positions, hits.rows, hits.count)
+                self.link_from_cache(leaf, start)
+                start += self.cache.leaves[leaf].total
         elif self.unity[group] != NO_CORES:
             for leaf in range(party.first, party.first + count):
                 leaves |= <uint32_t>(self.cores[leaf] != 0) << (leaf - party.first)
@@ -251,13 +261,13 @@ cdef class Link(GroupSearch):
 
 
 def link(Tree tree, double limit, kinds, PairCache cache, joined=None):
-    """The union-find's parents, with NOT_CORE for other points. `joined` is one to start from."""
+    """The union-find's parents, with NOT_CORE for other points.
+
+    It starts from `joined`, if given, and overwrites it. A core that is NOT_CORE there is alone.
+    """
     cdef Link job = Link()
     job.fresh = joined is None
-    parents = (
-        large_empty(len(tree), np.int32) if job.fresh
-        else np.where(kinds == CORE, joined, np.int32(NOT_CORE))
-    )
+    parents = large_empty(len(tree), np.int32) if job.fresh else joined
     cdef int32_t[::1] parent = parents
     job.nodes, job.parent, job.kinds, job.cache = tree.layout.nodes, &parent[0], kinds, cache
     job.slabs = TiltedBounds(tree, limit)

@@ -7,15 +7,15 @@ order of a sum cannot matter. Negative ones are summed first, as each point's de
 search itself only ever adds and can still end early.
 """
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from mpi_cluster.kernels.points.leaf_batches cimport EAGER, THOROUGH, GroupSearch, Party, take_rows
-from mpi_cluster.kernels.points.pair_cache cimport MOST_HITS, Hits, PairCache
+from mpi_cluster.kernels.points.pair_cache cimport Notes, PairCache, note
 from mpi_cluster.kernels.points.search cimport aim_at_rows
 from mpi_cluster.kernels.simd.routines cimport LANES, SLOTS, Batch, Node, Probe, first_bits, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
-from mpi_cluster.kernels.base.types cimport ALONE, CORE
+from mpi_cluster.kernels.base.types cimport ALONE, CORE, mask_of_kind
 
 import numpy as np
 
@@ -24,12 +24,13 @@ from mpi_cluster.base.arrays import large_empty
 ALONE_KIND, CORE_KIND = ALONE, CORE
 cdef double FEW = 32  # points that make a core, up to which the cache is tried
 cdef double MANY = 200  # and from which inner nodes are tried whole
+cdef double MOSTLY = 0.7  # of a group: with so many known cores, it does not pay to cache all
 
 cdef struct GroupCounts:  # of one group
     int64_t sums[LANES][LANES]
     uint32_t rows[LANES]  # that are still short
-    Hits hits[LANES]
-    bint noting  # whether `hits` has every hit so far
+    Notes notes[LANES]
+    bint noting  # whether `notes` has every hit so far
     bint dense  # whether most leaves of the last group were all core
 
 
@@ -46,18 +47,6 @@ cdef void own_first(int32_t *leaves, int count, int32_t own) noexcept nogil:
         if below:
             ordered[placed], placed, below = leaves[below - 1], placed + 1, below - 1
     memcpy(leaves, ordered, count * sizeof(int32_t))
-
-
-cdef inline void count_hits(const Batch *batch, int count, int64_t *sums) noexcept nogil:
-    """A multiplication puts four bits of a mask into four 16-bit counters."""
-    cdef uint64_t[4] counters = [0, 0, 0, 0]
-    cdef uint64_t shifts = 0x0000200040008001, ones = 0x0001000100010001
-    cdef int i, part
-    for i in range(count):
-        for part in range(4):
-            counters[part] += (batch.hits[i] >> 4 * part & 15) * shifts & ones
-    for i in range(LANES):
-        sums[i] += <uint16_t>(counters[i // 4] >> 16 * (i % 4))
 
 
 cdef class Count(GroupSearch):
@@ -124,25 +113,25 @@ cdef class Count(GroupSearch):
         return leaves
 
     cdef void add_pairs(
-        self, GroupCounts *counts, Hits *hits, Probe *probe, const int32_t *leaves, int size
+        self, Party *party, int index, const int32_t *leaves, int size
     ) noexcept nogil:
+        cdef GroupCounts *counts = self.counts(party)
+        cdef const Node *leaf = self.queries.nodes + party.first + index
+        cdef Probe *probe = &party.points.probe
         cdef const Batch *batch = probe.batch
         cdef int i, row, count = self.routines.pairs(probe, leaves, size)
         cdef int64_t weight
         cdef uint32_t rows
         if not self.weighted:
-            count_hits(batch, count, probe.sums)
+            self.routines.count_hits(probe.sums, batch.hits, count)
         for i in range(count if self.weighted else 0):
             weight, rows = self.weights[batch.positions[i]], batch.hits[i]
             while rows:
                 row = pop_bit(&rows)
                 probe.sums[row] = min(probe.sums[row] + weight, self.enough)
-        counts.noting &= hits.count + count <= MOST_HITS
         if counts.noting:
-            memcpy(hits.positions + hits.count, batch.positions, count * sizeof(int32_t))
-            memcpy(hits.rows + hits.count, batch.hits, count * sizeof(uint32_t))
-            hits.count += count
-        else:
+            counts.noting = note(&counts.notes[index], leaf, batch, count)
+        if not counts.noting:
             probe.rows &= self.short_rows(probe.sums)
 
     cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
@@ -163,7 +152,7 @@ cdef class Count(GroupSearch):
                 self.routines.focus(probe)
             step = min(size, count)
             if self.weighted or counts.noting:
-                self.add_pairs(counts, &counts.hits[index], probe, leaves, step)
+                self.add_pairs(party, index, leaves, step)
             else:
                 self.routines.count(probe, leaves, step)
             leaves, count, size = leaves + step, count - step, min(2 * size, <int>SLOTS)
@@ -177,7 +166,7 @@ cdef class Count(GroupSearch):
         memset(counts.sums, 0, count * sizeof(counts.sums[0]))
         for index in range(count):
             counts.rows[index] = first_bits(self.queries.nodes[party.first + index].size)
-            counts.hits[index].count = 0
+            counts.notes[index].earlier.count = counts.notes[index].later.count = 0
         return counts
 
 
@@ -200,6 +189,7 @@ cdef class Classify(Count):
     cdef PairCache cache
     cdef const int64_t[::1] debts  # by position
     cdef bint indebted
+    cdef bint resumed  # whether `kinds` starts with the cores of a smaller limit
 
     cdef int64_t greatest_debt(self, const Node *node) noexcept nogil:
         cdef int64_t debt = 0
@@ -222,6 +212,27 @@ cdef class Classify(Count):
                 return True
             node = self.tree.layout.nodes[node].above
         return False
+
+    cdef uint32_t known_cores(self, const Node *leaf) noexcept nogil:
+        return mask_of_kind(&self.kinds[leaf.begin], leaf.size, CORE)
+
+    cdef bint mostly_known(self, const Node *group) noexcept nogil:
+        cdef int32_t position, cores = 0
+        for position in range(group.begin, group.begin + group.size):
+            cores += self.kinds[position] == CORE
+        return cores >= MOSTLY * group.size
+
+    cdef uint32_t spare_known(self, GroupCounts *counts, const Node *group) noexcept nogil:
+        """Gives the leaves that still have rows to count."""
+        cdef uint32_t known, leaves = 0
+        cdef int index, row
+        for index in range(group.children):
+            known = self.known_cores(self.queries.nodes + group.child + index)
+            counts.rows[index] &= ~known
+            leaves |= <uint32_t>(counts.rows[index] != 0) << index
+            for row in range(LANES):
+                counts.sums[index][row] = self.enough * (known >> row & 1)
+        return leaves
 
     cdef uint32_t record(self, const Node *leaf, const int64_t *sums) noexcept nogil:
         """Gives the rows that are not core."""
@@ -248,6 +259,8 @@ cdef class Classify(Count):
         if needed > self.enough:
             self.charge(counts, node)
         counts.noting = not counts.dense and self.typical <= FEW and self.cache.has_room()
+        if self.resumed and (not counts.noting or self.mostly_known(node)):
+            counts.noting, leaves = False, self.spare_known(counts, node)
         tight = 0
         if not counts.noting:
             tight = self.routines.tight(&party.points.probe, party.first, leaves)
@@ -255,7 +268,8 @@ cdef class Classify(Count):
             index = pop_bit(&tight)
             if self.mass(party.first + index) >= needed:
                 counts.rows[index], leaves = 0, leaves & ~(1u << index)
-        self.explore(party, group, leaves, EAGER if counts.dense else THOROUGH)
+        if leaves:
+            self.explore(party, group, leaves, EAGER if counts.dense else THOROUGH)
         for index in range(node.children):
             leaf, others = self.queries.nodes + party.first + index, 0
             if counts.rows[index]:
@@ -263,33 +277,26 @@ cdef class Classify(Count):
             else:
                 memset(&self.kinds[leaf.begin], CORE, leaf.size)
             all_core += not others
-            if counts.noting:
-                drop_needless(&counts.hits[index], leaf, others)
+            counts.notes[index].not_core = others
         if counts.noting:
-            self.cache.keep(group - self.queries.leaves, party.first, node.children, counts.hits)
+            self.cache.keep(
+                group - self.queries.leaves, party.first, node.children, counts.notes, party.thread
+            )
         counts.dense = 2 * all_core > node.children
 
 
-cdef void drop_needless(Hits *hits, const Node *leaf, uint32_t others) noexcept nogil:
-    """Drop a point's hit on itself alone, and later leaves' on cores, which they will link."""
-    cdef int i, count = 0
-    cdef int32_t lane
-    cdef uint32_t needed
-    for i in range(hits.count):
-        lane = hits.positions[i] - leaf.begin
-        needed = others if lane >= leaf.size else ~(<uint32_t>(lane >= 0) << (lane & 15))
-        hits.positions[count], hits.rows[count] = hits.positions[i], hits.rows[i]
-        count += hits.rows[i] & needed != 0
-    hits.count = count
-
-
-def classify(Tree tree, double limit, int64_t least, weights, debts, PairCache cache):
+def classify(
+    Tree tree, double limit, int64_t least, weights, debts, PairCache cache, kinds=None
+):
     """Each position's kind: CORE where its neighbours weigh `least`, or are that many.
 
     `weights`, none negative, and the `debts` that sums start below 0 are by position, or None.
+    Without debts, it overwrites the `kinds` of a smaller limit, whose cores need no count.
     """
     cdef Classify job = Classify()
-    kinds = large_empty(len(tree) + LANES, np.uint8)[:len(tree)]  # with room for mask_of_kind
+    job.resumed = kinds is not None
+    if not job.resumed:
+        kinds = large_empty(len(tree) + LANES, np.uint8)[:len(tree)]  # with room for mask_of_kind
     if weights is None and least <= 1:
         kinds[:] = CORE
         return kinds

@@ -187,6 +187,8 @@ cdef class Sorter(Job):
         if self.stage == BOUND:
             self.bound(points, count, thread)
         elif self.stage == COUNT:
+            if self.from_source:
+                memset(&self.cuts[begin], 0, count)
             self.count(&self.plan, points, begin, begin + count, &self.cursors[piece, 0])
         elif self.stage == COPY_BACK:
             self.copy_back(begin, start, count)
@@ -239,6 +241,7 @@ cdef class Sorter(Job):
         if self.plan.bits == 0:
             if self.from_source:
                 memcpy(&self.values[0], &self.source[0], count * self.row_size)
+                memset(&self.cuts[0], 0, count)
                 np.asarray(self.rows)[:] = np.arange(count, dtype=np.int32)
             self.chop(span.begin, span.end, span.depth)
             return
@@ -275,16 +278,15 @@ def sort_points(points, bounds, int norm, double limit, Py_ssize_t least_clump, 
     values = large_empty(count * job.dims + LANES, points.dtype)
     values[count * job.dims:] = 0
     rows, cuts = large_empty(count, np.int32), large_empty(count, np.uint8)
-    cuts[:] = 0
     job.source, job.values = points.reshape(-1).view(np.uint8), values.view(np.uint8)
     job.rows, job.cuts, job.digits = rows, cuts, large_empty(count, np.uint16)
     job.spare_rows, job.boxes = rows[:0], np.empty((threads, 3, job.dims + 8))
     job.big_ranges, job.small_ranges = [], []
-    job.cut(0, 0)
 
     job.from_source = True
     job.sort_big(Range(0, count, 0, 0), bounds)
     job.from_source = False
+    job.cut(0, 0)
     while job.big_ranges:
         span = job.big_ranges.pop()
         job.sort_big((<Range *><char *>span)[0], None)

@@ -8,7 +8,7 @@ node's points are consecutive. float32 input stays float32.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.jobs cimport Job
@@ -21,6 +21,8 @@ import numpy as np
 from mpi_cluster.base.arrays import large_empty
 from mpi_cluster.kernels.base.cpu import vector_module
 from mpi_cluster.kernels.points.sorting import sort_points
+
+cdef Py_ssize_t PIECE = 1 << 15
 
 
 cdef void lay_out_leaves(
@@ -85,6 +87,45 @@ cdef class Level(Job):
             lay_out_leaves(self.tree, <double *>self.tree.values, <double *>spare, start, stop)
 
 
+cdef class Leaves(Job):
+    """Lists the cuts that are not 0: first how many each piece has, and then which."""
+    cdef const uint8_t[::1] cuts
+    cdef int64_t[::1] before  # by piece
+    cdef int32_t[::1] starts
+    cdef uint8_t[::1] depths
+    cdef bint listing
+
+    cdef find(self, cuts, int threads):
+        """Where the leaves start and the last ends, and their cuts."""
+        self.cuts = cuts
+        self.before = before = np.zeros(len(cuts) // PIECE + 2, np.int64)
+        self.run(len(cuts), PIECE, threads)
+        count = np.cumsum(before, out=before)[len(before) - 1]
+        starts, depths = large_empty(count + 1, np.int32), np.empty(count, np.uint8)
+        self.starts, self.depths, self.listing, starts[count] = starts, depths, True, len(cuts)
+        self.run(len(cuts), PIECE, threads)
+        return starts, depths
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef const uint8_t *cuts = &self.cuts[0]
+        cdef Py_ssize_t i, place, piece = start // PIECE
+        cdef int32_t count = 0
+        cdef int32_t *starts
+        if not self.listing:
+            for i in range(start, stop):
+                count += cuts[i] != 0
+            self.before[piece + 1] = count
+            return
+        starts, place = &self.starts[0], self.before[piece]
+        while stop > start and not cuts[stop - 1]:  # so as not to write in the next piece's place
+            stop -= 1
+        for i in range(start, stop):
+            starts[place] = i
+            place += cuts[i] != 0
+        for i in range(self.before[piece], place):
+            self.depths[i] = cuts[starts[i]]
+
+
 cdef object group_starts(const uint8_t[::1] cuts, Py_ssize_t fewest):
     """Part a level into groups of `fewest` to LANES, each ending at the shallowest cut in range."""
     cdef Py_ssize_t i, best, count = cuts.shape[0], groups = 0, start = 0
@@ -99,11 +140,11 @@ cdef object group_starts(const uint8_t[::1] cuts, Py_ssize_t fewest):
     return starts[:groups + 2].copy()
 
 
-cdef list level_starts(cuts):
+cdef list level_starts(cuts, int threads):
     """For each level, where its nodes start among those of the level below, or the points."""
-    starts = cuts.astype(np.bool_).nonzero()[0]
-    levels = [np.concatenate([starts, [len(cuts)]], dtype=np.int32, casting="unsafe")]
-    cuts = cuts.take(starts)
+    cdef Leaves job = Leaves()
+    starts, cuts = job.find(cuts, threads)
+    levels = [starts]
     while len(cuts) > 1 or len(levels) == 1:
         starts = group_starts(cuts, 1)
         if 2 * len(starts) > len(cuts):  # a lopsided tree: insist on some fan-out
@@ -128,7 +169,7 @@ cdef class Tree:
         self.values, self.rows, cuts = sort_points(
             points, bounds, norm, limit, least_clump, threads
         )
-        starts = level_starts(cuts)
+        starts = level_starts(cuts, threads)
         self.levels = [0]
         for level in starts:
             self.levels.append(self.levels[len(self.levels) - 1] + len(level) - 1)

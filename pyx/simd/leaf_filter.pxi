@@ -15,6 +15,8 @@ cdef extern from "vectors.h" nogil:
     floats narrow(const double *values, double origin)
     void store_floats(float *values, floats lanes)
     ints splat_ints(int value)
+    ints load_ints(const void *values)
+    void store_ints(void *values, ints lanes)
     ints count_at_most(ints total, floats a, floats b)
     void compress(int32_t *items, int32_t first, uint32_t mask)  # AVX-512 only
 
@@ -32,16 +34,19 @@ for byte in range(256):
 
 cdef inline int append_bits(int32_t *items, int32_t first, uint32_t mask) noexcept nogil:
     """Writes `first` plus each set bit's position, and gives their number. Overruns up to 16."""
-    cdef int32_t[8] bits
-    cdef int half, i, count = 0
+    cdef const Octet *octet
+    cdef int half, part, count = 0
     if WIDTH == 8:
         compress(items, first, mask)
         return count_bits(mask)
     for half in range(2):
-        bits = OCTETS[mask >> 8 * half & 255].bits
-        for i in range(8):
-            items[count + i] = first + 8 * half + bits[i]
-        count += OCTETS[mask >> 8 * half & 255].count
+        octet = &OCTETS[mask >> 8 * half & 255]
+        for part in range(8 // FLOATS):
+            store_ints(
+                items + count + part * FLOATS,
+                load_ints(&octet.bits[part * FLOATS]) + splat_ints(first + 8 * half),
+            )
+        count += octet.count
     return count
 
 
@@ -154,8 +159,9 @@ cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) 
             total = from_rows(form, batch, batch.candidates[i], part)
             sure[part] = count_at_most(sure[part], total, inner)
             possible[part] = count_at_most(possible[part], total, outer)
-    memcpy(fewest, sure, sizeof(fewest))
-    memcpy(most, possible, sizeof(most))
+    for part in range(FLOAT_PARTS):
+        store_ints(&fewest[part * FLOATS], sure[part])
+        store_ints(&most[part * FLOATS], possible[part])
     for row in range(LANES):
         doubtful |= (1u << row) & -<uint32_t>(fewest[row] != most[row])
         probe.sums[row] += (fewest[row] + everyones) & -<int32_t>(fewest[row] == most[row])
@@ -172,11 +178,12 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
     cdef const real *points
     cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
     cdef uint32_t near, sure, possible, candidate, rows = probe.rows
+    cdef int32_t[SLOTS] begins
     cdef int slot, part, i, candidates = 0, found = 0
     cdef bint quick = batch.quick
     for slot in range(batch.size):
         leaf = nodes + leaves[slot]
-        points = values + leaf.begin * form.dims
+        points, begins[slot] = values + leaf.begin * form.dims, leaf.begin
         if quick:
             near = near_box(form, batch, points, leaf.size, slot, NULL)
         else:
@@ -188,7 +195,6 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
         candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
     for i in range(candidates):
         candidate, sure, possible = batch.candidates[i], 0, rows
-        leaf = nodes + leaves[candidate // LANES]
         if quick:
             possible = 0
             for part in range(FLOAT_PARTS):
@@ -196,12 +202,14 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
                 sure |= floats_at_most(total, inner) << part * FLOATS
                 possible |= floats_at_most(total, outer) << part * FLOATS
         if (sure ^ possible) & rows:
+            leaf = nodes + leaves[candidate // LANES]
             points = values + leaf.begin * form.dims + candidate % LANES
             sure = measure_lanes(
                 form, POINTS, <const double *>probe.lanes, <const double *>probe.lanes, LANES,
                 points, points, leaf.size, probe.limit, NULL, 0,
             )
-        batch.positions[found], batch.hits[found] = leaf.begin + candidate % LANES, sure & rows
+        batch.positions[found] = begins[candidate // LANES] + candidate % LANES
+        batch.hits[found] = sure & rows
         found += sure & rows != 0
     return found
 

@@ -54,7 +54,7 @@ cdef struct Batch:
     const uint16_t *eligible  # by leaf, the points that `pairs` looks at; or NULL for all
     int32_t candidates[PLACES]  # slot * LANES + lane
     int32_t positions[PLACES]  # what `pairs` found: a point of the tree,
-    uint32_t hits[PLACES]  # and the rows in its reach
+    uint16_t hits[PLACES]  # and the rows in its reach
     bint fetching  # whether `spread` should start to load the leaves that it lists
     int32_t lengths[LANES]  # what `spread` found for each row
     int32_t lists[LANES][LISTED + LANES]
@@ -77,7 +77,7 @@ cdef struct Probe:
     int64_t sums[LANES]
     uint32_t masks[LANES]
     double reduced[LANES]
-    Batch *batch  # only for the last four routines
+    Batch *batch  # only for `spread`, `focus`, `count` and `pairs`
 
 cdef enum Goal:  # of a walk in which each row has its own radius: see own_radii.pxi
     SMALLEST  # the k smallest distances
@@ -129,6 +129,13 @@ cdef struct Routines:
     void (*count)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
     # Lists the points of up to SLOTS leaves that are in reach of any row. Gives their number.
     int (*pairs)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
+    # Adds to each row's sum the number of hits on it.
+    void (*count_hits)(int64_t *sums, const uint16_t *hits, int count) noexcept nogil
+    # Lowers 16 rows' labels to those of the points that hit them: the first, without `positions`.
+    void (*lower_labels)(
+        uint32_t *lowest, const uint32_t *labels, const int32_t *positions, const uint16_t *hits,
+        int count,
+    ) noexcept nogil
     # A whole search for probe.rows.
     void (*walk_radii)(Goal goal, Probe *probe, Radii *radii) noexcept nogil
 

@@ -4,11 +4,11 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.simd.routines cimport (
-    CHEBYSHEV, EUCLIDEAN, LANES, MANHATTAN, PLACES, QUICK_DIMS,
+    CHEBYSHEV, EUCLIDEAN, LANES, MANHATTAN, PLACES, QUICK_DIMS, SLOTS,
     CLIMB, COLLECT, LIGHTEST, MOST_PENDING, SMALLEST, Batch, Goal, Layout, Node, Probe, Radii,
     Routines, first_bits, lowest_bit, pop_bit, prefetch_leaf,
 )
@@ -20,6 +20,7 @@ cdef enum Use:
 include "distance.pxi"
 include "panel_filter.pxi"
 include "leaf_filter.pxi"
+include "hit_lists.pxi"
 include "own_radii.pxi"
 
 
@@ -156,6 +157,6 @@ cdef int pairs(Probe *probe, const int32_t *leaves, int size) noexcept nogil:
 
 cdef Routines table = Routines(
     sift, touching, enclosing, tight, tile, tally, measure, spread, focus, count, pairs,
-    walk_radii,
+    count_hits, lower_labels, walk_radii,
 )
 routines = PyCapsule_New(&table, NULL, NULL)

@@ -24,19 +24,25 @@
 #define PANEL_PARTS (32 / FLOATS)
 #define PANEL_ROWS (8 / PANEL_PARTS)
 typedef double vector __attribute__((vector_size(8 * WIDTH), aligned(8)));
-typedef float floats __attribute__((vector_size(8 * WIDTH), aligned(4)));
+typedef float floats __attribute__((vector_size(8 * WIDTH), aligned(4), may_alias));
 typedef float half_floats __attribute__((vector_size(4 * WIDTH), aligned(4)));
 typedef int ints __attribute__((vector_size(8 * WIDTH)));
+typedef unsigned unsigneds __attribute__((vector_size(8 * WIDTH)));
 
+#define PICK(type, test, a, b) (type)(((ints)(test) & (ints)(a)) | (~(ints)(test) & (ints)(b)))
 #define splat(value) ((double)(value) - (vector){0})
 #define splat_floats(value) ((float)(value) - (floats){0})
 #define load(values) (*(const vector *)(values))
 #define load_floats(values) (*(const floats *)(values))
 #define store(values, lanes) (*(vector *)(values) = (lanes))
 #define store_floats(values, lanes) (*(floats *)(values) = (lanes))
-#define splat_ints(value) ((value) + (ints){0})
+#define splat_ints(value) ((int)(value) + (ints){0})
+#define load_ints(values) ((ints)load_floats(values))
+#define store_ints(values, lanes) store_floats(values, (floats)(lanes))
+#define is_zero(a) ((a) == 0)
+#define lower_unsigned(a, b) PICK(ints, (unsigneds)(a) < (unsigneds)(b), a, b)
 #define differ(values, one) \
-    floats_at_most(__builtin_convertvector((ints)load_floats(values) != (one), floats), splat_floats(-1))
+    floats_at_most(__builtin_convertvector(load_ints(values) != (one), floats), splat_floats(-1))
 #define magnitude(a) ((floats)((ints)(a) & 0x7fffffff))
 
 #if WIDTH > 2
@@ -56,8 +62,6 @@ typedef int ints __attribute__((vector_size(8 * WIDTH)));
 #define at_most(a, b) AT_MOST(pd, a, b)
 #define floats_at_most(a, b) AT_MOST(ps, a, b)
 #else
-#define PICK(type, test, a, b) \
-    (type)(((ints)(test) & (ints)(a)) | (~(ints)(test) & (ints)(b)))
 #define larger(a, b) PICK(vector, (a) > (b), a, b)
 #define smaller(a, b) PICK(vector, (a) < (b), a, b)
 #define larger_floats(a, b) PICK(floats, (a) > (b), a, b)

@@ -64,7 +64,8 @@ def sweep(
         cloud, space = with_time(cloud, space, time_eps, space.reach(min(limits)))
     reach = space.halo_reach(max(limits))
     domain = Domain(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
-    return _sweep_domain(domain, limits, min_samples, TreeLinker if limits[1:] else fastest_linker)
+    make_linker: MakeLinker = partial(TreeLinker, resumes=True) if limits[1:] else fastest_linker
+    return _sweep_domain(domain, limits, min_samples, make_linker)
 
 
 def cluster_each(

@@ -46,7 +46,14 @@ class EmptyLinker:
 class TreeLinker:
     """The passes on the spatial index. Its arrays are in the tree's order."""
 
-    def __init__(self, block: Block, space: Space, limit: float, min_samples: int) -> None:
+    kinds: Array
+
+    def __init__(
+        self, block: Block, space: Space, limit: float, min_samples: int, resumes: bool = False
+    ) -> None:
+        """If it `resumes`, the passes for a limit start from what the last ones found."""
+        self._resumes = resumes
+        self._parents: Array | None = None
         points, cloud = block.take_points(), block.cloud
         index_of = partial(
             Tree,
@@ -75,18 +82,21 @@ class TreeLinker:
             debts = count_within(index, tree, self.limit, amounts)
             debts, weights = take_rows(debts, tree.rows, None, tree.threads), weights.clip(0)
         self._cache = PairCache(self.tree)
-        self.kinds = classify(self.tree, self.limit, least, weights, debts, self._cache)
+        known = self.kinds if self._parents is not None else None
+        self.kinds = classify(tree, limit, least, weights, debts, self._cache, known)
         return np.equal(self.kinds[self._shared], CORE_KIND)
 
     def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
         self.kinds[self._halo] = np.where(halo_cores, CORE_KIND, ALONE_KIND)
         parents = link(self.tree, self.limit, self.kinds, self._cache, self.head_start())
+        # A greater limit keeps every core and every link, unless some weights are negative.
+        self._parents = parents.copy() if self._resumes and self._negatives is None else None
         found = self._components = Components(self.tree, parents)
         return found.first_rows, found.at(self._shared), found.at(self._halo)
 
     def head_start(self) -> Array | None:
         """A union-find over positions in which some cores are joined already."""
-        return None
+        return self._parents
 
     def attach(self, numbers: Array) -> tuple[Array, Bools]:
         labels = self._components.paint(numbers)
