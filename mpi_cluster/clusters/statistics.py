@@ -5,7 +5,7 @@ them. A term keeps twice the bits that one integer would leave it.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -50,19 +50,45 @@ def statistics_of(
     """
     if sums.cloud.comm.total(bool(absent.any())):
         sums = sums.without(absent)
-    plain, found = _Moments(sums, values), {}
+    plain, found = cache(lambda: _Moments(sums, values)), {}
     if {"mean", "std"} & set(wanted):
-        averaged = plain
         if weights is not None or circles:
             averaged = _Moments(sums, _unwrapped(sums, values, circles), weights)
+        else:
+            averaged = plain()
         found["mean"], found["std"] = averaged.mean_and_std()
         if circles:
             _wrap(sums, found["mean"], circles)
     if "sum" in wanted:
-        found["sum"] = plain.total()
+        found["sum"] = plain().total()
     for name in filter(wanted.__contains__, EXTREMES):  # in one order on every rank
-        found[name] = plain.extreme(name)
+        exact = values.dtype.kind != "f"
+        found[name] = _whole_extreme(sums, values, name) if exact else plain().extreme(name)
     return {name: sums.sliced(found[name]) for name in wanted}
+
+
+def _whole_extreme(sums: ClusterSums, values: Array, name: str) -> Array:
+    """Of dates or whole numbers, dealt. It is one too, unless some cluster has no number."""
+    dates, least = values.dtype.kind == "M", name == "min"
+    whole = np.iinfo(np.uint64 if values.dtype == np.uint64 else np.int64)
+    how = np.minimum if least else np.maximum
+    by_slot = np.full(
+        (values.shape[1], sums.slot_count + 1), whole.max if least else whole.min, whole.dtype
+    )
+    for row, column in zip(by_slot, (values.view(np.int64) if dates else values).T, strict=True):
+        how.at(row, sums.slots, column.astype(whole.dtype, copy=False))  # the last is for noise
+    # Ranks combine floats: the high halves decide, and among equals the low ones.
+    high, low = (
+        np.array(it, np.float64, order="C") for it in np.divmod(by_slot.T[:-1], 1 << LOW_BITS)
+    )
+    best = sums.combine(high, how)
+    low[high != sums.share(best)] = np.inf if least else -np.inf
+    filled = sums.dealt(sums.sizes())[:, None] > 0
+    high, low = np.where(filled, [best, sums.combine(low, how)], 0).astype(whole.dtype)
+    exact = high << LOW_BITS | low
+    if dates:
+        return np.where(filled, exact.view(values.dtype), np.array("NaT", values.dtype))
+    return np.where(filled, exact, np.nan) if sums.cloud.comm.total(not filled.all()) else exact
 
 
 class _Moments:
@@ -94,33 +120,8 @@ class _Moments:
         mean = np.clip(self._origin + mean / self._scale, self._lower, self._upper)
         return mean, spread / self._scale
 
-    def extreme(self, name: str) -> Array:
-        """Of dates or whole numbers, it is one too, unless some cluster has no number."""
-        dtype = self._given.dtype
-        rounded = np.where(self._filled, self._lower if name == "min" else self._upper, np.nan)
-        if dtype.kind == "f" or (dtype.kind != "M" and not self._on_all_ranks(self._filled.all())):
-            return rounded
-        whole = np.dtype(np.uint64 if dtype == np.uint64 else np.int64)
-        if self._on_all_ranks(not (np.abs(rounded) >= EXACT_INTEGERS).any()):
-            exact = np.nan_to_num(rounded).astype(whole)
-        else:
-            columns = [self._long_extreme(name, column) for column in self._given.view(whole).T]
-            exact = np.column_stack(columns)
-        return (
-            np.where(self._filled, exact.view(dtype), np.array("NaT", dtype))
-            if dtype.kind == "M"
-            else exact
-        )
-
-    def _long_extreme(self, name: str, column: Array) -> Array:
-        """The high halves decide, and among equals the low ones."""
-        sums, side = self._sums, 1 + EXTREMES.index(name)
-        high, low = (half[:, None].astype(np.float64) for half in np.divmod(column, 1 << LOW_BITS))
-        best = boxes_of(sums, high)[side]
-        behind = high != _by_row(sums, best)
-        low[behind] = np.inf if name == "min" else -np.inf
-        halves = np.where(self._filled, [best, boxes_of(sums, low)[side]], 0).astype(column.dtype)
-        return np.asarray(halves[0, :, 0] << LOW_BITS | halves[1, :, 0])
+    def extreme(self, name: str) -> Floats:
+        return np.where(self._filled, self._lower if name == "min" else self._upper, np.nan)
 
     @cached_property
     def _moments(self) -> Floats:

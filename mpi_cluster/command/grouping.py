@@ -7,7 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 from mpi_cluster.base.arrays import EXACT_INTEGERS, Array
-from mpi_cluster.base.texts import encoded
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.groups import Coded
@@ -17,23 +16,13 @@ from mpi_cluster.storage.source import FileColumn, Source
 ONLY_AS_TEXT = re.compile(rb"(?m)^0\d|_")
 
 
-class TextCoder:
-    """Objects cannot travel between ranks. So a proxy sends codes, and afterwards their names."""
-
-    def __init__(self) -> None:
-        self._names: list[Array] = []  # of each share, in the order read
-
-    def codes(self, column: Array) -> Array:
-        coded = Coded.of(column[:, 0])
-        self._names.append(encoded(name or "" for name in coded.names.tolist()))
-        return coded.codes[:, None]
-
-    def own_names(self, access: FileAccess) -> Array:
-        comm = access.comm
-        width = max(comm.allgather(max((each.itemsize for each in self._names), default=1)))
-        names = np.concatenate([np.empty(0, f"S{width}"), *self._names])
-        ranks = [*access.clients, comm.rank][: len(self._names)]
-        return Route(comm, np.repeat(ranks, list(map(len, self._names)))).forward(names)
+def own_names(access: FileAccess, by_share: list[Array]) -> Array:
+    """From the names of each share that this rank read, in `deal`'s order, to those of its own."""
+    comm = access.comm
+    width = max(comm.allgather(max((each.itemsize for each in by_share), default=1)))
+    ranks = [*access.clients, comm.rank][: len(by_share)]
+    route = Route(comm, np.repeat(ranks, list(map(len, by_share))))
+    return route.forward(np.concatenate([np.empty(0, f"S{width}"), *by_share]))
 
 
 def as_written(access: FileAccess, column: Coded, decimal: str) -> Coded:
@@ -56,4 +45,4 @@ def shown(source: Source, names: Array) -> Array:
     if not isinstance(source.group, FileColumn):
         return names
     root = os.path.commonpath([os.path.dirname(file) for file in source.files])  # noqa: PTH120
-    return encoded(os.path.relpath(file, root) for file in source.files).take(names)
+    return np.array([os.fsencode(os.path.relpath(file, root)) for file in source.files]).take(names)

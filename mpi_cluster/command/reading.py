@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.command.extras import Values
-from mpi_cluster.command.grouping import TextCoder, as_written
+from mpi_cluster.command.grouping import as_written, own_names
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.file_access import FileAccess
@@ -20,7 +21,6 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import Coded, Groups
 from mpi_cluster.points.times import as_times
 from mpi_cluster.storage.screening import KEPT
-from mpi_cluster.storage.source import NAMES
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ def read_share(
             cloud = replace(cloud, times=as_times(comm, cloud.first_row, times))
     if source.group and group is not None:
         column = Coded.of(group) if names is None else Coded.among(names, group)
-        if source.group.decimal:
-            column = as_written(access, column, source.group.decimal)
+        if source.group.coder and source.group.coder.decimal:
+            column = as_written(access, column, source.group.coder.decimal)
         known, numbers = (
             (known, known.numbers_of(comm, column)) if known else Groups.of(comm, column)
         )
@@ -100,22 +100,17 @@ def read_share(
 
 
 def _deal(plan: Plan, access: FileAccess, starts: Ints) -> tuple[Array, list[Array], Array | None]:
-    """As `Screening.read`, with groups of text as codes; and the names that those stand for."""
-    screening, others, coder = plan.screening, plan.extras.early_columns, TextCoder()
+    """As `Screening.read`; and, for groups of text, the names that their codes stand for."""
+    screening, others, group = plan.screening, plan.extras.early_columns, plan.source.group
+    coder, names = group.coder if group else None, []
 
     def read(start: int, stop: int) -> list[Array]:
         arrays = screening.read(others, start, stop)
-        return [coder.codes(each) if each.dtype == NAMES else each for each in arrays]
+        names.extend([coder.take_names()] if coder else [])
+        return arrays
 
-    def blank(rows: int) -> list[Array]:
-        return [
-            np.empty(it.shape, np.int32) if it.dtype == NAMES else it
-            for it in screening.blank(others, rows)
-        ]
-
-    causes, *arrays = access.deal(starts, read, blank)
-    group = plan.source.group
-    return causes, arrays, coder.own_names(access) if group and group.is_text else None
+    causes, *arrays = access.deal(starts, read, partial(screening.blank, others))
+    return causes, arrays, own_names(access, names) if coder else None
 
 
 def summed_up(

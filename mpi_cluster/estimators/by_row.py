@@ -2,19 +2,21 @@
 
 import sys
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import date, timedelta
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.texts import decoded, encoded
+from mpi_cluster.base.texts import decoded
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.inputs import agreeing_on_faults
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import Coded, Groups
 from mpi_cluster.points.times import as_times
+
+MIXED = "groups must be all whole numbers of up to 64 bits, or all text."
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def with_groups_and_times(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, 
         raise UserError("Every rank must give groups or none alike, and so too times.")
     if given.groups is not None:
         with agreeing_on_faults(comm):
-            column = _coded(_column(given.groups, "groups", rows), cloud.first_row)
+            column = _coded(given.groups, cloud)
         groups, numbers = Groups.of(comm, column)
         cloud, forms["groups"] = replace(cloud, groups=numbers), vars(groups)
     if given.times is not None:
@@ -88,24 +90,29 @@ def _column(given: Any, name: str, rows: int) -> Array:
     return values.reshape(rows)
 
 
-def _coded(values: Array, first_row: int) -> Coded:
-    column = Coded.of(values)
-    names = column.names
-    if names.dtype == object:
-        kinds = set(map(type, names))
-        if all(issubclass(kind, str | bytes) for kind in kinds):
-            return Coded(encoded(names.tolist()), column.codes)
-        absent = np.array([_is_missing(name) for name in names])
-        if all(issubclass(kind, Real | np.bool_) for kind in kinds):
-            names = np.array(names.tolist())
-    else:
-        absent = names != names
+def _coded(given: Any, cloud: Cloud) -> Coded:
+    codes, rows = None, len(cloud.points)
+    if hasattr(given, "factorize") and not isinstance(given.dtype, np.dtype):
+        # pandas' own types: their distinct values are far quicker than an object for each row.
+        codes, given = sys.modules["pandas"].factorize(given, use_na_sentinel=False)
+        codes, rows = _column(codes, "groups", rows), len(given)
+    values = _column(given, "groups", rows)
+    try:
+        column = Coded.of(values)
+        absent = (column.names != column.names).take(column.codes)
+    except TypeError:  # objects that are not all text
+        absent = np.array(list(map(_is_missing, values)))
+        dates = all(isinstance(each, date) for each in values)
+        if not (absent.any() or dates or all(isinstance(each, Real | np.bool_) for each in values)):
+            raise UserError(MIXED) from None
+        plain = [] if absent.any() else values.tolist()
+        column = Coded(*np.unique(np.array(plain, "M8" if dates else None), return_inverse=True))
     if absent.any():
-        row = first_row + absent[column.codes].argmax()
+        row = cloud.first_row + (absent if codes is None else absent[codes]).argmax()
         raise UserError(f"Row {row} (counting from 0) has no group. Remove or fill such rows.")
-    if names.dtype.kind not in "biufM":
-        raise UserError("groups must be all whole numbers of up to 64 bits, or all text.")
-    return Coded(names, column.codes)
+    if column.names.dtype.kind not in "biufMS":
+        raise UserError(MIXED)
+    return column if codes is None else Coded(column.names, column.codes[codes])
 
 
 def _is_missing(value: Any) -> bool:

@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mpi_cluster.base.arrays import Array, starts_of
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.formats.parquet_columns import FLOATS
+from mpi_cluster.storage.arrow_texts import texts_of
 
 DICTIONARY_SAMPLE = 1 << 14
 # A spreadsheet runs a cell that starts so, unless it is only a number.
@@ -77,7 +78,7 @@ def write_csv(draft: Path, tables: Iterable[pa.Table]) -> None:
             names, columns = zip(*chain.from_iterable(_cells(*p) for p in pairs), strict=True)
             if not file.tell():
                 header = io.StringIO()
-                csv.writer(header).writerow(_inert(_texts(names)).to_pylist())
+                csv.writer(header).writerow(_inert(texts_of(names)).to_pylist())
                 file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
             flat = pa.Table.from_arrays(columns, names)
             arrow_csv.write_csv(flat, file, arrow_csv.WriteOptions(include_header=False))
@@ -118,12 +119,6 @@ def _cells(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.Chunked
     else:
         texts = [each.hex() if isinstance(each, bytes) else each for each in column.to_pylist()]
         yield name, _inert(pa.array(list(map(_text, texts)), pa.string()))
-
-
-def _texts(texts: Iterable[str]) -> pa.Array:
-    encoded = [text.encode(errors="backslashreplace") for text in texts]
-    buffers = map(pa.py_buffer, (starts_of(list(map(len, encoded))), b"".join(encoded)))
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), [None, *buffers])
 
 
 def _inert(texts: pa.Array) -> pa.Array:

@@ -44,6 +44,8 @@ def numbers(column: pa.Array) -> Array:
         column = column.cast(pa.uint8())
     if not column.null_count and (pa.types.is_integer(column.type) or column.type in FLOATS):
         return np.from_dlpack(column)  # to_numpy would load pandas, which takes longer than a read
+    if not column.null_count and pa.types.is_timestamp(column.type):
+        return np.from_dlpack(column.cast(pa.int64())).view(f"M8[{column.type.unit}]")
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 

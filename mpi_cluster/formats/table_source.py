@@ -19,8 +19,9 @@ from mpi_cluster.points.times import INSTANTS
 from mpi_cluster.storage.bands import require_exact
 from mpi_cluster.storage.coordinate_names import likely_coordinates, named_coordinates
 from mpi_cluster.storage.missing import Gap, not_finite
+from mpi_cluster.storage.names import CODE, NameCoder
 from mpi_cluster.storage.settings import InputSettings
-from mpi_cluster.storage.source import NAMES, Column, Source, common_width
+from mpi_cluster.storage.source import Column, Source, common_width
 from mpi_cluster.storage.texts import put_text, spelling_of
 
 
@@ -83,11 +84,11 @@ class TableSource(Source):
             return column
         if as_names:
             numeric = first.fields[first.names.index(name)].numeric
-            return replace(column, decimal=first.decimal if numeric else None)
+            return replace(column, coder=NameCoder(first.decimal if numeric else None))
         pieces = (batch[name] for table in tables.values() for _, batch in _read(table, [name], 0))
         with reading(key):
             dates = spelling_of(pieces, name, self.resolved.date_order)
-        return replace(column, dtype=INSTANTS, zone=dates.zone, dates=dates)
+        return replace(column, dtype=INSTANTS, zone=dates.zone, dates=dates, coder=None)
 
     def release(self) -> None:
         self._paused.clear()
@@ -183,7 +184,8 @@ def _column(
     return FieldColumn(
         name=names[0].replace("/", "_"),
         values=tuple((name, index) for name in names for index in range(widths[name])),
-        dtype=NAMES if fields[0].text else np.result_type(*{each.dtype for each in fields}),
+        coder=NameCoder() if fields[0].text else None,
+        dtype=CODE if fields[0].text else np.result_type(*{each.dtype for each in fields}),
         zone=None if fields[0].text else fields[0].zone,
         widths=widths,
     )

@@ -12,7 +12,6 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from mpi_cluster.base.arrays import Array, Ints
@@ -23,6 +22,7 @@ from mpi_cluster.formats.parquet_columns import numbers
 from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, is_count, split_rows
 from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines
 from mpi_cluster.kernels.formats.splicing import line_ends
+from mpi_cluster.storage.arrow_texts import trimmed
 
 QUOTE = ord('"')
 NO_ODD_LINES = np.empty((0, 3), np.int64)
@@ -163,9 +163,7 @@ class Parser:
             ),
         )
         for place in range(len(self._chosen), table.num_columns):  # as a row's cells are read
-            cells = pc.utf8_trim_whitespace(table[place])
-            cells = pc.if_else(pc.equal(cells, ""), None, cells)
-            table = table.set_column(place, table.column_names[place], cells)
+            table = table.set_column(place, table.column_names[place], trimmed(table[place]))
         return table
 
     def _rows(self, text: str, lines: Lines, before: int) -> Iterator[Row]:

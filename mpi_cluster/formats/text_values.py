@@ -12,7 +12,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Field, Records
 from mpi_cluster.formats.cells import WHOLE, is_missing
 from mpi_cluster.formats.text_layout import TextLayout
-from mpi_cluster.storage.dates import filled
+from mpi_cluster.storage.arrow_texts import filled
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+][\d:]+)?)?")
 # Cells that lose nothing as numbers, unlike 007 or a long identifier.

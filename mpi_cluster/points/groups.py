@@ -5,7 +5,6 @@ names are sorted across the ranks, each of which keeps a slice of them.
 """
 
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,12 @@ import numpy as np
 from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, Ints
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.labels import number_keys
+from mpi_cluster.kernels.points.name_table import NameTable
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 
 SAMPLED_NAMES = 16  # from each rank, to find the slices' edges
+LONGEST_NAME = 1024  # bytes: every name takes as many as the longest
 UNKNOWN = -1
 
 
@@ -29,11 +30,11 @@ class Coded:
 
     @classmethod
     def of(cls, values: Array) -> "Coded":
+        """Objects must be text, or else it raises TypeError."""
         if values.dtype.kind in "OSUT":
-            firsts: dict[Any, int] = {}
-            rows = map(firsts.setdefault, values.tolist(), count())
-            _, codes = number_keys(np.fromiter(rows, np.int64, len(values)))
-            return cls(np.fromiter(firsts, object, len(firsts)), codes)
+            table = NameTable()
+            codes = number_texts(table, values)
+            return cls(table.names(0), codes)
         if values.dtype.kind in "biu" and len(values):
             least = values.min()
             if int(values.max()) - int(least) < 2**63:
@@ -84,6 +85,37 @@ class Groups:
         first, after = own.searchsorted(asked), own.searchsorted(asked, "right")
         numbers = np.where(first < after, first + self.starts[comm.rank], UNKNOWN)
         return route.back(numbers).take(column.codes)
+
+
+def number_texts(table: NameTable, cells: Any) -> Array:
+    """Of NumPy's or Arrow's text. A null is an empty name."""
+    if not isinstance(cells, np.ndarray):
+        cells = cells.cast("large_binary")
+        _, offsets, data = cells.buffers()
+        edges = np.frombuffer(offsets, np.int64)[cells.offset :][: len(cells) + 1]
+        stops = edges[1:]
+        if cells.null_count:
+            stops = np.where(np.from_dlpack(cells.is_valid().cast("uint8")), stops, edges[:-1])
+        codes = table.number_spans(np.frombuffer(data or b"", np.uint8), edges[:-1], stops)
+    elif (cells := _narrowed(cells)).dtype.kind == "S":
+        edges = cells.itemsize * np.arange(len(cells) + 1)
+        codes = table.number_spans(cells.view(np.uint8), edges[:-1], edges[1:])
+    else:
+        codes = table.number_objects(cells.tolist())
+    if table.longest > LONGEST_NAME:
+        raise UserError(
+            f"A group's name has {table.longest:,} bytes, and up to {LONGEST_NAME:,} are possible. "
+            "Group by a shorter one."
+        )
+    return codes
+
+
+def _narrowed(cells: Array) -> Array:
+    """Contiguous, and as bytes if it is ASCII: far quicker than a cast."""
+    cells = np.ascontiguousarray(cells)
+    if cells.dtype.kind != "U" or cells.view(np.uint32).max(initial=0) > 127:
+        return cells
+    return cells.view(np.uint32).astype(np.uint8).view(f"S{cells.itemsize // 4}")
 
 
 def _alike(comm: Comm, names: Array, *others: np.dtype[Any]) -> Array:

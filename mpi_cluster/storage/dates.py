@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.times import INSTANTS, YEARS, YEARS_TOLD
-from mpi_cluster.storage.missing import MISSING_WORDS
+from mpi_cluster.storage.arrow_texts import filled, texts_of
 
 HEAD_CELLS = 1000
 FIRST_SHORT_YEAR = 1969  # as POSIX reads two digits
@@ -133,17 +133,12 @@ class DateSpelling:
         return np.asarray((minutes * 60 + second) * 10**9 + fraction).view(INSTANTS)
 
 
-def filled(cells: pa.Array) -> pa.Array:
-    """Trimmed, with nulls for the words that mean a missing value."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_WORDS)), None, cells)
-
-
 def _split(cells: pa.Array) -> dict[str, pa.Array]:
     """All parts are empty where a cell is no date."""
     found = pc.extract_regex(pc.ascii_lower(cells), CELL)
     parts = zip(found.type, found.flatten(), strict=True)
-    return {field.name: part.fill_null("") for field, part in parts}
+    empty = texts_of([""]).cast(cells.type)[0]
+    return {field.name: part.fill_null(empty) for field, part in parts}
 
 
 def _distinct(parts: dict[str, pa.Array], name: str) -> list[str]:
@@ -153,7 +148,9 @@ def _distinct(parts: dict[str, pa.Array], name: str) -> list[str]:
 def _offsets(head: dict[str, pa.Array], name: str, cells: pa.Array) -> set[int]:
     """Those that are of the first cell's kind, with a zone or without."""
     offsets = []
-    for ending in head["ending"].filter(pc.not_equal(head["day"], "")).unique().to_pylist():
+    for ending in (
+        head["ending"].filter(pc.binary_length(head["day"]).cast(pa.bool_())).unique().to_pylist()
+    ):
         with suppress(_Unreadable):
             offsets.append(_ending(ending)[1])
     if not offsets:
@@ -236,4 +233,6 @@ def _numbers(cells: pa.Array) -> Array:
 
 
 def _instants(stamps: pa.Array) -> Array:
+    if not stamps.null_count:  # to_numpy would load pandas
+        return _numbers(stamps).view(INSTANTS)
     return np.asarray(stamps.to_numpy(zero_copy_only=False))

@@ -14,8 +14,9 @@ from mpi_cluster.storage.bands import Band
 from mpi_cluster.storage.coverage import coverage
 from mpi_cluster.storage.files import opened, prepare_to_read
 from mpi_cluster.storage.missing import Gap, not_finite
+from mpi_cluster.storage.names import CODE, NameCoder
 from mpi_cluster.storage.producers import is_categorical
-from mpi_cluster.storage.source import NAMES, Column
+from mpi_cluster.storage.source import Column
 from mpi_cluster.storage.texts import put_text, spelling_of
 
 PIECE_ROWS = 1 << 18
@@ -31,8 +32,9 @@ class TextColumn(Column):
         if len({dtype.kind.replace("O", "S") for dtype in dtypes}) > 1:
             raise UserError(f"{key}: the files differ in what {name} holds.")
         first = next(iter(bands.values()))
-        dtype = np.result_type(*dtypes) if first.dtype.kind == "M" else NAMES
-        return cls(name=name, values=((first.name, 0),), dtype=dtype, bands=bands)
+        coder = None if first.dtype.kind == "M" else NameCoder()
+        dtype = CODE if coder else np.result_type(*dtypes)
+        return cls(name=name, values=((first.name, 0),), dtype=dtype, coder=coder, bands=bands)
 
     def as_dates(self, order: str | None) -> "TextColumn":
         def pieces() -> Iterator[Array]:
@@ -43,7 +45,7 @@ class TextColumn(Column):
         if not self.is_text:
             return self
         dates = spelling_of(pieces(), self.name, order)
-        return replace(self, dtype=INSTANTS, zone=dates.zone, dates=dates)
+        return replace(self, dtype=INSTANTS, zone=dates.zone, dates=dates, coder=None)
 
     def fill(self, file: h5py.File, path: str, target: Array, start: int) -> Iterator[Gap]:
         band, stop = self.bands[path], start + len(target)

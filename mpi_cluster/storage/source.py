@@ -12,12 +12,12 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.missing import Gap, Missing
+from mpi_cluster.storage.names import NameCoder
 from mpi_cluster.storage.settings import BY_FILE, InputSettings
 
 if TYPE_CHECKING:
     from mpi_cluster.storage.dates import DateSpelling
 
-NAMES = np.dtype(object)  # text is read as str or bytes
 CHECKSUM_BYTES = 1 << 24
 
 
@@ -30,12 +30,12 @@ class Column:
     dtype: np.dtype[Any]
     zone: str | None = None  # of dates, which are then read in UTC
     dates: "DateSpelling | None" = None  # of dates that are stored as text
-    decimal: str | None = None  # of names that look like numbers, in a format with only text
+    coder: NameCoder | None = None  # of other text, which is read as codes
 
     @property
     def is_text(self) -> bool:
         """As it is stored."""
-        return self.dtype == NAMES or self.dates is not None
+        return bool(self.dates or self.coder)
 
     @property
     def width(self) -> int:

@@ -30,21 +30,8 @@ def put_text(column: Column, cells: Cells, target: Array, row: int, path: str) -
         target[:, 0] = column.dates.instants(_as_arrow(cells), row, f"{column.name} in {path}")
         yield from not_finite(target, row, column.name)
         return
-    if isinstance(cells, np.ndarray):
-        target[:, 0] = cells
-        absent = ~target[:, 0].astype(bool)
-    else:  # one object for each name, not for each row
-        import pyarrow.compute as pc
-
-        coded = pc.dictionary_encode(cells, "encode")
-        names = np.array(coded.dictionary.to_pylist(), object)
-        codes: Array = np.from_dlpack(coded.indices)
-        lacking = ~names.astype(bool)
-        if column.decimal:  # among words, NA is Namibia
-            from mpi_cluster.storage.dates import filled
-
-            lacking = np.from_dlpack(filled(coded.dictionary).is_null().cast("uint8")) > 0
-        target[:, 0], absent = names[codes], lacking[codes]
+    assert column.coder is not None
+    target[:, 0], absent = column.coder.codes(cells)
     if absent.any():
         yield Gap(row, row + len(target), column.name, "it is empty", absent)
 
