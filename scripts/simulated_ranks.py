@@ -283,6 +283,10 @@ class _Transfer:
         if self.array is not None:
             self.process.call(self._sleep_until_done)
 
+    def Test(self) -> bool:
+        self.Wait()
+        return True
+
     def _sleep_until_done(self) -> None:
         while self.array is not None:
             self.process.sleep()

@@ -54,7 +54,8 @@ def starts_of(counts: Array | list[int]) -> Ints:
 
 def even_starts(total: int, parts: int) -> Ints:
     """`starts_of` for `total` items dealt in order into near-equal parts."""
-    return np.array([total * part // parts for part in range(parts + 1)], np.int64)
+    part, (whole, rest) = np.arange(parts + 1), divmod(total, parts)
+    return part * whole + part * rest // parts
 
 
 def label_type(count: int) -> type[np.int32] | type[np.int64]:

@@ -11,8 +11,8 @@ from mpi_cluster.parallel.route import Route
 
 def members_of(comm: Comm, labels: Array, ids: Array, count: int, sizes: Ints) -> dict[str, Array]:
     """This rank's slices of `offsets` and `ids`, given its slice of the sizes. Collective."""
-    before = comm.starts(int(sizes.sum()))
-    offsets = before[comm.rank] + starts_of(sizes)
+    own = int(sizes.sum())
+    offsets = comm.before(own) + starts_of(sizes)
     rows = np.flatnonzero(labels >= 0)
     clusters, slots = number_keys(labels[rows])
     order, held = group_rows(slots, len(clusters))
@@ -24,7 +24,7 @@ def members_of(comm: Comm, labels: Array, ids: Array, count: int, sizes: Ints) -
     stretches[turns] = offsets[0] + starts_of(asking.forward(held)[turns])[:-1]
     places = np.repeat(asking.back(stretches) - starts_of(held)[:-1], held) + np.arange(len(rows))
 
-    shares = even_starts(int(before[-1]), comm.size)
+    shares = even_starts(comm.total(own), comm.size)
     route = Route.to_holders(comm, shares, places)
     mine = np.empty(route.arrivals, ids.dtype)
     mine[route.forward(places) - shares[comm.rank]] = route.forward(ids[rows[order]])

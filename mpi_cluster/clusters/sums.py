@@ -28,6 +28,8 @@ IDENTITIES: dict[np.ufunc, float] = {
     np.minimum: np.inf,
     np.maximum: -np.inf,
 }
+ROWS_PER_SLOT = 16  # with as many for each cluster of all, labels serve as slots
+FEW_ROWS = 8  # of a cluster, which cost less to send than their sums
 
 
 class ClusterSums:
@@ -36,17 +38,12 @@ class ClusterSums:
     def __init__(self, cloud: Cloud, labels: Array, count: int) -> None:
         self.cloud, self.count = cloud, count
         self._comm = comm = cloud.comm
-        self.slot_count = count
-        if comm.size > 1 and count > len(labels):
-            clusters, self.slots = number_keys(np.ascontiguousarray(labels))
-            self.slot_count = len(clusters)
+        if comm.size > 1 and count * ROWS_PER_SLOT > len(labels):
+            self._clusters, self.slots = number_keys(np.ascontiguousarray(labels))
         else:
+            self._clusters = np.arange(count) if comm.size > 1 else np.empty(0, np.int64)
             self.slots = np.ascontiguousarray(labels, np.int32)  # of each label; NOISE stays
-            clusters = np.arange(count if comm.size > 1 else 0)
-        if comm.size > 1:
-            places, dealers = np.divmod(clusters, comm.size)
-            self._route = Route(comm, dealers, threads=cloud.threads)
-            self._places = self._route.forward(places)
+        self.slot_count = len(self._clusters) if comm.size > 1 else count
 
     @property
     def first(self) -> int:
@@ -59,14 +56,18 @@ class ClusterSums:
             return by_slot
         shape, width = by_slot.shape[1:], int(np.prod(by_slot.shape[1:]))
         dealt = np.full((len(self._dealt), width), IDENTITIES[how], by_slot.dtype)
-        fold_rows(dealt, self._places, self._route.forward(by_slot).reshape(-1, width), how)
+        route, used, places = self._dealing
+        fold_rows(dealt, places, route.forward(self._take(by_slot, used)).reshape(-1, width), how)
         return dealt.reshape(-1, *shape)
 
     def share(self, dealt: Array) -> Array:
-        """From dealt to by slot."""
+        """From dealt to by slot. A slot that has no rows gets zeros."""
         if self._comm.size == 1:
             return dealt
-        return self._route.back(self._take(dealt, self._places))
+        route, used, places = self._dealing
+        by_slot = np.zeros((self.slot_count, *dealt.shape[1:]), dealt.dtype)
+        put_rows(by_slot, used, route.back(self._take(dealt, places)), self.cloud.threads)
+        return by_slot
 
     def sliced(self, dealt: Array) -> Array:
         if self._comm.size == 1:
@@ -86,7 +87,7 @@ class ClusterSums:
     def sizes(self, masses: Ints | None = None) -> Ints:
         """How many rows each cluster has, or the sum of their `masses`; sliced."""
         if masses is None:
-            partial = count_labels(self.slots, self.slot_count, self.cloud.threads)
+            partial = self._held
         else:
             partial, labelled = np.zeros(self.slot_count, np.int64), self.slots != NOISE
             np.add.at(partial, self.slots[labelled], masses[labelled])
@@ -94,10 +95,11 @@ class ClusterSums:
 
     def numbering(self, kept: Bools) -> tuple[Array, int]:
         """For a sliced choice of clusters: their new labels in order, dealt; and their count."""
-        starts = self._comm.starts(int(np.count_nonzero(kept)))
-        numbers = np.full(len(kept), NOISE, label_type(int(starts[-1])))
-        numbers[kept] = np.arange(*starts[self._comm.rank : self._comm.rank + 2])
-        return self.dealt(numbers), int(starts[-1])
+        own = int(np.count_nonzero(kept))
+        first, count = self._comm.before(own), self._comm.total(own)
+        numbers = np.full(len(kept), NOISE, label_type(count))
+        numbers[kept] = np.arange(first, first + own)
+        return self.dealt(numbers), count
 
     def relabelled(self, numbers: Array) -> Array:
         """The labels, each replaced by its entry in the dealt `numbers`."""
@@ -107,7 +109,36 @@ class ClusterSums:
         """The same clusters, with these of this rank's rows as noise."""
         fewer = copy(self)
         fewer.slots = np.where(rows, NOISE, self.slots)
+        for stale in ("_held", "_dealing"):
+            vars(fewer).pop(stale, None)
         return fewer
+
+    def compacted(self) -> "ClusterSums":
+        """The same points and clusters, with few slots: rows move, and lose their other columns.
+
+        Where rows are in no order, a small cluster has a row or two on each of many ranks. Those
+        go to the rank that it is dealt to.
+        """
+        comm, cloud = self._comm, self.cloud
+        if comm.size == 1:
+            return self
+        thin = (self._held > 0) & (self._held < FEW_ROWS)
+        if comm.total(int(np.count_nonzero(thin))) * ROWS_PER_SLOT * 2 <= cloud.total:
+            return self
+        leaving = np.append(thin, False).take(self.slots)
+        labels = relabel(self.slots, self._clusters.astype(label_type(self.count)), cloud.threads)
+        rows = np.flatnonzero(leaving)
+        route = Route(comm, labels[rows] % comm.size, rows, cloud.threads)
+        staying = np.flatnonzero(~leaving).astype(np.int32)
+
+        def moved(column: Array) -> Array:
+            out = np.empty((len(staying) + route.arrivals, *column.shape[1:]), column.dtype)
+            take_rows(column, staying, out[: len(staying)], cloud.threads)
+            route.forward(column, out[len(staying) :])
+            return out
+
+        compact = Cloud.of(moved(cloud.points), comm, cloud.threads)
+        return ClusterSums(compact, moved(labels), self.count)
 
     def subset(self, rows: Ints) -> "ClusterSums | None":
         """The sums of only these rows of the dealt table, or None if no rank names any.
@@ -115,7 +146,7 @@ class ClusterSums:
         They are the first rows of its own dealt table, and any further rows are unused.
         """
         ranks = self._comm.size
-        count = max(self._comm.allgather(len(rows))) * ranks
+        count = self._comm.most(len(rows)) * ranks
         if count == 0:
             return None
         numbers = np.full(len(self._dealt), NOISE, label_type(count))
@@ -125,6 +156,19 @@ class ClusterSums:
     @property
     def _dealt(self) -> range:
         return range(self._comm.rank, self.count, self._comm.size)
+
+    @cached_property
+    def _held(self) -> Ints:
+        """This rank's rows in each slot."""
+        return count_labels(self.slots, self.slot_count, self.cloud.threads)
+
+    @cached_property
+    def _dealing(self) -> tuple[Route, Array, Array]:
+        """The route for the slots that have rows, those slots, and the arrivals' dealt rows."""
+        used = np.flatnonzero(self._held).astype(np.int32)
+        places, dealers = np.divmod(self._clusters[used], self._comm.size)
+        route = Route(self._comm, dealers, threads=self.cloud.threads)
+        return route, used, route.forward(places)
 
     @cached_property
     def _slicing(self) -> tuple[Route, Array]:

@@ -56,12 +56,12 @@ def drop_small(
 
 def describe(cloud: Cloud, labels: Array, count: int, space: Space) -> ClusterTable:
     """The same, to the last bit, on any ranks and threads. Centroids ignore weights."""
-    sums, periods = ClusterSums(cloud, labels, count), space.circles(cloud.dims)
+    sums, periods = ClusterSums(cloud, labels, count).compacted(), space.circles(cloud.dims)
     size, lower, upper = enclose(sums, periods)
     if space.metric in SPHERES:
         centroid = _centroids_on_sphere(sums, size, lower, upper, periods[1])
     else:
-        centroid = _means(sums, cloud.points, size, lower, upper, periods)
+        centroid = _means(sums, sums.cloud.points, size, lower, upper, periods)
     if count and np.isfinite(periods).any():
         move_into_box([centroid, lower, upper], box_starts(cloud, periods), periods)
     return ClusterTable(sums.first, *map(sums.sliced, (size, centroid, lower, upper)))

@@ -4,29 +4,38 @@ As in the parallel DBSCAN paper, the points are projected on the axes and cut at
 group of ranks is halved again and again, each time at the bin edge of a projection that leaves the
 busier half the least work, halo included. That edge lies in a valley of the histogram where one is
 near. Labels never depend on the cuts.
+
+Each group holds a sample of its own region, the same amount on each rank, and sums its histograms.
+It then hands each half its points. So a rank's work follows only the depth of the tree.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import count
 from math import prod
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.domain.routing import CUT, owners
+from mpi_cluster.kernels.domain.routing import CUT, cut_box, histogram_costs, owners
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
-BINS = 1024  # of equal count, so that outliers and duplicates cannot starve them
+BINS = 256  # of equal count, so that outliers and duplicates cannot starve them
 MOST_AXES = 6  # tried for each cut: those of widest spread
 MAX_BLOCKS = 65_536
-SAMPLE_PER_RANK = 2048
-SAMPLE_RANGE = (1 << 15, 1 << 20)
-MOST_VALUES = 1 << 24  # in the sample, whatever its width
+SAMPLE_PER_RANK = 2048  # by chance, a block's work is then 2% from the mean
+LEAST_SAMPLE = 1 << 15
+MOST_VALUES = 1 << 21  # in a rank's part of the sample, whatever its width
+COST_UNITS = 256  # in a cost of 1: whole numbers sum alike on every rank
+# An edge lies so far across the gap between two values of the sample. Half way would often be
+# another value of a column of whole numbers, and put all of its points on the boundary.
+ACROSS_GAP = 0.4472
 
-Region = TypeVar("Region")
-Splitter: TypeAlias = Callable[[Region], tuple[int, float, Region, Region] | None]
+SPLIT = np.dtype([("axis", "i4"), ("sides", "i4", 2), ("value", "f8")])  # a CUT's first fields
 
 
 @dataclass(frozen=True)
@@ -36,10 +45,19 @@ class Partition:
     upper: Floats
     ranks: Array  # of each block
 
+    @classmethod
+    def of(cls, splits: Array, blocks: int, bounds: tuple[Floats, Floats]) -> "Partition":
+        """With a rank for each block."""
+        cuts = np.zeros(len(splits), CUT)
+        cuts[["axis", "sides", "value"]] = splits
+        return cls(cuts, *cut_box(cuts, blocks, *bounds), np.arange(blocks, dtype=np.int32))
+
     def layout(self) -> dict[str, Array]:
         breakpoints = np.column_stack([self.cuts["axis"], self.cuts["value"]])
+        # As complex numbers, pairs sort many times faster than as rows.
+        distinct = np.unique(breakpoints.view(np.complex128))
         return {
-            "breakpoints": np.unique(breakpoints, axis=0) if len(breakpoints) > 1 else breakpoints,
+            "breakpoints": distinct.view(np.float64).reshape(-1, 2),
             "block_lower": self.lower,
             "block_upper": self.upper,
             "block_rank": self.ranks,
@@ -49,56 +67,86 @@ class Partition:
 def choose_partition(
     cloud: Cloud, reach: float, costs_of: Callable[[Points], Floats] | None
 ) -> Partition:
-    """The user's breakpoints, or else those that balance the costs of a sample. Collective."""
-    size = min(max(SAMPLE_PER_RANK * cloud.comm.size, SAMPLE_RANGE[0]), SAMPLE_RANGE[1])
-    sample = cloud.sample(min(size, MOST_VALUES // cloud.dims))
-    costs = np.ones(len(sample)) if costs_of is None else costs_of(sample)
-    if cloud.breakpoints:
-        return given_partition(cloud, sample, costs)
-    return automatic_partition(cloud, sample, costs, reach)
+    """The user's breakpoints, or else those that balance the costs of a sample. Collective.
 
-
-def automatic_partition(cloud: Cloud, sample: Points, costs: Floats, reach: float) -> Partition:
-    """One block for each rank. A rank works out only the cuts above its own block."""
+    `costs_of` gets this rank's part of the sample.
+    """
     comm = cloud.comm
-    mine = {}
-    first, last = 0, comm.size
-    while last - first > 1:
-        middle = (first + last) // 2
-        axis, value = best_cut(sample, costs, reach, (middle - first) / (last - first))
-        if comm.rank == first:
-            mine[first, last] = axis, value
-        kept = np.flatnonzero((sample[:, axis] >= np.float64(value)) == (comm.rank >= middle))
-        sample, costs = sample.take(kept, axis=0), costs[kept]
-        first, last = (middle, last) if comm.rank >= middle else (first, middle)
-    chosen = {group: cut for cuts in comm.allgather(mine) for group, cut in cuts.items()}
-
-    def split(group: tuple[int, int]) -> tuple[int, float, tuple[int, int], tuple[int, int]] | None:
-        middle = sum(group) // 2
-        return (*chosen[group], (group[0], middle), (middle, group[1])) if group in chosen else None
-
-    return _grow(cloud.bounds, (0, comm.size), split)
+    size = min(max(SAMPLE_PER_RANK, LEAST_SAMPLE // comm.size), MOST_VALUES // cloud.dims)
+    points = cloud.points.take(cloud.sample_rows(size * comm.size), axis=0)
+    costs = np.rint(COST_UNITS * (np.ones(len(points)) if costs_of is None else costs_of(points)))
+    if cloud.breakpoints:
+        return given_partition(cloud, points, costs)
+    return automatic_partition(cloud, np.column_stack([points, costs.astype(points.dtype)]), reach)
 
 
-def best_cut(sample: Points, costs: Floats, reach: float, share: float) -> tuple[int, float]:
-    """The axis and value that best leave `share` of the work below the cut."""
-    if not len(sample):
-        return 0, 0.0
-    best = (np.inf, 0, 0.0)
-    for axis in widest_axes(sample, MOST_AXES):
-        order = np.argsort(sample[:, axis])
-        projection = sample[order, axis].astype(np.float64)
-        work_below = np.concatenate([[0], np.cumsum(costs[order])])
-        at = np.arange(0, len(order), -(-len(order) // BINS))
-        edges = projection[np.maximum(at - 1, 0)] / 2 + projection[at] / 2
-        with np.errstate(over="ignore"):
-            below = work_below[np.searchsorted(projection, edges + reach, side="right")]
-            above = work_below[-1] - work_below[np.searchsorted(projection, edges - reach)]
-        owned = work_below[np.searchsorted(projection, edges)]
-        # Half weight for halo points, which are indexed and linked but not counted.
-        busier = np.maximum((owned + below) / share, (work_below[-1] - owned + above) / (1 - share))
-        best = min(best, (busier.min(), axis, float(edges[busier.argmin()])))
-    return best[1:]
+def automatic_partition(cloud: Cloud, sample: Points, reach: float) -> Partition:
+    """One block for each rank. The sample's last column is its cost.
+
+    A cut has the number of the first rank above it. The root is also number 0.
+    """
+    comm, mine = cloud.comm, np.zeros((), SPLIT)
+    turns = comm.before(len(sample)) + np.arange(len(sample))
+    sample = Route(comm, turns % comm.size).forward(sample)  # now each rank's is like the whole
+    group, first, last = comm, 0, comm.size
+    with ExitStack() as groups:
+        while group.size > 1:
+            middle = (first + last) // 2
+            axis, value = _best_cut(group, sample, reach, (middle - first) / group.size)
+            if comm.rank == middle or (comm.rank == 0 and group is comm):
+                mine[()] = axis, (_node(first, middle), _node(middle, last)), value
+            if group.size == 2:
+                break
+            sample = _to_halves(group, sample, sample[:, axis] >= np.float64(value))
+            first, last = (middle, last) if comm.rank >= middle else (first, middle)
+            group = groups.enter_context(group.split(int(comm.rank >= middle)))
+    return Partition.of(comm.stack(mine), comm.size, cloud.bounds)
+
+
+def _node(first: int, last: int) -> int:
+    return (first + last) // 2 if last - first > 1 else ~first
+
+
+def _to_halves(group: Comm, sample: Points, above: Array) -> Points:
+    """Spread each side's points evenly over its half of the ranks, from and to only a few."""
+    lower = group.size // 2
+    places = (group.rank + np.arange(len(sample)) / max(len(sample), 1)) / group.size
+    ranks = np.where(above, lower + places * (group.size - lower), places * lower)
+    return Route(group, ranks).forward(sample)
+
+
+def _best_cut(group: Comm, sample: Points, reach: float, share: float) -> tuple[int, float]:
+    """The axis and value that best leave `share` of the group's work below the cut."""
+    points = sample[:, :-1]
+    table = np.zeros((min(points.shape[1], MOST_AXES), BINS + 2))  # each axis, then its edges
+    if group.rank == 0 and len(points):
+        table[:, 0] = axes = widest_axes(points, MOST_AXES)
+        table[:, 1:] = [_edges(points[:, axis]) for axis in axes]
+    group.fill(table)
+    axes, edges = table[:, 0].astype(int).tolist(), table[:, 1:].copy()
+    work = group.sum(histogram_costs(sample, axes, edges))
+    owned = work.cumsum(axis=1)  # below each edge; the last edge stands for all
+    whole = owned[0, -1]
+    with np.errstate(over="ignore"):
+        reached = [
+            np.interp([at - reach, at + reach], at, below, 0, whole)
+            for at, below in zip(edges, owned, strict=True)
+        ]
+    short, far = np.nan_to_num(np.swapaxes(reached, 0, 1), nan=whole / 2)
+    # Half weight for halo points, which are indexed and linked but not counted.
+    below, above = np.maximum(far, owned) + owned, 2 * whole - owned - np.minimum(short, owned)
+    busier = np.maximum(below / share, above / (1 - share))[:, :-1]
+    place, edge = divmod(int(busier.argmin()), BINS)
+    return axes[place], float(edges[place, edge])
+
+
+def _edges(values: Array) -> Floats:
+    """Ascending: one in the gap below each bin's first value, and then the greatest value."""
+    values = np.sort(values).astype(np.float64)
+    firsts = values[np.arange(BINS) * len(values) // BINS]
+    before = values[np.maximum(np.searchsorted(values, firsts) - 1, 0)]
+    edges = np.clip(before * (1 - ACROSS_GAP) + firsts * ACROSS_GAP, before, firsts)
+    return np.append(np.where(edges > before, edges, firsts), values[-1])
 
 
 def widest_axes(sample: Points, most: int) -> list[int]:
@@ -108,30 +156,34 @@ def widest_axes(sample: Points, most: int) -> list[int]:
     return sorted(np.argsort(low - high, kind="stable")[:most].tolist())
 
 
-def given_partition(cloud: Cloud, sample: Points, costs: Floats) -> Partition:
+def given_partition(cloud: Cloud, sample: Points, costs: Array) -> Partition:
     """The grid of the user's breakpoints, its blocks dealt to the ranks in runs of equal cost."""
     given = cloud.breakpoints or {}
     check_breakpoints(given, cloud.dims)
     scale = np.ones(cloud.dims) if cloud.scale is None else cloud.scale
     grid = {axis: np.unique(values) * scale[axis] for axis, values in given.items()}
 
-    def split(
-        inside: dict[int, Floats],
-    ) -> tuple[int, float, dict[int, Floats], dict[int, Floats]] | None:
+    splits: list[object] = []
+    numbers = count()  # of the blocks, from low to high
+
+    def divide(inside: dict[int, Floats]) -> int:
         axis = max(inside, key=lambda axis: len(inside[axis]), default=None)
         if axis is None or not len(values := inside[axis]):
-            return None
-        middle = len(values) // 2
-        below, above = inside | {axis: values[:middle]}, inside | {axis: values[middle + 1 :]}
-        return axis, values[middle], below, above
+            return ~next(numbers)
+        node, middle = len(splits), len(values) // 2
+        splits.append(None)
+        sides = [divide(inside | {axis: half}) for half in (values[:middle], values[middle + 1 :])]
+        splits[node] = axis, sides, values[middle]
+        return node
 
-    blocks = _grow(cloud.bounds, grid, split)
-    if len(blocks.ranks) <= cloud.comm.size:
+    divide(grid)
+    comm, blocks = cloud.comm, Partition.of(np.array(splits, SPLIT), next(numbers), cloud.bounds)
+    if len(blocks.ranks) <= comm.size:
         return blocks
     work = np.bincount(owners(sample, blocks.cuts, blocks.ranks, 1), costs, len(blocks.ranks))
-    ranks = (np.cumsum(work) - work / 2) / work.sum() * cloud.comm.size
-    ranks = np.minimum(ranks, cloud.comm.size - 1).astype(np.int32)
-    return Partition(blocks.cuts, blocks.lower, blocks.upper, ranks)
+    work = comm.sum(work.astype(np.int64))
+    ranks = (np.cumsum(work) - work / 2) / max(work.sum(), 1) * comm.size
+    return replace(blocks, ranks=np.minimum(ranks, comm.size - 1).astype(np.int32))
 
 
 def check_breakpoints(given: dict[int, list[float]], dims: int) -> None:
@@ -144,25 +196,3 @@ def check_breakpoints(given: dict[int, list[float]], dims: int) -> None:
             f"parallel.breakpoints makes {blocks:,} blocks; the limit is {MAX_BLOCKS:,}. "
             "Give fewer, or leave the key out."
         )
-
-
-def _grow(bounds: tuple[Floats, Floats], whole: Region, split: Splitter[Region]) -> Partition:
-    """Cut a box until `split` gives None. Blocks, and their ranks, count from low to high."""
-    cuts: list[object] = []
-    boxes: list[tuple[Floats, Floats]] = []
-
-    def divide(region: Region, lower: Floats, upper: Floats) -> int:
-        if (found := split(region)) is None:
-            boxes.append((lower, upper))
-            return ~(len(boxes) - 1)
-        axis, value, below, above = found
-        node, top, bottom = len(cuts), upper.copy(), lower.copy()
-        top[axis] = bottom[axis] = min(max(value, lower[axis]), upper[axis])
-        cuts.append(None)
-        sides = divide(below, lower, top), divide(above, bottom, upper)
-        cuts[node] = axis, sides, value, lower[axis], upper[axis]
-        return node
-
-    divide(whole, *bounds)
-    lower, upper = np.array(boxes).transpose(1, 0, 2)
-    return Partition(np.array(cuts, CUT), lower, upper, np.arange(len(boxes), dtype=np.int32))

@@ -5,7 +5,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.domain.breakpoints import MOST_AXES, widest_axes
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.extent import extent_of_points
+from mpi_cluster.points.extent import extent_of
 from mpi_cluster.points.space import Space
 
 BINS = 128
@@ -14,10 +14,10 @@ SAMPLE_VALUES = 1 << 18
 
 def histograms(cloud: Cloud, space: Space, cut_axes: list[int]) -> dict[str, Array]:
     """Points per bin along the widest and the cut axes, from a sample if they are many."""
-    sample = space.embed(Cloud.of(cloud.sample(max(SAMPLE_VALUES // cloud.dims, 256)))).points
-    axes = sorted({*widest_axes(sample, MOST_AXES), *cut_axes})
-    projections = sample.take(axes, axis=1).astype(np.float64)
-    extent = extent_of_points(projections)
+    sample = space.embed(cloud.part(cloud.sample_rows(max(SAMPLE_VALUES // cloud.dims, 256))))
+    axes = sorted({*widest_axes(sample.sample(256), MOST_AXES), *cut_axes})
+    projections = sample.points.take(axes, axis=1).astype(np.float64)
+    extent = extent_of(sample.with_points(projections))
     fractions = np.linspace(0, 1, BINS + 1)
     edges = np.outer(extent.lower, 1 - fractions) + np.outer(extent.upper, fractions)
     edges = np.maximum.accumulate(edges, axis=1)
@@ -25,5 +25,7 @@ def histograms(cloud: Cloud, space: Space, cut_axes: list[int]) -> dict[str, Arr
     return {
         "histogram_axes": np.array(axes),
         "histogram_edges": edges,
-        "histograms": np.rint(counts * (cloud.total / len(sample))).astype(np.int64),
+        "histograms": np.rint(cloud.comm.sum(counts) * (cloud.total / sample.total)).astype(
+            np.int64
+        ),
     }

@@ -6,15 +6,17 @@ points or all clusters.
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Ints, starts_of
+from mpi_cluster.base.arrays import Array, Bools, Ints, starts_of
 from mpi_cluster.domain.halo import Block
 from mpi_cluster.kernels.base.unionfind import lowest_connected
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.sampling import splitmix64
 
 NO_KEY = np.iinfo(np.int64).max
 # These settle every cluster that crosses a boundary or two, which is nearly all that cross any.
 NEIGHBOUR_ROUNDS = 2
+MOST_SHARED_PAIRS = 2048
 
 
 def cluster_keys(block: Block, first_rows: Array, shared: Array, halo: Array) -> Ints:
@@ -28,8 +30,54 @@ def cluster_keys(block: Block, first_rows: Array, shared: Array, halo: Array) ->
     for _ in range(NEIGHBOUR_ROUNDS):
         np.minimum.at(keys, halo, block.to_halo(keys[shared]))
     pairs = np.column_stack([keys[halo], block.to_halo(keys[shared])])
-    pairs = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
-    return joined(keys[:-1], block.cloud.comm.concatenate(pairs))
+    on_boundary = np.zeros(len(keys), np.bool_)
+    on_boundary[shared] = on_boundary[halo] = True
+    outer = np.flatnonzero(on_boundary[:-1])
+    keys[outer] = joined_across(block.cloud.comm, keys[outer], pairs)
+    return keys[:-1]
+
+
+def joined_across(comm: Comm, keys: Ints, pairs: Ints) -> Ints:
+    """`joined`, by all ranks' pairs. Each end of a pair is among some rank's `keys`. Collective.
+
+    While the pairs are too many to share, every name gives way to the first of itself and its
+    neighbours, in a new random order. That leaves a fraction of the names each time, whatever the
+    graph's shape.
+    """
+    names, active, pairs, turn = keys.copy(), np.arange(len(keys)), _distinct(pairs), 0
+    while comm.total(len(pairs)) > MOST_SHARED_PAIRS:
+        turn += 1
+        ends = np.concatenate([names[active], pairs.ravel()])
+        others = np.concatenate([names[active], pairs[:, ::-1].ravel()])
+        renamed, linked = _first_of_each(comm, ends, others, turn)
+        names[active], pairs = renamed[: len(active)], _distinct(renamed[len(active) :])
+        active = active[linked[: len(active)]]
+    names = joined(names, comm.concatenate(pairs))
+    return _first_of_each(comm, names, keys)[0] if turn else names
+
+
+def _first_of_each(comm: Comm, names: Ints, values: Ints, seed: int = 0) -> tuple[Ints, Bools]:
+    """The first of the values that any rank gives with each name, and whether there are several.
+
+    That is the lowest, unless a `seed` shuffles them.
+    """
+    route = Route(comm, splitmix64(names) % np.uint64(comm.size))
+    names, values = route.forward(np.column_stack([names, values])).T
+    places = splitmix64(splitmix64(values) + np.uint64(seed)) if seed else values
+    order = np.lexsort([places, names])
+    ascending = names[order]
+    firsts = values[order[np.searchsorted(ascending, names)]]
+    lasts = values[order[np.searchsorted(ascending, names, side="right") - 1]]
+    firsts = route.back(np.where(firsts == lasts, ~firsts, firsts))
+    return np.maximum(firsts, ~firsts), firsts >= 0
+
+
+def _distinct(pairs: Ints) -> Ints:
+    """Each pair of two different names, once."""
+    pairs = pairs.reshape(-1, 2)
+    pairs = np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1)
+    pairs = pairs[np.lexsort(pairs.T)]
+    return np.asarray(pairs[np.diff(pairs, axis=0, prepend=-1).any(axis=1)])
 
 
 def joined(keys: Ints, pairs: Ints) -> Ints:
@@ -49,8 +97,7 @@ def number_in_order(comm: Comm, starts: Ints, rows: Array) -> tuple[Array, int]:
     route = Route.to_holders(comm, starts, rows)
     first, last = starts[comm.rank : comm.rank + 2]
     places, count = _places(route.forward(rows) - first, int(last - first))
-    counted = comm.starts(count)
-    return route.back(places + counted[comm.rank]), int(counted[-1])
+    return route.back(places + comm.before(count)), comm.total(count)
 
 
 def _places(rows: Array, size: int) -> tuple[Array, int]:

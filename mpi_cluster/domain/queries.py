@@ -32,13 +32,12 @@ class BlockMap:
 
     @classmethod
     def of(cls, space: Space, partition: Partition, points: Points, cloud: Cloud) -> "BlockMap":
-        box = np.array([column_bounds(points, cloud.threads)])
-        return cls(space, partition).with_boxes(cloud, box, np.array([NO_TAG]))
+        boxes = cloud.comm.stack(np.array([column_bounds(points, cloud.threads)], points.dtype))
+        return cls(space, partition, boxes.astype(np.float64), np.full((len(boxes), 1), NO_TAG))
 
     def with_boxes(self, asker: Cloud, boxes: Floats, tags: Ints) -> "BlockMap":
         """With finer boxes for this rank's points, as many on every rank. Collective."""
-        gathered = asker.comm.concatenate(boxes[None]), asker.comm.concatenate(tags[None])
-        return replace(self, boxes=gathered[0], tags=gathered[1])
+        return replace(self, boxes=asker.comm.stack(boxes), tags=asker.comm.stack(tags))
 
     def clearances(self, points: Points, threads: int) -> Floats:
         """For each point, a reduced distance within which no other rank has any."""
@@ -107,8 +106,7 @@ def ask(
     """
     comm, (rows, ranks) = asker.comm, pairs
     arrivals = comm.transpose(np.bincount(ranks, minlength=comm.size)).sum()
-    most = comm.max(np.array([max(len(rows), arrivals)], np.int64))[0]
-    rounds = -(-int(most) * queries.shape[1] // ROUND_VALUES)
+    rounds = -(-comm.most(max(len(rows), arrivals)) * queries.shape[1] // ROUND_VALUES)
     for turn in range(rounds):
         sent, route = rows[turn::rounds], Route(comm, ranks[turn::rounds], None, asker.threads)
         arrived = [route.forward(column.take(sent, axis=0)) for column in (queries, *columns)]

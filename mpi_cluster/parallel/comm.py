@@ -15,12 +15,16 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.errors import UserError
+from mpi_cluster.parallel.launch import ranks_per_core
 
 Value = TypeVar("Value")
 Runs: TypeAlias = tuple[Array, Array]  # for each rank: a number of rows, and the first of them
 
 # Open MPI rejects counts from 2^31 up, so longer messages go in pieces of this many elements.
 MESSAGE_LIMIT = 1 << 26
+# Where ranks outnumber cores, a waiting one polls for a moment and then sleeps: while the others
+# have their turn, or for a share of its wait so far.
+POLLS, TURN_SECONDS, NAP_SHARE, LONGEST_NAP = 32, 2e-5, 1 / 6, 0.05
 
 
 class Comm:
@@ -34,6 +38,7 @@ class Comm:
         self.rank: int = 0 if mpi is None else mpi.rank
         self.size: int = 1 if mpi is None else mpi.size
         self.bytes_sent = 0
+        self._crowding = 0 if mpi is None else ranks_per_core()
 
     @classmethod
     @contextmanager
@@ -199,7 +204,15 @@ class Comm:
 
     def _wait(self, request: Any) -> None:
         """MPICH's blocking collectives spin, for a whole time slice if ranks share a core."""
-        request.Wait()
+        if self._crowding <= 1:
+            request.Wait()
+            return
+        start, polls = time.monotonic(), 1
+        while not request.Test():
+            if polls % POLLS == 0:
+                nap = min((time.monotonic() - start) * NAP_SHARE, LONGEST_NAP)
+                time.sleep(max(nap, TURN_SECONDS * self._crowding))
+            polls += 1
 
 
 class World:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from mpi_cluster.base.machine import number_in
@@ -107,6 +108,13 @@ def yield_when_crowded(cores: int) -> None:
     """Where ranks outnumber cores, make MPICH's waiting ranks sleep. Open MPI does so itself."""
     if (number_in("MPI_LOCALNRANKS") or 1) > cores:
         os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+
+
+@cache
+def ranks_per_core() -> float:
+    """On this node, at the least: however they are bound."""
+    ranks = number_in("MPI_LOCALNRANKS") or number_in("OMPI_COMM_WORLD_LOCAL_SIZE") or 1
+    return ranks / (os.cpu_count() or ranks)
 
 
 def speaks_pmix(build: str) -> bool:

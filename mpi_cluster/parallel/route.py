@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
-from mpi_cluster.kernels.base.columns import group_rows, put_rows, take_rows
-from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.kernels.base.columns import group_rows, put_runs, take_runs
+from mpi_cluster.parallel.comm import Comm, Runs
 
-# Small rounds keep the packing in cache, and need no second copy of a column.
-ROUND_BYTES = 1 << 22
-LEAST_PIECE_BYTES = 1 << 17
+# Small rounds keep the packing in cache, and need no second copy of a column. Many peers make them
+# larger, so that messages stay long.
+ROUND_BYTES, MOST_ROUND_BYTES = 1 << 22, 1 << 26
+PEER_BYTES = 1 << 15
 MAX_LOCAL_ROWS = 2**31 - 2**16  # within a rank, rows are 32-bit; kernels read a little past them
 
 
@@ -25,8 +26,9 @@ class Route:
         order, counts = group_rows(np.ascontiguousarray(targets, np.int32), comm.size)
         self.rows: Array = order if rows is None else rows.astype(np.int32)[order]  # as sent
         self._sent = starts_of(counts)
-        self._received = starts_of(comm.transpose(counts))
+        self._received = starts_of(comm.transpose(counts.astype(np.int32)))
         self.arrivals = int(self._received[-1])
+        self._most = comm.most(len(order) - counts[comm.rank])  # that any rank sends to others
 
     @classmethod
     def to_holders(cls, comm: Comm, starts: Ints, items: Array) -> "Route":
@@ -38,28 +40,20 @@ class Route:
         column = np.ascontiguousarray(column)
         if out is None:
             out = np.empty((self.arrivals, *column.shape[1:]), column.dtype)
-        for rows, incoming in self._rounds(out):
-            if self.comm.rank in rows:
-                own = rows.pop(self.comm.rank), incoming.pop(self.comm.rank)
-                take_rows(column, *own, self._threads)
-            outgoing = {
-                to: take_rows(column, each, None, self._threads) for to, each in rows.items()
-            }
-            self.comm.exchange(outgoing, incoming)
+        take_runs(column, self.rows, out, *self._own, self._threads)
+        for packed, firsts, outgoing, incoming in self._rounds(out):
+            take_runs(column, self.rows, packed, *outgoing, firsts, self._threads)
+            self.comm.trade(packed, outgoing, out, incoming)
         return out
 
     def back(self, answers: Array) -> Array:
         """Return one answer per arrival to the row it came from. Each row must have gone once."""
         answers = np.ascontiguousarray(answers)
         out = np.empty((len(self.rows), *answers.shape[1:]), answers.dtype)
-        for rows, outgoing in self._rounds(answers):
-            if self.comm.rank in rows:
-                own = rows.pop(self.comm.rank), outgoing.pop(self.comm.rank)
-                put_rows(out, *own, self._threads)
-            incoming = {rank: np.empty_like(out[: len(each)]) for rank, each in rows.items()}
-            self.comm.exchange(outgoing, incoming)
-            for rank, returned in incoming.items():
-                put_rows(out, rows[rank], returned, self._threads)
+        put_runs(out, self.rows, answers, *self._own, self._threads)
+        for packed, firsts, incoming, outgoing in self._rounds(answers):
+            self.comm.trade(answers, outgoing, packed, incoming)
+            put_runs(out, self.rows, packed, *incoming, firsts, self._threads)
         return out
 
     def origins(self, arrivals: Array, first_row: int) -> Ints:
@@ -70,18 +64,27 @@ class Route:
         places += np.repeat(self._sent[:-1], np.diff(ask._received))
         return ask.back(self.rows[places].astype(np.int64) + first_row)
 
-    def _rounds(self, arrivals: Array) -> Iterator[tuple[dict[int, Array], dict[int, Array]]]:
-        """A piece at a time, by rank: the rows that go there, and the arrivals from there."""
-        row_bytes = max(arrivals.itemsize * math.prod(arrivals.shape[1:]), 1)
-        step = max(ROUND_BYTES // self.comm.size, LEAST_PIECE_BYTES, row_bytes) // row_bytes
-        longest = max(np.diff(self._sent).max(), np.diff(self._received).max())
-        for done in range(0, longest, step):
-            yield (
-                _pieces(self.rows, self._sent, done, step),
-                _pieces(arrivals, self._received, done, step),
-            )
+    @property
+    def _own(self) -> tuple[Ints, Ints, Ints]:
+        """The run of rows that stay: its length, its start in the arrivals, and in `rows`."""
+        first, last = self._sent[self.comm.rank :][:2, None]
+        return last - first, self._received[self.comm.rank :][:1], first
 
+    def _rounds(self, arrivals: Array) -> Iterator[tuple[Array, Ints, Runs, Runs]]:
+        """A like share of every other rank's rows at a time.
 
-def _pieces(array: Array, starts: Ints, done: int, step: int) -> dict[int, Array]:
-    ranks = np.flatnonzero(np.diff(starts) > done).tolist()
-    return {rank: array[starts[rank] + done : starts[rank + 1]][:step] for rank in ranks}
+        Yields a buffer, and where each share starts in `rows`, lies in the buffer, and arrives.
+        """
+        row_bytes = arrivals.itemsize * math.prod(arrivals.shape[1:])
+        room = min(max(PEER_BYTES * self.comm.size, ROUND_BYTES), MOST_ROUND_BYTES)
+        rounds = min(-(-self._most * row_bytes // room), self._most)
+        starts, buffer = np.array([self._sent, self._received]), arrivals[:0]
+        starts, left = starts[:, :-1], starts[:, 1:] - starts[:, :-1]
+        left[:, self.comm.rank] = 0
+        for to_come in range(rounds, 0, -1):
+            shares = -(-left // to_come)
+            places = starts_of(shares[0])
+            if len(buffer) < places[-1]:
+                buffer = np.empty((places[-1], *arrivals.shape[1:]), arrivals.dtype)
+            yield buffer, starts[0], (shares[0], places[:-1]), (shares[1], starts[1])
+            starts, left = starts + shares, left - shares

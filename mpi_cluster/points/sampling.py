@@ -6,14 +6,19 @@ from mpi_cluster.base.arrays import Array, Ints, Points
 from mpi_cluster.kernels.points.copies import first_with_key, point_keys
 
 
-def hashed_rows(total: int, size: int) -> Ints:
-    """Ascending: one row from each of `size` equal runs, so that no order of the rows fools it."""
+def hashed_rows(total: int, size: int, start: int = 0, stop: int | None = None) -> Ints:
+    """Ascending: one row from each of `size` equal runs, so that no order of the rows fools it.
+
+    Only those from `start` to `stop` are worked out.
+    """
+    stop = total if stop is None else stop
     if size >= total:
-        return np.arange(total)
-    runs = np.arange(size + 1)
+        return np.arange(start, stop)
+    runs = np.arange(start * size // total, min(stop * size // total + 1, size) + 1)
     edges = runs * (total // size) + runs * (total % size) // size
     offsets = splitmix64(runs[:-1]) % np.diff(edges).astype(np.uint64)
-    return np.asarray(edges[:-1] + offsets.astype(np.int64))
+    rows: Ints = edges[:-1] + offsets.astype(np.int64)
+    return rows[np.searchsorted(rows, start) : np.searchsorted(rows, stop)]
 
 
 def first_copies(points: Points) -> Ints:

@@ -11,6 +11,7 @@ import numpy as np
 
 cdef Py_ssize_t AHEAD = 32  # rows
 cdef Py_ssize_t PIECE = 1 << 15  # values in one task: they stay in cache between its loops
+FROM_ZERO = np.zeros(1, np.int64)
 
 
 cdef class Survey(RowJob):
@@ -59,45 +60,87 @@ def column_bounds(points, int threads):
 
 
 cdef class Move(Job):
-    """Copies between the listed rows of one array and the consecutive rows of another."""
+    """Copies between the listed rows of one array and runs of consecutive rows of another."""
     cdef const uint8_t[::1] listed, packed
     cdef const int32_t[::1] rows
+    cdef const int64_t[::1] ends, places, firsts  # by run; `ends` are of the runs laid end to end
     cdef Py_ssize_t size
     cdef bint taking
 
-    def __init__(self, listed, rows, packed, bint taking, int threads):
+    def __init__(self, listed, rows, packed, lengths, places, firsts, bint taking, int threads):
         self.listed, self.rows, self.packed = bytes_of(listed), rows, bytes_of(packed)
+        self.ends, self.places, self.firsts = lengths.cumsum(), places, firsts
         self.size, self.taking = packed[:1].nbytes, taking
-        if listed.dtype != packed.dtype or len(packed) != len(rows):
+        if listed.dtype != packed.dtype:
             raise ValueError("the arrays do not match")
+        cdef Py_ssize_t run, length, room = len(packed)
+        for run in range(self.ends.shape[0]):
+            length = self.ends[run] - (self.ends[run - 1] if run else 0)
+            if self.places[run] + length > room or self.firsts[run] + length > self.rows.shape[0]:
+                raise ValueError("the arrays do not match")
         if self.size:
-            self.run(len(rows), PIECE, threads)
+            self.run(self.ends[self.ends.shape[0] - 1], PIECE, threads)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t run, skipped, begin = 0
+        for run in range(self.ends.shape[0]):
+            if self.ends[run] > max(start, begin) and begin < stop:
+                skipped = max(start - begin, 0)
+                self.copy(
+                    &self.rows[self.firsts[run] + skipped],
+                    <char *>&self.packed[(self.places[run] + skipped) * self.size],
+                    min(stop, self.ends[run]) - begin - skipped,
+                )
+            begin = self.ends[run]
+
+    cdef void copy(self, const int32_t *rows, char *packed, Py_ssize_t count) noexcept nogil:
         cdef char *listed = <char *>&self.listed[0]
-        cdef char *packed = <char *>&self.packed[0]
-        cdef const int32_t *rows = &self.rows[0]
-        cdef Py_ssize_t i, size = self.size
-        if self.taking:
-            for i in range(start, stop):
-                prefetch(listed + rows[min(i + AHEAD, stop - 1)] * size)
-                copy_row(packed + i * size, listed + rows[i] * size, size)
+        if self.size == 1:  # the usual sizes become constants
+            move_rows(listed, rows, packed, count, 1, self.taking)
+        elif self.size == 4:
+            move_rows(listed, rows, packed, count, 4, self.taking)
+        elif self.size == 8:
+            move_rows(listed, rows, packed, count, 8, self.taking)
+        elif self.size == 12:
+            move_rows(listed, rows, packed, count, 12, self.taking)
         else:
-            for i in range(start, stop):
-                copy_row(listed + rows[i] * size, packed + i * size, size)
+            move_rows(listed, rows, packed, count, self.size, self.taking)
+
+
+cdef inline void move_rows(
+    char *listed, const int32_t *rows, char *packed, Py_ssize_t count, Py_ssize_t size, bint taking
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if taking:
+        for i in range(count):
+            prefetch(listed + rows[min(i + AHEAD, count - 1)] * size)
+            copy_row(packed + i * size, listed + rows[i] * size, size)
+    else:
+        for i in range(count):
+            copy_row(listed + rows[i] * size, packed + i * size, size)
+
+
+def take_runs(source, rows, out, lengths, places, firsts, int threads):
+    """For each run, `out[place:][:length] = source[rows[first:][:length]]`."""
+    Move(source, rows, out, lengths, places, firsts, True, threads)
+
+
+def put_runs(target, rows, values, lengths, places, firsts, int threads):
+    """The other way, for distinct rows."""
+    Move(target, rows, values, lengths, places, firsts, False, threads)
 
 
 def take_rows(source, rows, out, int threads):
     """`source[rows]`, into `out` unless that is None."""
     if out is None:
         out = np.empty((len(rows), *source.shape[1:]), source.dtype)
-    Move(source, rows, out, True, threads)
+    take_runs(source, rows, out, np.array([len(rows)]), FROM_ZERO, FROM_ZERO, threads)
     return out
 
 
 def put_rows(target, rows, values, int threads):
     """`target[rows] = values`, for distinct rows."""
-    Move(target, rows, values, False, threads)
+    put_runs(target, rows, values, np.array([len(rows)]), FROM_ZERO, FROM_ZERO, threads)
 
 
 def group_rows(const int32_t[::1] groups, Py_ssize_t count):

@@ -20,6 +20,54 @@ CUT = np.dtype(
 cdef Py_ssize_t PIECE = 1 << 14
 
 
+cdef void divide(Cut *cuts, int32_t node, double[:, ::1] box, double[:, :, ::1] boxes) noexcept:
+    cdef Py_ssize_t axis
+    if node < 0:
+        for axis in range(box.shape[1]):
+            boxes[0, ~node, axis], boxes[1, ~node, axis] = box[0, axis], box[1, axis]
+        return
+    cdef Cut *cut = cuts + node
+    cdef double low = box[0, cut.axis], high = box[1, cut.axis]
+    cut.low, cut.high = low, high
+    box[1, cut.axis] = min(max(cut.value, low), high)
+    divide(cuts, cut.sides[0], box, boxes)
+    box[0, cut.axis], box[1, cut.axis] = box[1, cut.axis], high
+    divide(cuts, cut.sides[1], box, boxes)
+    box[0, cut.axis] = low
+
+
+def cut_box(cuts, Py_ssize_t blocks, lower, upper):
+    """The blocks' lower and upper corners. Fills in the cuts' `low` and `high`."""
+    cdef unsigned char[::1] cut_bytes = cuts.view(np.uint8)
+    boxes = np.empty((2, blocks, len(lower)))
+    if len(cuts):
+        divide(<Cut *>&cut_bytes[0], 0, np.array([lower, upper]), boxes)
+    else:
+        boxes[:, 0] = lower, upper
+    return tuple(boxes)
+
+
+def histogram_costs(const real[:, ::1] points, axes, const double[:, ::1] edges):
+    """For each axis, the cost below each edge and from the one before; the last has the rest.
+
+    A point's last column is its cost. The number of edges before the last is a power of two.
+    """
+    sums = np.zeros((edges.shape[0], edges.shape[1]), np.int64)
+    cdef int64_t[:, ::1] found = sums
+    cdef Py_ssize_t place, axis, row, passed, step
+    cdef int64_t cost
+    cdef const double *at
+    for place, axis in enumerate(axes):
+        at = &edges[place, 0]
+        for row in range(points.shape[0]):
+            passed, step, cost = 0, edges.shape[1] // 2, <int64_t>points[row, points.shape[1] - 1]
+            while step:
+                passed += step * (at[passed + step - 1] <= points[row, axis])
+                step //= 2
+            found[place, passed + (at[passed] <= points[row, axis])] += cost
+    return sums
+
+
 cdef void find_blocks(
     const real *points, Py_ssize_t count, Py_ssize_t dims, const Cut *cuts,
     const int32_t *names, int32_t *found,

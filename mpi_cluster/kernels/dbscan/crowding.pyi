@@ -1,5 +1,3 @@
-from mpi_cluster.base.arrays import Ints, Points
+from mpi_cluster.base.arrays import Array, Points
 
-def cell_counts(
-    points: Points, spacing: int, probes: Points, side: float, threads: int
-) -> Ints: ...
+def cell_keys(points: Points, spacing: int, side: float, threads: int) -> Array: ...

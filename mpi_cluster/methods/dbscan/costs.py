@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Points
-from mpi_cluster.kernels.dbscan.crowding import cell_counts
+from mpi_cluster.base.arrays import Array, Floats, Points
+from mpi_cluster.kernels.base.labels import number_keys
+from mpi_cluster.kernels.dbscan.crowding import cell_keys
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
 MOST_COLUMNS = 6  # with more, a cell says little about a ball
@@ -11,17 +14,33 @@ CELL_SIDE = 1.6  # in eps: such a cell holds about as much of a line, surface or
 # Time per point against neighbours / min_samples, fitted to blocks of the benchmark's sets.
 CROWDING = (1 / 16, 1 / 2, 1, 2, 4, 8, 32)
 COST = (0.65, 0.75, 1, 1, 0.8, 0.6, 0.4)
+LEAST_SPACING = 4  # of the rows counted: every min_samples-th is enough to tell the crowded cells
+SIEVE_BITS = 20
 
 
 def costs_of(cloud: Cloud, reach: float, min_samples: int, sample: Points) -> Floats:
-    """Collective, and the same on every rank."""
+    """For this rank's part of a sample. Collective."""
     if cloud.dims > MOST_COLUMNS:
         return np.ones(len(sample))
-    # Every min_samples-th row is enough to tell the crowded cells.
-    rows = cloud.points[-cloud.first_row % min_samples :]
-    counts = cloud.comm.sum(
-        cell_counts(rows, min_samples, sample, CELL_SIDE * reach, cloud.threads)
+    spacing, side = max(min_samples, LEAST_SPACING), CELL_SIDE * reach
+    probes = cell_keys(sample, 1, side, cloud.threads)
+    keys = cell_keys(cloud.points[-cloud.first_row % spacing :], spacing, side, cloud.threads)
+    crowding = (_counts(cloud.comm, probes, keys) * spacing + 1) / min_samples
+    return np.asarray(np.interp(np.log(crowding), np.log(CROWDING), COST))
+
+
+def _counts(comm: Comm, probes: Array, keys: Array) -> Array:
+    """How many of all ranks' keys equal each probe, up to 255. They meet on a rank that they name."""
+    if comm.total(len(probes) * comm.size - len(keys)) < 0:  # few ranks: sift the keys first
+        wanted = np.zeros(1 << SIEVE_BITS, np.bool_)
+        wanted[comm.concatenate(probes >> 64 - SIEVE_BITS)] = True
+        keys = keys[wanted.take((keys >> 64 - SIEVE_BITS).view(np.int64))]
+    keys, counts = np.unique(keys, return_counts=True)
+    keys = np.concatenate([probes, keys])
+    counts = np.concatenate(
+        [np.zeros(len(probes), np.uint8), counts.clip(max=255).astype(np.uint8)]
     )
-    crowding = np.log(np.maximum(counts, 0) + 1 / min_samples)
-    costs = np.interp(crowding, np.log(CROWDING), COST)
-    return np.where(counts >= 0, costs, costs[counts >= 0].mean())
+    route = Route(comm, (keys >> 32) * np.uint64(comm.size) >> 32)
+    cells = number_keys((route.forward(keys) >> 1).view(np.int64))[1]
+    totals = np.bincount(cells, route.forward(counts)).clip(max=255).astype(np.uint8)
+    return route.back(totals[cells])[: len(probes)].astype(np.int64)

@@ -103,8 +103,7 @@ def test_pitfall(comm, name):
 @pytest.mark.parametrize(("count", "message_limit"), [(30_000, 1 << 26), (300, 7)])
 def test_a_line_is_not_broken_at_block_edges(comm, count, message_limit, monkeypatch):
     monkeypatch.setattr(comm_module, "MESSAGE_LIMIT", message_limit)
-    monkeypatch.setattr(route, "ROUND_BYTES", 0)
-    monkeypatch.setattr(route, "LEAST_PIECE_BYTES", 9 * message_limit)
+    monkeypatch.setattr(route, "MOST_ROUND_BYTES", 9 * message_limit)
     points = on_a_line(*0.9 * np.random.default_rng(0).permutation(count))
     result = fit(Dbscan(eps=1, min_samples=3), points, comm)
     assert (result.labels == 0).all()
