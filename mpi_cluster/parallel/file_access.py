@@ -44,7 +44,8 @@ class FileAccess:
         def share(rank: int) -> list[Array]:
             nonlocal fault
             start, stop = starts[rank : rank + 2].tolist()
-            if self.proxy == self.comm.rank and fault is None:
+            # Its own rows are read last but come first, and the first faulty row is to be named.
+            if self.proxy == self.comm.rank and (fault is None or rank == self.comm.rank):
                 try:
                     return read(start, stop)
                 except UserError as error:

@@ -31,6 +31,8 @@ def require_tileable(config: Config, source: Source) -> None:
             "--weak and --sizes lay copies of the points side by side, which needs open, flat "
             "space. Override method.metric=euclidean or method.periodic=null."
         )
+    if source.group or source.time or config.method.name == "fof":
+        raise UserError("--weak and --sizes copy only the points: not groups, times or a box.")
     if points_in(source) == 0:
         raise UserError("The input has no points to tile.")
 
@@ -76,7 +78,7 @@ def _pieces(source: Source, row_bytes: int) -> Iterator[tuple[Points, Floats | N
     for start, stop in row_ranges(source.rows, row_bytes):
         causes, points, *weights = screening.read([], start, stop)
         if (kept := causes == KEPT).any():
-            yield points[kept], weights[0][kept, 0] if weights else None
+            yield points[kept], weights[0][kept, 0] if source.weighted else None
 
 
 def _survey(source: Source) -> tuple[Floats, Floats]:

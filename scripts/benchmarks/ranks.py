@@ -1,0 +1,190 @@
+"""What ranks cost: two against two unrelated jobs, 64 by CPU time, and a thousand simulated."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from unittest.mock import patch
+
+import numpy as np
+from scenes.workloads import WORKLOADS, uniform
+from simulated_ranks import Rank, busiest, simulate
+
+from benchmarks.commands import KERNEL_STAGES, MANY_RANKS, call, write_job
+from benchmarks.harness import Bench, Case, Rows, figure
+from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.machine import Seat
+from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.command.job import run_job
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.storage.result import read_result
+
+POINTS = 30_000_000
+POINTS_PER_RANK = 25_000  # of the simulated ones, which share this machine's memory
+FEW, MANY = 64, 1024
+RANKS_PER_NODE = 64
+ONE_THREAD = "parallel.threads=1"
+
+
+def _job(bench: Bench, folder: str, case: Case) -> Path:
+    (bench.scratch / folder).mkdir(exist_ok=True)
+    return write_job(bench.scratch / folder, replace(case, points=case.points.astype(np.float32)))
+
+
+def _run(config: Path, ranks: int = 1) -> None:
+    call("run", config, "--quiet", ONE_THREAD, ranks=ranks)
+
+
+def _labels(config: Path) -> Array:
+    return np.asarray(read_result(config.with_name("result.h5")).labels)
+
+
+def _same(bench: Bench, config: Path, labels: Array) -> str:
+    return bench.verdict(None if np.array_equal(_labels(config), labels) else "differ", "equal")
+
+
+def two_ranks(bench: Bench) -> Rows:
+    """File to file, against two one-rank jobs of half the size at once: what two cores can do."""
+    size = bench.size(POINTS)
+    for name in ("blobs3", "uniform3"):
+        whole = _job(bench, "whole", bench.workload(name, size))
+        halves = [
+            _job(bench, f"half{seed}", Case(name, *WORKLOADS[name](size // 2, bench.seed + seed)))
+            for seed in (1, 2)
+        ]
+        _run(whole)
+        labels, together, apart = _labels(whole), [], []
+        with ThreadPoolExecutor(2) as pool:
+            for _ in range(bench.repeats):
+                start = perf_counter()
+                _run(whole, 2)
+                middle = perf_counter()
+                list(pool.map(_run, halves))
+                together.append(middle - start)
+                apart.append(perf_counter() - middle)
+        yield {
+            "set": name,
+            "points": f"{size:,}",
+            "two ranks (s)": figure(min(together)),
+            "two half jobs (s)": figure(min(apart)),
+            "ratio": figure(min(together) / min(apart)),
+            "median of the pairs": figure(median(np.divide(together, apart))),
+            "labels": _same(bench, whole, labels),
+        }
+
+
+def many_ranks(bench: Bench) -> Rows:
+    """Real ranks, on however few cores: the busiest one's CPU time in each stage, waits included."""
+    config = _job(bench, "whole", bench.workload("blobs3", bench.size(POINTS)))
+    runs: dict[int, list[dict[str, float]]] = {1: [], MANY_RANKS: []}
+    labels = None
+    for ranks in [*runs] * min(bench.repeats, 3):
+        _run(config, ranks)
+        run = read_result(config.with_name("result.h5")).run
+        runs[ranks].append(dict(zip(run.stages, run.cpu_seconds.max(axis=0), strict=True)))
+        labels = _labels(config) if labels is None else labels
+    one, many = (min(each, key=lambda stages: sum(stages.values())) for each in runs.values())
+    for stages in (one, many):
+        stages["all"] = sum(stages.values())
+    assert labels is not None
+    for stage, seconds in many.items():
+        yield {
+            "stage": stage,
+            "1 rank (ms)": figure(1e3 * one.get(stage, 0)),
+            f"busiest of {MANY_RANKS} (ms)": figure(1e3 * seconds),
+            "ratio": figure(one.get(stage, 0) / seconds),
+            "labels": _same(bench, config, labels) if stage == "all" else "",
+        }
+
+
+def _shapes(bench: Bench) -> Iterator[tuple[str, Callable[[int], Case]]]:
+    def in_order(size: int) -> Case:
+        case = bench.workload("blobs3", size)
+        return replace(case, points=case.points[np.argsort(case.points[:, 0])])
+
+    def field(neighbours: float, min_samples: int, size: int) -> Case:
+        return Case("uniform", *uniform(size, bench.seed, 3, neighbours, min_samples))
+
+    yield "blobs, shuffled", partial(bench.workload, "blobs3")
+    yield "blobs, sorted", in_order
+    yield "one giant cluster", partial(field, 12, 4)
+    yield "millions of small ones", partial(field, 1, 2)
+
+
+def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
+    """The whole job, on nodes that each have this machine's memory."""
+    here, hosts = Seat.here(), iter(range(size))
+
+    def seat() -> Seat:
+        return replace(here, host=str(next(hosts) // RANKS_PER_NODE))
+
+    def job(comm: Comm, log: RunLog) -> None:
+        with ExitStack() as stack:
+            run_job(comm, log, str(config), [ONE_THREAD, "parallel.io=all"], stack)
+
+    with patch.object(Seat, "here", seat), patch.object(os, "fsync"):
+        return simulate(size, job, memory)
+
+
+def _cpu(ranks: list[Rank]) -> float:
+    return sum(busiest(ranks, "cpu").values())
+
+
+def _bytes(ranks: list[Rank]) -> float:
+    return max(rank.total("sent") + rank.total("received") for rank in ranks)
+
+
+def weak(bench: Bench) -> Rows:
+    """Simulated, with as many points on each rank. Each figure is the busiest rank's."""
+    for shape, make in _shapes(bench):
+        first = None
+        for size in (FEW, MANY):
+            config = _job(bench, "whole", make(size * bench.size(POINTS_PER_RANK)))
+            _run(config)
+            labels = _labels(config)
+            memory = max(rank.peak_memory for rank in _simulated(config, size, memory=True))
+            ranks = _simulated(config, size)
+            kernels = [sum(rank.counts["cpu"][stage] for stage in KERNEL_STAGES) for rank in ranks]
+            cpu = max(rank.total("cpu") for rank in ranks)
+            figures = np.array([1e3 * cpu, _bytes(ranks) / 1e6, memory / 1e6])
+            first = figures if first is None else first
+            yield {
+                "shape": shape,
+                "ranks": f"{size:,}",
+                "clusters": f"{labels.max() + 1:,}",
+                **dict(zip(("CPU (ms)", "moved (MB)", "memory (MB)"), map(figure, figures), strict=True)),
+                "growth": ", ".join(map(figure, figures / first)),
+                "kernels, busiest / mean": figure(max(kernels) / np.mean(kernels)),
+                "labels": _same(bench, config, labels),
+            }
+
+
+def projection(bench: Bench) -> Rows:
+    """Simulated, with as many points in all: the speedup that CPU time allows, and the traffic."""
+    config = _job(bench, "whole", bench.workload("blobs3", bench.size(POINTS)))
+    _simulated(config, 1)  # loads the modules
+    alone, labels = _cpu(_simulated(config, 1)), _labels(config)
+    for size in (4, 16, FEW, 256, MANY):
+        ranks = _simulated(config, size)
+        yield {
+            "ranks": f"{size:,}",
+            "CPU (ms)": figure(1e3 * _cpu(ranks)),
+            "speedup by CPU": figure(alone / _cpu(ranks)),
+            "calls": f"{max(rank.total('calls') for rank in ranks):,.0f}",
+            "messages": f"{max(rank.total('messages') for rank in ranks):,.0f}",
+            "moved (MB)": figure(_bytes(ranks) / 1e6),
+            "labels": _same(bench, config, labels),
+        }
+
+
+SUITES = {
+    "two-ranks": two_ranks,
+    "many-ranks": many_ranks,
+    "simulated-weak": weak,
+    "simulated-strong": projection,
+}
