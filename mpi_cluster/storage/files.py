@@ -4,6 +4,7 @@ import os
 import re
 import resource
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -51,6 +52,13 @@ def require_file(path: str | Path) -> None:
         raise UserError(f"The input {path} cannot be read: {error.strerror}.") from None
     if status.st_size == 0:
         raise UserError(f"The input {path} is empty (0 bytes). Copy or write it again.")
+
+
+def checksum(path: str | Path, by_content: bool, before: int = 0) -> int:
+    """Of a file's content, or else of its size and time; continued from the one `before`."""
+    status = Path(path).stat()
+    stamp = repr((status.st_size, int(status.st_mtime))).encode()
+    return zlib.crc32(Path(path).read_bytes() if by_content else stamp, before)
 
 
 def is_hdf5(path: str | Path) -> bool:

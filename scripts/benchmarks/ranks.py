@@ -79,7 +79,7 @@ def two_ranks(bench: Bench) -> Rows:
 
 
 def many_ranks(bench: Bench) -> Rows:
-    """Real ranks, on however few cores: the busiest one's CPU time in each stage, waits included."""
+    """Real ranks, on however few cores: the busiest one's CPU time by stage, waits included."""
     config = _job(bench, "whole", bench.workload("blobs3", bench.size(POINTS)))
     runs: dict[int, list[dict[str, float]]] = {1: [], MANY_RANKS: []}
     labels = None
@@ -157,7 +157,11 @@ def weak(bench: Bench) -> Rows:
                 "shape": shape,
                 "ranks": f"{size:,}",
                 "clusters": f"{labels.max() + 1:,}",
-                **dict(zip(("CPU (ms)", "moved (MB)", "memory (MB)"), map(figure, figures), strict=True)),
+                **dict(
+                    zip(
+                        ("CPU (ms)", "moved (MB)", "memory (MB)"), map(figure, figures), strict=True
+                    )
+                ),
                 "growth": ", ".join(map(figure, figures / first)),
                 "kernels, busiest / mean": figure(max(kernels) / np.mean(kernels)),
                 "labels": _same(bench, config, labels),

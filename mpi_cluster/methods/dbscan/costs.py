@@ -30,16 +30,14 @@ def costs_of(cloud: Cloud, reach: float, min_samples: int, sample: Points) -> Fl
 
 
 def _counts(comm: Comm, probes: Array, keys: Array) -> Array:
-    """How many of all ranks' keys equal each probe, up to 255. They meet on a rank that they name."""
+    """How many of all ranks' keys equal each probe, up to 255. Equal ones meet on one rank."""
     if comm.total(len(probes) * comm.size - len(keys)) < 0:  # few ranks: sift the keys first
         wanted = np.zeros(1 << SIEVE_BITS, np.bool_)
         wanted[comm.concatenate(probes >> 64 - SIEVE_BITS)] = True
         keys = keys[wanted.take((keys >> 64 - SIEVE_BITS).view(np.int64))]
     keys, counts = np.unique(keys, return_counts=True)
     keys = np.concatenate([probes, keys])
-    counts = np.concatenate(
-        [np.zeros(len(probes), np.uint8), counts.clip(max=255).astype(np.uint8)]
-    )
+    counts = np.pad(counts.clip(max=255).astype(np.uint8), (len(probes), 0))
     route = Route(comm, (keys >> 32) * np.uint64(comm.size) >> 32)
     cells = number_keys((route.forward(keys) >> 1).view(np.int64))[1]
     totals = np.bincount(cells, route.forward(counts)).clip(max=255).astype(np.uint8)
