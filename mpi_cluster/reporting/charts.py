@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL.Image import Image
 
 from mpi_cluster.reporting.canvas import View
@@ -100,11 +101,14 @@ def _longitude(value: float, turn: float) -> str:
     return f"{round(math.remainder(value, turn), 9) + 0:.8g}".replace("-", "\N{MINUS SIGN}")
 
 
-def label_logarithmic(axis: Axis) -> None:
+def label_logarithmic(axis: Axis, sparse: bool = False) -> None:
     """Plain numbers on a logarithmic axis, whose own labels need the mathematics parser."""
     low, high = sorted(axis.get_view_interval())
-    if high > 4 * low:
-        axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5), numticks=8))
+    if low <= 0:
+        axis.set_major_locator(FixedLocator([0, *10.0 ** np.arange(math.log10(high))]))
+    elif high > 4 * low:
+        subs = (1,) if sparse or high > 200 * low else (1, 2, 5)
+        axis.set_major_locator(LogLocator(subs=subs, numticks=5 if sparse else 8))
     else:
         axis.set_major_locator(MaxNLocator(5))
     axis.set_minor_locator(NullLocator())

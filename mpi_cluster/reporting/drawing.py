@@ -13,6 +13,7 @@ from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
 from mpi_cluster.reporting.gallery import Gallery
+from mpi_cluster.reporting.panels import Panels
 from mpi_cluster.reporting.projection import Projection, choose_projection
 from mpi_cluster.reporting.rows import Rows
 from mpi_cluster.reporting.stored import Stored, centre_rows, scale_of, space_of
@@ -22,7 +23,7 @@ from mpi_cluster.reporting.team import Team
 
 SAMPLE_ROWS = 100_000
 SAMPLE_VALUES = 1 << 21
-TALLEST = 680
+TALLEST, TALLEST_JOINT = 680, 460
 SIDE = 250  # the two further views of three coordinates
 CROWDED = 5_000  # clusters, from which a close-up is added
 CLOSE_UP = (WIDE - LEFT - RIGHT, 280)
@@ -36,6 +37,7 @@ class Sheet:
     views: list[Canvas]  # the main one first
     close_up: Canvas | None
     gallery: Gallery | None
+    panels: Panels | None
 
     @property
     def canvases(self) -> list[Canvas]:
@@ -74,7 +76,7 @@ def _survey(team: Team, rows: Rows, picked: Ints) -> tuple[Points, Floats]:
     """The picked points, and the lower and upper bounds of all."""
     parts = [np.empty((0, rows.dims))]
     lower, upper = np.full(rows.dims, np.inf), np.full(rows.dims, -np.inf)
-    for numbers, points, _ in rows.pieces():
+    for numbers, points, *_ in rows.pieces():
         first, last = np.searchsorted(picked, [numbers[0], numbers[-1] + 1])
         parts.append(points[picked[first:last] - numbers[0]])
         low, high = column_bounds(points, 1)
@@ -92,27 +94,35 @@ def _lay_out(
     if projection.columns:
         low, high = projection(bounds, np.array([0, rows.total - 1]))
         corners = low, high
-    views, close_up, gallery = _views(projection, frame_for(projected, corners)), None, None
-    if result.count >= CROWDED and rows.dims > 1:
+    # The groups' own pictures take the room, within the page's limit, of their joint one.
+    groups = result.groups if result.groups and len(result.groups.size) > 1 else None
+    views = _views(projection, frame_for(projected, corners), TALLEST_JOINT if groups else TALLEST)
+    close_up = gallery = panels = None
+    if result.count >= CROWDED and rows.dims > 1 and not groups:
         close_up = _close_up(projection, centre_rows(result))
     if result.count and rows.dims > 1 and with_gallery:
         gallery = Gallery(result, projection, space_of(result).circles(rows.dims))
-    return Drawing(Sheet(views, close_up, gallery), sample, projected)
+    if groups and rows.groups is not None:
+        panels = Panels(groups, views[0].view)
+    return Drawing(Sheet(views, close_up, gallery, panels), sample, projected)
 
 
 def _fill(team: Team, sheet: Sheet, rows: Rows) -> None:
     projection = sheet.views[0].view.projection
-    for numbers, points, labels in rows.pieces():
-        projected = projection(points, numbers)
+    for piece in rows.pieces():
+        projected = projection(piece.points, piece.numbers)
         for canvas in sheet.canvases:
-            canvas.add(projected, labels)
+            canvas.add(projected, piece.labels)
         if sheet.gallery:
-            sheet.gallery.add(numbers, points, labels)
-    if sheet.gallery:
-        sheet.gallery.gather(team)
+            sheet.gallery.add(piece)
+        if sheet.panels:
+            sheet.panels.add(piece, projected)
+    for sampled in (sheet.gallery, sheet.panels):
+        if sampled:
+            sampled.samples.gather(team)
     tallies = [Tally(team, canvas) for canvas in sheet.canvases]
     if doubtful := [tally for tally in tallies if tally.in_doubt]:
-        for numbers, points, labels in rows.pieces():
+        for numbers, points, labels, _ in rows.pieces():
             projected = projection(points, numbers)
             for tally in doubtful:
                 tally.recount(numbers, projected, labels)
@@ -120,9 +130,9 @@ def _fill(team: Team, sheet: Sheet, rows: Rows) -> None:
         tally.settle()
 
 
-def _views(projection: Projection, frame: Floats) -> list[Canvas]:
+def _views(projection: Projection, frame: Floats, tallest: int) -> list[Canvas]:
     width = WIDE - LEFT - RIGHT
-    rooms: dict[tuple[int, int], tuple[float, float]] = {(0, 1): (width, TALLEST)}
+    rooms: dict[tuple[int, int], tuple[float, float]] = {(0, 1): (width, tallest)}
     if len(frame) == 3:
         width -= SIDE + LEFT + RIGHT
         side = (SIDE, (width - TOP - BOTTOM) / 2)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mpi_cluster.reporting import picture
+from mpi_cluster.reporting.census import Census
 from mpi_cluster.reporting.charts import Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import Drawing
@@ -15,8 +16,10 @@ from mpi_cluster.reporting.sections import (
     division,
     family,
     findings,
+    groups,
     sizes,
     statistics,
+    sweep,
     timing,
 )
 from mpi_cluster.reporting.stored import Stored
@@ -32,7 +35,7 @@ def draw(
     """The file's content, and warnings for the user."""
     with house_style(), np.errstate(all="ignore"):  # fill values such as 1e308 overflow
         scene, warnings = load_scene(result, drawing)
-        census = sizes.Census.of(result)
+        census = Census.of(result.clusters.size)
         if as_picture:
             return _poster(result, scene, census, bool(warnings)).png(signature), warnings
         body = _body(result, scene, census, warnings)
@@ -47,14 +50,15 @@ def draw(
     return page.encode(errors="replace"), warnings
 
 
-def _body(result: Stored, scene: Scene | None, census: sizes.Census, warnings: list[str]) -> Html:
-    parts = [answer.header(result, warnings)]
+def _body(result: Stored, scene: Scene | None, census: Census, warnings: list[str]) -> Html:
+    parts: list[str] = [answer.header(result, warnings)]
     colouring = Colouring(np.empty(0, np.int64), np.empty(0, np.uint8))
     if scene is not None:
         colouring = scene.colouring
-        parts += picture.picture_figures(scene, census.largest)
-        if scene.gallery:
-            parts.append(close_ups.close_ups_section(result, scene, scene.gallery))
+        parts += picture.picture_figures(result, scene, census.largest)
+    parts += [sweep.sweep_section(result), groups.groups_section(result, scene)]
+    if scene is not None and scene.gallery:
+        parts.append(close_ups.close_ups_section(result, scene, scene.gallery))
     with_points = scene if scene is not None and not scene.stand_in else None
     return joined(
         [
@@ -71,7 +75,7 @@ def _body(result: Stored, scene: Scene | None, census: sizes.Census, warnings: l
     )
 
 
-def _poster(result: Stored, scene: Scene | None, census: sizes.Census, no_input: bool) -> Chart:
+def _poster(result: Stored, scene: Scene | None, census: Census, no_input: bool) -> Chart:
     head = 56
     if scene is None:
         chart = Chart(WIDE, head + 24)

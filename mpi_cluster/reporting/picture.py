@@ -12,6 +12,7 @@ from mpi_cluster.reporting.charts import Box, Chart, dress, image_chart
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import Html, figure
 from mpi_cluster.reporting.scene import Scene
+from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import BADGE, BOTTOM, CENTRED, DENSITY, INK, LEFT, RIGHT, TOP, WIDE
 
 # In CSS pixels.
@@ -43,7 +44,7 @@ def cluster_picture(scene: Scene, numbered: list[int], head: int = 0, crop: bool
     return chart
 
 
-def picture_figures(scene: Scene, numbered: list[int]) -> list[Html]:
+def picture_figures(result: Stored, scene: Scene, numbered: list[int]) -> list[Html]:
     outside = max(canvas.outside for canvas in scene.canvases)
     repeating = len(scene.colouring.labels) > len(PALETTE)
     sentences = [
@@ -52,6 +53,10 @@ def picture_figures(scene: Scene, numbered: list[int]) -> list[Html]:
         else "Every point is drawn, darker where there are more. Grey is noise.",
         "Colours repeat, and are dealt to set neighbours apart." if repeating else "",
         scene.projection.remark,
+        "All the groups are drawn together, so clusters may hide one another." * bool(scene.panels),
+        "All times are drawn together, so a place may hold several clusters."
+        * ("time_eps" in result.method),
+        "Attached particles are not drawn." * bool(result.attached),
         f"Drawn on the edge of the frame: {counted(outside, 'far point')}." if outside else "",
     ]
     caption = " ".join(filter(None, sentences))

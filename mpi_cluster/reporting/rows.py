@@ -2,43 +2,47 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mpi_cluster.base.arrays import LEFT_OUT, Array, Ints, Points
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.storage.result import Sliceable
 
 PIECE_VALUES = 1 << 21
+
+
+class Piece(NamedTuple):
+    numbers: Ints  # among all the points that were not left out
+    points: Points
+    labels: Array
+    groups: Array | None
 
 
 @dataclass(frozen=True)
 class Rows:
     total: int  # on all ranks, less any that were left out
     dims: int
-    points: Callable[[int, int], Points]  # from, to
-    labels: Callable[[int, int], Array]
-    held: int  # the rows to read here, with any that were left out
+    points: Callable[[slice], Points]
+    labels: Sliceable | range  # of the rows that are read here, with any that were left out
+    groups: Sliceable | None = None
     first: int = 0  # the points on lower ranks
 
     @classmethod
     def of_cloud(cls, cloud: Cloud, labels: Array) -> "Rows":
-        points, first = cloud.points, cloud.first_row
-        return cls(
-            cloud.total,
-            cloud.dims,
-            lambda a, b: points[a:b],
-            lambda a, b: labels[a:b],
-            len(points),
-            first,
-        )
+        points = cloud.points.__getitem__
+        return cls(cloud.total, cloud.dims, points, labels, cloud.groups, cloud.first_row)
 
-    def pieces(self) -> Iterator[tuple[Ints, Points, Array]]:
-        """Points and labels, with their numbers among those that were not left out."""
-        step, done = PIECE_VALUES // max(self.dims, 4), self.first
-        for start in range(0, self.held, step):
-            stop = min(start + step, self.held)
-            points, labels = self.points(start, stop), self.labels(start, stop)
-            if self.held > self.total:
-                points, labels = points[labels != LEFT_OUT], labels[labels != LEFT_OUT]
+    def pieces(self) -> Iterator[Piece]:
+        step, held, done = PIECE_VALUES // max(self.dims, 4), len(self.labels), self.first
+        for start in range(0, held, step):
+            rows = slice(start, min(start + step, held))
+            points, labels = self.points(rows), np.asarray(self.labels[rows])
+            groups = None if self.groups is None else self.groups[rows]
+            if held > self.total:
+                kept = np.flatnonzero(labels != LEFT_OUT)
+                points, labels = points.take(kept, axis=0), labels[kept]
+                groups = None if groups is None else groups[kept]
             if len(points):
-                yield np.arange(done, done := done + len(points)), points, labels
+                yield Piece(np.arange(done, done := done + len(points)), points, labels, groups)

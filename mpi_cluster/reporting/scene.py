@@ -8,6 +8,7 @@ from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import Drawing, draw_rows
 from mpi_cluster.reporting.gallery import Gallery
+from mpi_cluster.reporting.panels import Panels
 from mpi_cluster.reporting.projection import Projection
 from mpi_cluster.reporting.rows import Rows
 from mpi_cluster.reporting.stored import Stored, centre_rows, input_rows, reference_rows
@@ -25,6 +26,7 @@ class Scene:
     sample: Points  # in input units
     projected: Points  # the sample
     gallery: Gallery | None
+    panels: Panels | None
     stand_in: str  # what is drawn where the input cannot be: "centre", "reference", or nothing
 
     @property
@@ -68,5 +70,6 @@ def _coloured(drawing: Drawing, stand_in: str = "") -> Scene:
         drawing.sample,
         drawing.projected,
         sheet.gallery,
+        sheet.panels,
         stand_in,
     )

@@ -1,5 +1,7 @@
 """What the report reads from a result: its space, and the points that can be drawn."""
 
+from typing import Any
+
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
@@ -12,6 +14,8 @@ from mpi_cluster.storage.settings import InputSettings
 
 Stored = Result[Sliceable]
 
+SWEPT = ("eps", "linking")
+
 
 def space_of(result: Stored) -> Space:
     periods = result.method.get("periodic")
@@ -20,21 +24,24 @@ def space_of(result: Stored) -> Space:
     return Space(result.method.get("metric", "euclidean"), periods)
 
 
+def drawn_value(result: Stored, key: str) -> Any:
+    """A key of the method. Of a sweep, it is the first value, whose labels are drawn."""
+    value = result.method[key]
+    return value[0] if key in SWEPT and isinstance(value, list) else value
+
+
 def scale_of(result: Stored) -> Floats:
     return np.array(result.config["input"].get("scale") or [1] * len(result.column_names), float)
 
 
 def reference_rows(result: Stored) -> Rows:
     points, labels = result.found["references"], result.found["reference_labels"]
-    dims = len(result.column_names)
-    return Rows(len(points), dims, lambda a, b: points[a:b], lambda a, b: labels[a:b], len(points))
+    return Rows(len(points), len(result.column_names), points.__getitem__, labels)
 
 
 def centre_rows(result: Stored) -> Rows:
-    centroid = result.clusters.centroid
-    return Rows(
-        result.count, len(result.column_names), lambda a, b: centroid[a:b], np.arange, result.count
-    )
+    centres = result.clusters.centroid.__getitem__
+    return Rows(result.count, len(result.column_names), centres, range(result.count))
 
 
 def input_rows(result: Stored) -> Rows:
@@ -45,7 +52,7 @@ def input_rows(result: Stored) -> Rows:
     return Rows(
         result.points,
         source.dims,
-        lambda start, stop: source.read_columns([source.coordinates], start, stop)[0][0],
-        lambda start, stop: result.labels[start:stop],
-        source.rows,
+        lambda rows: source.read_columns([source.coordinates], rows.start, rows.stop)[0][0],
+        result.labels,
+        result.groups.of_row if result.groups else None,
     )

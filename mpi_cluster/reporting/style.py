@@ -9,7 +9,7 @@ ACCENT = "#2563c9"
 MARK = "#d6304a"
 
 WIDE = 1000  # the page's column, in CSS pixels
-HALF = 484
+HALF, THIRD = 484, 332
 LEFT, RIGHT, TOP, BOTTOM = 80, 16, 22, 48  # room round a plot for its labels
 DENSITY = 2  # image pixels along one CSS pixel
 
@@ -66,6 +66,8 @@ figcaption {{ margin-top: 6px }}
 figcaption b {{ color: {INK}; font-weight: 600 }}
 svg {{ display: block; width: 100%; height: auto; overflow: visible }}
 svg text {{ font-family: inherit !important }}
+.thirds {{ display: grid; grid-template-columns: repeat(3, 1fr); gap: 0 2px; align-items: end }}
+.thirds figcaption {{ margin: 0 0 0 {LEFT}px; overflow-wrap: anywhere }}
 .gallery {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr));
   gap: 0 16px }}
 .gallery svg {{ border: 1px solid {RULE}; border-radius: 6px; box-sizing: border-box }}
@@ -86,7 +88,7 @@ summary {{ cursor: pointer }}
 pre {{ padding: 14px 18px; background: #f4f6f9; border-radius: 8px; font-size: 13px;
   white-space: pre-wrap }}
 @media screen and (max-width: 720px) {{
-  .pair {{ grid-template-columns: 1fr }}
+  .pair, .thirds {{ grid-template-columns: 1fr }}
   h1 {{ font-size: 28px }}
 }}
 """

@@ -1,25 +1,23 @@
 """The report of real jobs, read back as a browser would read it."""
 
-import base64
-import io
 import re
 import shutil
 import tracemalloc
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import h5py
 import numpy as np
 import pytest
 from commands import blobs, contents, finish, start, succeed, write_job, write_points
+from pages import Page, page_of
 from PIL import Image
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.reporting import check_replaceable, scene, write_report
-from mpi_cluster.reporting.colours import PALETTE, SHADES
+from mpi_cluster.reporting.census import LISTED, Census
+from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.page import draw
-from mpi_cluster.reporting.sections import sizes
 from mpi_cluster.reporting.sections.division import ranks_of
 from mpi_cluster.reporting.sections.findings import curve_ceiling
 from mpi_cluster.storage.result import Clusters, StoredHierarchy, read_result
@@ -29,40 +27,10 @@ DBSCAN = {"name": "dbscan", "eps": 0.3, "min_samples": 5}
 DOOR = ("-m", "mpi_cluster.report")
 
 
-class Page(HTMLParser):
-    def __init__(self, content):
-        super().__init__()
-        self.tags, self.texts, self.links = set(), [], []
-        self.feed(content.decode())
-        self.text = " ".join(" ".join(self.texts).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for key, value in attributes if key.endswith(("href", "src"))]
-
-    def handle_data(self, text):
-        self.texts.append(text)
-
-    def picture(self):
-        """The main view's pixels, as places in its palette."""
-        first = next(link for link in self.links if link.startswith("data:"))
-        return np.asarray(Image.open(io.BytesIO(base64.b64decode(first.partition(",")[2]))))
-
-    def colours(self):
-        """How many cluster colours the main view shows."""
-        hues = (np.unique(self.picture()).astype(int) - 1) // SHADES
-        return len(set(hues) & set(range(len(PALETTE))))
-
-
 def job(folder, points, *overrides, ranks=1, source=None, **method):
     path = write_job(folder, points, source, **method)
     succeed(folder, *overrides, ranks=ranks)
     return path
-
-
-def page_of(path):
-    write_report(path, path.with_suffix(".html"))
-    return Page(path.with_suffix(".html").read_bytes())
 
 
 def with_input(result, path, **changes):
@@ -106,9 +74,10 @@ def test_the_page_leads_with_the_answer_and_needs_no_network(done):
 
 
 def test_the_ranks_of_a_job_draw_the_page_that_its_files_give(tmp_path):
-    """Clusters that hide one another, and rows left out."""
+    """Groups of clusters that hide one another, and rows left out."""
     points = np.random.default_rng(1).permutation(blobs(6000, 5).round(0))
-    source, method = {"where": "0 > 4"}, DBSCAN | {"eps": 0.5}
+    points[:, 4] %= 3
+    source, method = {"where": "0 > 4", "columns": [0, 1, 2, 3], "group": 4}, DBSCAN | {"eps": 0.5}
     path = job(tmp_path, points, "output.report=job.html", ranks=3, source=source, **method)
     write_report(path, tmp_path / "files.html")
     assert read_result(path).left_out
@@ -128,12 +97,12 @@ def test_points_are_given_the_rank_that_clustered_them(done):
 
 def test_the_picture_does_not_depend_on_the_pieces(done, monkeypatch):
     result = read_result(done)
-    whole, census = scene.load_scene(result)[0], sizes.Census.of(result)
+    whole, census = scene.load_scene(result)[0], Census.of(result.clusters.size)
     monkeypatch.setattr("mpi_cluster.reporting.rows.PIECE_VALUES", 1000)
-    monkeypatch.setattr(sizes, "PIECE", 3)
+    monkeypatch.setattr("mpi_cluster.reporting.census.PIECE", 3)
     assert np.array_equal(scene.load_scene(result)[0].pictures[0], whole.pictures[0])
     by_size = np.argsort(-result.clusters.size, kind="stable")
-    assert census.largest == sizes.Census.of(result).largest == by_size[: sizes.LISTED].tolist()
+    assert census.largest == Census.of(result.clusters.size).largest == by_size[:LISTED].tolist()
     assert census.median == np.quantile(result.clusters.size, 0.5, method="lower")
 
 

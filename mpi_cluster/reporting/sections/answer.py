@@ -16,12 +16,13 @@ from mpi_cluster.reporting.markup import (
     tag,
     tiles,
 )
-from mpi_cluster.reporting.stored import Stored
+from mpi_cluster.reporting.stored import SWEPT, Stored, drawn_value
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
 LONGEST_CONFIG = 10_000
 UNTOLD = (*IDLE, ("metric", "euclidean"))
+FOF_ORIGINS = {"eps": "the linking length", "periodic": "the box"}
 
 
 def headline(result: Stored) -> tuple[str, str]:
@@ -46,6 +47,7 @@ def header(result: Stored, warnings: list[str]) -> Html:
     figures = [
         (percent(result.noise, result.points), f"noise, {counted(result.noise, 'point')}"),
         *([(f"{left_out:,}", "rows left out")] if left_out else []),
+        *([(f"{len(result.groups.size):,}", "groups")] if result.groups else []),
         (result.method["name"], "method"),
         *(_parameter_tile(result, key) for key in _parameters(result)),
     ]
@@ -100,14 +102,26 @@ def _files(result: Stored) -> list[str]:
 def _parameters(result: Stored) -> dict[str, Any]:
     """The method's keys that shaped the result."""
     keys = dict.fromkeys([*result.automatic, *result.config["method"]])
-    used = {key: result.method[key] for key in keys if key in result.method and key != "name"}
+    told = (key for key in keys if key in result.method and key not in ("name", "attach"))
+    used = {key: drawn_value(result, key) for key in told}
     return {key: value for key, value in used.items() if (key, value) not in UNTOLD}
 
 
 def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
     unit = " m" if key == "eps" and result.method.get("metric") == "geographic" else ""
     origin = "chosen from the data" if key in result.automatic else "as set"
-    return readable(result.method[key]) + unit, f"{key}, {origin}"
+    if result.method["name"] == "fof":
+        origin = FOF_ORIGINS.get(key, origin)
+    if key == "time_eps" and not isinstance(result.method[key], str) and _has_dates(result):
+        unit = " s"
+    if key in SWEPT and result.sweep and origin == "as set":
+        origin = f"the first of {len(result.sweep.eps):,}"
+    return readable(drawn_value(result, key)) + unit, f"{key}, {origin}"
+
+
+def _has_dates(result: Stored) -> bool:
+    times = result.clusters.first_time
+    return times is not None and times[:0].dtype.kind == "M"
 
 
 def _sentences(texts: list[str]) -> list[str]:

@@ -33,10 +33,13 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
     which = "Every cluster" if len(figures) == result.count else f"{len(figures)} clusters, evenly"
     across, up = scene.projection.names[:2]
     sampled = len(scene.sample) < result.points
+    pooled = ", of all groups" * bool(scene.panels) + ", at any time" * (
+        "time_eps" in result.method
+    )
     sentences = [
         f"{which} from the largest to the smallest, each at its own scale.",
         f"Across is {across}, and up is {up}.",
-        f"Grey is {'a sample of ' * sampled}the other points nearby.",
+        f"Grey is {'a sample of ' * sampled}the other points nearby{pooled}.",
         f"Of a large cluster, about {MEMBERS:,} points are drawn."
         * (int(gallery.sizes[0]) > MEMBERS),
     ]

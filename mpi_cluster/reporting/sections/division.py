@@ -41,7 +41,13 @@ def division_section(result: Stored, scene: Scene | None) -> str:
     layout = result.run.layout
     if "histograms" not in layout:
         return ""
-    if scene is None or len(layout.get("block_rank", ())) < 2:
+    # Cuts between groups or times are not along any axis that could be drawn.
+    if (
+        scene is None
+        or len(layout.get("block_rank", ())) < 2
+        or result.groups
+        or "time_eps" in result.method
+    ):
         return section("Axes", _histograms(result))
     return section("Axes and blocks", _histograms(result), _blocks(result, scene))
 

@@ -13,7 +13,7 @@ from mpi_cluster.reporting.canvas import LARGEST, Canvas
 from mpi_cluster.reporting.charts import Chart, dress, image_chart, label_counts
 from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
 from mpi_cluster.reporting.scene import Scene
-from mpi_cluster.reporting.stored import Stored, reference_rows
+from mpi_cluster.reporting.stored import Stored, drawn_value, reference_rows
 from mpi_cluster.reporting.style import ACCENT, DENSITY, HALF, LEFT, MARK, RIGHT, WIDE
 
 CURVE_POINTS = 2_000
@@ -31,14 +31,18 @@ def findings_section(result: Stored, scene: Scene | None) -> str:
 
 
 def _k_distances(result: Stored, _: Scene | None) -> str:
-    curve, eps = result.found["k_distances"][:], result.method["eps"]
+    curve, eps = result.found["k_distances"][:], drawn_value(result, "eps")
     places = np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int)
-    top = curve_ceiling(curve, eps)
+    top = curve_ceiling(curve, float(np.max(result.method["eps"])))
     chart = Chart(WIDE, 300)
     axes = chart.axes()
     shares, heights = (places + 0.5) / len(curve), np.minimum(curve[places], 2 * top)
     axes.plot(shares, heights, color=ACCENT, marker="o" if len(curve) < 50 else "")
     axes.axhline(eps, label=f"eps = {readable(eps)}", **DASHED)
+    if result.sweep:
+        axes.hlines(
+            result.sweep.eps, 0, 1, colors=MARK, linewidth=0.6, alpha=0.5, label="the other values"
+        )
     axes.legend(loc="upper left", labelcolor=MARK)
     axes.set(xlim=(0, 1), ylim=(0, top), xlabel="points, by that distance", ylabel="k-distance")
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
@@ -68,7 +72,7 @@ def _references(result: Stored, scene: Scene | None) -> str:
     view = scene.canvases[0].view
     canvas = Canvas(view, *view.size_within(PLOT, PLOT))
     canvas.add(scene.projected, np.full(len(scene.projected), NOISE))
-    for _, points, labels in references.pieces():
+    for _, points, labels, _ in references.pieces():
         # One column is drawn against rows, which references lack: they go half-way up.
         rows = np.full(len(points), result.points / 2)
         places = scene.projection(points, rows)

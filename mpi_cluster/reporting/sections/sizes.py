@@ -1,13 +1,12 @@
 """How large the clusters are, and the largest of them as a table."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, starts_of
+from mpi_cluster.base.arrays import Floats, starts_of
 from mpi_cluster.base.wording import counted
+from mpi_cluster.reporting.census import LISTED, Census
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import (
@@ -23,38 +22,9 @@ from mpi_cluster.reporting.markup import (
 )
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
+from mpi_cluster.reporting.values import as_texts, spans_as_texts, values_at
 
-LISTED = 15
 COLUMNS_LISTED = 3
-PIECE = 1 << 20
-
-
-@dataclass(frozen=True)
-class Census:
-    """Small for any result: n points make fewer than sqrt(2n) different sizes."""
-
-    sizes: Ints  # those that occur, descending
-    clusters: Ints  # how many have each
-    largest: list[int]  # labels, by descending size
-
-    @classmethod
-    def of(cls, result: Stored) -> "Census":
-        tally: Counter[int] = Counter()
-        leaders: list[tuple[int, int]] = []
-        for start in range(0, result.count, PIECE):
-            piece = result.clusters.size[start : start + PIECE]
-            sizes, clusters = np.unique(piece, return_counts=True)
-            tally.update(dict(zip(sizes.tolist(), clusters.tolist(), strict=True)))
-            best = np.argsort(-piece, kind="stable")[:LISTED].tolist()
-            leaders = sorted(leaders + [(-int(piece[i]), start + i) for i in best])[:LISTED]
-        sizes, clusters = np.array(sorted(tally.items(), reverse=True), np.int64).reshape(-1, 2).T
-        return cls(sizes, clusters, [label for _, label in leaders])
-
-    @property
-    def median(self) -> int:
-        """The lower one, for an even count."""
-        ranks = np.cumsum(self.clusters)
-        return int(self.sizes[np.searchsorted(ranks, ranks[-1] // 2 + 1)])
 
 
 def sizes_section(result: Stored, census: Census, colouring: Colouring) -> str:
@@ -116,12 +86,19 @@ def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
         ["points", *(f"{size:,}" for size in sizes)],
         ["share", *(percent(size, result.points) for size in sizes)],
     ]
+    if clusters.group is not None:
+        columns.append(["group", *as_texts(values_at(clusters.group, labels))])
+    if clusters.first_time is not None and clusters.last_time is not None:
+        times = values_at(clusters.first_time, labels), values_at(clusters.last_time, labels)
+        firsts, lasts = spans_as_texts(*times, result.time_zone)
+        zone = f", {shortened(result.time_zone, 30)}" if result.time_zone else ""
+        columns += [[f"first{zone}", *firsts], ["last", *lasts]]
     corners = (clusters.centroid, clusters.lower, clusters.upper)
     boxes = np.array([[each[label, :COLUMNS_LISTED] for label in labels] for each in corners])
     for axis, name in enumerate(result.column_names[:COLUMNS_LISTED]):
         centres, lowers, uppers = _coordinates(boxes[..., axis])
         columns.append([f"{shortened(name, 20)}: centre", *centres])
-        if len(result.column_names) < COLUMNS_LISTED:
+        if len(result.column_names) < COLUMNS_LISTED and clusters.first_time is None:
             columns.append(["range", *map("{} to {}".format, lowers, uppers)])
     heads, *rows = zip(*columns, strict=True)
     return table(heads, rows, "figures")
