@@ -12,6 +12,7 @@ from mpi_cluster.command.record import Outcome
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Labels, Records
 from mpi_cluster.formats.spool import Spool
+from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.space import SPHERES
@@ -57,6 +58,8 @@ def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: 
 def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> None:
     """Rank 0 writes it, in pieces whose bounds no rank count changes."""
     columns, zones = _table_columns(plan, outcome), plan.zones
+    if str(plan.config.output.table).lower().endswith(".csv"):
+        columns = {name: _brief(access.comm, each) for name, each in columns.items()}
     rows = np.rec.fromarrays(columns.values(), [(n, c.dtype) for n, c in columns.items()])
     count, step = outcome.clustering.count, max(TABLE_VALUES // len(columns), 1)
     with FileAccess(access.comm, "root").feeding(rows, rows.dtype) as take:
@@ -67,6 +70,15 @@ def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -
             tables = (from_arrays({n: each[n] for n in columns}, zones) for each in pieces)
             with blaming(str(plan.config.output.table)):
                 _write_tables(draft, tables, plan, list(columns))
+
+
+def _brief(comm: Comm, column: Array) -> Array:
+    """Dates with no more digits than some of them need: a spreadsheet reads three at most."""
+    for unit in ("s", "ms", "us") if column.dtype.kind == "M" else ():
+        shorter = column.astype(f"M8[{unit}]")
+        if not comm.total(not np.array_equal(shorter, column, equal_nan=True)):
+            return shorter
+    return column
 
 
 def _ranks_share(plan: Plan, access: FileAccess) -> bool:

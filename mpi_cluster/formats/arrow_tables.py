@@ -16,9 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.texts import decoded
 from mpi_cluster.formats.parquet_columns import FLOATS
 from mpi_cluster.storage.arrow_texts import texts_of
 
+STAMPS = {np.dtype(f"M8[{unit}]"): unit for unit in ("s", "ms", "us", "ns")}
 DICTIONARY_SAMPLE = 1 << 14
 # A spreadsheet runs a cell that starts so, unless it is only a number.
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -35,9 +37,14 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
     if values.ndim > 1:
         flat = to_arrow(values.reshape(-1))
         return pa.FixedSizeListArray.from_arrays(flat, int(np.prod(values.shape[1:])))
-    if values.dtype.kind in "OSUVc":
+    if values.dtype.kind in "SU":
+        texts = decoded(values) if values.dtype.kind == "S" else values
+        return texts_of(texts.tolist()).cast(pa.string())
+    if values.dtype.kind in "OVc":
         return pa.array(list(map(_text, values.tolist())), pa.string())
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    if values.dtype in STAMPS and not np.isnat(values).any():
+        return to_arrow(values.view(np.int64)).cast(pa.timestamp(STAMPS[values.dtype], zone))
     if values.dtype.kind not in "iuf":
         column = pa.array(values)
         return column.cast(pa.timestamp(column.type.unit, zone)) if zone else column
