@@ -135,6 +135,7 @@ class Table(Original):
     def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
         """From a batch that begins no later than row `start`, to the end. There is at least one.
 
+        Numbers may be a masked array, so that long whole ones stay exact beside gaps.
         `optional` columns that turn out not to be numbers are absent from then on.
         """
         raise NotImplementedError

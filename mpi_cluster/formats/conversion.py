@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, Findings, Options, Table, as_points
@@ -42,13 +43,18 @@ def _numbers(table: Table, options: Options) -> Iterator[Batch]:
                 kept = batch[table.withheld] == 0
                 withheld += len(kept) - int(np.count_nonzero(kept))
                 batch = {name: values[kept] for name, values in batch.items()}
-            batch = {name: batch[name] for name in names if name in batch}
+            batch = {name: _with_nan(batch[name]) for name in names if name in batch}
             yield batch if table.named else as_points(batch)
     if withheld:
         notes.append(
             f"Points left out, since they are flagged as withheld: {withheld:,}. Labels follow the "
             "other points."
         )
+
+
+def _with_nan(values: Array) -> Array:
+    masked = np.ma.getmask(values)
+    return values if masked is np.ma.nomask else np.where(masked, np.nan, np.asarray(values))
 
 
 class _Written:

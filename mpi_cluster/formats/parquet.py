@@ -14,11 +14,11 @@ from mpi_cluster.base.arrays import starts_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import BATCH_BYTES, Batches, Options, Original, Records, Table
 from mpi_cluster.formats.parquet_columns import (
+    exact_numbers,
     field_of,
     is_list,
     list_lengths,
     matrix,
-    numbers,
     spark_vectors,
     wkb_points,
 )
@@ -90,7 +90,7 @@ class ParquetTable(Table):
                     if name in texts:
                         batch[name] = column.cast(pa.large_binary())
                     elif name not in widths:
-                        batch[name] = numbers(column)
+                        batch[name] = exact_numbers(column)
                     elif widths[name] and list_lengths(column) <= {widths[name]}:
                         batch[name] = matrix(column, widths[name])
                     elif optional and len(names) > 1:

@@ -49,6 +49,16 @@ def numbers(column: pa.Array) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
+def exact_numbers(column: pa.Array) -> Array:
+    """As `numbers`, but whole numbers stay whole, with a mask over the nulls."""
+    if not column.null_count or not pa.types.is_integer(column.type):
+        return numbers(column)
+    present, stored = _valid(column), numbers(column.drop_null())
+    values = np.zeros(len(column), stored.dtype)
+    values[present] = stored
+    return np.ma.array(values, mask=~present)
+
+
 def list_lengths(column: pa.Array) -> set[int]:
     return set(pc.unique(pc.list_value_length(column)).drop_null().to_pylist())
 

@@ -18,7 +18,7 @@ from mpi_cluster.formats.readers import open_table, reading
 from mpi_cluster.points.times import INSTANTS
 from mpi_cluster.storage.bands import require_exact
 from mpi_cluster.storage.coordinate_names import likely_coordinates, named_coordinates
-from mpi_cluster.storage.missing import Gap, not_finite
+from mpi_cluster.storage.missing import NO_NUMBER, Gap, not_finite
 from mpi_cluster.storage.names import CODE, NameCoder
 from mpi_cluster.storage.settings import InputSettings
 from mpi_cluster.storage.source import Column, Source, common_width
@@ -147,6 +147,9 @@ def _put_fields(
             yield from put_text(column, fields[name], target, row, path)
             continue
         values = fields[name].reshape(len(target), width)
+        if hasattr(values, "mask"):  # asking np.ma would load it
+            yield Gap(row, row + len(target), name, NO_NUMBER, values.mask[:, 0])
+            values = np.asarray(values)
         yield from not_finite(values, row, name)
         _put(target[:, left : left + width], values, row, name, path)
         left += width
@@ -155,7 +158,7 @@ def _put_fields(
 def _put(target: Array, values: Array, row: int, name: str, path: str) -> None:
     if target.dtype.kind == "f":
         require_exact(values, row, name, path)
-    elif values.dtype.kind == "f":  # whole numbers with gaps among them
+    elif values.dtype.kind == "f":  # as LAS and pandas have gaps among whole numbers
         values = np.nan_to_num(values, posinf=0, neginf=0)
         if (np.abs(values) > EXACT_INTEGERS).any() or (values % 1).any():
             raise UserError(

@@ -18,7 +18,7 @@ from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import BATCH_BYTES
 from mpi_cluster.formats.cells import looks_numeric, parse_number
-from mpi_cluster.formats.parquet_columns import numbers
+from mpi_cluster.formats.parquet_columns import exact_numbers, numbers
 from mpi_cluster.formats.text_layout import SPACES, Row, TextLayout, is_count, split_rows
 from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines
 from mpi_cluster.kernels.formats.splicing import line_ends
@@ -125,7 +125,7 @@ class Parser:
             odd = _odd_lines(before, end - before, spans.lasts, ~blank, 1)
             columns = [column.filter(~blank) for column in columns]
         count = len(self._chosen)
-        return [*map(numbers, columns[:count]), *columns[count:]], odd
+        return [*map(exact_numbers, columns[:count]), *columns[count:]], odd
 
     def _agrees(self, spans: _Spans, before: int) -> bool:
         """Whether the rows of several lines are such. A stray quotation mark could mislead."""
@@ -204,7 +204,7 @@ class Parser:
         lacking = np.array([len(self._layout.names) + 1 - len(row.cells) for row in rows], np.int64)
         rows = [row for row in rows if any(row.cells)]
         values = [[self._value(row, place) for place in self._chosen] for row in rows]
-        columns: list[Array] = [np.array(each) for each in zip(*values, strict=True)]
+        columns: list[Array] = [_column_of(each) for each in zip(*values, strict=True)]
         columns = columns or [np.empty(0, np.int64) for _ in self._chosen]
         for place, column in zip(self._chosen, columns, strict=True):
             self._whole[place] &= column.dtype.kind == "i"
@@ -227,6 +227,14 @@ class Parser:
                 f"Line {row.line}, column {self._layout.names[place]}: {cell[:60]!r} {fault}, "
                 f"pick other columns with --columns, or pass --skip-lines {row.line}."
             ) from None
+
+
+def _column_of(values: tuple[int | float, ...]) -> Array:
+    """As `exact_numbers`."""
+    column = np.array(values)
+    if not (gaps := np.isnan(column)).any():
+        return column
+    return np.ma.array([0 if gap else it for it, gap in zip(values, gaps, strict=True)], mask=gaps)
 
 
 def _joined(table: pa.Table) -> list[pa.Array]:

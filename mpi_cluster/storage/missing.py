@@ -8,6 +8,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.errors import UserError
 
+NO_NUMBER = "it is empty, NaN or infinite"
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none"})
 
 
@@ -62,5 +63,4 @@ def refuse_first(missing: Iterable[Missing], wanted: Bools | None = None) -> Non
 def not_finite(values: Array, start: int, column: str) -> Iterator[Gap]:
     """Among (rows, width) values that begin at row `start` of their file."""
     if values.dtype.kind in "fM" and not (finite := np.isfinite(values)).all():
-        cause = "it is empty, NaN or infinite"
-        yield Gap(start, start + len(values), column, cause, np.asarray(~finite.all(axis=1)))
+        yield Gap(start, start + len(values), column, NO_NUMBER, np.asarray(~finite.all(axis=1)))

@@ -68,7 +68,8 @@ def check_snapshots(
     epochs: dict[tuple[float, ...], dict[str, Header]] = {}
     for path, header in headers.items():
         epochs.setdefault(header.epoch if apart else (), {})[path] = header
-    return [
+    several = [f"The files are {len(epochs):,} snapshots, by Header/Time."] * (len(epochs) > 1)
+    return several + [
         note
         for own in epochs.values()
         for note in _check_snapshot(own, dataset, sum(rows.get(path, 0) for path in own), listed)

@@ -8,10 +8,22 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from mpi_cluster.kernels.base.types cimport prefetch
+
 import numpy as np
 
+cdef enum:
+    BATCH = 64
 
-cdef inline uint64_t half_hash(const char *text, Py_ssize_t length) noexcept nogil:
+cdef struct Name:
+    const char *text
+    Py_ssize_t length
+    uint64_t mark  # half of a hash
+
+
+cdef inline Name name_of(const char *text, Py_ssize_t length) noexcept nogil:
+    while length and not text[length - 1]:
+        length -= 1
     cdef uint64_t mixed = length, word
     cdef Py_ssize_t done = 0
     while done + 8 <= length:
@@ -24,11 +36,11 @@ cdef inline uint64_t half_hash(const char *text, Py_ssize_t length) noexcept nog
         word = word << 8 | <uint8_t>text[done]
         done += 1
     mixed = (mixed ^ word) * 0x9E3779B97F4A7C15ULL
-    return (mixed ^ mixed >> 32) * 0xBF58476D1CE4E5B9ULL >> 32
+    return Name(text, length, (mixed ^ mixed >> 32) * 0xBF58476D1CE4E5B9ULL >> 32)
 
 
 cdef class NameTable:
-    cdef uint64_t[::1] slots  # the half hash, then the number + 1; 0 where empty
+    cdef uint64_t[::1] slots  # the mark, then the number + 1; 0 where empty
     cdef int64_t[::1] starts
     cdef uint8_t[::1] store
     cdef readonly Py_ssize_t count, longest
@@ -42,22 +54,28 @@ cdef class NameTable:
         cdef const int64_t[::1] ends = stops
         cdef const char *text = <const char *>(&data[0] if data.shape[0] else &self.store[0])
         cdef int32_t[::1] numbers = np.empty(starts.shape[0], np.int32)
-        cdef Py_ssize_t row
-        for row in range(starts.shape[0]):
-            numbers[row] = self.number(text + starts[row], ends[row] - starts[row])
+        cdef Name[BATCH] batch
+        cdef Py_ssize_t row, last = starts.shape[0] - 1
+        for row in range(last + 1):
+            batch[row % BATCH] = name_of(text + starts[row], ends[row] - starts[row])
+            if row % BATCH == BATCH - 1 or row == last:
+                self.number_batch(batch, row % BATCH + 1, &numbers[row - row % BATCH])
         return np.asarray(numbers)
 
     def number_objects(self, list names):
         """Of each str or bytes. Anything else is a TypeError."""
         cdef int32_t[::1] numbers = np.empty(len(names), np.int32)
+        cdef Name[BATCH] batch
         cdef const char *text
-        cdef Py_ssize_t row, length = 0
+        cdef Py_ssize_t row, length = 0, last = len(names) - 1
         for row, name in enumerate(names):
             if isinstance(name, bytes):
                 text, length = name, len(name)
             else:
                 text = PyUnicode_AsUTF8AndSize(name, &length)
-            numbers[row] = self.number(text, length)
+            batch[row % BATCH] = name_of(text, length)
+            if row % BATCH == BATCH - 1 or row == last:
+                self.number_batch(batch, row % BATCH + 1, &numbers[row - row % BATCH])
         return np.asarray(numbers)
 
     def names(self, Py_ssize_t first):
@@ -69,23 +87,35 @@ cdef class NameTable:
             memcpy(&out[i - first, 0], &self.store[0] + self.starts[i], length)
         return np.asarray(out).view(f"S{out.shape[1]}")[:, 0]
 
-    cdef int32_t number(self, const char *text, Py_ssize_t length) except -1:
-        while length and not text[length - 1]:
-            length -= 1
-        cdef uint64_t mark = half_hash(text, length), mask = self.slots.shape[0] - 1
-        cdef uint64_t place = mark & mask
+    cdef int number_batch(self, const Name *batch, Py_ssize_t size, int32_t *numbers) except -1:
+        """A look-up is three dependent reads, so each is first fetched for the whole batch."""
+        cdef uint64_t mask = self.slots.shape[0] - 1
+        cdef Py_ssize_t i
+        for i in range(size):
+            prefetch(&self.slots[batch[i].mark & mask])
+        for i in range(size):
+            numbers[i] = max(<int32_t>self.slots[batch[i].mark & mask] - 1, 0)
+            prefetch(&self.starts[numbers[i]])
+        for i in range(size):
+            prefetch(&self.store[0] + self.starts[numbers[i]])
+        for i in range(size):
+            numbers[i] = self.number(batch[i])
+        return 0
+
+    cdef int32_t number(self, Name name) except -1:
+        cdef uint64_t mask = self.slots.shape[0] - 1, place = name.mark & mask
         cdef Py_ssize_t found
         while self.slots[place]:
             found = <uint32_t>self.slots[place] - 1
             if (
-                self.slots[place] >> 32 == mark
-                and self.starts[found + 1] - self.starts[found] == length
-                and not memcmp(&self.store[0] + self.starts[found], text, length)
+                self.slots[place] >> 32 == name.mark
+                and self.starts[found + 1] - self.starts[found] == name.length
+                and not memcmp(&self.store[0] + self.starts[found], name.text, name.length)
             ):
                 return found
             place = (place + 1) & mask
-        self.slots[place] = mark << 32 | <uint64_t>(self.count + 1)
-        self.append(text, length)
+        self.slots[place] = name.mark << 32 | <uint64_t>(self.count + 1)
+        self.append(name.text, name.length)
         return self.count - 1
 
     cdef int append(self, const char *text, Py_ssize_t length) except -1:

@@ -229,3 +229,27 @@ def test_mistakes(tmp_path, monkeypatch, more, words):
     monkeypatch.chdir(tmp_path)
     Path("in.csv").write_text("x,y,who,t\n1,2,ann,3\n")
     assert words in refused_at_once(f"in.csv -o out.h5 {more}")
+
+
+@pytest.mark.parametrize("path", ["in.csv", "in.parquet", "commented.csv"])
+def test_long_whole_numbers_stay_exact_beside_gaps(comm, folder, path):
+    groups, times = pd.array(FRAMES), pd.array(TIMES.view(np.int64))
+    groups[3], times[400] = pd.NA, pd.NA
+    write(comm, path.replace("commented", "in"), g=groups, t=times)
+    if path == "commented.csv" and comm.rank == 0:  # which is read row by row
+        Path(path).write_text(Path("in.csv").read_text().replace("\n", "\n# a remark\n", 2))
+    job(f"{path} -o out.h5 {FIT} --group g --time t --time-eps 3.6e12 input.missing=skip", comm)
+    kept = ~(groups.isna() | times.isna())
+    expected = brute_apart(POINTS[kept], 1, 3, FRAMES[kept], TIMES[kept], HOUR)
+    assert np.array_equal(read_result("out.h5").labels[kept], expected)
+
+
+def test_conditions_and_statistics_on_dates_as_a_spreadsheet_saves_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    days = "3/4/2024 8:00", "3/4/2024 9:00", "3/5/2024 8:00"
+    Path("in.csv").write_text("x;y;t\n" + "".join(f"1,5;2;{day} +0200\n" for day in days))
+    line = "in.csv --table out.csv --eps 1 --min-samples 1 --where 't > 2024-03-04T08:30'"
+    line += " output.statistics.t=min"
+    assert "ambiguous" in refused_at_once(line)
+    job(f"{line} input.date_order=mdy")
+    assert Path("out.csv").read_text().endswith(",2024-03-04 09:00:00+0200\n")
