@@ -231,9 +231,9 @@ class _Group:
 
     def alltoall(self, sent: list[Array], received: list[Array]) -> None:
         """An item to and from every other rank."""
-        for array, column in zip(received, np.array(sent).T, strict=True):
+        for array, column in zip(received, np.swapaxes(sent, 0, 1), strict=True):
             array[...] = column
-        moved = sent[0].nbytes - sent[0].itemsize
+        moved = sent[0][1:].nbytes
         self.count(messages=len(sent) - 1, sent=moved, received=moved)
 
     def alltoallv(self, sends: list[Any], receives: list[Any]) -> None:

@@ -28,6 +28,7 @@ BINS = 256  # of equal count, so that outliers and duplicates cannot starve them
 MOST_AXES = 6  # tried for each cut: those of widest spread
 MAX_BLOCKS = 65_536
 SAMPLE_PER_RANK = 2048  # by chance, a block's work is then 2% from the mean
+FEW_RANKS = 8  # so many share their sample and go on alone, which saves their calls
 LEAST_SAMPLE = 1 << 15
 MOST_VALUES = 1 << 21  # in a rank's part of the sample, whatever its width
 COST_UNITS = 256  # in a cost of 1: whole numbers sum alike on every rank
@@ -52,10 +53,20 @@ class Partition:
         cuts[["axis", "sides", "value"]] = splits
         return cls(cuts, *cut_box(cuts, blocks, *bounds), np.arange(blocks, dtype=np.int32))
 
+    def interior(self, rank: int, reach: float, periods: Floats) -> tuple[Array, Floats] | None:
+        """The axes that are cut, and open bounds within which `reach` stays in a rank's block."""
+        axes, block = np.flatnonzero(np.bincount(self.cuts["axis"])), (self.ranks == rank).argmax()
+        with np.errstate(over="ignore", invalid="ignore"):
+            reach, periods = reach * (1 + 1e-9), periods * (1 - 1e-9)
+            low = np.maximum(self.lower[block] + reach, self.upper[-1] - (periods - reach))
+            high = np.minimum(self.upper[block] - reach, self.lower[0] + (periods - reach))
+        return (axes, np.array([low[axes], high[axes]])) if self.ranks[block] == rank else None
+
     def layout(self) -> dict[str, Array]:
         breakpoints = np.column_stack([self.cuts["axis"], self.cuts["value"]])
         # As complex numbers, pairs sort many times faster than as rows.
-        distinct = np.unique(breakpoints.view(np.complex128))
+        pairs = np.sort(breakpoints.view(np.complex128).ravel())
+        distinct = np.delete(pairs, np.flatnonzero(pairs[1:] == pairs[:-1]))
         return {
             "breakpoints": distinct.view(np.float64).reshape(-1, 2),
             "block_lower": self.lower,
@@ -86,20 +97,22 @@ def automatic_partition(cloud: Cloud, sample: Points, reach: float) -> Partition
     A cut has the number of the first rank above it. The root is also number 0.
     """
     comm, mine = cloud.comm, np.zeros((), SPLIT)
-    turns = comm.before(len(sample)) + np.arange(len(sample))
-    sample = Route(comm, turns % comm.size).forward(sample)  # now each rank's is like the whole
+    if comm.size > FEW_RANKS:  # each rank's part is to be like the whole, however the rows lie
+        turns = comm.before(len(sample)) + np.arange(len(sample))
+        sample = Route(comm, turns % comm.size).forward(sample)
     group, first, last = comm, 0, comm.size
     with ExitStack() as groups:
-        while group.size > 1:
+        while last - first > 1:
+            if 1 < group.size <= FEW_RANKS:
+                sample, group = group.concatenate(sample), Comm()
             middle = (first + last) // 2
-            axis, value = _best_cut(group, sample, reach, (middle - first) / group.size)
-            if comm.rank == middle or (comm.rank == 0 and group is comm):
+            axis, value = _best_cut(group, sample, reach, (middle - first) / (last - first))
+            if comm.rank == middle or (comm.rank == 0 and last == comm.size):
                 mine[()] = axis, (_node(first, middle), _node(middle, last)), value
-            if group.size == 2:
-                break
-            sample = _to_halves(group, sample, sample[:, axis] >= np.float64(value))
-            first, last = (middle, last) if comm.rank >= middle else (first, middle)
-            group = groups.enter_context(group.split(int(comm.rank >= middle)))
+            upper = comm.rank >= middle
+            first, last = (middle, last) if upper else (first, middle)
+            sample = _own_side(group, sample, (sample[:, axis] >= np.float64(value)) == upper)
+            group = groups.enter_context(group.split(int(upper)))
     return Partition.of(comm.stack(mine), comm.size, cloud.bounds)
 
 
@@ -107,12 +120,15 @@ def _node(first: int, last: int) -> int:
     return (first + last) // 2 if last - first > 1 else ~first
 
 
-def _to_halves(group: Comm, sample: Points, above: Array) -> Points:
-    """Spread each side's points evenly over its half of the ranks, from and to only a few."""
-    lower = group.size // 2
-    places = (group.rank + np.arange(len(sample)) / max(len(sample), 1)) / group.size
-    ranks = np.where(above, lower + places * (group.size - lower), places * lower)
-    return Route(group, ranks).forward(sample)
+def _own_side(group: Comm, sample: Points, staying: Array) -> Points:
+    """Spread the other points evenly over the other half of the ranks, from and to only a few."""
+    if group.size == 1:
+        return sample.compress(staying, axis=0)
+    halves = range(group.size // 2), range(group.size // 2, group.size)
+    own, other = halves if group.rank in halves[0] else halves[::-1]
+    places = own.index(group.rank) * len(sample) + np.arange(len(sample))
+    ranks = other.start + places * len(other) // max(len(own) * len(sample), 1)
+    return Route(group, np.where(staying, group.rank, ranks)).forward(sample)
 
 
 def _best_cut(group: Comm, sample: Points, reach: float, share: float) -> tuple[int, float]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, Points
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.parallel.route import Route
 
 
@@ -22,6 +23,14 @@ class Block:
         self.halo = self.cloud.log.counts["halo"] = self._route.arrivals if self._route else 0
         domain.check_room(self.halo)
         self.points = self._with_halo(domain.points, in_place=last)
+        self.bounds = None
+        if domain.map.boxes is not None:  # saves the index a pass over the own points
+            own = domain.map.boxes[self.cloud.comm.rank]
+            low, high = column_bounds(self.points[self.owned :], self.cloud.threads)
+            self.bounds = (
+                np.minimum(own[:, 0].min(axis=0), low),
+                np.maximum(own[:, 1].max(axis=0), high),
+            )
         if last:
             del domain.points
         self.weights = None if weights is None else self._with_halo(domain.to_owners(weights), True)

@@ -97,7 +97,8 @@ def number_in_order(comm: Comm, starts: Ints, rows: Array) -> tuple[Array, int]:
     route = Route.to_holders(comm, starts, rows)
     first, last = starts[comm.rank : comm.rank + 2]
     places, count = _places(route.forward(rows) - first, int(last - first))
-    return route.back(places + comm.before(count)), comm.total(count)
+    counted = comm.starts(count)
+    return route.back(places + counted[comm.rank]), int(counted[-1])
 
 
 def _places(rows: Array, size: int) -> tuple[Array, int]:

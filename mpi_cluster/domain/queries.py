@@ -60,6 +60,9 @@ class BlockMap:
         if self.partition is None or self.boxes is None or self.tags is None:
             rows = np.arange(0 if others else len(queries), dtype=np.int32)
             return rows, np.zeros_like(rows)
+        periods, inner = self.space.axis_periods(queries.shape[1]), None
+        if others and not np.ndim(reach):
+            inner = self.partition.interior(asker.comm.rank, float(reach), periods)
         return routing.reached(
             queries,
             np.broadcast_to(np.asarray(reach, np.float64), len(queries)),
@@ -69,8 +72,9 @@ class BlockMap:
             self.boxes,
             self.tags,
             asker.comm.rank if others else -1,
-            self.space.axis_periods(queries.shape[1]),
+            periods,
             asker.threads,
+            inner,
         )
 
     def homes(self, asker: Cloud, queries: Points) -> tuple[Array, Array]:

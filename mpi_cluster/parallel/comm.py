@@ -128,7 +128,7 @@ class Comm:
         return self._join(array[None], np.arange(self.size + 1))
 
     def transpose(self, counts: Array) -> Array:
-        """From one number for each rank, to one number from each rank."""
+        """From a number, or a row of them, for each rank, to one from each rank."""
         received = counts.copy()
         if self.size > 1:
             self._wait(self._mpi.Ialltoall(np.ascontiguousarray(counts), received))

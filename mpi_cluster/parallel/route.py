@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,8 @@ ROUND_BYTES, MOST_ROUND_BYTES = 1 << 22, 1 << 26
 PEER_BYTES = 1 << 15
 MAX_LOCAL_ROWS = 2**31 - 2**16  # within a rank, rows are 32-bit; kernels read a little past them
 
+Moves: TypeAlias = tuple[Ints, Ints, Ints]  # by run: its length, its place, its start in `rows`
+
 
 class Route:
     """Rows arrive ordered by the rank that sent them, and then as that rank had them."""
@@ -26,9 +29,12 @@ class Route:
         order, counts = group_rows(np.ascontiguousarray(targets, np.int32), comm.size)
         self.rows: Array = order if rows is None else rows.astype(np.int32)[order]  # as sent
         self._sent = starts_of(counts)
-        self._received = starts_of(comm.transpose(counts.astype(np.int32)))
+        told = np.empty((comm.size, 2), np.int32)
+        told[:, 0], told[:, 1] = counts, len(order) - counts[comm.rank]
+        told = comm.transpose(told)
+        self._received = starts_of(told[:, 0])
         self.arrivals = int(self._received[-1])
-        self._most = comm.most(len(order) - counts[comm.rank])  # that any rank sends to others
+        self._most = int(told[:, 1].max())  # that any rank sends to others
 
     @classmethod
     def to_holders(cls, comm: Comm, starts: Ints, items: Array) -> "Route":
@@ -40,20 +46,22 @@ class Route:
         column = np.ascontiguousarray(column)
         if out is None:
             out = np.empty((self.arrivals, *column.shape[1:]), column.dtype)
-        take_runs(column, self.rows, out, *self._own, self._threads)
-        for packed, firsts, outgoing, incoming in self._rounds(out):
-            take_runs(column, self.rows, packed, *outgoing, firsts, self._threads)
-            self.comm.trade(packed, outgoing, out, incoming)
+        for own, others, packed, arriving in self._rounds(out):
+            take_runs(column, self.rows, out, *own, self._threads)
+            if self._most:
+                take_runs(column, self.rows, packed, *others, self._threads)
+                self.comm.trade(packed, others[:2], out, arriving)
         return out
 
     def back(self, answers: Array) -> Array:
         """Return one answer per arrival to the row it came from. Each row must have gone once."""
         answers = np.ascontiguousarray(answers)
         out = np.empty((len(self.rows), *answers.shape[1:]), answers.dtype)
-        put_runs(out, self.rows, answers, *self._own, self._threads)
-        for packed, firsts, incoming, outgoing in self._rounds(answers):
-            self.comm.trade(answers, outgoing, packed, incoming)
-            put_runs(out, self.rows, packed, *incoming, firsts, self._threads)
+        for own, others, packed, arriving in self._rounds(answers):
+            if self._most:
+                self.comm.trade(answers, arriving, packed, others[:2])
+                put_runs(out, self.rows, packed, *others, self._threads)
+            put_runs(out, self.rows, answers, *own, self._threads)
         return out
 
     def origins(self, arrivals: Array, first_row: int) -> Ints:
@@ -64,27 +72,23 @@ class Route:
         places += np.repeat(self._sent[:-1], np.diff(ask._received))
         return ask.back(self.rows[places].astype(np.int64) + first_row)
 
-    @property
-    def _own(self) -> tuple[Ints, Ints, Ints]:
-        """The run of rows that stay: its length, its start in the arrivals, and in `rows`."""
-        first, last = self._sent[self.comm.rank :][:2, None]
-        return last - first, self._received[self.comm.rank :][:1], first
+    def _rounds(self, arrivals: Array) -> Iterator[tuple[Moves, Moves, Array, Runs]]:
+        """A like share of every rank's rows at a time, so that a column is read about once.
 
-    def _rounds(self, arrivals: Array) -> Iterator[tuple[Array, Ints, Runs, Runs]]:
-        """A like share of every other rank's rows at a time.
-
-        Yields a buffer, and where each share starts in `rows`, lies in the buffer, and arrives.
+        Yields the moves of the rows that stay, those of the others into a buffer, that buffer, and
+        where the other ranks' shares lie among the arrivals.
         """
-        row_bytes = arrivals.itemsize * math.prod(arrivals.shape[1:])
+        row_bytes, me = arrivals.itemsize * math.prod(arrivals.shape[1:]), self.comm.rank
         room = min(max(PEER_BYTES * self.comm.size, ROUND_BYTES), MOST_ROUND_BYTES)
-        rounds = min(-(-self._most * row_bytes // room), self._most)
-        starts, buffer = np.array([self._sent, self._received]), arrivals[:0]
-        starts, left = starts[:, :-1], starts[:, 1:] - starts[:, :-1]
-        left[:, self.comm.rank] = 0
+        rounds = max(min(-(-self._most * row_bytes // room), self._most), 1)
+        edges, buffer = np.array([self._sent, self._received]), arrivals[:0]
+        starts = edges[:, :-1]
         for to_come in range(rounds, 0, -1):
-            shares = -(-left // to_come)
+            shares = -((starts - edges[:, 1:]) // to_come)
+            own = shares[0, me : me + 1].copy(), starts[1, me : me + 1], starts[0, me : me + 1]
+            following, shares[:, me] = starts + shares, 0
             places = starts_of(shares[0])
             if len(buffer) < places[-1]:
                 buffer = np.empty((places[-1], *arrivals.shape[1:]), arrivals.dtype)
-            yield buffer, starts[0], (shares[0], places[:-1]), (shares[1], starts[1])
-            starts, left = starts + shares, left - shares
+            yield own, (shares[0], places[:-1], starts[0]), buffer, (shares[1], starts[1])
+            starts = following

@@ -11,6 +11,8 @@ import numpy as np
 
 cdef Py_ssize_t AHEAD = 32  # rows
 cdef Py_ssize_t PIECE = 1 << 15  # values in one task: they stay in cache between its loops
+cdef enum:
+    LANES = 4
 FROM_ZERO = np.zeros(1, np.int64)
 
 
@@ -145,19 +147,43 @@ def put_rows(target, rows, values, int threads):
 
 def group_rows(const int32_t[::1] groups, Py_ssize_t count):
     """The rows in stable order of their group, and the size of each of `count` groups."""
-    order, sizes = np.empty(groups.shape[0], np.int32), np.zeros(count, np.int64)
-    cdef int32_t[::1] rows = order
-    cdef int64_t[::1] cursor = sizes
-    cdef Py_ssize_t i
+    cdef Py_ssize_t rows = groups.shape[0], lanes = LANES if rows > 256 * count else 1
+    order, sizes = np.empty(rows, np.int32), np.zeros(count, np.int64)
+    if not rows:
+        return order, sizes
+    cdef int32_t[::1] ordered = order, cursors = np.zeros(count * lanes, np.int32)
+    cdef int64_t[::1] totals = sizes
+    cdef Py_ssize_t group, i, start = 0
     with nogil:
-        for i in range(groups.shape[0]):
-            cursor[groups[i]] += 1
-    cursor = np.cumsum(sizes) - sizes
-    with nogil:
-        for i in range(groups.shape[0]):
-            rows[cursor[groups[i]]] = i
-            cursor[groups[i]] += 1
+        deal(&groups[0], rows, lanes, &cursors[0], NULL)
+        for group in range(count):
+            for i in range(group * lanes, (group + 1) * lanes):
+                totals[group] += cursors[i]
+                cursors[i], start = start, start + cursors[i]
+        deal(&groups[0], rows, lanes, &cursors[0], &ordered[0])
     return order, sizes
+
+
+cdef inline void deal(
+    const int32_t *groups, Py_ssize_t rows, Py_ssize_t lanes, int32_t *cursors, int32_t *order
+) noexcept nogil:
+    """Advance each row's cursor, and put the row there if there is an `order`.
+
+    Among few groups, each step would wait for the last. So stretches of the rows go side by side.
+    """
+    cdef Py_ssize_t i, lane, stretch = rows // LANES if lanes > 1 else 0
+    for i in range(stretch):
+        for lane in range(LANES):
+            step(cursors + groups[lane * stretch + i] * LANES + lane, order, lane * stretch + i)
+    for i in range(LANES * stretch, rows):
+        step(cursors + (groups[i] + 1) * lanes - 1, order, i)
+
+
+cdef inline void step(int32_t *cursor, int32_t *order, int32_t row) noexcept nogil:
+    cdef int32_t place = cursor[0]
+    cursor[0] = place + 1
+    if order != NULL:
+        order[place] = row
 
 
 def find_marked(const int32_t[::1] rows, marked):

@@ -1,7 +1,8 @@
 """Takes points down the tree of breakpoints: to their block's rank, and to others in reach."""
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 from mpi_cluster.kernels.base.rows cimport RowJob, value_at
 from mpi_cluster.kernels.base.types cimport real
@@ -18,6 +19,8 @@ CUT = np.dtype(
     [("axis", "i4"), ("sides", "i4", 2), ("value", "f8"), ("low", "f8"), ("high", "f8")], align=True
 )
 cdef Py_ssize_t PIECE = 1 << 14
+cdef enum:
+    BATCH = 512
 
 
 cdef void divide(Cut *cuts, int32_t node, double[:, ::1] box, double[:, :, ::1] boxes) noexcept:
@@ -155,6 +158,9 @@ cdef class Reached(Descent):
     cdef int32_t[:, :, ::1] pairs  # thread, row or rank, index
     cdef Py_ssize_t[:, ::1] filled  # thread
     cdef list pieces
+    cdef const int64_t[::1] inner_axes
+    cdef const double[:, ::1] inner  # lower or upper, one of those axes
+    cdef bint has_inner
 
     cdef void flush(self, int thread) noexcept nogil:
         with gil:
@@ -209,24 +215,50 @@ cdef class Reached(Descent):
         self.visit(row, node, thread)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t row
-        for row in range(start, stop):
-            Reached.visit(self, row, 0, thread)
+        cdef uint8_t[BATCH] outside
+        cdef Py_ssize_t row, place, count, at
+        cdef double low, high
+        while start < stop:
+            count = min(stop - start, <Py_ssize_t>BATCH)
+            memset(outside, not self.has_inner, BATCH)
+            for place in range(self.inner_axes.shape[0] if self.has_inner else 0):
+                at = start * self.columns + self.inner_axes[place]
+                low, high = self.inner[0, place], self.inner[1, place]
+                if self.floats:
+                    mark_outside(self.floats + at, count, self.columns, low, high, outside)
+                else:
+                    mark_outside(self.doubles + at, count, self.columns, low, high, outside)
+            for row in range(count):
+                if outside[row]:
+                    Reached.visit(self, start + row, 0, thread)
+            start += count
+
+
+cdef inline void mark_outside(
+    const real *values, Py_ssize_t count, Py_ssize_t stride, double low, double high, uint8_t *marks
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(count):
+        marks[row] |= not (values[row * stride] > low) & (values[row * stride] < high)
 
 
 def reached(
-    points, reaches, tags, cuts, ranks, boxes, box_tags, int32_t skipped, periods, int threads
+    points, reaches, tags, cuts, ranks, boxes, box_tags, int32_t skipped, periods, int threads,
+    inner=None,
 ):
     """Each row, with each rank but `skipped` that it reaches along every axis.
 
-    That takes one of the rank's blocks, and one of its boxes whose tag is not the row's.
+    That takes one of the rank's blocks, and one of its boxes whose tag is not the row's. `inner` is
+    some axes, and the bounds on them within which a row is known to reach none.
     """
     cdef Reached job = Reached(points, cuts, ranks)
     job.reaches, job.tags, job.boxes, job.box_tags = reaches, tags, boxes, box_tags
     job.rank, job.periods = skipped, periods * (1 - 1e-12)
     job.last_sent = np.full((threads, ranks.max() + 17), -1, np.int32)
     job.pairs, job.filled = np.empty((threads, 2, PIECE), np.int32), np.zeros((threads, 8), np.intp)
-    job.pieces = []
+    job.pieces, job.has_inner = [], inner is not None
+    if job.has_inner:
+        job.inner_axes, job.inner = inner
     job.run(len(points), PIECE, threads)
     for thread in range(threads):
         job.flush(thread)

@@ -19,4 +19,5 @@ def reached(
     skipped: int,
     periods: Floats,
     threads: int,
+    inner: tuple[Array, Floats] | None = None,
 ) -> tuple[Array, Array]: ...
