@@ -58,12 +58,17 @@ def test_recipes(folder):
     scan.write("scan.laz")
     for part, rows in enumerate(np.split(blobs(3000, 3) / 10 - 1, 2)):
         with h5py.File(f"snap.{part}.hdf5", "w") as file:
-            file["PartType1/Coordinates"] = rows % 32
-            file["PartType1/Velocities"], file["PartType1/ParticleIDs"] = rows, np.arange(1500)
+            header = {"BoxSize": 32, "NumPart_Total": [3000, 3000, 0, 0, 0], "MassTable": [1, 5]}
+            file.create_group("Header").attrs.update(header)
+            columns = {"Coordinates": rows % 32, "Velocities": rows, "ParticleIDs": np.arange(1500)}
+            for kind in ("PartType0", "PartType1"):
+                file.create_group(kind).update(columns)
     lines = [f"stop;{52 + x / 1000:.6f};{13 + y / 1000:.6f}" for x, y, _ in points]
     (folder / "visits.csv").write_text(
         "\n".join(["name;latitude;longitude", ";;", *lines]).replace(".", ",")
     )
+    fixes = [f"ann,2024-05-1{n // 20}T08:{n % 20:02}+02:00,52.5,13.4" for n in range(60)]
+    (folder / "tracks.csv").write_text("\n".join(["user,timestamp,latitude,longitude", *fixes]))
     with h5py.File("locs.hdf5", "w") as file:
         file["locs"] = np.rec.fromarrays(
             [*(points * [0.2, 0.2, 26]).T, *np.ones((2, 3000), int)], names="x,y,z,frame,photons"
@@ -71,12 +76,15 @@ def test_recipes(folder):
     np.save("embeddings.npy", blobs(500, 64) - 15)
 
     follow(ROOT / "docs" / "recipes.md", folder)
-    for name in ("objects", "halos", "clusters"):
+    for name in ("objects", "halos", "clusters", "frames"):
         assert 6 <= len(np.loadtxt(f"out/{name}.csv", delimiter=",", skiprows=1)) <= 12
     assert 6 <= len(json.loads((folder / "out/places.geojson").read_text())["features"]) <= 12
     assert np.array_equal(laspy.read("out/labelled.laz").cluster == -2, scan.classification == 2)
     assert (folder / "out/visits.csv").read_text().startswith("name;latitude;longitude;cluster\n")
-    assert len(read_result("out/halos.h5").members.ids) > 2000
+    halos = read_result("out/halos.h5")
+    assert halos.statistics["Masses_sum"].sum() == 5 * len(halos.members.ids) > 10_000
+    assert np.array_equal(halos.attached["PartType0"].labels, halos.labels)
+    assert len(json.loads((folder / "out/stays.geojson").read_text())["features"]) == 3
     with h5py.File("out/locs.hdf5") as file:
         assert file["locs"]["cluster"].max() >= 5
 

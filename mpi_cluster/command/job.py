@@ -8,7 +8,6 @@ import numpy as np
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
@@ -28,6 +27,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 from mpi_cluster.storage.writer import blaming
@@ -44,9 +44,9 @@ def run_job(
     with ExitStack() as publishing:
         with log.stage("survey"):
             plan = _survey(comm, config_path, overrides)
-            output, seats = plan.config.output, comm.allgather(Seat.here())
-            check_memory(comm, log, plan, seats)
-            threads = choose_threads(plan.config.parallel.threads, seats[comm.rank], seats)
+            output, (seat, seats) = plan.config.output, seats_on_node(comm)
+            check_memory(comm, log, plan, seat, seats)
+            threads = choose_threads(plan.config.parallel.threads, seat, seats)
             drafts = publishing.enter_context(claiming(comm, output, plan.copies, until_reported))
             access = FileAccess(comm, choose_io(comm, log, plan, drafts))
         if drafts.labelled or drafts.table:

@@ -1,6 +1,7 @@
 """All that can be known of a job before a point is read. It needs no MPI."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -46,6 +47,7 @@ class Plan:
     fingerprint: str
     ranks: int
     attached: dict[str, "Plan | None"] = field(default_factory=dict)  # None where there are none
+    checksums: tuple[bool, Sequence[int]] = (False, ())  # for other ranks to know their files by
 
     @classmethod
     def survey(cls, config: Config, config_path: str | None, ranks: int | None) -> "Plan":
@@ -76,7 +78,8 @@ class Plan:
         check_outputs(output, copies, space, inputs)
         plans = (cls(config, *reading, [], "", ranks) for reading in readings[1:])
         attached = {name: next(plans) if each else None for name, each in others.items()}
-        return cls(config, *readings[0], copies, source.fingerprint(), ranks, attached)
+        checksums = source.part_checksums() if ranks > 1 else cls.checksums
+        return cls(config, *readings[0], copies, source.fingerprint(), ranks, attached, checksums)
 
     @property
     def space(self) -> Space:

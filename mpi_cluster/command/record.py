@@ -22,6 +22,7 @@ from mpi_cluster.command.reading import Share
 from mpi_cluster.command.summary import Sizes, Summary
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.storage.hdf5_source import Hdf5Source
 from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, TIME_ZONE, StoredHierarchy
@@ -196,9 +197,10 @@ def _write_spread(
 
 
 def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
+    """Rank 0 gets every rank's, and the others their own."""
     log, comm = cloud.log, cloud.comm
     stages = comm.broadcast(list(log.seconds))
-    mine = {
+    mine: dict[str, Any] = {
         "seconds": [log.seconds.get(stage, 0.0) for stage in stages],
         "cpu_seconds": [log.cpu_seconds.get(stage, 0.0) for stage in stages],
         "threads": cloud.threads,
@@ -208,8 +210,14 @@ def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
         "peak_memory": peak_memory(),
         "instruction_set": instruction_set().encode(),
     }
-    ranks = comm.allgather(mine)
-    return {name: np.array([rank[name] for rank in ranks]) for name in mine}
+    kinds = {"seconds": "f4", "cpu_seconds": "f4", "instruction_set": "S8"}
+    layout = [(name, kinds.get(name, "i8"), np.shape(value)) for name, value in mine.items()]
+    row = np.array([tuple(mine.values())], layout)
+    ranks = Route(comm, np.zeros(1)).forward(row)
+    ranks = ranks if comm.rank == 0 else row
+    return {
+        name: ranks[name].astype(float if "seconds" in name else row[name].dtype) for name in mine
+    }
 
 
 def _resolved(plan: Plan, outcome: Outcome) -> Config:

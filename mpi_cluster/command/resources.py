@@ -1,5 +1,8 @@
 """Fitting a plan to the ranks that it runs on: their cores, their memory, the files they see."""
 
+import numpy as np
+
+from mpi_cluster.base.arrays import even_starts, starts_of
 from mpi_cluster.base.machine import Seat, memory_share
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import automatic_threads
@@ -8,15 +11,16 @@ from mpi_cluster.command.outputs import Drafts
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.storage import files
 
 
 def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
     return setting if isinstance(setting, int) else automatic_threads(seat, seats)
 
 
-def check_memory(comm: Comm, log: RunLog, plan: Plan, seats: list[Seat]) -> None:
+def check_memory(comm: Comm, log: RunLog, plan: Plan, seat: Seat, seats: list[Seat]) -> None:
     """Refuse a job that cannot fit, and warn of one that may not. Collective."""
-    room = min(comm.allgather(memory_share(seats[comm.rank], seats)))
+    room = -comm.most(-memory_share(seat, seats))
     shortage = (
         f"Each rank needs about {in_bytes(plan.likely_memory)} of memory, but one has only "
         f"{in_bytes(room)} as its share. Use more nodes, or ask for more memory."
@@ -31,7 +35,7 @@ def choose_io(comm: Comm, log: RunLog, plan: Plan, drafts: Drafts) -> str:
     """The mode to use, "root" or "all". Collective."""
     if plan.preferred_io == "root" or comm.size == 1:
         return plan.preferred_io
-    problem = next(filter(None, comm.allgather(_unseen(comm.rank, plan, drafts))), None)
+    problem = comm.first(_unseen(comm.rank, _sees_own_input(comm, plan), drafts))
     if problem is None:
         return "all"
     if plan.config.parallel.io == "all":
@@ -40,12 +44,21 @@ def choose_io(comm: Comm, log: RunLog, plan: Plan, drafts: Drafts) -> str:
     return "root"
 
 
-def _unseen(rank: int, plan: Plan, drafts: Drafts) -> str | None:
-    """Which of rank 0's files this rank lacks. One of the same name may be another file."""
+def _sees_own_input(comm: Comm, plan: Plan) -> bool:
+    """Whether the files with this rank's rows are rank 0's. One of the same name may be another."""
+    source, (by_content, checksums) = plan.source, plan.checksums
+    paths = list(source.part_rows)
+    start, stop = even_starts(source.rows, comm.size)[comm.rank : comm.rank + 2]
+    edges = starts_of(list(source.part_rows.values()))
+    own = np.flatnonzero(np.maximum(edges[:-1], start) < np.minimum(edges[1:], stop)).tolist()
     try:
-        same_input = plan.source.fingerprint() == plan.fingerprint
+        return all(files.checksum(paths[part], by_content) == checksums[part] for part in own)
     except OSError:
-        same_input = False
+        return False
+
+
+def _unseen(rank: int, same_input: bool, drafts: Drafts) -> str | None:
+    """Which of rank 0's files this rank lacks."""
     if not same_input:
         return f"Rank {rank} does not see the input that rank 0 sees"
     shared = drafts.labelled[:1] if len(drafts.labelled) > 1 else []

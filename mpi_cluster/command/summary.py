@@ -18,6 +18,7 @@ from mpi_cluster.base.wording import (
 )
 from mpi_cluster.command.config import OutputSettings
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route
 
 SIZES_SHOWN = 10
 
@@ -38,9 +39,10 @@ class Sizes:
         """From each rank's slice of the clusters' sizes. Collective."""
         ascending = np.sort(sizes)
         extremes = np.concatenate([ascending[:-SIZES_SHOWN][:1], ascending[-SIZES_SHOWN:]])
-        known = sorted(comm.concatenate(extremes).tolist(), reverse=True)
-        count, total = comm.total(len(sizes)), comm.total(int(sizes.sum()))
-        return cls(count, total, known[:SIZES_SHOWN], min(known, default=0))
+        known = np.sort(Route(comm, np.zeros(len(extremes))).forward(extremes))[::-1]
+        largest, smallest = comm.broadcast((known[:SIZES_SHOWN].tolist(), int(known[-1:].sum())))
+        count, total = comm.sum(np.array([len(sizes), sizes.sum()], np.int64)).tolist()
+        return cls(count, total, largest, smallest)
 
     def text(self) -> str:
         shown = "  ".join(f"{size:,}" for size in self.largest)

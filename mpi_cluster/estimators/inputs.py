@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.utils import check_array
 
 from mpi_cluster.base.arrays import Floats, Points, point_type
-from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.parameters import INTEGER, NULL
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import MAX_THREADS, automatic_threads
 from mpi_cluster.errors import ClusteringWarning, UserError
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.points.cloud import Cloud
 
 FEW_VALUES = 20_000  # threads would not repay counting the cores
@@ -83,8 +83,7 @@ def _weights(given: Any, rows: int) -> Floats:
 def _threads(comm: Comm, n_jobs: int | None, values: int) -> int:
     automatic = 1
     if comm.size > 1 or values >= FEW_VALUES:
-        seats = comm.allgather(Seat.here())
-        automatic = automatic_threads(seats[comm.rank], seats)
+        automatic = automatic_threads(*seats_on_node(comm))
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, MAX_THREADS)
     return max(automatic + 1 + (n_jobs or -1), 1)

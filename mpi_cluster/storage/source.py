@@ -1,6 +1,5 @@
 """The input of a job: surveyed once, then read by any rank, any columns and rows at a time."""
 
-import zlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.errors import UserError
+from mpi_cluster.storage.files import checksum
 from mpi_cluster.storage.missing import Gap, Missing
 from mpi_cluster.storage.names import NameCoder
 from mpi_cluster.storage.settings import BY_FILE, InputSettings
@@ -179,14 +179,18 @@ class Source:
 
     def fingerprint(self) -> str:
         """A checksum of small inputs, which survives copying; of large ones, sizes and times."""
-        paths = [Path(file) for file in self._files_read()]
-        stamps = [(status.st_size, int(status.st_mtime)) for status in map(Path.stat, paths)]
-        size = sum(size for size, _ in stamps)
-        checksum = 0
-        for path, stamp in zip(paths, stamps, strict=True):
-            content = path.read_bytes() if size <= CHECKSUM_BYTES else repr(stamp).encode()
-            checksum = zlib.crc32(content, checksum)
-        return f"{self.rows}x{self.dims}-{size}-{checksum:08x}"
+        size, total = self._bytes(), 0
+        for path in self._files_read():
+            total = checksum(path, size <= CHECKSUM_BYTES, total)
+        return f"{self.rows}x{self.dims}-{size}-{total:08x}"
+
+    def part_checksums(self) -> tuple[bool, list[int]]:
+        """Whether they are of content, and one for each part."""
+        small = self._bytes() <= CHECKSUM_BYTES
+        return small, [checksum(path, small) for path in self.part_rows]
+
+    def _bytes(self) -> int:
+        return sum(Path(path).stat().st_size for path in self._files_read())
 
     def _files_read(self) -> list[str]:
         return self.files

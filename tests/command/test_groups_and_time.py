@@ -34,8 +34,12 @@ def folder(comm, tmp_path, monkeypatch):
 
 
 def write(comm, path, **columns):
-    if comm.rank:
-        return
+    if comm.rank == 0:
+        write_alone(path, **columns)
+    comm.total(0)  # the others wait
+
+
+def write_alone(path, **columns):
     frame = pd.DataFrame({"a": POINTS[:, 0], "b": POINTS[:, 1], **columns})
     if path == "in.csv":
         frame.to_csv(path, index=False)
@@ -253,3 +257,30 @@ def test_conditions_and_statistics_on_dates_as_a_spreadsheet_saves_them(tmp_path
     assert "ambiguous" in refused_at_once(line)
     job(f"{line} input.date_order=mdy")
     assert Path("out.csv").read_text().endswith(",2024-03-04 09:00:00+0200\n")
+
+
+def test_the_parts_of_a_folder_as_groups(comm, folder):
+    if comm.rank == 0:
+        frame = pd.DataFrame({"x": POINTS[:, 0], "y": POINTS[:, 1], "site": np.sort(FRAMES % 3)})
+        frame.to_parquet("parts", partition_cols="site", basename_template="{i}.parquet")
+    comm.total(0)
+    expected = brute_apart(POINTS, 1, 3, np.sort(FRAMES % 3))
+    for group, last in ("site", 2), ("file", "site=2/0.parquet"):
+        job(f"parts -o out.h5 --overwrite {FIT} --group {group} parallel.io=all", comm)
+        result = read_result("out.h5")
+        assert np.array_equal(result.labels, expected) and result.clusters.group[-1] == last
+
+
+def test_flight_lines_and_gps_time(tmp_path, monkeypatch):
+    import laspy
+
+    monkeypatch.chdir(tmp_path)
+    scan = laspy.create(point_format=3)
+    scan.x, scan.y, scan.z = *POINTS.T, np.zeros(ROWS)
+    scan.point_source_id, scan.gps_time = FRAMES % 3, 3e8 + RNG.random(ROWS)
+    scan.write("in.las")
+    job(f"in.las -o out.h5 {FIT} --group point_source_id --time gps_time --time-eps 0.3")
+    expected = brute_apart(np.c_[scan.x, scan.y], 1, 3, FRAMES % 3, scan.gps_time, 0.3)
+    result = read_result("out.h5")
+    assert np.array_equal(result.labels, expected)
+    assert result.clusters.last_time[0] == scan.gps_time[expected == 0].max()

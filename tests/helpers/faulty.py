@@ -61,12 +61,12 @@ def pause():
 
 def elsewhere():
     """Be on a node that has none of the input files."""
-    from mpi_cluster.storage import files, source
+    from mpi_cluster.storage import files
 
     def missing(*_):
         raise FileNotFoundError(2, "No such file or directory")
 
-    source.Source.fingerprint = files.require_file = missing
+    files.checksum = files.require_file = missing
 
 
 def small_pieces():
