@@ -47,9 +47,9 @@ def choose_io(comm: Comm, log: RunLog, plan: Plan, drafts: Drafts) -> str:
 def _sees_own_input(comm: Comm, plan: Plan) -> bool:
     """Whether the files with this rank's rows are rank 0's. One of the same name may be another."""
     source, (by_content, checksums) = plan.source, plan.checksums
-    paths = list(source.part_rows)
+    paths = list(source.file_rows)
     start, stop = even_starts(source.rows, comm.size)[comm.rank : comm.rank + 2]
-    edges = starts_of(list(source.part_rows.values()))
+    edges = starts_of(list(source.file_rows.values()))
     own = np.flatnonzero(np.maximum(edges[:-1], start) < np.minimum(edges[1:], stop)).tolist()
     try:
         return all(files.checksum(paths[part], by_content) == checksums[part] for part in own)

@@ -33,6 +33,7 @@ class FieldColumn(Column):
 @dataclass(frozen=True, kw_only=True)
 class TableSource(Source):
     tables: dict[str, Table]
+    member_rows: dict[str, int]
     # The last read's place, so that reading on from there decodes nothing twice.
     _paused: dict[tuple[str, int, Hashable], Batches] = field(default_factory=dict)
 
@@ -58,9 +59,11 @@ class TableSource(Source):
             for name, width in coordinates.widths.items()
             for index in range(width)
         ]
+        members = {str(it.path): it.rows for table in tables.values() for it in table.members()}
         return cls(
             resolved=replace(settings, columns=[*names] if first.named else [*map(int, names)]),
-            files=[str(member.path) for table in tables.values() for member in table.members()],
+            files=list(members),
+            member_rows=members,
             part_rows={path: table.rows for path, table in tables.items()},
             coordinates=replace(coordinates, dtype=point_type(coordinates.dtype)),
             column_names=column_names,
@@ -71,7 +74,7 @@ class TableSource(Source):
 
     @property
     def file_rows(self) -> dict[str, int]:
-        return {str(it.path): it.rows for table in self.tables.values() for it in table.members()}
+        return self.member_rows
 
     def column(self, name: int | str, key: str, as_names: bool = False) -> Column:
         tables = self.tables

@@ -185,9 +185,9 @@ class Source:
         return f"{self.rows}x{self.dims}-{size}-{total:08x}"
 
     def part_checksums(self) -> tuple[bool, list[int]]:
-        """Whether they are of content, and one for each part."""
+        """Whether they are of content, and one for each of `file_rows`."""
         small = self._bytes() <= CHECKSUM_BYTES
-        return small, [checksum(path, small) for path in self.part_rows]
+        return small, [checksum(path, small) for path in self.file_rows]
 
     def _bytes(self) -> int:
         return sum(Path(path).stat().st_size for path in self._files_read())
