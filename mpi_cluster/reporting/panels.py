@@ -14,7 +14,7 @@ from mpi_cluster.reporting.values import values_at
 from mpi_cluster.storage.result import Groups, Sliceable
 
 SHOWN = 12
-MEMBERS = 40_000  # drawn of one group, about
+MEMBERS = 25_000  # drawn of one group, about
 SIDE = THIRD - LEFT - RIGHT
 
 
