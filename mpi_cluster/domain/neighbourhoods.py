@@ -5,7 +5,6 @@ ever fewer of the points, so the cost is nearly that of the first search however
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,12 +12,14 @@ from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.queries import ask
 from mpi_cluster.kernels.points.copies import first_with_key, point_keys
+from mpi_cluster.parallel.order import to_rank_0
 from mpi_cluster.points.index import Index
 
 PROBES = 1024  # a median over them is good to about 1%
 MOSTLY_DISTINCT = 0.8  # of the probes expected: 6 standard deviations under their number
 NEIGHBOURS = 32  # in one search
 THINNING = 8  # from one search to the next, whose 4th neighbour then stands for the 32nd
+FEW = 2048  # points, which every rank holds and searches for its own probes
 
 ODD_PILES = 0.01  # the share of the points that may be fill values, or clusters of one value
 TIED = 0.01  # distances as close as this are equal but for float32's rounding
@@ -48,7 +49,8 @@ class Neighbourhoods:
     distinct: int  # points; or the rows, if few of them repeat
     copies: float  # the rows that stand for one observation
     sizes: Ints  # ascending from 1, the probe itself
-    radii: Floats  # by probe and size
+    typical: Floats  # for each size, the median over the probes of the radius that holds it
+    clumps: Clumps | None  # None where few neighbourhoods meet a gap
 
     @classmethod
     def of(cls, domain: Domain, index: Index | None = None) -> "Neighbourhoods":
@@ -64,63 +66,83 @@ class Neighbourhoods:
             distinct = comm.total(len(points))
             rows = _lowest(keys, PROBES / distinct)
             probes, copies = points[rows], copies[rows]
-        sizes = [np.arange(1, NEIGHBOURS + 1)]
-        reduced = [_nearest(domain, index or Index(points, threads=threads), probes)]
-        thinning, known = THINNING, NEIGHBOURS // THINNING
-        while sizes[-1][-1] < distinct:
-            rows = _lowest(keys, 1 / thinning)
-            points, keys = points.take(rows, axis=0), keys[rows]
-            sizes.append(thinning * sizes[0][known:])
-            reduced.append(_nearest(domain, Index(points, threads=threads), probes)[:, known:])
-            thinning *= THINNING
-        radii = comm.concatenate(np.sqrt(np.maximum.accumulate(np.hstack(reduced), axis=1)))
-        return cls(
-            distinct, _repeats(comm.concatenate(copies), radii), np.concatenate(sizes), radii
-        )
-
-    def holding(self, sizes: Ints) -> Floats:
-        """The radius at which each probe has each number of points in reach."""
-        return self.radii[:, np.searchsorted(self.sizes[:-1], sizes)]
+        sizes, radii = _radii(domain, probes, points, keys, index, distinct)
+        route, found = to_rank_0(comm, len(probes)), None
+        radii, copies = route.forward(radii), route.forward(copies)
+        if comm.rank == 0:
+            typical, clumps = np.median(radii, axis=0), _clumps(distinct, sizes, radii)
+            found = cls(distinct, _repeats(copies, radii), sizes, typical, clumps)
+        found = comm.broadcast(found)
+        assert found is not None
+        return found
 
     def typical_radius(self, size: float) -> float:
-        """The median of `holding`, also between the sizes."""
+        """`typical`, also between the sizes."""
         above = max(int(np.searchsorted(self.sizes[:-1], size)), 1)
         near = slice(above - 1, above + 1)
-        return float(np.interp(size, self.sizes[near], np.median(self.radii[:, near], axis=0)))
+        return float(np.interp(size, self.sizes[near], self.typical[near]))
 
-    @cached_property
-    def clumps(self) -> Clumps | None:
-        """None where few neighbourhoods meet a gap.
 
-        Among even points, each doubling of a neighbourhood widens it alike, in any dimension. At
-        a gap, one doubling widens it more than two did, both at first and just before. Much of
-        that comes in one leap, where a thin curve or a cluster's long tail widens it gradually.
-        """
-        sizes = LEAST_CLUMP << np.arange((self.distinct // LEAST_CLUMP).bit_length() - 1)
-        if not len(sizes):
-            return None
-        radii, beyond = self.holding(sizes), self.holding(2 * sizes)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            steps = np.nan_to_num(beyond / radii, posinf=0)
-            before = np.nan_to_num(radii / self.holding(sizes // 4), nan=1)
-            usual = np.maximum(before, np.median(before, axis=0))
-            gaps = steps > GAP_MARGIN * np.maximum(usual, usual[:, :1])
-            gaps &= self._leaps(sizes) > GAP_MARGIN * np.sqrt(usual[:, :1])
-            for ahead in range(1, 1 + FRINGE_DOUBLINGS):  # a far wider step ahead is the true gap
-                gaps[:, :-ahead] &= np.square(steps[:, :-ahead]) > steps[:, ahead:]
-        probes = np.flatnonzero(gaps.any(axis=1))
-        if len(probes) <= TELLING_SHARE * len(gaps):
-            return None
-        first = gaps[probes].argmax(axis=1)
-        size = np.quantile(sizes[first], FINEST_SHARE, method="lower")
-        spacing = np.quantile(beyond[probes, first], FINEST_SHARE, method="lower")
-        return Clumps(int(size), float(spacing), len(probes) / len(gaps))
+def _radii(
+    domain: Domain, probes: Points, points: Points, keys: Array, index: Index | None, distinct: int
+) -> tuple[Ints, Floats]:
+    """The sizes, and by own probe the radius that holds each."""
+    comm, threads, known = domain.cloud.comm, domain.cloud.threads, NEIGHBOURS // THINNING
+    sizes, levels = [np.arange(1, NEIGHBOURS + 1)], [points]
+    while sizes[-1][-1] < distinct:
+        rows = _lowest(keys, 1 / THINNING ** len(levels))
+        sizes.append(THINNING ** len(levels) * sizes[0][known:])
+        keys = keys[rows]
+        levels.append(levels[-1].take(rows, axis=0))
+    reduced: list[Floats] = []
+    for level in reversed(levels):  # each search bounds the next, which has its points and more
+        if comm.size > 1 and comm.total(len(level)) <= FEW:
+            found = Index(comm.concatenate(level)).nearest(probes, NEIGHBOURS)[0]
+        else:
+            own = index if index and level is points else Index(level, threads=threads)
+            found = _nearest(domain, own, probes, reduced[0][:, -1] if reduced else np.inf)
+        reduced.insert(0, found)
+    joined = np.hstack([reduced[0], *(each[:, known:] for each in reduced[1:])])
+    return np.concatenate(sizes), np.sqrt(np.maximum.accumulate(joined, axis=1))
 
-    def _leaps(self, sizes: Ints) -> Floats:
-        """From each size to twice that, the greatest widening between two entries of `radii`."""
-        edges = np.flatnonzero(np.isin(self.sizes, [*sizes, 2 * sizes[-1]]))
-        leaps = self.radii[:, 1 : edges[-1] + 1] / self.radii[:, : edges[-1]]
-        return np.asarray(np.maximum.reduceat(leaps, edges[:-1], axis=1))
+
+def _clumps(distinct: int, probed: Ints, reaches: Floats) -> Clumps | None:
+    """From the radii, `reaches`, that hold each `probed` size.
+
+    Among even points, each doubling of a neighbourhood widens it alike, in any dimension. At
+    a gap, one doubling widens it more than two did, both at first and just before. Much of
+    that comes in one leap, where a thin curve or a cluster's long tail widens it gradually.
+    """
+
+    def holding(sizes: Ints) -> Floats:
+        return reaches[:, np.searchsorted(probed[:-1], sizes)]
+
+    sizes = LEAST_CLUMP << np.arange((distinct // LEAST_CLUMP).bit_length() - 1)
+    if not len(sizes):
+        return None
+    radii, beyond = holding(sizes), holding(2 * sizes)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        steps = np.nan_to_num(beyond / radii, posinf=0)
+        before = np.nan_to_num(radii / holding(sizes // 4), nan=1)
+        usual = np.maximum(before, np.median(before, axis=0))
+        gaps = steps > GAP_MARGIN * np.maximum(usual, usual[:, :1])
+        gaps &= _leaps(sizes, probed, reaches) > GAP_MARGIN * np.sqrt(usual[:, :1])
+        for ahead in range(1, 1 + FRINGE_DOUBLINGS):  # a far wider step ahead is the true gap
+            gaps[:, :-ahead] &= np.square(steps[:, :-ahead]) > steps[:, ahead:]
+    probes = np.flatnonzero(gaps.any(axis=1))
+    if len(probes) <= TELLING_SHARE * len(gaps):
+        return None
+    first = gaps[probes].argmax(axis=1)
+    size = np.quantile(sizes[first], FINEST_SHARE, method="lower")
+    spacing = np.quantile(beyond[probes, first], FINEST_SHARE, method="lower")
+    return Clumps(int(size), float(spacing), len(probes) / len(gaps))
+
+
+def _leaps(sizes: Ints, probed: Ints, reaches: Floats) -> Floats:
+    """From each size to twice that, the greatest widening between two probed sizes."""
+    edges = np.flatnonzero(np.isin(probed, [*sizes, 2 * sizes[-1]]))
+    leaps = reaches[:, 1 : edges[-1] + 1] / reaches[:, : edges[-1]]
+    return np.asarray(np.maximum.reduceat(leaps, edges[:-1], axis=1))
 
 
 def _repeats(copies: Ints, radii: Floats) -> float:
@@ -146,12 +168,13 @@ def _first_copies(keys: Array) -> tuple[Ints, Ints]:
     return rows, copies[rows]
 
 
-def _nearest(domain: Domain, index: Index, probes: Points) -> Floats:
+def _nearest(domain: Domain, index: Index, probes: Points, bounds: Floats | float) -> Floats:
     """The reduced distances from this rank's probes to the NEIGHBOURS nearest of all ranks."""
     reduced, asker = index.nearest(probes, NEIGHBOURS)[0], domain.cloud
     if asker.comm.size == 1:
         return reduced
-    pairs = domain.map.reached(asker, probes, domain.space.reach(reduced[:, -1]), others=True)
+    reach = domain.space.reach(np.minimum(reduced[:, -1], bounds))
+    pairs = domain.map.reached(asker, probes, reach, others=True)
     for rows, (found,) in ask(asker, pairs, lambda it: index.nearest(it, NEIGHBOURS)[:1], probes):
         answers, places = np.nonzero(found < reduced[rows, -1:])
         bettered = np.unique(rows[answers])

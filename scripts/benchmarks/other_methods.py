@@ -52,7 +52,9 @@ def two_ranks(bench: Bench) -> Rows:
                 "1 rank (s)": figure(seconds[1]),
                 "2 ranks (s)": figure(seconds[2]),
                 "speedup": figure(seconds[1] / seconds[2]),
-                "labels": bench.verdict(None if (labels[1] == labels[2]).all() else "differ", "equal"),
+                "labels": bench.verdict(
+                    None if (labels[1] == labels[2]).all() else "differ", "equal"
+                ),
             }
 
 

@@ -56,4 +56,4 @@ def test_ranks_and_the_order_of_rows_change_nothing(comm, size, copies):
     points = gaussians(30, size, 2, copies=copies)[0]
     alone, shared = around(points), around(shuffled(points), comm)
     assert (shared.distinct, shared.copies, shared.clumps) == (30 * size, copies, alone.clumps)
-    np.testing.assert_array_equal(np.sort(shared.radii, axis=0), np.sort(alone.radii, axis=0))
+    np.testing.assert_array_equal(shared.typical, alone.typical)

@@ -19,9 +19,10 @@ from mpi_cluster.domain.neighbourhoods import Neighbourhoods
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import Method
-from mpi_cluster.methods.curd.linking import connect, natural_threshold
 from mpi_cluster.methods.curd.radius import fewest_candidates, natural_radius, widened
 from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates
+from mpi_cluster.methods.curd.threshold import natural_threshold
+from mpi_cluster.methods.curd.touching import Touching
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent, extent_of
 from mpi_cluster.points.space import EUCLIDEAN
@@ -70,8 +71,9 @@ class Curd(Method):
                 radius = widened(cloud, index, 1.5 * radius, MAX_CANDIDATES)
             scanner, candidates = found
         with log.stage("link"):
-            threshold = self._threshold(candidates, cloud, around)
-            clusters, count = connect(candidates, threshold)
+            touching = Touching(candidates)
+            threshold = self._threshold(candidates, touching, cloud, around)
+            clusters, count = touching.clusters(threshold)
             dense = clusters != NOISE
         with log.stage("label"):
             labels = scanner.label(candidates.places.points[dense], clusters[dense])
@@ -116,13 +118,17 @@ class Curd(Method):
             return None
 
     def _threshold(
-        self, candidates: Candidates, cloud: Cloud, around: Callable[[], Neighbourhoods]
+        self,
+        candidates: Candidates,
+        touching: Touching,
+        cloud: Cloud,
+        around: Callable[[], Neighbourhoods],
     ) -> float:
         if not isinstance(self.threshold, str):
             return self.threshold
         if self.threshold == "paper":
             return cloud.total / candidates.places.total
-        return natural_threshold(candidates, around())
+        return natural_threshold(candidates, touching, around())
 
 
 def _too_small(cloud: Cloud, index: DomainIndex, natural: float, radius: float) -> UserError:

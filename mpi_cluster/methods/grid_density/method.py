@@ -19,7 +19,7 @@ from mpi_cluster.kernels.base.labels import fold_rows, number_keys, relabel
 from mpi_cluster.kernels.clusters.cluster_stats import count_labels
 from mpi_cluster.kernels.points.zorder import coordinates_of, grid_codes
 from mpi_cluster.methods.base import Method
-from mpi_cluster.methods.touching import connected
+from mpi_cluster.methods.dbscan.driver import dbscan
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import SAMPLE_ROWS, Extent, extent_of
@@ -158,7 +158,9 @@ def _link(cloud: Cloud, codes: Ints, counts: Ints, threshold: int) -> tuple[Arra
     fold_rows(totals[:, None], places, counts[:, None], np.add)
     dense = totals >= threshold
     centres = Cloud.of(coordinates_of(cells[dense], cloud.dims), cloud.comm, cloud.threads)
-    linked, count = connected(centres, Space("manhattan"), 1.0)
-    labels = np.full(len(cells), NOISE, linked.dtype)
-    labels[dense] = linked
-    return labels[places], count
+    if centres.total == 0:
+        return np.full(len(codes), NOISE, np.int32), 0
+    linked = dbscan(centres, Space("manhattan"), 1.0, 1)
+    labels = np.full(len(cells), NOISE, linked.labels.dtype)
+    labels[dense] = linked.labels
+    return labels[places], linked.count

@@ -1,26 +1,18 @@
-"""From candidates to clusters of references, and the automatic threshold between the two.
-
-Everything here is collective.
-"""
+"""The automatic threshold that makes references of candidates. Everything here is collective."""
 
 import math
 from functools import cache
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints
+from mpi_cluster.base.arrays import Bools, Ints
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP, SPECK_SHARE, Neighbourhoods
-from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.methods.curd.scan import Candidates
-from mpi_cluster.methods.touching import connected
+from mpi_cluster.methods.curd.touching import Touching
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.order import Ranking
-from mpi_cluster.points.space import EUCLIDEAN
 
-# Two balls that share a point must touch, however the distances round.
-TOUCHING = 4 * (1 + 1e-9)
 SHARE_OF_TYPICAL = 0.5  # the highest automatic threshold
 MARGIN = 2.0  # by which the threshold clears the noise, and the level at which clusters join
 MAJOR_SHARE = 0.1  # of the typical cluster's size
@@ -29,15 +21,7 @@ NOISE_QUANTILE = 0.1  # of the candidates under the highest threshold
 STEP = 1.3
 
 
-def connect(candidates: Candidates, threshold: float) -> tuple[Array, int]:
-    """Each candidate's cluster among the touching references, or NOISE; and the clusters' count."""
-    dense = np.flatnonzero(candidates.counts >= threshold)
-    clusters = np.full(len(candidates.counts), NOISE, np.int32)
-    clusters[dense], count = connected(candidates.places.part(dense), EUCLIDEAN, _limit(candidates))
-    return clusters, count
-
-
-def natural_threshold(candidates: Candidates, around: Neighbourhoods) -> float:
+def natural_threshold(candidates: Candidates, touching: Touching, around: Neighbourhoods) -> float:
     """Half the typical count, or less as far as that neither takes in noise nor joins clusters.
 
     Half suits clusters with sharp borders. Those that fade out would lose their fringes to it, and
@@ -47,14 +31,15 @@ def natural_threshold(candidates: Candidates, around: Neighbourhoods) -> float:
     comm = places.comm
     highest = SHARE_OF_TYPICAL * _typical(comm, counts)
     clump = around.clumps.size * copies if around.clumps else 0
-    noise = _noise(candidates, min(highest, SHARE_OF_TYPICAL * clump or math.inf))
+    least_dense = min(highest, SHARE_OF_TYPICAL * clump or math.inf)
+    noise = _noise(Ranking(comm, touching.lone_counts(least_dense)))
     threshold = max(1.0, MARGIN * (noise + math.sqrt(noise * copies)))
     if threshold >= highest:
         return highest
 
     @cache
     def of_least(count: int) -> ClusterSums:
-        return ClusterSums(places, *connect(candidates, count))
+        return ClusterSums(places, *touching.clusters(count))
 
     def clusters_at(threshold: float) -> ClusterSums:
         return of_least(math.ceil(threshold))
@@ -79,16 +64,8 @@ def natural_threshold(candidates: Candidates, around: Neighbourhoods) -> float:
     return best
 
 
-def _limit(candidates: Candidates) -> float:
-    return TOUCHING * candidates.radius * candidates.radius
-
-
-def _noise(candidates: Candidates, least_dense: float) -> float:
+def _noise(low: Ranking) -> float:
     """A low count among the candidates that touch no dense one, as a cluster's fringe does."""
-    places, is_dense = candidates.places, candidates.counts >= least_dense
-    dense, others = places.part(np.flatnonzero(is_dense)), places.part(np.flatnonzero(~is_dense))
-    touched = DomainIndex(Domain(dense, EUCLIDEAN)).counts(others, _limit(candidates))
-    low = Ranking(places.comm, candidates.counts[~is_dense][touched == 0])
     if low.total < LEAST_NOISE_CANDIDATES:
         return 0.0
     share, place = math.modf((low.total - 1) * NOISE_QUANTILE)

@@ -1,0 +1,53 @@
+"""Which candidates' balls touch. They are dealt into blocks once, for any choice of references."""
+
+import numpy as np
+
+from mpi_cluster.base.arrays import NOISE, Array, Ints
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.halo import Block
+from mpi_cluster.domain.merge import cluster_keys, number_in_order
+from mpi_cluster.methods.curd.scan import Candidates
+from mpi_cluster.methods.dbscan.driver import dbscan
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Index
+from mpi_cluster.points.space import EUCLIDEAN
+
+# Two balls that share a point must touch, however the distances round.
+TOUCHING = 4 * (1 + 1e-9)
+
+
+class Touching:
+    """Every method is collective. References are the candidates with `threshold` points."""
+
+    def __init__(self, candidates: Candidates) -> None:
+        self._cloud, self._limit = (
+            candidates.places,
+            TOUCHING * candidates.radius * candidates.radius,
+        )
+        reach = EUCLIDEAN.reach(self._limit)
+        self._block = block = Block(Domain(self._cloud, EUCLIDEAN, reach), reach)
+        own = block.domain.to_owners(candidates.counts)
+        self._counts = np.append(own, block.to_halo(own[block.shared]))
+
+    def clusters(self, threshold: float) -> tuple[Array, int]:
+        """Each candidate's cluster of touching references, or NOISE; and the clusters' count."""
+        block, cloud = self._block, self._cloud
+        rows = np.flatnonzero(self._counts >= threshold)
+        pieces, keys = np.full(len(self._counts), NOISE, np.int32), rows
+        if len(rows):
+            references = Cloud.of(block.points.take(rows, axis=0), threads=cloud.threads)
+            found = dbscan(references, EUCLIDEAN, self._limit, 1)
+            pieces[rows], keys = found.labels, np.full(found.count, len(pieces))
+            np.minimum.at(keys, found.labels, rows)
+        if cloud.comm.size > 1:
+            keys = cluster_keys(block, keys, pieces[block.shared], pieces[block.owned :])
+        numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
+        return block.domain.to_rows(np.append(numbers, NOISE).astype(np.int32)[pieces]), count
+
+    def lone_counts(self, threshold: float) -> Ints:
+        """Those of this block's candidates that are no references, and touch none."""
+        block, dense = self._block, self._counts >= threshold
+        others = np.flatnonzero(~dense[: block.owned])
+        index = Index(block.points[dense], threads=self._cloud.threads)
+        lone = index.count_within(block.points[others], self._limit) == 0
+        return self._counts.take(others[lone])
