@@ -31,6 +31,7 @@ SAMPLE_PER_RANK = 2048  # by chance, a block's work is then 2% from the mean
 FEW_RANKS = 8  # so many share their sample and go on alone, which saves their calls
 LEAST_SAMPLE = 1 << 15
 MOST_VALUES = 1 << 21  # in a rank's part of the sample, whatever its width
+NARROWNESS = 1 / 64  # the most work added for cutting a narrow axis: slabs have long boundaries
 COST_UNITS = 256  # in a cost of 1: whole numbers sum alike on every rank
 # An edge lies so far across the gap between two values of the sample. Half way would often be
 # another value of a column of whole numbers, and put all of its points on the boundary.
@@ -152,6 +153,8 @@ def _best_cut(group: Comm, sample: Points, reach: float, share: float) -> tuple[
     # Half weight for halo points, which are indexed and linked but not counted.
     below, above = np.maximum(far, owned) + owned, 2 * whole - owned - np.minimum(short, owned)
     busier = np.maximum(below / share, above / (1 - share))[:, :-1]
+    widths = edges[:, -BINS // 10] / 2 - edges[:, BINS // 10] / 2
+    busier *= 1 + NARROWNESS * (1 - widths[:, None] / (widths.max() or 1))
     place, edge = divmod(int(busier.argmin()), BINS)
     return axes[place], float(edges[place, edge])
 

@@ -53,7 +53,12 @@ def joined_across(comm: Comm, keys: Ints, pairs: Ints) -> Ints:
         names[active], pairs = renamed[: len(active)], _distinct(renamed[len(active) :])
         active = active[linked[: len(active)]]
     names = joined(names, comm.concatenate(pairs))
-    return _first_of_each(comm, names, keys)[0] if turn else names
+    return least_of_each(comm, names, keys) if turn else names
+
+
+def least_of_each(comm: Comm, names: Ints, values: Ints) -> Ints:
+    """The least of the values, none negative, that any rank gives with each name. Collective."""
+    return _first_of_each(comm, names, values)[0]
 
 
 def _first_of_each(comm: Comm, names: Ints, values: Ints, seed: int = 0) -> tuple[Ints, Bools]:

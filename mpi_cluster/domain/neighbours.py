@@ -27,16 +27,19 @@ def mean_weight(cloud: Cloud) -> float:
     return math.fsum(weights / len(weights))
 
 
-def k_distance_curve(cloud: Cloud, space: Space, k: float) -> Floats:
+def k_distance_curve(
+    cloud: Cloud, space: Space, k: float, index: DomainIndex | None = None
+) -> Floats:
     """Ascending, in the unit of eps. A point is its own first. Collective.
 
-    It is exact up to MOST_NEIGHBOURS points of mean weight, and an estimate beyond.
+    It is exact up to MOST_NEIGHBOURS points of mean weight, and an estimate beyond. `index` is
+    the cloud's own, if there is one.
     """
     cloud = replace(cloud, log=RunLog(), breakpoints=None)
     asker = cloud.part(cloud.sample_rows(int(np.clip(CURVE_VALUES // cloud.dims, *CURVE_POINTS))))
     needed = min(k / (mean_weight(cloud) or math.inf), cloud.total)
     if needed > MOST_NEIGHBOURS:
         thinned = cloud.part(cloud.sample_rows(math.ceil(cloud.total * THINNED / needed)))
-        cloud, k = thinned, k * thinned.total / cloud.total
-    reduced = DomainIndex(Domain(cloud, space)).kth(asker, k)
+        cloud, k, index = thinned, k * thinned.total / cloud.total, None
+    reduced = (index or DomainIndex(Domain(cloud, space))).kth(asker, k)
     return space.distance(np.sort(cloud.comm.concatenate(reduced)))

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Points
-from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.sampling import first_copies
+from mpi_cluster.points.space import EUCLIDEAN
 
 K = 5  # the 4th neighbour, where a point is its own first
 MOST_QUERIES = 1 << 14
@@ -18,14 +19,13 @@ FAR = 10  # times the 99th percentile: one such distance would bend the whole fi
 LONE_PILE_EPS = 1e-3  # where all the points coincide, any eps will do
 
 
-def paper_parameters(domain: Domain) -> tuple[float, int]:
-    """eps, and min_samples as the mean size of a neighbourhood. For Euclidean distance."""
-    cloud, space, index = domain.cloud, domain.space, DomainIndex(domain)
+def paper_parameters(cloud: Cloud, index: DomainIndex) -> tuple[float, int]:
+    """eps, and min_samples as the mean size of a neighbourhood."""
     size = min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES)
     queries = cloud.part(cloud.sample_rows(size))
-    curve = space.distance(np.sort(cloud.comm.concatenate(index.kth(queries, K))))
+    curve = EUCLIDEAN.distance(np.sort(cloud.comm.concatenate(index.kth(queries, K))))
     eps = _eps_of(curve[np.isfinite(curve)]) or _within_piles(cloud.sample(size))
-    neighbours = cloud.comm.total(int(index.counts(queries, space.reduced(eps)).sum()))
+    neighbours = cloud.comm.total(int(index.counts(queries, EUCLIDEAN.reduced(eps)).sum()))
     return eps, max(round(neighbours / queries.total), 1)
 
 
