@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base.columns import column_bounds
@@ -68,11 +66,8 @@ class Cloud:
 
     def sample_rows(self, size: int) -> Ints:
         """This rank's local rows in a sample of `size` rows that no rank count changes."""
-        if size >= self.total:
-            return np.arange(len(self.points))
-        rows = hashed_rows(self.total, size) - self.first_row
-        mine: Ints = rows[(rows >= 0) & (rows < len(self.points))]
-        return mine
+        first = self.first_row
+        return hashed_rows(self.total, size, first, first + len(self.points)) - first
 
     def sample(self, size: int) -> Points:
         """The points of `sample_rows`, the same on every rank."""
