@@ -26,7 +26,7 @@ from mpi_cluster.base.arrays import large_empty
 from mpi_cluster.kernels.base.labels import look_up
 
 cdef enum Task:
-    FIND_FLOORS, CLIMBING, FIND_LABELS, SEARCHING
+    FIND_FLOORS, CLIMBING, FIND_LABELS, SEARCHING, SCOUTING
 
 cdef enum:
     SEVERAL = -1  # as a node's label
@@ -98,6 +98,11 @@ cdef class EdgeSearch(Search):
         self.sweep(SEARCHING, queries, 128)
         return found[:, 0], found[:, 1]
 
+    def lightest_of_each(self, Tree queries, labels, radii):
+        """Replace each query's own radius by its lightest edge under that, or by infinity."""
+        self.bounds, self.query_labels = radii, labels
+        self.sweep(SCOUTING, queries, 16)
+
     cdef sweep(self, Task task, Tree queries, int leaves):
         self.task, self.queries = task, queries
         if task in (CLIMBING, SEARCHING) and queries.layout.dims >= 8:
@@ -111,6 +116,8 @@ cdef class EdgeSearch(Search):
         for leaf in range(start, stop):
             if self.task == SEARCHING:
                 self.search(self.walk(thread), &radii, leaf)
+            elif self.task == SCOUTING:
+                self.scout(self.walk(thread), &radii, leaf)
             elif self.task == FIND_LABELS:
                 self.find_label(leaf)
             elif self.task == CLIMBING:
@@ -193,6 +200,19 @@ cdef class EdgeSearch(Search):
             bounds[row] = max(bounds[row], radii.radius[row])
             if radii.weight[row] < lightest[labels[row]]:
                 self.offer(labels[row], radii.weight[row], node.begin + row, radii.target[row])
+
+    cdef inline void scout(self, Walk *walk, Radii *radii, int32_t leaf) noexcept nogil:
+        """One row at a time, since rows of one label would share their radius."""
+        cdef Node node = self.queries.layout.nodes[leaf]
+        cdef int row
+        radii.labels, radii.node_labels = &self.padded_labels[0], &self.node_labels[0]
+        for row in range(LANES):
+            radii.radius[row], radii.floor[row], radii.label[row] = -1, 0, 0
+        for row in range(node.size):
+            radii.radius[row], radii.weight[row] = self.bounds[node.begin + row], INFINITY
+            radii.label[row] = self.query_labels[node.begin + row]
+            self.set_off(LIGHTEST, walk, radii, leaf, 1u << row)
+            self.bounds[node.begin + row], radii.radius[row] = radii.weight[row], -1
 
     cdef inline void offer(
         self, int32_t label, double weight, int32_t query, int32_t target

@@ -31,7 +31,7 @@ def labels_at(fitted: Cloud, space: Space, cut: float, least: int, k: int, alpha
     if least > 1:
         return drop_small(cloud, Clustering(labels, count), least, weighted=True).labels
     alone = np.flatnonzero(labels == NOISE)
-    labels[alone] = count + comm.starts(len(alone))[comm.rank] + np.arange(len(alone))
+    labels[alone] = count + comm.before(len(alone)) + np.arange(len(alone))
     return labels
 
 

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
-from mpi_cluster.domain.merge import joined
-from mpi_cluster.domain.queries import NO_TAG, BlockMap, ask
+from mpi_cluster.domain.merge import joined_across, least_of_each
+from mpi_cluster.domain.queries import ask
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.clusters.cluster_stats import enclose_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch, under_radius
 from mpi_cluster.points.cloud import Cloud
 
-MANY_ASKERS = 1 / 8  # of all points: it then pays to box each of a rank's few components
-MOST_BOXES = 16
+MANY_ASKERS = 1 / 8  # of a rank's points: it then pays to send scouts first
+RUN = 32  # points that one scout stands for
 # An edge that a component of this rank could add. `ends` are global basins.
 OFFER = np.dtype([("weight", "f8"), ("component", "i8"), ("ends", "i8", 2), ("name", "i8")])
 
@@ -36,7 +36,8 @@ class Crossings:
         self._cores, self._basins, self._first = cores, basins, first
         if clearances is not None:  # no edge from a point to another rank is lighter than its floor
             self._floors = np.maximum(clearances, cores, out=clearances)
-        self._shared = np.empty(0, np.int64)  # ascending: the names that lie on several ranks
+        # By component: whether it may lie on other ranks too, or be joined to theirs.
+        self._outer = np.zeros(int(basins.max(initial=0)) + 1, np.bool_)
         self.latest = np.empty(0, OFFER)  # the crossing edges that this rank adds in this round
         self._added = [self.latest]
 
@@ -51,7 +52,7 @@ class Crossings:
             return found
         weights = np.where(found, radii, np.inf)
         offers = self._offers(names, self._least(names, radii))
-        weights[offers["component"]] = offers["weight"]
+        weights[offers["component"]], self._outer[offers["component"]] = offers["weight"], True
         lightest = (weights == self._least(names, weights)) & (weights < np.inf)
         won = self._least(names, np.where(lightest, comm.rank, np.inf)) == comm.rank
         self.latest = offers[won[offers["component"]]]
@@ -65,28 +66,26 @@ class Crossings:
         if comm.size == 1:
             is_root = roots == np.arange(len(roots))
             return names[is_root], (np.cumsum(is_root, dtype=np.int32) - 1)[roots]
-        latest, lowest = self.latest, names[roots]
-        crossing = comm.concatenate(np.column_stack([names[latest["component"]], latest["name"]]))
-        involved = np.union1d(self._shared, crossing)
-        mine = _places(names, involved)
-        mine = mine[mine >= 0]
-        local = comm.concatenate(np.column_stack([names[mine], lowest[mine]]))
-        renamed = joined(np.concatenate([lowest, involved]), np.concatenate([crossing, local]))
-        self._shared = np.unique(renamed[len(names) :])
-        names, merged = np.unique(renamed[: len(names)], return_inverse=True)
+        latest, outer = self.latest, self._outer
+        outer[roots[outer]] = True
+        pairs = np.column_stack([names[outer], names[roots[outer]]])
+        crossing = np.column_stack([names[latest["component"]], latest["name"]])
+        renamed = names.copy()
+        renamed[outer] = joined_across(comm, names[outer], np.concatenate([pairs, crossing]))
+        names, merged = np.unique(renamed[roots], return_inverse=True)
+        self._outer = np.bincount(merged, outer) > 0
         return names, merged.astype(np.int32)
 
     def edges(self) -> tuple[Ints, Floats]:
         """The ends and weights of all ranks' crossing edges."""
-        added = self._cloud.comm.concatenate(np.concatenate(self._added))
-        return added["ends"], added["weight"]
+        added, comm = np.concatenate(self._added), self._cloud.comm
+        return comm.concatenate(added["ends"]), comm.concatenate(added["weight"])
 
     def _least(self, names: Ints, values: Floats) -> Floats:
         """Each component's least value on any rank."""
-        places = _places(names, self._shared)
-        here, values = places >= 0, values.copy()
-        shared = np.where(here, values[places], np.inf)
-        values[places[here]] = self._cloud.comm.min(shared)[here]
+        outer, values = self._outer, values.copy()
+        bits = values[outer].view(np.int64)  # none is negative, so they are in the same order
+        values[outer] = least_of_each(self._cloud.comm, names[outer], bits).view(np.float64)
         return values
 
     def _offers(self, names: Ints, radii: Floats) -> Array:
@@ -94,12 +93,10 @@ class Crossings:
         cloud, index = self._cloud, self._index
         labels = np.empty(0, np.int32) if self._search is None else self._search.labels
         near = np.flatnonzero(under_radius(self._floors, labels, radii))
-        where = index.map
-        if cloud.comm.total(len(near)) > MANY_ASKERS * cloud.total:
-            where = self._boxed(names, labels)
+        near = self._scouted(near, names, labels, radii)
         points, asking = index.points.take(index.local.rows[near], axis=0), labels[near]
         columns = self._cores[near], names[asking], radii[asking]
-        pairs = where.reached(cloud, points, where.space.reach(columns[2]), True, columns[1])
+        pairs = index.map.reached(cloud, points, index.map.space.reach(columns[2]), True)
         found = [np.empty(0, OFFER)]
         for rows, (answers,) in ask(cloud, pairs, partial(self._answer, names), points, *columns):
             useful = answers["weight"] < np.inf
@@ -111,15 +108,38 @@ class Crossings:
         offers = offers[np.argsort(offers["weight"])]
         return np.asarray(offers[np.unique(offers["component"], return_index=True)[1]])
 
-    def _boxed(self, names: Ints, labels: Array) -> BlockMap:
-        """A map on which no query goes to a rank for the sake of its own component."""
-        cloud, index = self._cloud, self._index
-        if len(names) > MOST_BOXES:
-            names, labels = np.array([NO_TAG]), np.zeros_like(labels)
-        by_row = index.local.by_row(labels)
-        _, lower, upper = enclose_labels(index.points, by_row, MOST_BOXES, cloud.threads)
-        boxes = np.stack([lower, upper], axis=1)
-        return index.map.with_boxes(cloud, boxes, np.resize(names, MOST_BOXES))
+    def _scouted(self, near: Array, names: Ints, labels: Array, radii: Floats) -> Array:
+        """Those of the points that are still worth asking for.
+
+        In the last rounds a radius can span whole blocks of its own component. So the middle of
+        each run of points asks first, with a radius that takes in those of all the run.
+        """
+        cloud, index, space = self._cloud, self._index, self._index.map.space
+        crowded = np.bincount(labels[near], minlength=len(names)) >= RUN
+        runs, others = near[crowded[labels[near]]], near[~crowded[labels[near]]]
+        if not cloud.comm.total(len(runs) > MANY_ASKERS * len(labels)):
+            return near
+        runs = runs[np.argsort(labels[runs], kind="stable")]
+        starts = np.diff(labels[runs], prepend=-1) != 0
+        starts[::RUN] = True
+        run_of, asking = np.cumsum(starts, dtype=np.int32) - 1, labels[runs[starts]]
+        points = index.points.take(index.local.rows[runs], axis=0)
+        _, lower, upper = enclose_labels(points, run_of, len(asking), cloud.threads)
+        middles, wider = _covering(lower, upper, radii[asking], space.norm)
+        pairs = index.map.reached(cloud, middles, space.reach(wider), True)
+        useful, answer = np.zeros(len(asking), np.bool_), partial(self._finds_any, names)
+        for rows, (found,) in ask(cloud, pairs, answer, middles, names[asking], wider):
+            useful[rows[found]] = True
+        return np.concatenate([others, runs[useful[run_of]]])
+
+    def _finds_any(self, names: Ints, points: Points, asking: Ints, radii: Floats) -> list[Array]:
+        found = np.zeros(len(points), np.bool_)
+        if self._search is not None and len(points):
+            tree = self._index.local.tree_of(points)
+            radii = radii[tree.rows]
+            self._search.lightest_of_each(tree, _labels_of(names, asking)[tree.rows], radii)
+            found[tree.rows] = radii < np.inf
+        return [found]
 
     def _answer(
         self, names: Ints, points: Points, cores: Floats, asking: Ints, radii: Floats
@@ -128,24 +148,34 @@ class Crossings:
         answers = np.zeros(len(points), OFFER)
         answers["weight"] = np.inf
         if self._search is not None and len(points):
-            labels = _places(names, asking)
-            strangers = labels < 0
-            labels[strangers] = len(names) + np.unique(asking[strangers], return_inverse=True)[1]
+            labels = _labels_of(names, asking)
             lightest = np.zeros(labels.max() + 1)
             lightest[labels] = radii
             tree = self._index.local.tree_of(points)
             sources, targets = self._search.lightest_from(
-                tree, cores[tree.rows], labels.astype(np.int32)[tree.rows], lightest
+                tree, cores[tree.rows], labels[tree.rows], lightest
             )
             found = np.flatnonzero(sources >= 0)
             rows, targets = tree.rows[sources[found]], targets[found]
             answers["weight"][rows] = lightest[found]
             answers["ends"][rows, 1] = self._basins[targets].astype(np.int64) + self._first
             answers["name"][rows] = names[self._search.labels[targets]]
+            self._outer[self._search.labels[targets]] = True
         return [answers]
 
 
-def _places(ascending: Ints, wanted: Ints) -> Ints:
-    """Where each wanted name is, or -1."""
-    places = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
-    return np.where(ascending[places] == wanted, places, -1)
+def _labels_of(names: Ints, asking: Ints) -> Array:
+    """Each asking name's place among this rank's, or a number after those."""
+    labels = np.minimum(np.searchsorted(names, asking), len(names) - 1).astype(np.int32)
+    strangers = names[labels] != asking
+    labels[strangers] = len(names) + np.unique(asking[strangers], return_inverse=True)[1]
+    return labels
+
+
+def _covering(lower: Floats, upper: Floats, radii: Floats, norm: int) -> tuple[Floats, Floats]:
+    """The middles of boxes, and reduced radii that take in what `radii` do from anywhere inside."""
+    middles, power = lower / 2 + upper / 2, 2 if norm == 0 else 1
+    with np.errstate(over="ignore"):
+        halves = np.maximum(upper - middles, middles - lower)
+        lengths = np.linalg.norm(halves, (2, 1, np.inf)[norm], axis=1) + radii ** (1 / power)
+        return middles, ((lengths + 1e-150) * (1 + 1e-9)) ** power

@@ -91,7 +91,7 @@ def _table(
     route = Route.to_holders(comm, cloud.starts, tree.first_row[held])
     order = np.lexsort((-route.forward(tree.birth[held]), route.forward(tree.first_row[held])))
     places = np.empty_like(order)
-    places[order] = comm.starts(len(order))[comm.rank] + np.arange(len(order))
+    places[order] = comm.before(len(order)) + np.arange(len(order))
     nodes = np.zeros(len(tree.parent), np.int64)
     nodes[held] = route.back(places)
     columns = {

@@ -44,7 +44,7 @@ def best_level(peaks: Peaks, masses: Ints | None, unit: float) -> Level:
     # Above a cluster's own rim, worth grows only by taking in the background. Between the two
     # few points arrive, and at twice the fewest, a point is as likely of one as of the other.
     standing = (peaks.margin > 1) & peaks.standing_at(best)
-    lowest = max(comm.allgather(peaks.summit[standing].max(initial=0)))
+    lowest = comm.max(peaks.summit[standing].max(initial=0, keepdims=True))[0]
     poorer = np.flatnonzero(worths[:best] < NEARLY * worths[best])
     candidates = np.arange(min(max(math.ceil(lowest), poorer.max(initial=-1) + 1), best), best + 1)
     below = np.cumsum(comm.sum(_sums(peaks.levels, masses, SPAN)))
@@ -70,7 +70,7 @@ def full_worth(peaks: Peaks, strictness: float = 1, level: int | None = None) ->
     taken = (sure * tree.mass[heads]).astype(np.int64)
     np.add.at(joined, peaks.branch[tree.parent[heads[others]]], taken[others])
     own = np.maximum(tree.mass - tree.agreed(joined, "sum"), 0)[heads] / max(tree.mass[0], 1)
-    sure[~others] = max(tree.comm.allgather(sure[others].max(initial=0)))
+    sure[~others] = tree.comm.max(sure[others].max(initial=0, keepdims=True))
     values = sure * own**POWER + BONUS * confidence(margin[heads] / BEYOND_DOUBT) * others
     if level is not None:
         values *= peaks.standing_at(level)[heads]
@@ -120,7 +120,7 @@ def _worths(peaks: Peaks, branches: Ints, levels: Ints, amounts: Ints) -> Floats
     )
     values = np.rint(weights[place] * gathered**POWER / QUANTUM).astype(np.int64)
     ends = np.where(root, SPAN - 1, peaks.birth[heads])
-    count = max(comm.allgather(int(np.r_[levels, ends[~root]].max(initial=0)))) + 1
+    count = comm.most(np.r_[levels, ends[~root]].max(initial=0)) + 1
     ends = np.minimum(ends, count)
 
     changes = np.zeros((2, count + 1), np.int64)  # for the other peaks, and for the highest

@@ -43,6 +43,6 @@ def least_split(chooser: Chooser, least_size: int) -> float:
         return 0.0
     clear = [it.eps for it in (chooser.first, chooser.best) if it.worth >= chooser.least_worth]
     real = peaks.heads & (peaks.margin > STRICT)  # their splits must stay
-    lowest = min(tree.comm.allgather(int(peaks.birth[real].min(initial=MOST_LEVELS))))
+    lowest = int(tree.comm.min(peaks.birth[real].min(initial=MOST_LEVELS, keepdims=True))[0])
     found = min(*clear, peaks.ladder.distance_of(lowest - 1)) if clear else 0.0
     return max(found, chooser.floor if piled else 0.0)
