@@ -68,7 +68,7 @@ class TreeLinker:
             rows = np.flatnonzero(block.weights < 0)
             index = index_of(points[rows])
             self._negatives = index, -block.weights[rows[index.rows]]
-        bounds = cloud.bounds if points is cloud.points else None
+        bounds = cloud.bounds if points is cloud.points else block.bounds
         self.tree = index_of(points, limit=limit, least_clump=min_samples, bounds=bounds)
         self.limit, self.owned, self._weights = limit, block.owned, block.weights
         self._shared, self._halo = _boundary_positions(self.tree, block)
