@@ -81,5 +81,7 @@ def _best(chooser: Chooser, min_samples: int | None) -> tuple[float, int]:
         gaps = chooser.probes.gaps
         return float(gaps.min()) / 2 if len(gaps) else 1.0, min_samples or 2
     k = min_samples or chooser.in_weight(min(KS[1], max(chooser.probes.distinct // 3, 2)))
-    eps = float(np.quantile(chooser.radii(k), PLAIN_CORES, method="higher"))
+    radii = chooser.radii(k)
+    radii = radii[radii < math.inf]  # the others' groups are too small for any eps
+    eps = float(np.quantile(radii, PLAIN_CORES, method="higher")) if len(radii) else 0
     return max(eps, chooser.floor), k

@@ -164,3 +164,11 @@ def test_what_does_not_go_together_is_refused(method, columns, message, comm):
 def test_a_window_must_be_a_positive_duration(time_eps):
     with pytest.raises(UserError, match="time_eps must be a positive number"):
         build(Dbscan, {"time_eps": time_eps})
+
+
+def test_the_groups_themselves_are_no_structure(comm):
+    rng, groups = np.random.default_rng(0), np.arange(3000) // 30
+    pairs = rng.normal(size=(3000, 2)) + np.arange(3000)[:, None] % 2 * 12
+    assert fit(Dbscan(), pairs, comm, groups=groups).count == 200
+    even = fit(Dbscan(), rng.random((3000, 2)), comm, groups=groups % 10)
+    assert even.facts["clarity"] < 0.5

@@ -81,8 +81,11 @@ class Peaks:
         means = _mean_levels(tree, levels, masses)
         summit = tree.least_below(means + ERRORS / STEP / np.sqrt(points))
         margin = (birth - means) * STEP / _bar(points[0] / points, k, ladder.dimension)
-        margin[0] = np.inf
         heads = ~_continues_parent(tree, summit)
+        if tree.grouped:  # being apart proves nothing: a group is as sure as its surest split
+            surest = -tree.least_below(np.where(heads & ~tree.roots, -margin, 0))
+            margin[tree.roots] = surest[tree.roots]
+        margin[0] = np.inf
         ignored = flagged_above(tree.parent, heads & (margin < least), nearest=False)
         heads &= ignored < 0
         branch = flagged_above(tree.parent, heads, nearest=True)

@@ -21,7 +21,8 @@ def min_cluster_size(chooser: Chooser) -> int:
     sides = np.minimum(tree.mass[heads], tree.mass[tree.parent[heads]] - tree.mass[heads])
     sides = tree.comm.concatenate(sides) / chooser.unit
     # Past twice the root of the points, a cluster that the tree hides would be lost as well.
-    size = min(2 * math.sqrt(points), points / 2)
+    groups = max(tree.comm.total(int(tree.roots[tree.held].sum())) - 1, 1)
+    size = min(2 * math.sqrt(points), points / groups / 2)
     if len(sides) and chooser.stands_out:
         typical = np.quantile(sides, 0.5, weights=sides, method="inverted_cdf")
         by_chance = min(1.5 * math.log(points), typical / 2)  # groups this small abound
