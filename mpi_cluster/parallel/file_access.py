@@ -68,13 +68,17 @@ class FileAccess:
 
         Collective: every rank must run it to its end.
         """
-        starts = self.comm.starts(len(column)).tolist()
+        if self.io == "root":
+            starts = self.comm.starts(len(column))
+            first = int(starts[self.comm.rank])
+        else:
+            first = self.comm.before(len(column))
         shape = column.shape[1:]
         step = max(PIECE_BYTES // (dtype.itemsize * int(np.prod(shape))), 1)
         for row in range(0, len(column), step):
             piece = np.ascontiguousarray(column[row : row + step], dtype)
             if self.proxy == self.comm.rank:
-                yield starts[self.comm.rank] + row, piece
+                yield first + row, piece
             else:
                 self._send([piece], self.proxy)
         for client in self.clients:

@@ -1,11 +1,13 @@
 """What ranks cost: two against two unrelated jobs, 64 by CPU time, and a thousand simulated."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -25,7 +27,7 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.storage.result import read_result
 
 POINTS = 30_000_000
-POINTS_PER_RANK = 25_000  # of the simulated ones, which share this machine's memory
+POINTS_PER_RANK = 30_000  # of the simulated ones, which share this machine's memory
 FEW, MANY = 64, 1024
 RANKS_PER_NODE = 64
 ONE_THREAD = "parallel.threads=1"
@@ -131,59 +133,80 @@ def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
         return simulate(size, job, memory)
 
 
-def _cpu(ranks: list[Rank]) -> float:
-    return sum(busiest(ranks, "cpu").values())
+def _measures(config: Path, size: int, memory: bool = False) -> dict[str, float]:
+    """The memory, or else the other counts. Each is the busiest rank's unless it says."""
+    ranks = _simulated(config, size, memory)
+    if memory:
+        return {"memory (MB)": max(rank.peak_memory for rank in ranks) / 1e6}
+    cpu = np.array([rank.total("cpu") for rank in ranks])
+    kernels = np.array(
+        [sum(rank.counts["cpu"][stage] for stage in KERNEL_STAGES) for rank in ranks]
+    )
+    return {
+        "CPU (ms)": 1e3 * cpu.max(),
+        "mean CPU (ms)": 1e3 * cpu.mean(),
+        "CPU by stages (ms)": 1e3 * sum(busiest(ranks, "cpu").values()),
+        "calls": max(rank.total("calls") for rank in ranks),
+        "messages": max(rank.total("messages") for rank in ranks),
+        "moved (MB)": max(rank.total("sent") + rank.total("received") for rank in ranks) / 1e6,
+        "kernels / mean": kernels.max() / kernels.mean(),
+    }
 
 
-def _bytes(ranks: list[Rank]) -> float:
-    return max(rank.total("sent") + rank.total("received") for rank in ranks)
+def _keep_pages() -> None:
+    """Have glibc keep freed memory, so that no rank pays for the growth of the shared heap."""
+    trim_threshold, mmap_max, arena_max = -1, -4, -8
+    for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+        ctypes.CDLL(None).mallopt(option, value)
+
+
+def _simulator() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"), _keep_pages)
 
 
 def weak(bench: Bench) -> Rows:
-    """Simulated, with as many points on each rank. Each figure is the busiest rank's."""
-    for shape, make in _shapes(bench):
-        first = None
-        for size in (FEW, MANY):
-            config = _job(bench, "whole", make(size * bench.size(POINTS_PER_RANK)))
-            _run(config)
-            labels = _labels(config)
-            memory = max(rank.peak_memory for rank in _simulated(config, size, memory=True))
-            ranks = _simulated(config, size)
-            kernels = [sum(rank.counts["cpu"][stage] for stage in KERNEL_STAGES) for rank in ranks]
-            cpu = max(rank.total("cpu") for rank in ranks)
-            figures = np.array([1e3 * cpu, _bytes(ranks) / 1e6, memory / 1e6])
-            first = figures if first is None else first
-            yield {
-                "shape": shape,
-                "ranks": f"{size:,}",
-                "clusters": f"{labels.max() + 1:,}",
-                **dict(
-                    zip(
-                        ("CPU (ms)", "moved (MB)", "memory (MB)"), map(figure, figures), strict=True
-                    )
-                ),
-                "growth": ", ".join(map(figure, figures / first)),
-                "kernels, busiest / mean": figure(max(kernels) / np.mean(kernels)),
-                "labels": _same(bench, config, labels),
-            }
+    """Simulated, with as many points on each rank. The run for memory warms the heap."""
+    growing = ("CPU (ms)", "mean CPU (ms)", "moved (MB)", "memory (MB)")
+    with _simulator() as simulator:
+        for shape, make in _shapes(bench):
+            first: dict[str, float] = {}
+            for size in (FEW, MANY):
+                config = _job(bench, "whole", make(size * bench.size(POINTS_PER_RANK)))
+                _run(config)
+                labels = _labels(config)
+                found = simulator.submit(_measures, config, size, True).result()
+                found |= simulator.submit(_measures, config, size).result()
+                first = first or found
+                yield {
+                    "shape": shape,
+                    "ranks": f"{size:,}",
+                    "clusters": f"{labels.max() + 1:,}",
+                    **{name: figure(found[name]) for name in (*growing, "kernels / mean")},
+                    "their growth": ", ".join(
+                        figure(found[name] / first[name]) for name in growing
+                    ),
+                    "labels": _same(bench, config, labels),
+                }
 
 
 def projection(bench: Bench) -> Rows:
     """Simulated, with as many points in all: the speedup that CPU time allows, and the traffic."""
     config = _job(bench, "whole", bench.workload("blobs3", bench.size(POINTS)))
-    _simulated(config, 1)  # loads the modules
-    alone, labels = _cpu(_simulated(config, 1)), _labels(config)
-    for size in (4, 16, FEW, 256, MANY):
-        ranks = _simulated(config, size)
-        yield {
-            "ranks": f"{size:,}",
-            "CPU (ms)": figure(1e3 * _cpu(ranks)),
-            "speedup by CPU": figure(alone / _cpu(ranks)),
-            "calls": f"{max(rank.total('calls') for rank in ranks):,.0f}",
-            "messages": f"{max(rank.total('messages') for rank in ranks):,.0f}",
-            "moved (MB)": figure(_bytes(ranks) / 1e6),
-            "labels": _same(bench, config, labels),
-        }
+    by_stages = "CPU by stages (ms)"
+    with _simulator() as simulator:
+        simulator.submit(_measures, config, MANY).result()  # warms the heap
+        alone, labels = simulator.submit(_measures, config, 1).result(), _labels(config)
+        for size in (4, 16, FEW, 256, MANY):
+            found = simulator.submit(_measures, config, size).result()
+            yield {
+                "ranks": f"{size:,}",
+                "speedup by CPU": figure(alone[by_stages] / found[by_stages]),
+                **{
+                    name: figure(found[name])
+                    for name in (by_stages, "calls", "messages", "moved (MB)")
+                },
+                "labels": _same(bench, config, labels),
+            }
 
 
 SUITES = {
