@@ -17,6 +17,7 @@ LAYERS = [
     "methods",
     "clusters",
     "domain",
+    "wide",
     "points",
     "parallel",
     "base",

@@ -4,6 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import CellMap, index_of
 from mpi_cluster.domain.queries import ask
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
@@ -21,7 +22,9 @@ class DomainIndex:
         if self.weights is not None:
             self.total = cloud.comm.total(int(self.weights.sum()))
         self.map, self.points = domain.map, domain.points
-        self.local = Index(self.points, domain.space, cloud.threads, self.weights)
+        self.cells = index_of(domain) if isinstance(self.map, CellMap) else None
+        order = None if self.cells is None else self.cells.tiles.rows
+        self.local = Index(self.points, domain.space, cloud.threads, self.weights, order)
 
     def units(self, weight: float) -> int:
         return in_units(weight, self._shift)
@@ -31,6 +34,9 @@ class DomainIndex:
 
     def counts(self, asker: Cloud, limit: float) -> Ints:
         """The `units` within a reduced distance of each query."""
+        if self.cells is not None:
+            tiles = self.cells.place(asker.points)
+            return tiles.by_row(self.cells.counts(asker.comm, tiles, limit, self.local.weights))
         return self.map.reduce(
             asker,
             self.map.space.reach(limit),
@@ -45,6 +51,9 @@ class DomainIndex:
         If all the points are too few, it is where it has them all.
         """
         need, queries = min(self.units(k), max(self.total, 1)), asker.points
+        if self.cells is not None:
+            tiles = self.cells.place(queries)
+            return tiles.by_row(self.cells.kth(asker.comm, tiles, need, self.local.weights))
         if asker.comm.size == 1:
             return self.local.kth(queries, need)
         radii = np.empty(len(queries))
@@ -56,6 +65,8 @@ class DomainIndex:
     def own_kth(self, asker: Cloud, k: float, clearances: Floats | None) -> Floats:
         """`kth` of the own points, by position in the local index, as their `clearances` are."""
         need, local = min(self.units(k), max(self.total, 1)), self.local
+        if self.cells is not None:
+            return self.cells.kth(asker.comm, self.cells.tiles, need, local.weights)
         radii = local.own_kth(need)
         if clearances is not None:
             near = np.flatnonzero(clearances < radii)
@@ -67,6 +78,12 @@ class DomainIndex:
 
         It must be within `limits`. Of equals, it is the one with the lowest of the global `rows`.
         """
+        if self.cells is not None:
+            tiles, local = self.cells.place(asker.points), self.local
+            ranking = local.by_position(rows)
+            reduced, names = self.cells.nearest(asker.comm, tiles, limits[tiles.rows], ranking)
+            fetched = (self.cells.fetch(asker.comm, names, local.by_position(it)) for it in columns)
+            return [tiles.by_row(each) for each in (reduced, *fetched)]
 
         def answer(queries: Points) -> list[Array]:
             if not len(self.points):  # then no query comes

@@ -11,7 +11,9 @@ from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, list_of, one_of, 
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.directions import undivided
 from mpi_cluster.points.space import METRICS, NORMS, SPHERES, Space
+from mpi_cluster.wide.cells import may_suit
 
 PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
 MOST_SWEPT = 256
@@ -91,8 +93,11 @@ class MetricMethod(Method):
             )
         return Space(self.metric, tuple(length or math.inf for length in lengths))
 
-    def embedded(self, cloud: Cloud) -> tuple[Cloud, Space]:
-        """The cloud in the coordinates that the kernels measure, and their space. Collective."""
+    def embedded(self, cloud: Cloud, lazily: bool = False) -> tuple[Cloud, Space]:
+        """The cloud in the coordinates that the kernels measure, and their space. Collective.
+
+        If `lazily`, it may be `Directions`, which serve only for samples and `domain_for`.
+        """
         space = self.space(cloud.dims).scaled(cloud.scale)
         if cloud.breakpoints and self.metric not in NORMS:
             cloud.log.warn(
@@ -101,7 +106,9 @@ class MetricMethod(Method):
             )
             cloud = replace(cloud, breakpoints=None)
         with cloud.log.stage("check"):
-            return space.embed(cloud), space
+            plain = cloud.groups is None and cloud.times is None
+            lazily &= self.metric == "cosine" and plain and may_suit(space, cloud.dims, cloud.total)
+            return (lazily and undivided(cloud)) or space.embed(cloud), space
 
     def embedded_bytes(self, dims: int, itemsize: int) -> tuple[int, int]:
         """Of a point's embedded copy, if it needs one; and of a row as the kernels get it."""

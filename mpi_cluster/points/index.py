@@ -16,11 +16,16 @@ class Index:
         space: Space = EUCLIDEAN,
         threads: int = 1,
         weights: Ints | None = None,
+        order: Array | None = None,
     ) -> None:
-        """`weights`, from `summable`, count in `count_within` and the k-th distances."""
+        """`weights`, from `summable`, count in `count_within` and the k-th distances.
+
+        With the `order` of some other index, it has no tree, and only moves columns.
+        """
         self._points, self._space, self._threads = points, space, threads
-        self.tree = self._build(points) if len(points) else None
-        self.rows = np.empty(0, np.int32) if self.tree is None else self.tree.rows  # by position
+        self.tree = self._build(points) if len(points) and order is None else None
+        order = np.empty(0, np.int32) if order is None else order
+        self.rows = order if self.tree is None else self.tree.rows  # by position
         self.weights = None if weights is None else self.by_position(weights)
 
     def by_position(self, column: Array) -> Array:

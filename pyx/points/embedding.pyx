@@ -16,7 +16,7 @@ cdef class Embedding(RowJob):
         self.read(points)
         vectors = np.empty((len(points), dims))
         self.vectors = vectors
-        self.run(len(points), PIECE // dims, threads)
+        self.run(len(points), PIECE // max(dims, self.columns), threads)
         return vectors
 
 
@@ -41,27 +41,47 @@ def on_sphere(points, double radians, int threads):
     return job.fill(points, 3, threads)
 
 
+cdef inline double length_of(RowJob job, Py_ssize_t row, double unit) noexcept nogil:
+    """Of a row over `unit`. If its squares would vanish or overflow, minus its largest value."""
+    cdef Py_ssize_t axis
+    cdef double value, largest = 0, total = 0
+    for axis in range(job.columns):
+        value = value_at(job, row, axis)
+        value = value if unit == 1 else value / unit
+        largest, total = max(largest, fabs(value)), total + value * value
+    return sqrt(total) if 1e-100 < largest < 1e100 else -largest
+
+
+cdef class Lengths(Embedding):
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(start, stop):
+            self.vectors[row, 0] = length_of(self, row, 1)
+
+
+def row_lengths(points, int threads):
+    """What `unit_rows` divides each row by. Not positive where one division would not do."""
+    return (<Lengths>Lengths()).fill(points, 1, threads).ravel()
+
+
 cdef class Directions(Embedding):
     cdef bint met_zero
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t row, axis, dims = self.vectors.shape[1]
-        cdef double largest, length
+        cdef double length
         cdef double *vector
         for row in range(start, stop):
-            vector, largest, length = &self.vectors[row, 0], 0, 0
+            vector, length = &self.vectors[row, 0], length_of(self, row, 1)
             for axis in range(dims):
                 vector[axis] = value_at(self, row, axis)
-                largest = max(largest, fabs(vector[axis]))
-            if largest == 0:
+            if length == 0:
                 self.met_zero = True
                 continue
-            if not 1e-100 < largest < 1e100:  # its squares would vanish or overflow
+            if length < 0:
                 for axis in range(dims):
-                    vector[axis] /= largest
-            for axis in range(dims):
-                length += vector[axis] * vector[axis]
-            length = sqrt(length)
+                    vector[axis] /= -length
+                length = length_of(self, row, -length)
             for axis in range(dims):
                 vector[axis] /= length
 

@@ -1,13 +1,18 @@
-# Approximate distances between two panels, a few rows at a time with the sums held in registers.
-# Columns come in order of falling variance, so most pairs are out of reach after the first few.
+# Approximate distances from rows to a panel, a few rows at a time with the sums held in registers.
+# A sum only grows, so the rows are given up once every pair is out of reach.
 
-from mpi_cluster.kernels.simd.panel_filter cimport PANEL, STRIDE, Screen, Screening
+from libc.math cimport rint
+
+from mpi_cluster.kernels.simd.panel_filter cimport (
+    CLIPPED, FAR, PANEL, STRIDE, Filter, Meeting, Shape, Source
+)
 
 cdef extern from "vectors.h" nogil:
     ctypedef float floats  # 2 * WIDTH of them
     enum: FLOATS, PANEL_PARTS, PANEL_ROWS
     floats splat_floats(float value)
     floats load_floats(const float *values)
+    void store_floats(float *values, floats lanes)
     floats add_square(floats total, floats gap)
     floats magnitude(floats gap)
     floats larger_floats(floats a, floats b)
@@ -21,59 +26,205 @@ cdef inline floats add_term(int norm, floats total, floats gap) noexcept nogil:
     return total + magnitude(gap) if norm == MANHATTAN else larger_floats(total, magnitude(gap))
 
 
-cdef inline uint32_t screen_rows(
-    int norm, Screening *found, const float *panel, const float *other, int first
+cdef inline floats wrapped(floats gap, floats period) noexcept nogil:
+    return smaller_floats(magnitude(gap), period - magnitude(gap))
+
+
+cdef inline floats as_sum(int norm, floats distance, float factor) noexcept nogil:
+    """A negative distance stays negative."""
+    distance = distance * splat_floats(factor)
+    return distance * magnitude(distance) if norm == EUCLIDEAN else distance
+
+
+cdef inline floats outer_limit(
+    int norm, const Shape *shape, const Meeting *meeting, Py_ssize_t lane, float reach, float slack
 ) noexcept nogil:
-    cdef floats[8] totals  # PANEL_ROWS by PANEL_PARTS
-    cdef floats gap, least
-    cdef Py_ssize_t stride, axis, row, part, lane, i
+    cdef floats either = larger_floats(load_floats(meeting.lane_reach + lane), splat_floats(reach))
+    cdef floats both = load_floats(meeting.lane_slack + lane) + splat_floats(slack)
+    return as_sum(norm, either + both, 1 + shape.rounding)
+
+
+cdef inline uint32_t judge_row(
+    int norm, const Shape *shape, Meeting *meeting, int row, const floats *totals
+) noexcept nogil:
+    cdef float reach = meeting.reach[row], slack = meeting.slack[row]
+    cdef uint32_t possible = 0, sure = 0
+    cdef Py_ssize_t part, lane
+    cdef floats limit
+    for part in range(PANEL_PARTS):
+        limit = outer_limit(norm, shape, meeting, part * FLOATS, reach, slack)
+        possible |= floats_at_most(totals[part], limit) << part * FLOATS
+    if not possible:
+        return 0
+    for part in range(PANEL_PARTS):
+        lane = part * FLOATS
+        limit = splat_floats(min(reach, FAR) - slack) - load_floats(meeting.lane_slack + lane)
+        sure |= floats_at_most(totals[part], as_sum(norm, limit, 1 - shape.rounding)) << lane
+        store_floats(&meeting.sums[row][lane], totals[part])
+    meeting.possible[row], meeting.sure[row] = possible, sure
+    return 1u << row
+
+
+cdef inline void add_columns(
+    int norm, const float *periods, const float *panel, const float **rows, Py_ssize_t first,
+    floats *totals,
+) noexcept nogil:
+    """Two of them: the compiler would not unroll a loop over all of a stride."""
+    cdef Py_ssize_t column, axis, row, part, i
+    cdef floats gap
+    for column in range(2):
+        axis = first + column
+        for row in range(PANEL_ROWS):
+            for part in range(PANEL_PARTS):
+                gap = load_floats(panel + axis * PANEL + part * FLOATS)
+                gap, i = gap - splat_floats(rows[row][axis]), row * PANEL_PARTS + part
+                if periods:
+                    gap = wrapped(gap, splat_floats(periods[axis]))
+                totals[i] = add_term(norm, totals[i], gap)
+
+
+cdef inline uint32_t screen_rows(
+    int norm, const float *periods, const Shape *shape, Meeting *meeting, const float *panel,
+    uint32_t rows,
+) noexcept nogil:
+    cdef floats[8] totals, limits  # PANEL_ROWS by PANEL_PARTS; and PANEL_PARTS
+    cdef const float *values[8]
+    cdef int[8] chosen
+    cdef floats least, nearest
+    cdef Py_ssize_t stride, axis, row, part, i
     cdef uint32_t hit = 0
-    cdef float outer = found.outer[first]
-    for row in range(PANEL_ROWS):
-        outer = max(outer, found.outer[first + row])
-    for i in range(8):
-        totals[i] = splat_floats(0)
-    for stride in range(found.dims // STRIDE):
-        for axis in range(stride * STRIDE, stride * STRIDE + STRIDE):
-            for row in range(PANEL_ROWS):
-                for part in range(PANEL_PARTS):
-                    i = row * PANEL_PARTS + part
-                    gap = load_floats(other + axis * PANEL + part * FLOATS)
-                    gap = gap - splat_floats(panel[axis * PANEL + first + row])
-                    totals[i] = add_term(norm, totals[i], gap)
-        least = totals[0]
-        for i in range(1, 8):
-            least = smaller_floats(least, totals[i])
-        if not floats_at_most(least, splat_floats(outer)):
-            return 0
-    for row in range(first, first + PANEL_ROWS):
-        found.sure[row] = found.possible[row] = 0
-    for row in range(PANEL_ROWS):
+    cdef float reach, slack
+    while rows:
+        reach, slack = -INFINITY, 0
+        for row in range(PANEL_ROWS):
+            chosen[row] = pop_bit(&rows) if rows else chosen[0]
+            values[row] = meeting.rows + chosen[row] * shape.width
+            reach = max(reach, meeting.reach[chosen[row]])
+            slack = max(slack, meeting.slack[chosen[row]])
         for part in range(PANEL_PARTS):
-            least, i = totals[row * PANEL_PARTS + part], first + row
-            lane = part * FLOATS
-            found.sure[i] |= floats_at_most(least, splat_floats(found.inner[i])) << lane
-            found.possible[i] |= floats_at_most(least, splat_floats(found.outer[i])) << lane
-        hit |= <uint32_t>(found.possible[first + row] != 0) << (first + row)
+            limits[part] = outer_limit(norm, shape, meeting, part * FLOATS, reach, slack)
+        for i in range(8):
+            totals[i] = splat_floats(0)
+        for stride in range((shape.dims + STRIDE - 1) // STRIDE):
+            axis = stride * STRIDE
+            add_columns(norm, periods, panel, values, axis, totals)
+            add_columns(norm, periods, panel, values, axis + 2, totals)
+            add_columns(norm, periods, panel, values, axis + 4, totals)
+            add_columns(norm, periods, panel, values, axis + 6, totals)
+            for part in range(PANEL_PARTS):
+                least = totals[part]
+                for row in range(1, PANEL_ROWS):
+                    least = smaller_floats(least, totals[row * PANEL_PARTS + part])
+                least = least - limits[part]
+                nearest = smaller_floats(nearest, least) if part else least
+            if not floats_at_most(nearest, splat_floats(0)):
+                break
+        else:
+            for row in range(PANEL_ROWS):
+                hit |= judge_row(norm, shape, meeting, chosen[row], &totals[row * PANEL_PARTS])
     return hit
 
 
-cdef uint32_t screen_panels(
-    Screening *found, const float *panel, const float *other, uint32_t rows
+cdef inline uint32_t screen_by_norm(
+    const float *periods, const Shape *shape, Meeting *meeting, const float *panel, uint32_t rows
 ) noexcept nogil:
-    cdef uint32_t hit = 0
-    cdef int group, first
-    for group in range(PANEL // PANEL_ROWS):
-        first = group * PANEL_ROWS
-        if not rows >> first & first_bits(PANEL_ROWS):
-            continue
-        if found.norm == EUCLIDEAN:
-            hit |= screen_rows(EUCLIDEAN, found, panel, other, first)
-        elif found.norm == MANHATTAN:
-            hit |= screen_rows(MANHATTAN, found, panel, other, first)
-        else:
-            hit |= screen_rows(CHEBYSHEV, found, panel, other, first)
-    return hit & rows
+    if shape.norm == EUCLIDEAN:
+        return screen_rows(EUCLIDEAN, periods, shape, meeting, panel, rows)
+    if shape.norm == MANHATTAN:
+        return screen_rows(MANHATTAN, periods, shape, meeting, panel, rows)
+    return screen_rows(CHEBYSHEV, periods, shape, meeting, panel, rows)
 
 
-screen = PyCapsule_New(<void *><Screen>screen_panels, NULL, NULL)
+cdef uint32_t screen(
+    const Shape *shape, Meeting *meeting, const float *panel, uint32_t rows
+) noexcept nogil:
+    cdef const float *periods = shape.scaled_periods
+    if periods:
+        return screen_by_norm(periods, shape, meeting, panel, rows)
+    return screen_by_norm(NULL, shape, meeting, panel, rows)
+
+
+cdef void read_point(
+    const Shape *shape, const Source *source, Py_ssize_t row, double *point
+) noexcept nogil:
+    cdef Py_ssize_t axis, dims = shape.dims
+    cdef double divisor
+    if source.floats:
+        for axis in range(dims):
+            point[axis] = source.floats[row * dims + axis]
+    else:
+        memcpy(point, source.doubles + row * dims, dims * sizeof(double))
+    if source.divisors:
+        divisor = source.divisors[row]
+        for axis in range(dims):
+            point[axis] /= divisor
+
+
+cdef void offset_point(
+    const Shape *shape, const double *point, const double *origin, float *row
+) noexcept nogil:
+    cdef Py_ssize_t axis
+    cdef double gap, scale = shape.scale
+    for axis in range(shape.dims):
+        gap = point[axis] - origin[axis]
+        if shape.periods and shape.periods[axis] < INFINITY:
+            gap -= shape.periods[axis] * rint(gap / shape.periods[axis])
+        row[axis] = gap * scale
+    for axis in range(shape.width // FLOATS):
+        store_floats(row + axis * FLOATS, larger_floats(
+            smaller_floats(load_floats(row + axis * FLOATS), splat_floats(CLIPPED)),
+            splat_floats(-CLIPPED),
+        ))
+
+
+cdef inline void fold(int norm, float *lanes, int half) noexcept nogil:
+    cdef int i
+    for i in range(half if half < FLOATS else 0):
+        lanes[i] = (
+            max(lanes[i], lanes[half + i]) if norm == CHEBYSHEV else lanes[i] + lanes[half + i]
+        )
+
+
+cdef inline float shift_row(
+    int norm, const float *periods, Py_ssize_t width, const float *row, const float *shift,
+    float *moved,
+) noexcept nogil:
+    cdef floats gap, total = splat_floats(0)
+    cdef float[16] lanes
+    cdef Py_ssize_t part
+    for part in range(width // FLOATS):
+        gap = load_floats(row + part * FLOATS) + load_floats(shift + part * FLOATS)
+        store_floats(moved + part * FLOATS, gap)
+        if periods:
+            gap = wrapped(gap, load_floats(periods + part * FLOATS))
+        total = add_term(norm, total, gap)
+    store_floats(lanes, total)
+    fold(norm, lanes, 8)
+    fold(norm, lanes, 4)
+    fold(norm, lanes, 2)
+    fold(norm, lanes, 1)
+    return lanes[0]
+
+
+cdef float shifted(
+    const Shape *shape, const float *row, const float *shift, float *moved
+) noexcept nogil:
+    if shape.norm == EUCLIDEAN and not shape.scaled_periods:
+        return shift_row(EUCLIDEAN, NULL, shape.width, row, shift, moved)
+    return shift_row(shape.norm, shape.scaled_periods, shape.width, row, shift, moved)
+
+
+cdef double measure_pair(const Shape *shape, const double *a, const double *b) noexcept nogil:
+    """Only the first lane holds a point."""
+    cdef double[LANES] reduced
+    cdef Form form = Form(shape.norm, shape.dims, shape.periods, 0, NULL)
+    if form.norm == EUCLIDEAN and not form.periods:  # the same call, but compiled for that case
+        form = Form(EUCLIDEAN, form.dims, NULL, 0, NULL)
+        measure_lanes(form, POINTS, a, a, 1, b, b, 1, 0, reduced, 0)
+    else:
+        measure_lanes(form, POINTS, a, a, 1, b, b, 1, 0, reduced, 0)
+    return reduced[0]
+
+
+cdef Filter filter_table = Filter(screen, read_point, offset_point, shifted, measure_pair)
+panel_filter = PyCapsule_New(&filter_table, NULL, NULL)

@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import domain_for
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.automatic.choice import KS, Chooser
@@ -28,7 +28,7 @@ def choose_and_cluster(
     """For each `given` eps, or the chosen one. The first of several is the one that sets `k`."""
     with cloud.log.stage("check"):
         seen = with_groups(*with_groups(cloud, space, cloud.groups), time_slices(cloud, time_eps))
-    domain = Domain(*seen)
+    domain = domain_for(*seen)
     with cloud.log.stage("choose"):
         chooser = Chooser(domain, k)
         eps, k = parameters(chooser, given[0] if given else None, k)

@@ -5,44 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
-from mpi_cluster.base.arrays import Array, Bools, Points, narrowed
+from mpi_cluster.base.arrays import Array, Bools, narrowed
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import domain_for, index_of
 from mpi_cluster.domain.halo import Block
 from mpi_cluster.domain.merge import cluster_keys, number_in_order
+from mpi_cluster.methods.dbscan import wide
 from mpi_cluster.methods.dbscan.costs import costs_of
 from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import measured_layout, with_groups, with_time
-from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import fixed_point
+from mpi_cluster.wide.cells import LEAST_COLUMNS
 
 MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
-
-PANEL_COLUMNS = 12  # from here up, panels beat the tree
-MOST_SPREAD = 1e4  # in eps
-
-
-def fastest_linker(block: Block, space: Space, limit: float, min_samples: int) -> Linker:
-    if suits_panels(block.points, space, limit):
-        from mpi_cluster.methods.dbscan.wide import PanelLinker  # its libraries take time to load
-
-        return PanelLinker(block, space, limit, min_samples)
-    return TreeLinker(block, space, limit, min_samples)
-
-
-def suits_panels(points: Points, space: Space, limit: float) -> bool:
-    """Whether the columns are many, and float32 can resolve eps over most of the points."""
-    if space.window:
-        return False
-    if points.shape[1] < PANEL_COLUMNS or space.periods is not None or not 1e-200 < limit < 1e200:
-        return False
-    sample = points[np.resize(hashed_rows(len(points), 64), 64)].astype(np.float64) / 2
-    spreads = np.sort(np.abs(sample - np.roll(sample, 31, axis=0)).max(axis=1))
-    return bool(spreads[-8] < MOST_SPREAD * space.reach(limit))
 
 
 def dbscan(cloud: Cloud, space: Space, limit: float, min_samples: int) -> Clustering:
@@ -63,9 +41,8 @@ def sweep(
         limits = [space.within_group(limit) for limit in limits]
         cloud, space = with_time(cloud, space, time_eps, space.reach(min(limits)))
     reach = space.halo_reach(max(limits))
-    domain = Domain(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
-    make_linker: MakeLinker = partial(TreeLinker, resumes=True) if limits[1:] else fastest_linker
-    return _sweep_domain(domain, limits, min_samples, make_linker)
+    domain = domain_for(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
+    return _sweep_domain(domain, limits, min_samples, None)
 
 
 def cluster_each(
@@ -80,16 +57,21 @@ def cluster_each(
 
 
 def cluster_domain(
-    domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker = fastest_linker
+    domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker | None = None
 ) -> Clustering:
     """`dbscan`, as the last use of a domain's points."""
     return _sweep_domain(domain, [domain.space.within_group(limit)], min_samples, make_linker)[0]
 
 
 def _sweep_domain(
-    domain: Domain, limits: list[float], min_samples: int, make_linker: MakeLinker
+    domain: Domain, limits: list[float], min_samples: int, make_linker: MakeLinker | None
 ) -> list[Clustering]:
     cloud, space, stage = domain.cloud, domain.space, domain.cloud.log.stage
+    layout = measured_layout(domain.layout, space.measured(cloud.dims))
+    with stage("index"):
+        index = index_of(domain, max(limits)) if make_linker is None else None
+    if index is not None:
+        return wide.sweep(domain, index, limits, min_samples, layout)
     with stage("scatter" if cloud.comm.size > 1 else "index"):
         least, weights = min_samples, None
         if cloud.weights is not None:
@@ -98,8 +80,9 @@ def _sweep_domain(
     with stage("index"):
         linker: Linker = EmptyLinker()
         if block.owned:
+            make_linker = make_linker or partial(TreeLinker, resumes=len(limits) > 1)
             linker = make_linker(block, space, min(limits), min_samples)
-    found, layout = {}, measured_layout(domain.layout, space.measured(cloud.dims))
+    found = {}
     for limit in sorted(set(limits)):
         labels, count, core = _passes(block, linker, limit, least)
         if limit == max(limits):
@@ -131,7 +114,9 @@ def _passes(block: Block, linker: Linker, limit: float, least: int) -> tuple[Arr
 
 def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
     """An estimate of the peak beyond the input, for each own point of a rank."""
+    if dims >= LEAST_COLUMNS:
+        return wide.bytes_per_point(dims, row_bytes, ranks)
     halo = min(ranks - 1, 0.02 * 1.5 ** min(dims, 64))  # a fit to 8 neighbours in uniform data
     received = row_bytes if ranks > 1 else 0
-    indexed = 10 * dims + 50 if dims >= PANEL_COLUMNS else 1.3 * row_bytes + 20
+    indexed = 1.3 * row_bytes + 20
     return (received + indexed) * (1 + halo)

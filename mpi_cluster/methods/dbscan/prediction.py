@@ -3,10 +3,9 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Points, narrowed
-from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import CellDomain, domain_for, index_of
 from mpi_cluster.kernels.dbscan import attaching
 from mpi_cluster.methods.dbscan import wide
-from mpi_cluster.methods.dbscan.driver import suits_panels
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
@@ -18,21 +17,26 @@ class BorderRule:
     def __init__(self, cores: Cloud, labels: Array, space: Space, limit: float) -> None:
         """At least one core in all, in scaled units, each with its label."""
         cores = space.embed(cores)
-        domain = Domain(cores, space)
-        self._map, self._points = domain.map, domain.points
-        self._bounds = cores.bounds
-        self._space, self._limit, self._threads = space, limit, cores.threads
+        domain = domain_for(cores, space)
+        self._map, self._bounds, self._space, self._limit = domain.map, cores.bounds, space, limit
         labels = domain.to_owners(labels)
-        self._numbers, self._restore = narrowed(labels, int(labels.max(initial=0)) + 1)
-        self._index = None
-        if domain.owned and not suits_panels(self._points, space, limit):
-            self._index = index = Index(self._points, space, cores.threads)
-            assert index.tree is not None
-            self._known = attaching.Labelling(index.tree, index.by_position(self._numbers))
+        self._cells = index_of(domain, limit) if isinstance(domain, CellDomain) else None
+        if self._cells is not None:
+            self._labels = labels[self._cells.tiles.rows]
+            return
+        numbers, self._restore = narrowed(labels, int(labels.max(initial=0)) + 1)
+        self._index = index = Index(domain.points, space, cores.threads)
+        if index.tree is not None:
+            self._known = attaching.Labelling(index.tree, index.by_position(numbers))
 
     def labels_of(self, cloud: Cloud) -> Array:
         """For each row of a scaled cloud, the lowest label in reach on any rank, or NOISE."""
         space, asker = self._space, self._space.embed_beside(cloud, self._bounds)
+        if self._cells is not None:
+            tiles = self._cells.place(asker.points)
+            return tiles.by_row(
+                wide.lowest_within(cloud.comm, self._cells, self._labels, tiles, self._limit)
+            )
         if cloud.comm.size == 1:
             return self._search(asker.points)
         return self._map.reduce(  # unsigned, which puts NOISE above every label
@@ -46,10 +50,5 @@ class BorderRule:
     def _search(self, queries: Points) -> Array:
         if not len(queries):
             return np.empty(0, np.int32)
-        if self._index is None:
-            found = wide.lowest_within(
-                self._points, self._numbers, queries, self._space, self._limit, self._threads
-            )
-        else:
-            found = attaching.lowest_within(self._known, self._index.tree_of(queries), self._limit)
+        found = attaching.lowest_within(self._known, self._index.tree_of(queries), self._limit)
         return self._restore(found)

@@ -1,72 +1,188 @@
-"""DBSCAN's passes for many columns: on float32 panels, packed anew for what each pass needs."""
+"""DBSCAN for many columns, on cells. Arrays are by position in the index.
+
+The count measures each pair once, on one rank, and keeps those that link and attach will need.
+Only where a large min_samples makes them too many do those passes measure again.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Bools, Points
-from mpi_cluster.domain.halo import Block
-from mpi_cluster.kernels.dbscan import panel_passes
-from mpi_cluster.points.float32_copy import Float32Copy
-from mpi_cluster.points.space import Space
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints, label_type
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.merge import NO_KEY, joined, number_in_order
+from mpi_cluster.kernels.dbscan.cell_passes import Attach, Link
+from mpi_cluster.kernels.wide.within import Count, Within
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.weights import fixed_point
+from mpi_cluster.wide.index import MORE_THAN_ALL, CellIndex, index_bytes
+from mpi_cluster.wide.tiles import Tiles
+from mpi_cluster.wide.visits import Visit, visits
+
+KEPT_PER_POINT, LEAST_KEPT = 32, 1 << 20  # entries of 12 bytes, each for up to 32 pairs
+PASS_BYTES = 120  # a point, with a few such entries
 
 
-class PanelLinker:
-    """A `Linker`. Its arrays are by row of the block."""
+def sweep(
+    domain: Domain,
+    index: CellIndex,
+    limits: list[float],
+    min_samples: int,
+    layout: dict[str, Array],
+) -> list[Clustering]:
+    """A clustering for each reduced limit. Collective."""
+    cloud, order, stage = domain.cloud, index.tiles.rows, domain.cloud.log.stage
+    with stage("index"):
+        weights, least = np.ones(len(order), np.int64), min_samples
+        if cloud.weights is not None:
+            weights, least = fixed_point(cloud, cloud.weights, min_samples)
+            weights = domain.to_owners(weights)[order]
+        rows = domain.to_owners(cloud.first_row + np.arange(len(cloud.points)))[order]
+    found = []
+    for limit in limits:
+        with stage("count"):
+            passes = Passes(cloud.comm, index, limit, min(least, MORE_THAN_ALL))
+            core = passes.count(weights)
+        with stage("link"):
+            passes.link()
+        with stage("merge"):
+            keys, components = passes.first_rows(rows)
+            numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
+        with stage("attach"):
+            labels = passes.attach(core, np.append(numbers, NOISE)[components])
+            del passes
+        with stage("gather"):
+            labels = domain.to_rows(index.tiles.by_row(labels).astype(label_type(count)))
+            core = domain.to_rows(index.tiles.by_row(core))
+            found.append(Clustering(labels, count, core, layout=layout))
+    return found
 
-    def __init__(self, block: Block, space: Space, limit: float, min_samples: int) -> None:
-        self._block, self._threads = block, block.cloud.threads
-        self._reach = space.norm, limit
-        self._copy = Float32Copy(block.take_points(), space, limit, self._threads)
-        self._own = self._copy.in_order(0, block.owned)
-        halo = self._copy.in_order(block.owned, block.owned + block.halo)
-        self._order = np.concatenate([self._own, halo])
 
-    def count(self, limit: float, least: int) -> Bools:
-        order, own, weights = self._order, self._own, self._block.weights
-        ordered = np.ones(len(order), np.int64) if weights is None else weights[order]
-        panels = self._copy.panels(order)
-        sums = panel_passes.weigh(panels, *self._reach, ordered, least, len(own), self._threads)
-        self._core = np.empty(len(order), np.bool_)
-        self._core[own] = sums >= least
-        self._fringe = own[(sums < least) & ((sums > 1) | (weights is not None))]
-        return self._core.take(self._block.shared)
+class Passes:
+    """For one limit. The calls come in this order, and all are collective."""
 
-    def link(self, halo_cores: Bools) -> tuple[Array, Array, Array]:
-        self._core[self._block.owned :] = halo_cores
-        cores = self._order[self._core[self._order]]
-        self._components = np.full(len(self._order), -1, np.int32)
-        first_rows = np.empty(0, np.int32)
-        if len(cores):
-            self._cores = self._copy.panels(cores)
-            roots = panel_passes.link(self._cores, *self._reach, self._threads)
-            is_root = roots == np.arange(len(cores))
-            self._components[cores] = (np.cumsum(is_root) - 1)[roots]
-            first_rows = cores[is_root]
-            np.minimum.at(first_rows, self._components[cores], cores)
-        return (
-            first_rows,
-            self._components[self._block.shared],
-            self._components[self._block.owned :],
-        )
+    def __init__(self, comm: Comm, index: CellIndex, limit: float, least: int) -> None:
+        self._comm, self._index, self._size, self._least = comm, index, len(index.tiles), least
+        self._setting = index.cells.gauge, index.tiles, index.room, index.threads, limit
+        self._room = np.empty((max(KEPT_PER_POINT * self._size, LEAST_KEPT), 3), np.int32)
+        self._link = Link(*self._setting, least, self._room)
+        self._kept: list[tuple[Visit | None, Array]] | None = None
+        self._bridges = [np.empty((0, 2), np.int64)]  # a guest's name, and a position here
 
-    def attach(self, numbers: Array) -> tuple[Array, Bools]:
-        labels = np.append(numbers, np.int32(NOISE))[self._components]
-        if len(numbers) and len(self._fringe):
-            fringe, cores = self._copy.panels(self._fringe), self._cores
-            labels[self._fringe] = panel_passes.lowest_within(
-                fringe, cores, *self._reach, labels[cores.rows], self._threads
-            )
-        return labels, self._core
+    def count(self, weights: Ints) -> Bools:
+        """Which points are core."""
+        job, size = self._link, self._size
+        job.weights[:size] = weights.clip(0)
+        job.sums[:size] = job.weights[:size] - self._debts(weights)
+        kept, done = [], 0
+        for visit in self._linking():
+            kept.append((visit, self._room[done : job.wanted_room]))
+            done = job.wanted_room
+        if not self._comm.total(done > len(self._room)):
+            self._kept = kept
+        return np.asarray(job.sums[:size] >= self._least)
+
+    def link(self) -> None:
+        self._link.counting = False
+        for _ in self._linking():
+            pass
+
+    def first_rows(self, rows: Ints) -> tuple[Ints, Array]:
+        """The first core row of each component's whole cluster; each point's component, or -1."""
+        comm, job = self._comm, self._link
+        cores = np.flatnonzero(job.sums[: self._size] >= self._least)
+        roots = job.roots(cores)
+        numbers = np.full(self._size, -1)
+        numbers[cores[roots == cores]] = np.arange(np.count_nonzero(roots == cores))
+        numbers[cores] = numbers[roots]
+        keys = np.full(numbers.max(initial=-1) + 1, NO_KEY)
+        np.minimum.at(keys, numbers[cores], rows[cores])
+        if comm.size > 1:
+            names, hosts = np.concatenate(self._bridges).T
+            route = Route.to_holders(comm, self._index.starts, names)
+            theirs = route.forward(names) - self._index.starts[comm.rank]
+            pairs = np.column_stack([keys[numbers[theirs]], route.forward(keys[numbers[hosts]])])
+            keys = joined(keys, comm.concatenate(np.unique(pairs, axis=0)))
+        return keys, numbers
+
+    def attach(self, core: Bools, labels: Ints) -> Ints:
+        """From the cores' labels, everyone's."""
+        job, size = Attach(*self._setting), self._size
+        job.core[:size], job.labels[:size] = core, labels
+        for visit, meet in self._meetings(job):
+            if visit is not None:
+                visit.host(job.core, job.core, size)
+                guests = visit.host(job.labels, job.labels, size)
+            meet()
+            if visit is not None:
+                job.labels[visit.away] = _lower(job.labels[visit.away], visit.back(guests))
+        return job.labels[:size]
+
+    def _debts(self, weights: Ints) -> Ints | int:
+        """What the negative weights in each point's reach take away."""
+        if not self._comm.total(bool((weights < 0).any())):
+            return 0
+        job, index = Count(*self._setting, MORE_THAN_ALL), self._index
+        reach = np.where(weights < 0, job.reach[0], np.float32(-1))
+        for visit, meet in visits(self._comm, job, index.tiles, reach, mutual=False):
+            visit.host(-weights, job.weights, job.size)
+            meet()
+        return job.sums[: job.size]
+
+    def _linking(self) -> Iterator[Visit | None]:
+        """Take every pair to the `Link`, and yield after each meeting."""
+        job, size = self._link, self._size
+        for visit, meet in self._meetings(job):
+            if visit is None:
+                meet()
+                yield visit
+                continue
+            visit.host(job.weights, job.weights, size)
+            sums = visit.host(job.sums, job.sums, size)
+            before, guests = sums.copy(), size + np.arange(len(sums))
+            # Guests that are joined at home are joined here too, under the name of their root.
+            names = visit.route.forward(self._index.names[job.roots(visit.away)])
+            _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
+            job.parents[guests] = size + firsts[places]
+            meet()
+            job.sums[visit.away] += visit.back(sums - before)
+            roots = job.roots(guests[firsts])
+            self._bridges.append(np.column_stack([names[firsts], roots])[roots < size])
+            yield visit
+
+    def _meetings(self, job: Within) -> Iterator[tuple[Visit | None, Callable[[], None]]]:
+        """First the rank's own pairs, then each visit's; with the call that gives them to `job`."""
+        if self._kept is not None:
+            for kept_visit, pairs in self._kept:
+                yield kept_visit, partial(job.replay, pairs)
+            return
+        yield None, job.meet
+        index, reach = self._index, job.reach[: self._size]
+        yield from visits(self._comm, job, index.tiles, reach, mutual=True)
 
 
 def lowest_within(
-    points: Points, labels: Array, queries: Points, space: Space, limit: float, threads: int
-) -> Array:
-    """For each query, the lowest of the points' int32 labels in reach, or NOISE."""
-    copy = Float32Copy(np.concatenate([points, queries]), space, limit, threads)
-    known = copy.panels(copy.in_order(0, len(points)))
-    asked = copy.panels(copy.in_order(len(points), len(points) + len(queries)))
-    lowest = np.empty(len(queries), np.int32)
-    lowest[asked.rows - len(points)] = panel_passes.lowest_within(
-        asked, known, space.norm, limit, labels[known.rows], threads
-    )
+    comm: Comm, index: CellIndex, labels: Array, queries: Tiles, limit: float
+) -> Ints:
+    """For each query, the lowest label of the indexed points in reach, or NOISE. Collective."""
+    job = Attach(index.cells.gauge, index.tiles, index.room, index.threads, limit)
+    job.core[: job.size], job.labels[: job.size] = True, labels
+    lowest, reach = np.full(len(queries), NOISE), np.full(len(queries), job.reach[0])
+    for visit, meet in visits(comm, job, queries, reach, mutual=False):
+        found = visit.host(lowest, job.labels, job.size)
+        meet()
+        lowest[visit.away] = visit.back(found)
     return lowest
+
+
+def _lower(labels: Ints, others: Ints) -> Ints:
+    """With NOISE above every label."""
+    return np.minimum(labels.view(np.uint64), others.view(np.uint64)).view(np.int64)
+
+
+def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
+    """An estimate of the peak beyond the input, for each own point of a rank."""
+    return row_bytes * (ranks > 1) + index_bytes(dims) + PASS_BYTES

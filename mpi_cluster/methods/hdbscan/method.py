@@ -9,6 +9,7 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import domain_for
 from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
@@ -72,7 +73,7 @@ class Hdbscan(MetricMethod):
         with cloud.log.stage("check"):
             slack = max(self._divisor, 1 / self._divisor)
             cloud, space = with_groups(cloud, space, cloud.groups, slack)
-        domain, k, least = Domain(cloud, space), self.min_samples, self.min_cluster_size
+        domain, k, least = domain_for(cloud, space), self.min_samples, self.min_cluster_size
         if not isinstance(k, str) and not isinstance(least, str):
             with cloud.log.stage("index"):
                 domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
-from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import domain_for
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.methods.hdbscan.outputs import root_reach
 from mpi_cluster.parallel.comm import Comm
@@ -23,7 +23,7 @@ class NearestMember:
     ) -> None:
         """`reaches` are from `cluster_reaches`."""
         fitted = space.embed(fitted)
-        domain = Domain(fitted, space)
+        domain = domain_for(fitted, space)
         self._index, self._space, self._k, self._alpha = DomainIndex(domain), space, k, alpha
         self._rows = domain.to_owners(fitted.first_row + np.arange(len(labels)))
         self._labels, self._reaches = domain.to_owners(labels), np.append(reaches, -1)

@@ -4,7 +4,7 @@ A point joins its basin at its own core distance, so those edges need not be kep
 within a rank. In Borůvka's rounds, only points whose radius leaves their block ask other ranks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from mpi_cluster.kernels.clusters.cluster_stats import count_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch
 from mpi_cluster.kernels.points.components import Components
 from mpi_cluster.methods.hdbscan.crossings import Crossings
+from mpi_cluster.methods.hdbscan.wide import Candidates
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.wide.index import CellIndex
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,49 @@ class Spanning:
 
 def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1) -> Spanning:
     """Distances count for 1 / `alpha` beside the core distances, in a norm. Collective."""
+    if index.cells is not None:
+        graph = _span_cells(cloud, index, index.cells, min_samples, alpha)
+    else:
+        graph = _span_tree(cloud, index, min_samples, alpha)
+
+    def levels_of(reduced: Floats) -> Floats:
+        distances = index.map.space.distance(reduced)
+        return distances if alpha == 1 else distances / alpha
+
+    with cloud.log.stage("span"):
+        return replace(
+            graph,
+            cores=levels_of(graph.cores),
+            levels=levels_of(graph.levels),
+            crossing_levels=levels_of(graph.crossing_levels),
+        )
+
+
+def _span_cells(
+    cloud: Cloud, index: DomainIndex, cells: CellIndex, min_samples: float, alpha: float
+) -> Spanning:
+    """With reduced distances for levels."""
+    comm, space, stage = cloud.comm, index.map.space, cloud.log.stage
+    with stage("cores"):
+        cores = index.own_kth(cloud, min_samples, None)
+        if alpha != 1:
+            cores *= space.reduced(alpha)
+    with stage("climb"):
+        candidates = Candidates(comm, cells, cores, space.apart)
+        basins = candidates.climb()
+        count = int(basins.max(initial=0)) + 1
+        starts = comm.starts(count)
+        first = int(starts[comm.rank])
+    with stage("span"):
+        ends, levels = candidates.join(comm.concatenate(basins.astype(np.int64) + first))
+        ranks = np.searchsorted(starts, ends, side="right") - 1
+        crossing, own = ranks[:, 0] != ranks[:, 1], (ranks == comm.rank).all(axis=1)
+    edges = ends[own] - first, levels[own], ends[crossing], levels[crossing]
+    return Spanning(cores, basins, count, first, *edges)
+
+
+def _span_tree(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float) -> Spanning:
+    """With reduced distances for levels."""
     comm, space, tree, stage = cloud.comm, index.map.space, index.local.tree, cloud.log.stage
     with stage("cores"):
         clearances = None
@@ -52,13 +97,8 @@ def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1)
         first = int(comm.starts(count)[comm.rank])
     with stage("span"):
         crossings = Crossings(cloud, index, search, cores, clearances, basins, first)
-        ends, levels = _boruvka(cloud, search, crossings, basins, count, first)
+        ends, levels = _boruvka(cloud, search, crossings, basins, count, first, space.apart)
         crossing_ends, crossing_levels = crossings.edges()
-        del search, crossings, clearances
-        cores, levels, crossing_levels = (
-            space.distance(each) if alpha == 1 else space.distance(each) / alpha
-            for each in (cores, levels, crossing_levels)
-        )
     return Spanning(cores, basins, count, first, ends, levels, crossing_ends, crossing_levels)
 
 
@@ -69,6 +109,7 @@ def _boruvka(
     basins: Array,
     count: int,
     first: int,
+    apart: float,
 ) -> tuple[Ints, Floats]:
     """The edges within this rank. In a round, each component but the largest adds its lightest."""
     component = np.arange(count, dtype=np.int32)  # of each basin
@@ -77,7 +118,7 @@ def _boruvka(
     all_ends, all_levels = [np.empty((0, 2), np.int64)], [np.empty(0)]
     while True:
         largest = max(cloud.comm.allgather((sizes.max(), names[sizes.argmax()])))[1]
-        radii = np.where(names == largest, 0, np.inf)
+        radii = np.where(names == largest, 0, apart)
         if not cloud.comm.total(bool(sizes[names != largest].any())):
             break
         sources = targets = np.full(len(names), -1, np.int32)
@@ -87,7 +128,7 @@ def _boruvka(
         chosen = np.flatnonzero(crossings.compete(names, radii, sources >= 0))
         ends = np.column_stack([basins[sources[chosen]], basins[targets[chosen]]]).astype(np.int64)
         if not cloud.comm.total(len(ends) + len(crossings.latest)):
-            break  # what is left is too far apart for float64
+            break  # what is left is in other groups, or too far apart for float64
         all_ends.append(ends)
         all_levels.append(radii[chosen])
         roots = lowest_connected(len(names), component[ends].astype(np.int64))

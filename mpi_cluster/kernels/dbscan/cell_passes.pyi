@@ -1,0 +1,24 @@
+from mpi_cluster.base.arrays import Array, Bools, Ints
+from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.kernels.wide.within import Count, Within
+from mpi_cluster.wide.tiles import Tiles
+
+class Link(Count):
+    counting: bool
+    parents: Array
+    wanted_room: int
+    def __init__(
+        self,
+        gauge: Gauge,
+        hosts: Tiles,
+        room: int,
+        threads: int,
+        limit: float,
+        enough: int,
+        kept: Array,
+    ) -> None: ...
+    def roots(self, points: Array) -> Array: ...
+
+class Attach(Within):
+    core: Bools
+    labels: Ints

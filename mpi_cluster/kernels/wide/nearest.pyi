@@ -1,0 +1,29 @@
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.kernels.wide.sweep import Sweep
+from mpi_cluster.wide.tiles import Tiles
+
+ENTRY: np.dtype[Any]
+NOBODY: int
+
+class Nearest(Sweep):
+    names: Ints
+    lists: Array
+    mutual: bool
+    def __init__(
+        self,
+        gauge: Gauge,
+        hosts: Tiles,
+        room: int,
+        threads: int,
+        count: int,
+        mutual: bool,
+        ties: bool,
+    ) -> None: ...
+    def span(self, floors: Floats, labels: Array, lightest: Floats) -> Array: ...
+    def proven_by(self, caps: Array) -> Floats: ...
+    def merge(self, lists: Array, rows: Array, found: Array) -> None: ...

@@ -1,0 +1,115 @@
+"""The edges of a minimum spanning tree for many columns, on cells.
+
+One pass over the pairs lists each point's few nearest. Those lists give the core distances, the
+climbs, and most of Borůvka's edges: a point searches again only when an edge beyond its list could
+be its component's lightest. Every rank knows every point's core distance and component.
+"""
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
+from mpi_cluster.kernels.base.unionfind import lowest_connected
+from mpi_cluster.kernels.wide.nearest import NOBODY
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.wide.index import CellIndex
+
+FEW_SETTLED = 1 / 4  # of the components: with fewer that know their lightest edge, the rest search
+MOSTLY = 1 / 2  # of the points: if more search, it pays to take each pair for both of its points
+
+
+class Candidates:
+    """Edges from this rank's points, by position, to named ones. Every method is collective."""
+
+    def __init__(self, comm: Comm, index: CellIndex, cores: Floats, apart: float) -> None:
+        """`cores` are reduced. No edge is as heavy as `apart`."""
+        self._comm, self._index, self._apart = comm, index, apart
+        self._cores, self._all_cores = cores, comm.concatenate(cores)
+        lists = index.neighbours(comm)
+        self._bounds = np.maximum(lists["reduced"][:, 0], cores)  # under all unlisted edges
+        self._sources, self._targets = np.empty(0, np.int32), np.empty(0, np.int64)
+        self._weights = np.empty(0)
+        self._add(np.arange(len(cores)), lists)
+
+    def climb(self) -> Array:
+        """Each point's basin, numbered from 0 on this rank."""
+        size, first = len(self._cores), self._index.starts[self._comm.rank]
+        own = (self._targets >= first) & (self._targets < first + size)
+        climbs = own & (self._weights <= self._cores[self._sources])
+        targets = np.arange(size)
+        targets[self._sources[climbs]] = self._targets[climbs] - first  # the nearest comes last
+        return _numbered(lowest_connected(size, np.column_stack([np.arange(size), targets])))
+
+    def join(self, basins: Ints) -> tuple[Ints, Floats]:
+        """From every named point's basin, the edges between basins. The same on every rank."""
+        comm, names, labels = self._comm, self._index.names, _numbered_densely(basins)
+        all_ends, all_weights = [np.empty((0, 2), np.int64)], [np.empty(0)]
+        while (count := int(labels.max()) + 1) > 1:
+            own = labels[names]
+            self._keep(own[self._sources] != labels[self._targets])
+            lightest = self._lightest(own, count)
+            unsure = self._bounds < lightest[own]
+            settled = comm.sum(np.bincount(own[unsure], minlength=count)) == 0
+            largest, has_edge = np.bincount(labels).argmax(), lightest < self._apart
+            if (settled & has_edge).sum() < FEW_SETTLED * (has_edge | ~settled).sum():
+                self._search(labels, lightest, np.flatnonzero(unsure & (own != largest)))
+                lightest, spared = self._lightest(own, count), settled[largest]
+                settled[:], settled[largest] = True, spared
+            ends = self._ends(own, np.where(settled, lightest, np.inf))
+            if not len(ends):
+                break  # what is left is in other groups, or too far apart for float64
+            all_ends.append(basins[ends])
+            all_weights.append(lightest[labels[ends[:, 0]]])
+            labels = _numbered(lowest_connected(count, labels[ends].astype(np.int64)))[labels]
+        return np.concatenate(all_ends), np.concatenate(all_weights)
+
+    def _add(self, sources: Ints, lists: Array) -> None:
+        targets = lists["name"]
+        weights = np.maximum(lists["reduced"], self._all_cores.take(targets, mode="clip"))
+        np.maximum(weights, self._cores[sources, None], out=weights)
+        near = (weights < self._apart) & (targets != NOBODY)
+        self._sources = np.append(self._sources, sources.astype(np.int32).repeat(near.sum(axis=1)))
+        self._targets = np.append(self._targets, targets[near])
+        self._weights = np.append(self._weights, weights[near])
+
+    def _keep(self, kept: Bools) -> None:
+        edges = np.flatnonzero(kept)
+        self._sources, self._targets = self._sources[edges], self._targets[edges]
+        self._weights = self._weights[edges]
+
+    def _lightest(self, own: Array, count: int) -> Floats:
+        """Of each component's known edges."""
+        lightest = np.full(count, self._apart)
+        np.minimum.at(lightest, own[self._sources], self._weights)
+        return self._comm.min(lightest)
+
+    def _ends(self, own: Array, weights: Floats) -> Ints:
+        """For each component that has an edge of its given weight, the names at the ends of one."""
+        comm, components = self._comm, own[self._sources]
+        edges, chosen = (
+            np.flatnonzero(self._weights == weights[components]),
+            np.full(len(weights), -1),
+        )
+        chosen[components[edges]] = edges
+        winners = comm.max(np.where(chosen >= 0, comm.rank, -1))
+        edges = chosen[winners == comm.rank]
+        ends = np.column_stack([self._index.names[self._sources[edges]], self._targets[edges]])
+        return comm.concatenate(ends)
+
+    def _search(self, labels: Array, lightest: Floats, asking: Ints) -> None:
+        """Find these points' lightest edges, or prove them heavier than their components'."""
+        comm, index = self._comm, self._index
+        job = index.searcher(1, mutual=comm.total(len(asking)) > MOSTLY * len(labels))
+        caps = job.span(self._all_cores, labels, lightest)
+        found = index.search(comm, job, index.tiles, asking, np.full(len(asking), self._apart))
+        proven = job.proven_by(comm.min(caps))[labels[index.names[asking]]]
+        self._bounds[asking] = np.minimum(found["reduced"][:, 0], proven)
+        self._add(asking, found)
+
+
+def _numbered(roots: Array) -> Array:
+    """From each item's lowest fellow, the number of its set."""
+    return np.asarray((np.cumsum(roots == np.arange(len(roots)), dtype=np.int32) - 1)[roots])
+
+
+def _numbered_densely(values: Ints) -> Array:
+    return np.asarray((np.cumsum(np.bincount(values) > 0, dtype=np.int32) - 1)[values])

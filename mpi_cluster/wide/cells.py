@@ -1,0 +1,103 @@
+"""Voronoi cells, which part clumps in many columns where no cut along an axis can."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.kernels.points.sorting import sort_points
+from mpi_cluster.kernels.wide import placing
+from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.space import Space
+from mpi_cluster.wide import turning
+from mpi_cluster.wide.centres import Centres
+from mpi_cluster.wide.tiles import Tiles, Vectors, cut_into_tiles
+
+LEAST_COLUMNS, LEAST_POINTS = 12, 200  # with fewer, the tree is quicker
+SAMPLE = 64
+UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
+WIDEST = 1e9  # times the unit, either way: the squares of much more would not fit float32
+PIECE_VALUES = 1 << 17  # turned at a time
+
+
+def may_suit(space: Space, dims: int, total: int) -> bool:
+    return space.measured(dims) >= LEAST_COLUMNS and total >= LEAST_POINTS and not space.window
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The same on every rank. They hold no communicator."""
+
+    gauge: Gauge
+    origin: Floats
+    centres: Floats  # nearby ones are mostly together
+    usual_distance: float  # of a point from its centre, in the gauge's unit
+    turn: Array | None = None  # of the copies: see `turning`
+
+    @classmethod
+    def of(cls, comm: Comm, vectors: Vectors, space: Space, threads: int) -> "Cells | None":
+        """For points that `may_suit`. None if float32 cannot hold them. Collective."""
+        total, dims = comm.total(len(vectors)), vectors.points.shape[1]
+        count = -(-SAMPLE * len(vectors) // total)
+        rows = np.random.default_rng(comm.rank).integers(len(vectors) or 1, size=count)
+        halves = comm.concatenate(vectors.exact(rows)) / 2  # whose differences cannot overflow
+        origin = 2 * np.sort(halves, axis=0)[len(halves) // 2]
+        unit = _unit_for(np.abs(halves - origin / 2))
+        if unit is None:
+            return None
+        gauge = Gauge(space.norm, dims, space.periods, math.ldexp(1, -math.frexp(unit)[1]))
+        centres = Centres(comm, vectors, gauge, origin, threads)
+        order = sort_points(centres.points, None, space.norm, 0, 0, 1)[1]
+        return cls(gauge, origin, centres.points[order], centres.usual_distance)
+
+    def keys(self, vectors: Vectors, threads: int) -> Array:
+        """For each row, an int64 with its cell in the high half, and its distance in the low."""
+        rows = np.arange(len(vectors), dtype=np.int32)
+        cells, distances = placing.nearest_centres(
+            self.gauge, vectors, rows, self.centres, self.origin, self.usual_distance, threads
+        )
+        return np.asarray(cells.astype(np.int64) << 32 | distances.view(np.uint32))
+
+    def place(self, vectors: Vectors, keys: Array, limit: float, threads: int) -> Tiles:
+        """For searches up to about `limit`. Each cell goes outward, so strays share few panels."""
+        rows = np.argsort(keys).astype(np.int32)
+        cells = (keys[rows] >> 32).astype(np.int32)
+        copies = np.empty((len(rows), self.gauge.width), np.float32)
+        lengths, lost = np.empty(len(rows), np.float32), np.zeros(len(rows))
+        centres, turn = self.centres, self.turn
+
+        def copy(source: Vectors, taken: Array, at: slice, threads: int) -> None:
+            placing.copy_rows(
+                self.gauge, source, taken, cells[at], centres, copies[at], lengths[at], threads
+            )
+
+        def copy_turned(at: slice) -> None:
+            assert turn is not None
+            points, lost[at] = turning.turned(vectors.exact(rows[at]), self.origin, turn)
+            copy(Vectors(points), np.arange(len(points), dtype=np.int32), at, 1)
+
+        if turn is None:
+            copy(vectors, rows, slice(None), threads)
+        else:
+            centres = turning.turned(centres, self.origin, turn)[0]
+            step = -(-PIECE_VALUES // len(turn))
+            pieces = (slice(start, start + step) for start in range(0, len(rows), step))
+            turning.in_threads(copy_turned, pieces, threads)
+        if (periods := self.gauge.periods) is not None:
+            lost += 2.0**-48 * periods[periods < np.inf].sum()
+        starts, tile_cells = cut_into_tiles(np.bincount(cells, minlength=1))
+        leans = np.empty((len(tile_cells), len(centres)), np.float32)
+        slacks = placing.slacks_of(lengths, lost * self.gauge.scale)
+        tiles = Tiles(vectors, centres, rows, copies, lengths, slacks, starts, tile_cells, leans)
+        placing.fill_leans(self.gauge, tiles, float(self.gauge.reach(np.array(limit))), threads)
+        return tiles
+
+
+def _unit_for(offsets: Floats) -> float | None:
+    """A length in which float32 holds both a sample's usual offsets and its widest, if any does."""
+    most = 7 * len(offsets) // 8  # a few outliers may lie anywhere
+    usual = float(np.median(offsets[offsets > 0])) if offsets.any() else 1.0
+    unit = max(usual, float(np.sort(offsets.max(axis=1))[most]) / WIDEST)
+    return unit if UNITS[0] < unit < min(UNITS[1], WIDEST * usual) else None

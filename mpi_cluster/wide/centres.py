@@ -1,0 +1,105 @@
+"""The cells' centres: random points, more for the clumps that those miss, and one k-means step.
+
+Only speed depends on them, so they may differ with the number of ranks.
+"""
+
+import math
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Bools, Floats
+from mpi_cluster.kernels.wide import placing
+from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.wide.tiles import Vectors
+
+FIRST_CENTRES = 0.7  # times the root of the points: the cost of centres then balances that of cells
+LEAST_CELL = 64  # points, on average
+SAMPLED, LEAST_SAMPLED = 1 / 16, 6  # of the points; and for each of the first centres
+STRAY = 0.7  # of the usual distance between centres: a point so far from all is in no clump yet
+REMOTE = 100  # times the distance of the nearest few: a point so far out would blur in float32
+USUAL = 0.9  # of the points are this near their centres, where a search starts
+
+
+class Centres:
+    """Collective, and the same on every rank."""
+
+    def __init__(
+        self, comm: Comm, vectors: Vectors, gauge: Gauge, origin: Floats, threads: int
+    ) -> None:
+        self._comm, self._vectors, self._gauge = comm, vectors, gauge
+        self._origin, self._threads = origin, threads
+        self._random = np.random.default_rng(comm.rank)
+        total = comm.total(len(vectors))
+        first = math.ceil(FIRST_CENTRES * math.sqrt(total))
+        share = min(max(SAMPLED, LEAST_SAMPLED * first / total), 1)
+        count = math.ceil(share * len(vectors))
+        self._sample = np.sort(self._random.choice(len(vectors), count, False)).astype(np.int32)
+        self.points = self._pick(self._sample, first)
+        self._cells, self._distances = self._nearest(self._sample, self.points, np.inf)
+        far = self._stray_distance()
+        while len(self.points) < total / LEAST_CELL and self._gather_strays(far, first):
+            pass
+        self._move_to_means(self._distances <= far)
+        self.usual_distance = self._quantile(self._distances, USUAL)
+
+    def _pick(self, rows: Array, count: int) -> Floats:
+        """So many of all ranks' rows, at random."""
+        starts = self._comm.starts(len(rows))
+        edges = starts * min(count, starts[-1]) // max(starts[-1], 1)
+        chosen = self._random.choice(rows, np.diff(edges)[self._comm.rank], False)
+        return self._comm.concatenate(self._vectors.exact(chosen))
+
+    def _nearest(self, rows: Array, centres: Floats, guess: float) -> tuple[Array, Array]:
+        return placing.nearest_centres(
+            self._gauge, self._vectors, rows, centres, self._origin, guess, self._threads
+        )
+
+    def _offsets(self, vectors: Vectors, rows: Array, cells: Array) -> tuple[Array, Array]:
+        copies = np.empty((len(rows), self._gauge.width), np.float32)
+        lengths = np.empty(len(rows), np.float32)
+        placing.copy_rows(
+            self._gauge, vectors, rows, cells, self.points, copies, lengths, self._threads
+        )
+        return copies, lengths
+
+    def _quantile(self, values: Array, share: float) -> float:
+        """The greatest of the ranks' own."""
+        own = np.sort(values)[int(share * len(values))] if len(values) else 0
+        return float(self._comm.max(np.array([own], np.float64))[0])
+
+    def _stray_distance(self) -> float:
+        rows = np.arange(len(self.points), dtype=np.int32)
+        between = self._offsets(Vectors(self.points), rows, rows[::-1].copy())[1]
+        nearest = self._quantile(self._distances[self._distances > 0], 0.01)
+        return min(STRAY * self._quantile(between, 0.5), REMOTE * nearest)
+
+    def _gather_strays(self, far: float, most: int) -> bool:
+        """Make centres of some strays. Says whether they had enough fellows to go on."""
+        comm, strays = self._comm, np.flatnonzero(self._distances > far)
+        count = min(most, comm.total(len(strays)) // 8)
+        if not count:
+            return False
+        picked = self._pick(self._sample[strays], count)
+        cells, distances = self._nearest(self._sample[strays], picked, np.inf)
+        caught = (distances <= far) & (distances < STRAY * self._distances[strays])
+        useful = comm.sum(np.bincount(cells[caught], minlength=count)) > 1  # each catches itself
+        caught &= useful[cells]
+        self._cells[strays[caught]] = len(self.points) + np.cumsum(useful)[cells[caught]] - 1
+        self._distances[strays[caught]] = distances[caught]
+        self.points = np.concatenate([self.points, picked[useful]])
+        return bool(4 * useful.sum() > count)
+
+    def _move_to_means(self, near: Bools) -> None:
+        """Strays would pull a centre out of its clump, unless there are no clumps."""
+        comm, dims = self._comm, self.points.shape[1]
+        if 2 * comm.total(int(near.sum())) < comm.total(len(near)):
+            near = np.ones_like(near)
+        members = np.flatnonzero(near)
+        rows, cells = self._sample[members], self._cells[members]
+        sums = placing.sums_by_cell(
+            self._offsets(self._vectors, rows, cells)[0], cells, len(self.points)
+        )
+        sums = comm.max(comm.sum(sums[:, :dims]))  # a sum of floats may differ between ranks
+        counts = comm.sum(np.bincount(cells, minlength=len(sums)))
+        self.points = (self.points + sums / self._gauge.scale / counts.clip(1)[:, None])[counts > 0]

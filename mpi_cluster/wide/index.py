@@ -1,0 +1,182 @@
+"""A rank's points in cells, and exact searches over those of all ranks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.kernels.wide.nearest import ENTRY, NOBODY, Nearest
+from mpi_cluster.kernels.wide.within import Count
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route
+from mpi_cluster.wide import turning
+from mpi_cluster.wide.cells import Cells
+from mpi_cluster.wide.tiles import Tiles, Vectors
+from mpi_cluster.wide.visits import room_for_guests, visits
+
+PAIRS_TO_TURN = 16  # for each point and column: with fewer, turning costs more than it can save
+TILES_SEEN = 64
+MORE_THAN_ALL = 2**62
+LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
+LIST_ENTRIES = 1 << 21  # of longer lists, at a time
+
+
+class CellIndex:
+    """Its methods are collective. It keeps no communicator, and serves any on the same ranks.
+
+    Arrays are by position in the tiles. A point's *name* is its position among all ranks' points.
+    """
+
+    def __init__(
+        self, comm: Comm, cells: Cells, vectors: Vectors, keys: Array, threads: int, limit: float
+    ) -> None:
+        """`keys` are from `cells`. Searches are expected to go as far as the reduced `limit`."""
+        self.cells, self.threads, self.starts = cells, threads, comm.starts(len(vectors))
+        self.tiles = cells.place(vectors, keys, limit, threads)
+        self.names = self.starts[comm.rank] + np.arange(len(vectors))
+        self.room = room_for_guests(vectors.points.shape[1])
+        self._limit = limit
+        self._lists: Array | None = None
+        if cells.gauge.periods is None and self._has_many_pairs(comm, limit):
+            turn = turning.best_turn(comm, vectors, may_rotate=cells.gauge.norm == 0)
+            if turn is not None:
+                del self.tiles
+                self.cells = replace(cells, turn=turn)
+                self.tiles = self.cells.place(vectors, keys, limit, threads)
+
+    def _has_many_pairs(self, comm: Comm, limit: float) -> bool:
+        tiles, total = self.tiles, int(self.starts[-1])
+        seen, sizes = slice(None, None, len(tiles.cells) // TILES_SEEN + 1), np.diff(tiles.starts)
+        gaps = tiles.leans[seen][:, tiles.cells] + tiles.leans[:, tiles.cells[seen]].T
+        left = ~(gaps > self.cells.gauge.reach(np.array(limit)))
+        pairs = np.array([sizes[seen].sum() * len(tiles), sizes[seen] @ (left * sizes).sum(axis=1)])
+        every, kept = comm.sum(pairs.astype(np.int64)).tolist()
+        return bool(kept / every * total / 2 > PAIRS_TO_TURN * tiles.vectors.points.shape[1])
+
+    def place(self, queries: Points) -> Tiles:
+        """Not collective."""
+        vectors = Vectors(np.ascontiguousarray(queries))
+        keys = self.cells.keys(vectors, self.threads)
+        return self.cells.place(vectors, keys, self._limit, self.threads)
+
+    def fetch(self, comm: Comm, names: Ints, column: Array) -> Array:
+        """The values of named points, from a column by position on their ranks."""
+        route = Route.to_holders(comm, self.starts, names.ravel())
+        asked = route.forward(names.ravel()) - self.starts[comm.rank]
+        return route.back(column[asked]).reshape(names.shape)
+
+    def counts(self, comm: Comm, queries: Tiles, limit: float, weights: Ints | None) -> Ints:
+        """The weight within a reduced distance of each query."""
+        job = Count(self.cells.gauge, self.tiles, self.room, self.threads, limit, MORE_THAN_ALL)
+        job.weights[: job.size] = 1 if weights is None else weights
+        job.sums[: job.size] = MORE_THAN_ALL
+        sums, reach = np.zeros(len(queries), np.int64), np.full(len(queries), job.reach[0])
+        for visit, meet in visits(comm, job, queries, reach, mutual=False):
+            found = visit.host(np.zeros_like(sums), job.sums, job.size)
+            meet()
+            sums[visit.away] += visit.back(found)
+        return sums
+
+    def searcher(self, count: int, mutual: bool = False, ties: bool = False) -> Nearest:
+        """For `search`. Not collective."""
+        room = min(self.room, LIST_ENTRIES // count + 1)
+        job = Nearest(self.cells.gauge, self.tiles, room, self.threads, count, mutual, ties)
+        job.names[: job.size] = self.names
+        return job
+
+    def search(
+        self, comm: Comm, job: Nearest, queries: Tiles, asking: Array, bounds: Floats
+    ) -> Array:
+        """For the ascending positions that are `asking`, their nearest points under `bounds`.
+
+        Each gets a descending list of `ENTRY`. A mutual job must be given its own hosts.
+        """
+        gauge, limits = self.cells.gauge, np.full(len(queries), -1.0)
+        limits[asking] = bounds
+        if job.mutual:
+            lists, places = job.lists[: job.size], np.arange(job.size, dtype=np.int32)
+            reach = job.reach[: job.size]
+            _empty(lists, limits)
+            reach[:] = gauge.reach(limits)
+            job.meet()
+        else:
+            lists = _empty(np.empty((len(asking), job.lists.shape[1]), ENTRY), bounds)
+            places, reach = np.cumsum(limits >= 0, dtype=np.int32) - 1, gauge.reach(limits)
+        for visit, meet in visits(comm, job, queries, reach, job.mutual):
+            arrived = visit.route.forward(lists["reduced"][places[visit.away], 0])
+            found = _empty(job.lists[job.size * job.mutual :][: len(arrived)], arrived)
+            visit.host(reach, job.reach, job.size)
+            if queries is self.tiles:
+                visit.host(self.names, job.names, job.size)
+            meet()
+            job.merge(lists, places[visit.away], visit.back(found))
+            reach[visit.away] = np.minimum(
+                reach[visit.away], visit.back(job.reach[job.size :][: len(arrived)])
+            )
+        return lists[asking] if job.mutual and len(asking) < len(lists) else lists
+
+    def nearest(
+        self, comm: Comm, queries: Tiles, limits: Floats, ranking: Ints
+    ) -> tuple[Floats, Ints]:
+        """The reduced distance to each query's nearest point within its limit, and its name.
+
+        Of equals, it is the lowest by `ranking`. Where there is none, they are infinity and 0.
+        """
+        job, order = self.searcher(1, ties=True), np.argsort(ranking)
+        job.names[: job.size] = ranking * comm.size + comm.rank
+        best = self.search(comm, job, queries, np.arange(len(queries)), limits)[:, 0]
+        found, names = np.flatnonzero(best["name"] != NOBODY), np.zeros(len(best), np.int64)
+        places, ranks = np.divmod(best["name"][found], comm.size)
+        route = Route(comm, ranks)
+        asked = order[np.searchsorted(ranking, route.forward(places), sorter=order)]
+        names[found] = route.back(self.names[asked])
+        return np.where(best["name"] != NOBODY, best["reduced"], np.inf), names
+
+    def neighbours(self, comm: Comm, count: int = LISTED) -> Array:
+        """Each own point's list of at least `count` nearest others, which is kept."""
+        if self._lists is None or self._lists.shape[1] < count:
+            self._lists, everyone = None, np.arange(len(self.tiles))
+            job = self.searcher(max(count, LISTED), mutual=True)
+            self._lists = self.search(comm, job, self.tiles, everyone, np.full(job.size, np.inf))
+        return self._lists
+
+    def kth(self, comm: Comm, queries: Tiles, need: int, weights: Ints | None) -> Floats:
+        """The reduced distance at which each query has `need` points in reach, or that weight."""
+        total, count = int(self.starts[-1]), need
+        if weights is not None:  # a guess, which grows for the queries that it fails
+            count = min(-(-need * total // max(comm.total(int(weights.sum())), 1)), total)
+        radii, asking = np.full(len(queries), np.nan), np.arange(len(queries))
+        if queries is self.tiles and count <= MOST_LISTED:
+            lists, own = self.neighbours(comm, count), 1 if weights is None else weights
+            radii = np.where(own >= need, 0, self._reaching(comm, lists, need - own, weights))
+            asking, count = np.flatnonzero(np.isnan(radii)), 4 * lists.shape[1]
+        while most := comm.max(np.array([len(asking)]))[0]:
+            job, step = self.searcher(min(count, total)), LIST_ENTRIES // count + 1
+            for start in range(0, most, step):
+                some = asking[start : start + step]
+                lists = self.search(comm, job, queries, some, np.full(len(some), np.inf))
+                radii[some] = self._reaching(comm, lists, need, weights)
+            if count >= total:
+                break
+            asking, count = np.flatnonzero(np.isnan(radii)), 4 * count
+        return np.where(np.isnan(radii), np.inf, radii)
+
+    def _reaching(self, comm: Comm, lists: Array, need: int | Ints, weights: Ints | None) -> Floats:
+        """Where each list has so much weight; NaN if it is too short to tell."""
+        reduced, names = lists["reduced"][:, ::-1], lists["name"][:, ::-1]
+        if weights is None:
+            return np.array(reduced[:, need - 1])
+        listed = self.fetch(comm, np.where(names == NOBODY, 0, names), weights)
+        enough = (listed.cumsum(axis=1) >= np.reshape(need, (-1, 1))) | (names == NOBODY)
+        found = reduced[np.arange(len(lists)), enough.argmax(axis=1)]
+        return np.where(enough[:, -1], found, np.nan)
+
+
+def index_bytes(dims: int) -> int:
+    """For each point: its float32 copy, a few numbers, and its share of the leans."""
+    return 4 * (dims + -dims % 16) + 64
+
+
+def _empty(lists: Array, bounds: Floats) -> Array:
+    lists["reduced"], lists["name"] = bounds[:, None], NOBODY
+    return lists

@@ -1,0 +1,61 @@
+"""Points in the order of their cells, with all that the kernels need to measure them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Points, starts_of
+from mpi_cluster.kernels.wide.gauge import PANEL_POINTS, TILE_POINTS
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Embedded points. With `divisors`, each stands for its row over that number, in float64."""
+
+    points: Points
+    divisors: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def exact(self, rows: Array) -> Floats:
+        points = self.points.take(rows, axis=0).astype(np.float64, copy=False)
+        return points if self.divisors is None else points / self.divisors[rows, None]
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A tile is a run of positions in one cell. The terms are those of pyx/wide/bounds.pxd."""
+
+    vectors: Vectors
+    centres: Floats  # in the coordinates of the copies
+    # By position:
+    rows: Array  # of the vectors
+    copies: Array
+    lengths: Array
+    slacks: Array
+    # By tile:
+    starts: Array
+    cells: Array
+    leans: Array  # for each centre
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def by_row(self, column: Array) -> Array:
+        ordered = np.empty_like(column)
+        ordered[self.rows] = column
+        return ordered
+
+    def greatest(self, column: Array) -> Array:
+        """For each tile, of a value by position."""
+        return np.maximum.reduceat(column, self.starts[:-1])
+
+
+def cut_into_tiles(sizes: Array) -> tuple[Array, Array]:
+    """The starts and the cells of the tiles, for cells of these sizes. They hold whole panels."""
+    counts, panels = -(-sizes // TILE_POINTS), -(-sizes // PANEL_POINTS)
+    cells = np.repeat(np.arange(len(sizes), dtype=np.int32), counts)
+    places = np.arange(len(cells)) - starts_of(counts)[cells]
+    starts = starts_of(sizes)[cells] + places * panels[cells] // counts[cells] * PANEL_POINTS
+    return np.append(starts, sizes.sum()).astype(np.int32), cells

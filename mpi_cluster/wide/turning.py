@@ -1,0 +1,73 @@
+"""Puts the directions of most variance first, so that the filter's sums can stop sooner."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.wide.tiles import Vectors
+
+PAIRS, PAIRS_AT_ONCE = 4096, 256
+GAIN = 0.8  # the variance's mean column must come down to this share
+
+
+def best_turn(comm: Comm, vectors: Vectors, may_rotate: bool) -> Array | None:
+    """Principal axes, or else an order of the columns; None if it gains little. Collective."""
+    dims, random = vectors.points.shape[1], np.random.default_rng(comm.rank)
+    # Axes flatter the pairs that they came from, so other pairs judge them.
+    scatters = np.zeros((2, dims, dims) if may_rotate else (2, dims))
+    count = min(PAIRS // comm.size + 2, len(vectors))
+    with _one_blas_thread(), np.errstate(all="ignore"):
+        for piece, start in enumerate(range(0, count, PAIRS_AT_ONCE)):
+            ends = random.integers(len(vectors), size=(2, min(count - start, PAIRS_AT_ONCE)))
+            gaps = vectors.exact(ends[0]) - vectors.exact(ends[1])
+            gaps = np.nan_to_num(gaps / np.linalg.norm(gaps, axis=1)[:, None], posinf=0, neginf=0)
+            scatters[piece % 2] += gaps.T @ gaps if may_rotate else np.square(gaps).sum(axis=0)
+        scatters = comm.sum(scatters)
+        return comm.broadcast(None if comm.rank else _judged(*scatters))
+
+
+def _judged(scatter: Floats, trial: Floats) -> Array | None:
+    if scatter.ndim == 1:
+        turn: Array = np.argsort(-scatter)
+        before, after = trial, trial[turn]
+    else:
+        turn = np.ascontiguousarray(np.linalg.eigh(scatter)[1][:, ::-1])
+        before, after = trial.diagonal(), (trial @ turn * turn).sum(axis=0)
+    places = np.arange(len(turn)) + 1
+    return turn if after @ places < GAIN * before @ places else None
+
+
+def turned(points: Floats, origin: Floats, turn: Array) -> tuple[Floats, Floats]:
+    """The points in the new coordinates, and how far rounding may have moved each."""
+    if turn.ndim == 1:
+        return points.take(turn, axis=1), np.zeros(len(points))
+    with np.errstate(all="ignore"):
+        centred = points - origin
+        lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+        return np.nan_to_num(centred @ turn, copy=False), lengths * (
+            len(turn) + 2
+        ) ** 1.5 * 2.0**-52
+
+
+def in_threads(work: Callable[[Any], None], pieces: Iterable[Any], threads: int) -> None:
+    """For work that multiplies matrices, each on one thread."""
+    with _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, pieces))
+
+
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    limiter: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
+    return limiter
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController  # takes time to load
+
+    return ThreadpoolController()

@@ -1,0 +1,209 @@
+"""Many columns against brute force, on inputs that strain float32 and the cells' bound."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from reference import brute_dbscan, brute_hdbscan, labels_of_graph, reduced_distances
+from support import fit, my_rows, spread
+
+from mpi_cluster import pipeline
+from mpi_cluster.domain.cells import CellDomain, domain_for
+from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.kernels.base.cpu import instruction_sets
+from mpi_cluster.methods.dbscan import wide
+from mpi_cluster.methods.dbscan.method import Dbscan
+from mpi_cluster.methods.dbscan.prediction import BorderRule
+from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.space import Space
+from mpi_cluster.wide import cells, centres, index, visits
+from mpi_cluster.wide.tiles import Vectors
+
+SEEDS = int(__import__("os").environ.get("SEEDS", 0))
+
+
+def clumps(rng, n, dims, count=9):
+    return rng.normal(size=(count, dims))[rng.integers(count, size=n)] + rng.normal(
+        size=(n, dims)
+    ) * rng.uniform(0.05, 0.5, (n, 1))
+
+
+def with_outliers(rng, n, dims):
+    points = clumps(rng, n, dims)
+    points[:8] *= 10.0 ** np.array([3, 6, 9, 12, 13, 15, 18, 30])[:, None]
+    points[8] = points[6]
+    return points
+
+
+def far_groups(rng, n, dims):
+    return clumps(rng, n, dims, 2) + rng.normal(size=(5, dims))[rng.integers(5, size=n)] * 1e7
+
+
+def sloping_lattice(rng, n, dims):
+    """Whole numbers, so that many pairs tie; on a slope, so that the copies are turned."""
+    return rng.integers(0, 7, (n, 3)) @ rng.integers(-2, 3, (3, dims)) + 2.0**20
+
+
+def nearly_tied(rng, n, dims):
+    """Distances that float64 tells apart, and float32 cannot."""
+    return rng.integers(0, 2, (n, dims)) * (rng.random((n, dims)) < 0.2) + rng.normal(
+        size=(n, dims)
+    ) * 10.0 ** rng.integers(-15, -6)
+
+
+def piles(rng, n, dims):
+    return clumps(rng, n // 4, dims)[rng.geometric(0.03, n) % (n // 4)]
+
+
+SHAPES = [clumps, with_outliers, far_groups, sloping_lattice, nearly_tied, piles]
+
+
+def case(seed, n):
+    """The points, the keys of their space, weights or None, and their reduced distances."""
+    rng = np.random.default_rng(seed)
+    shape, dims = SHAPES[seed % len(SHAPES)], int(rng.choice([12, 17, 40]))
+    points = shape(rng, n, dims) * 2.0 ** int(rng.choice([0, 0, -60, 20]))
+    points = points.astype(rng.choice(["f4", "f8"]))
+    keys = {"metric": str(rng.choice(["euclidean"] * 3 + ["manhattan", "chebyshev"]))}
+    if shape in (clumps, sloping_lattice, piles) and rng.random() < 0.4:
+        sides = np.ptp(points.astype(float), axis=0).max() * rng.choice([0.7, 1, 0], dims)
+        keys["periodic"] = [float(side) or None for side in sides]
+    weights = rng.integers(0, 9, n) / 4 if rng.random() < 0.3 else None
+    return rng, points, keys, weights, reduced_distances(points, points, **keys)
+
+
+def space_of(keys):
+    return Dbscan(**keys).space(len(keys.get("periodic", ())))
+
+
+@pytest.fixture
+def seeds(comm, monkeypatch):
+    """Sets an instruction set, and limits that small inputs reach, for each seed that it gives."""
+
+    def each(count):
+        count = SEEDS or (count if comm.size == 1 else count // 3)
+        for seed in range(count * comm.size, count * (comm.size + 1)):
+            isas, choose = instruction_sets(), np.random.default_rng([seed, 1]).choice
+            monkeypatch.setenv("MPI_CLUSTER_ISA", choose(isas))
+            monkeypatch.setattr(visits, "VISITING_VALUES", 0)
+            monkeypatch.setattr(visits, "LEAST_VISITORS", int(choose([70, 1000])))
+            monkeypatch.setattr(index, "PAIRS_TO_TURN", int(choose([0, 0, 1000])))
+            monkeypatch.setattr(index, "LIST_ENTRIES", int(choose([9000, 1 << 20])))
+            monkeypatch.setattr(wide, "LEAST_KEPT", 0)
+            monkeypatch.setattr(wide, "KEPT_PER_POINT", int(choose([0, 32, 32])))
+            yield seed
+
+    return each
+
+
+def test_no_pair_is_nearer_than_its_leans(seeds):
+    proven = 0
+    for seed in seeds(18):
+        _, points, keys, _, reduced = case(seed, 400)
+        space, vectors = space_of(keys), Vectors(points)
+        found = cells.Cells.of(Comm(), vectors, space, 1)
+        limit = np.inf if seed % 5 else 0
+        tiles = index.CellIndex(Comm(), found, vectors, found.keys(vectors, 1), 1, limit).tiles
+        tile = np.repeat(np.arange(len(tiles.cells)), np.diff(tiles.starts))
+        leans = tiles.leans[tile][:, tiles.cells[tile]]
+        distances = space.distance(reduced[np.ix_(tiles.rows, tiles.rows)]) * found.gauge.scale
+        assert (leans + leans.T <= distances).all()
+        proven += np.mean(leans + leans.T > distances / 2)
+    assert proven > 1
+
+
+def test_dbscan_equals_the_definition(comm, seeds):
+    for seed in seeds(36):
+        rng, points, keys, weights, reduced = case(seed, 500)
+        if weights is not None and rng.random() < 0.5:
+            weights -= 0.5
+        keys["min_samples"] = k = int(rng.choice([1, 2, 5, 12, 60]))
+        # Distances that occur, so that some pairs are at eps or a rounding away.
+        limits = np.sort(reduced[rng.integers(9, 500)])[[k, 3 * k, 300]]
+        values = space_of(keys).distance(limits[limits > 0]).tolist()
+        most = min(filter(None, keys.get("periodic", [])), default=np.inf) / 2
+        values = [min(eps, most) for eps in values]
+        result = fit(
+            Dbscan(eps=values, **keys), points, comm, weights=weights, threads=1 + seed % 2
+        )
+        for eps, found in zip(values, result.sweep, strict=True):
+            labels, core = brute_dbscan(points, eps, **keys, weights=weights)
+            np.testing.assert_array_equal(found.core, core, f"seed {seed}")
+            np.testing.assert_array_equal(found.labels, labels, f"seed {seed}")
+
+
+def test_hdbscan_equals_the_definition(comm, seeds):
+    for seed in seeds(24):
+        rng, points, keys, weights, reduced = case(seed, 220)
+        sizes = {"min_samples": int(rng.choice([1, 2, 5, 20, 90])), "min_cluster_size": 4}
+        result = fit(Hdbscan(**keys, **sizes), points, comm, weights=weights, threads=1 + seed % 2)
+        distances = space_of(keys).distance(reduced)
+        labels, _, outliers = brute_hdbscan(distances, **sizes, weights=weights)
+        np.testing.assert_array_equal(result.labels, labels, f"seed {seed}")
+        np.testing.assert_array_equal(comm.concatenate(result.by_row["outlier_scores"]), outliers)
+
+
+def test_queries_equal_brute_force(comm, seeds):
+    for seed in seeds(18):
+        rng, points, keys, weights, _ = case(seed, 400)
+        queries = np.concatenate([points[::9], (points[::7] + points[::-7].astype(float)) / 2])
+        space, cloud = space_of(keys), spread(points, comm, 2, weights)
+        reduced = my_rows(reduced_distances(queries, points, **keys), comm)
+        domain, asker = domain_for(cloud, space), spread(queries, comm)
+        assert isinstance(domain, CellDomain)
+        found, k = DomainIndex(domain), int(rng.choice([1, 7, 100]))
+        masses = np.ones(len(points)) if weights is None else weights
+
+        order = np.argsort(reduced, axis=1, kind="stable")
+        ascending = np.take_along_axis(reduced, order, axis=1)
+        kth = ascending[range(len(order)), (masses[order].cumsum(axis=1) >= k).argmax(axis=1)]
+        np.testing.assert_array_equal(found.kth(asker, k), kth, f"seed {seed}")
+
+        rows = domain.to_owners(my_rows(np.arange(len(points)), comm))
+        least, nearest = found.nearest(asker, ascending[:, 0].copy(), rows, rows)
+        np.testing.assert_array_equal(least, ascending[:, 0], f"seed {seed}")
+        np.testing.assert_array_equal(nearest, order[:, 0], f"seed {seed}")
+
+        limit = comm.broadcast(kth[-1])
+        near, labels = reduced <= limit, rng.integers(0, 9, len(points))
+        np.testing.assert_array_equal(found.weight_of(found.counts(asker, limit)), near @ masses)
+        lowest = BorderRule(cloud, my_rows(labels, comm), space, limit).labels_of(asker)
+        np.testing.assert_array_equal(lowest % 100, np.where(near, labels, 99).min(axis=1), f"seed {seed}")
+
+
+@pytest.mark.parametrize("size", [1, 1e-30, 1e200])
+def test_cosine_is_exact_without_its_float64_copy(comm, size):
+    rng = np.random.default_rng(0)
+    points = rng.integers(1, 4, (400, 12)) * (rng.random((400, 12)) < 0.3) + np.eye(12)[0]
+    points = (points * rng.integers(1, 9, (400, 1)) * size).astype("f4" if size < 2 else "f8")
+    units = Space("cosine").embed(spread(points, Comm())).points
+    reduced = reduced_distances(units, units)
+    eps = np.sort(reduced[0])[6] / 2
+    result = fit(Dbscan(eps=eps, min_samples=5, metric="cosine"), points, comm)
+    np.testing.assert_array_equal(result.labels, labels_of_graph(reduced <= 2 * eps, 5)[0])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        Dbscan(eps=1.2, min_samples=4),
+        Dbscan(),
+        Hdbscan(min_samples=5, min_cluster_size=9),
+        Hdbscan(),
+    ],
+    ids=["dbscan", "automatic dbscan", "hdbscan", "automatic hdbscan"],
+)
+@pytest.mark.parametrize("groups", [1, 40])
+def test_cells_give_what_the_tree_gives(comm, method, groups, monkeypatch):
+    """With cells of several tiles, and with groups."""
+    rng = np.random.default_rng(groups)
+    points = clumps(rng, 3000, 24).astype(np.float32)
+    numbers = my_rows(rng.integers(groups, size=len(points)), comm)
+    cloud = replace(spread(points, comm, 2), groups=numbers)
+    monkeypatch.setattr(centres, "FIRST_CENTRES", 0.1)
+    found = pipeline.cluster(cloud, method)
+    monkeypatch.setattr(cells, "LEAST_POINTS", np.inf)
+    expected = pipeline.cluster(cloud, method)
+    assert found.chosen == expected.chosen and found.count > 1
+    np.testing.assert_array_equal(found.labels, expected.labels)
