@@ -34,6 +34,8 @@ def describe_plan(plan: Plan) -> str:
         ("input", f"{source.resolved.dataset} in {files}" if source.resolved.dataset else files),
         ("points", f"{source.rows:,}{', weighted' if source.weighted else ''}"),
         ("columns", f"{source.dims:,}, read as {source.dtype}: {listing(source.column_names)}"),
+        *((role, it.name) for role, it in [("group", source.group), ("time", source.time)] if it),
+        *(("attach", f"{it.source.rows:,} of {name}") for name, it in plan.attached.items() if it),
         *(("where", condition.text) for condition in plan.screening.conditions),
         ("method", describe_method(config.method_values())),
         ("ranks", f"{ranks} (plan for another number with --ranks)"),

@@ -169,7 +169,9 @@ def test_queries_equal_brute_force(comm, seeds):
         near, labels = reduced <= limit, rng.integers(0, 9, len(points))
         np.testing.assert_array_equal(found.weight_of(found.counts(asker, limit)), near @ masses)
         lowest = BorderRule(cloud, my_rows(labels, comm), space, limit).labels_of(asker)
-        np.testing.assert_array_equal(lowest % 100, np.where(near, labels, 99).min(axis=1), f"seed {seed}")
+        np.testing.assert_array_equal(
+            lowest % 100, np.where(near, labels, 99).min(axis=1), f"seed {seed}"
+        )
 
 
 @pytest.mark.parametrize("size", [1, 1e-30, 1e200])
