@@ -1,5 +1,6 @@
 """The main job: mpi-cluster run, which is also python -m mpi_cluster.run."""
 
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,7 @@ BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.run") -> int:
     if signal.SIGINT in heeded_signals():  # no traceback for Ctrl-C while libraries load
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()  # what is loaded lives to the end, and sweeping it takes a sixth of the start
     guard_streams(mpirun_stream)
     launch = Launch.detect()
     with launch.one_voice():
@@ -27,12 +29,16 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     if options.check:
         from mpi_cluster.command.check import check
 
+        gc.enable()
         ranks = options.ranks or (launch.size if launch.size != 1 else None)
         if launch.rank != 0:
             return 0
         return exit_status(lambda: check(options.config, options.overrides, ranks))
     from mpi_cluster.command.session import run
 
+    gc.freeze()
+    gc.enable()
+    launch.spare_network_hooks()
     return run(launch, options.config, options.overrides, options.quiet)
 
 

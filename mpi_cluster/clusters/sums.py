@@ -87,7 +87,7 @@ class ClusterSums:
     def sizes(self, masses: Ints | None = None) -> Ints:
         """How many rows each cluster has, or the sum of their `masses`; sliced."""
         if masses is None:
-            partial = self._held
+            partial = self.held
         else:
             partial, labelled = np.zeros(self.slot_count, np.int64), self.slots != NOISE
             np.add.at(partial, self.slots[labelled], masses[labelled])
@@ -109,7 +109,7 @@ class ClusterSums:
         """The same clusters, with these of this rank's rows as noise."""
         fewer = copy(self)
         fewer.slots = np.where(rows, NOISE, self.slots)
-        for stale in ("_held", "_dealing"):
+        for stale in ("held", "_dealing"):
             vars(fewer).pop(stale, None)
         return fewer
 
@@ -120,9 +120,9 @@ class ClusterSums:
         go to the rank that it is dealt to.
         """
         comm, cloud = self._comm, self.cloud
-        if comm.size == 1:
+        if comm.size == 1 or self.count * ROWS_PER_SLOT * 2 * comm.size <= cloud.total:
             return self
-        thin = (self._held > 0) & (self._held < FEW_ROWS)
+        thin = (self.held > 0) & (self.held < FEW_ROWS)
         if comm.total(int(np.count_nonzero(thin))) * ROWS_PER_SLOT * 2 <= cloud.total:
             return self
         leaving = np.append(thin, False).take(self.slots)
@@ -158,14 +158,14 @@ class ClusterSums:
         return range(self._comm.rank, self.count, self._comm.size)
 
     @cached_property
-    def _held(self) -> Ints:
-        """This rank's rows in each slot."""
+    def held(self) -> Ints:
+        """This rank's rows in each slot. A pass that counts them anyway can set this."""
         return count_labels(self.slots, self.slot_count, self.cloud.threads)
 
     @cached_property
     def _dealing(self) -> tuple[Route, Array, Array]:
         """The route for the slots that have rows, those slots, and the arrivals' dealt rows."""
-        used = np.flatnonzero(self._held).astype(np.int32)
+        used = np.flatnonzero(self.held).astype(np.int32)
         places, dealers = np.divmod(self._clusters[used], self._comm.size)
         route = Route(self._comm, dealers, threads=self.cloud.threads)
         return route, used, route.forward(places)

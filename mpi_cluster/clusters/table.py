@@ -91,6 +91,7 @@ def boxes_of(
     size, lower, upper = cluster_stats.enclose_labels(
         points, sums.slots, sums.slot_count, sums.cloud.threads, periods, seams
     )
+    sums.held = size
     return (
         sums.combine(size, np.add),
         sums.combine(lower, np.minimum),

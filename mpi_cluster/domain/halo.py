@@ -25,12 +25,9 @@ class Block:
         self.points = self._with_halo(domain.points, in_place=last)
         self.bounds = None
         if domain.map.boxes is not None:  # saves the index a pass over the own points
-            own = domain.map.boxes[self.cloud.comm.rank]
+            lower, upper = domain.map.boxes[self.cloud.comm.rank]
             low, high = column_bounds(self.points[self.owned :], self.cloud.threads)
-            self.bounds = (
-                np.minimum(own[:, 0].min(axis=0), low),
-                np.maximum(own[:, 1].max(axis=0), high),
-            )
+            self.bounds = np.minimum(lower, low), np.maximum(upper, high)
         if last:
             del domain.points
         self.weights = None if weights is None else self._with_halo(domain.to_owners(weights), True)

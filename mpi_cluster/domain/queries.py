@@ -1,12 +1,12 @@
 """Sends queries to the ranks whose blocks they reach, and brings the answers back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.domain.breakpoints import Partition
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.kernels.domain import routing
@@ -18,7 +18,6 @@ from mpi_cluster.points.space import Space
 Answer: TypeAlias = Callable[..., Sequence[Array]]
 
 ROUND_VALUES = 1 << 21  # of the queries that one rank sends, or answers, at a time
-NO_TAG = -1  # of a box that every query may enter
 
 
 @dataclass(frozen=True)
@@ -27,17 +26,12 @@ class BlockMap:
 
     space: Space
     partition: Partition | None = None  # on one rank, there is nowhere to send a query
-    boxes: Floats | None = None  # rank, box, lower or upper, axis: they hold all of its points
-    tags: Ints | None = None  # rank, box: a query with the same tag has no use for the box
+    boxes: Floats | None = None  # rank, lower or upper, axis: of its points
 
     @classmethod
     def of(cls, space: Space, partition: Partition, points: Points, cloud: Cloud) -> "BlockMap":
-        boxes = cloud.comm.stack(np.array([column_bounds(points, cloud.threads)], points.dtype))
-        return cls(space, partition, boxes.astype(np.float64), np.full((len(boxes), 1), NO_TAG))
-
-    def with_boxes(self, asker: Cloud, boxes: Floats, tags: Ints) -> "BlockMap":
-        """With finer boxes for this rank's points, as many on every rank. Collective."""
-        return replace(self, boxes=asker.comm.stack(boxes), tags=asker.comm.stack(tags))
+        boxes = cloud.comm.stack(np.array(column_bounds(points, cloud.threads), points.dtype))
+        return cls(space, partition, boxes.astype(np.float64))
 
     def clearances(self, points: Points, threads: int) -> Floats:
         """For each point, a reduced distance within which no other rank has any."""
@@ -49,15 +43,10 @@ class BlockMap:
         )
 
     def reached(
-        self,
-        asker: Cloud,
-        queries: Points,
-        reach: float | Floats,
-        others: bool = False,
-        tags: Ints | None = None,
+        self, asker: Cloud, queries: Points, reach: float | Floats, others: bool = False
     ) -> tuple[Array, Array]:
         """Each query's row, with each rank, or each other rank, in its reach along every axis."""
-        if self.partition is None or self.boxes is None or self.tags is None:
+        if self.partition is None or self.boxes is None:
             rows = np.arange(0 if others else len(queries), dtype=np.int32)
             return rows, np.zeros_like(rows)
         periods, inner = self.space.axis_periods(queries.shape[1]), None
@@ -66,11 +55,9 @@ class BlockMap:
         return routing.reached(
             queries,
             np.broadcast_to(np.asarray(reach, np.float64), len(queries)),
-            np.broadcast_to(np.int64(NO_TAG - 1), len(queries)) if tags is None else tags,
             self.partition.cuts,
             self.partition.ranks,
             self.boxes,
-            self.tags,
             asker.comm.rank if others else -1,
             periods,
             asker.threads,

@@ -82,6 +82,11 @@ class Launch:
             return None
         return cls(launcher, rank or 0, size)
 
+    def spare_network_hooks(self) -> None:
+        """UCX takes 50 ms to hook the allocator for a network's sake, even on a single node."""
+        if _ranks_on_node() == self.size:
+            os.environ.setdefault("UCX_MEM_EVENTS", "no")
+
     def end_all_ranks(self) -> None:
         """Without MPI. An mpirun does it unasked when one rank fails, but srun lets them wait."""
         if self.launcher is SRUN and _in_task_of_srun():
@@ -113,7 +118,7 @@ def yield_when_crowded(cores: int) -> None:
 @cache
 def ranks_per_core() -> float:
     """On this node, at the least: however they are bound."""
-    ranks = number_in("MPI_LOCALNRANKS") or number_in("OMPI_COMM_WORLD_LOCAL_SIZE") or 1
+    ranks = _ranks_on_node()
     return ranks / (os.cpu_count() or ranks)
 
 
@@ -132,6 +137,10 @@ def needs_pmix() -> bool:
 def forget(*prefixes: str) -> None:
     for name in [name for name in os.environ if name.startswith(prefixes)]:
         del os.environ[name]
+
+
+def _ranks_on_node() -> int:
+    return number_in("MPI_LOCALNRANKS") or number_in("OMPI_COMM_WORLD_LOCAL_SIZE") or 1
 
 
 def _forget_outer_launchers(proxy: Path) -> None:

@@ -150,9 +150,7 @@ def clearances(points, cuts, periods, int threads):
 cdef class Reached(Descent):
     cdef const double[:] reaches  # by row
     cdef const double[::1] periods
-    cdef const double[:, :, :, ::1] boxes  # rank, box, lower or upper, axis
-    cdef const int64_t[:, ::1] box_tags
-    cdef const int64_t[:] tags  # by row
+    cdef const double[:, :, ::1] boxes  # rank, lower or upper, axis
     cdef int32_t rank
     cdef int32_t[:, ::1] last_sent  # thread, rank: the row
     cdef int32_t[:, :, ::1] pairs  # thread, row or rank, index
@@ -167,14 +165,12 @@ cdef class Reached(Descent):
             self.pieces.append(np.array(self.pairs[thread, :, :self.filled[thread, 0]]))
         self.filled[thread, 0] = 0
 
-    cdef bint meets(self, int32_t row, int32_t rank, Py_ssize_t box) noexcept nogil:
+    cdef bint meets(self, int32_t row, int32_t rank) noexcept nogil:
         cdef Py_ssize_t axis
         cdef double x, low, high, reach = self.reaches[row]
-        if self.box_tags[rank, box] == self.tags[row]:
-            return False
         for axis in range(self.columns):
             x = value_at(self, row, axis)
-            low, high = self.boxes[rank, box, 0, axis], self.boxes[rank, box, 1, axis]
+            low, high = self.boxes[rank, 0, axis], self.boxes[rank, 1, axis]
             if low > high:  # it is empty
                 return False
             if max(low - x, x - high) > reach:
@@ -183,17 +179,15 @@ cdef class Reached(Descent):
         return True
 
     cdef void send(self, int32_t row, int32_t rank, int thread) noexcept nogil:
-        cdef Py_ssize_t box, place = self.filled[thread, 0]
+        cdef Py_ssize_t place = self.filled[thread, 0]
         if self.last_sent[thread, rank] == row:
             return
         self.last_sent[thread, rank] = row
-        for box in range(self.boxes.shape[1]):
-            if self.meets(row, rank, box):
-                self.pairs[thread, 0, place], self.pairs[thread, 1, place] = row, rank
-                self.filled[thread, 0] += 1
-                if place + 1 == self.pairs.shape[2]:
-                    self.flush(thread)
-                return
+        if self.meets(row, rank):
+            self.pairs[thread, 0, place], self.pairs[thread, 1, place] = row, rank
+            self.filled[thread, 0] += 1
+            if place + 1 == self.pairs.shape[2]:
+                self.flush(thread)
 
     cdef inline void visit(self, int32_t row, int32_t node, int thread) noexcept nogil:
         cdef const Cut *cut
@@ -242,17 +236,13 @@ cdef inline void mark_outside(
         marks[row] |= not (values[row * stride] > low) & (values[row * stride] < high)
 
 
-def reached(
-    points, reaches, tags, cuts, ranks, boxes, box_tags, int32_t skipped, periods, int threads,
-    inner=None,
-):
-    """Each row, with each rank but `skipped` that it reaches along every axis.
+def reached(points, reaches, cuts, ranks, boxes, int32_t skipped, periods, int threads, inner=None):
+    """Each row, with each rank but `skipped` whose block and box it reaches along every axis.
 
-    That takes one of the rank's blocks, and one of its boxes whose tag is not the row's. `inner` is
-    some axes, and the bounds on them within which a row is known to reach none.
+    `inner` is some axes, and the open bounds on them within which a row is known to reach none.
     """
     cdef Reached job = Reached(points, cuts, ranks)
-    job.reaches, job.tags, job.boxes, job.box_tags = reaches, tags, boxes, box_tags
+    job.reaches, job.boxes = reaches, boxes
     job.rank, job.periods = skipped, periods * (1 - 1e-12)
     job.last_sent = np.full((threads, ranks.max() + 17), -1, np.int32)
     job.pairs, job.filled = np.empty((threads, 2, PIECE), np.int32), np.zeros((threads, 8), np.intp)

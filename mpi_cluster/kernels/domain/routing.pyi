@@ -11,11 +11,9 @@ def clearances(points: Points, cuts: Array, periods: Floats, threads: int) -> Fl
 def reached(
     points: Points,
     reaches: Floats,
-    tags: Array,
     cuts: Array,
     ranks: Array,
     boxes: Floats,
-    box_tags: Array,
     skipped: int,
     periods: Floats,
     threads: int,
