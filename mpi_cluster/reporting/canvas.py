@@ -74,11 +74,16 @@ class Canvas:
     def __init__(self, view: View, width: int, height: int) -> None:
         self.view, self.width, self.height = view, width, height
         self.outside = 0  # points, which are drawn on the edge
+        self.held: Array | None = None  # ascending: the only pixels that it has, if not all
 
     @cached_property
     def pixels(self) -> Array:
         """Row after row. Made at first use, so that a blank canvas is small to send."""
-        return np.zeros(DENSITY**2 * self.height * self.width, PIXEL)
+        return np.zeros(self.area if self.held is None else len(self.held), PIXEL)
+
+    @property
+    def area(self) -> int:
+        return DENSITY**2 * self.height * self.width
 
     @property
     def size(self) -> tuple[int, int]:
@@ -90,10 +95,13 @@ class Canvas:
         plot(self.pixels, places, np.ascontiguousarray(labels[rows], np.int64))
 
     def locate(self, projected: Points) -> tuple[Ints | slice, Array, int]:
-        """The rows that are drawn, their pixels, and how many were moved on to the edge."""
+        """The rows that are drawn, their places in `pixels`, and how many went on to the edge."""
         xs, ys = (projected[:, each] for each in self.view.pair)
         shape = DENSITY * self.height, DENSITY * self.width
-        return slice(None), *places_of(xs, ys, self.view.frame, shape)
+        places, outside = places_of(xs, ys, self.view.frame, shape)
+        if self.held is not None:
+            places = self.held.searchsorted(places).astype(np.int32)
+        return slice(None), places, outside
 
     def dots(self, cluster_radius: float | None = None) -> Array:
         """The pixels, with points grown into dots as large as there is room for."""

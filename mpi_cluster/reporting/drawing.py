@@ -23,6 +23,7 @@ from mpi_cluster.reporting.team import Team
 
 SAMPLE_ROWS = 100_000
 SAMPLE_VALUES = 1 << 21
+FEW_ROWS = 100_000  # of a rank, for which whole canvases would cost more than the drawing
 TALLEST, TALLEST_JOINT = 680, 460
 SIDE = 250  # the two further views of three coordinates
 CROWDED = 5_000  # clusters, from which a close-up is added
@@ -38,6 +39,10 @@ class Sheet:
     close_up: Canvas | None
     gallery: Gallery | None
     panels: Panels | None
+
+    @property
+    def projection(self) -> Projection:
+        return self.views[0].view.projection
 
     @property
     def canvases(self) -> list[Canvas]:
@@ -56,24 +61,23 @@ def draw_rows(
     team: Team, result: Stored | None, rows: Rows, with_gallery: bool = True
 ) -> Drawing | None:
     """The same for any number of ranks. Rank 0 alone has the result, and gets the drawing."""
-    picked = _sample_rows(rows)
-    sample, bounds = _survey(team, rows, picked)
+    picked, sample, bounds = _survey(team, rows)
     drawing = None
     if result is not None:
         drawing = _lay_out(result, rows, picked, sample, bounds, with_gallery)
     with team.talking() as comm:
         sheet = comm.broadcast(drawing.sheet if drawing else None)
     assert sheet is not None
-    _fill(team, drawing.sheet if drawing else sheet, rows)
+    if drawing is None and len(rows.labels) <= FEW_ROWS:
+        _confine(sheet, rows)
+    _fill(team, sheet, rows)
     return drawing
 
 
-def _sample_rows(rows: Rows) -> Ints:
-    return hashed_rows(rows.total, min(SAMPLE_ROWS, SAMPLE_VALUES // rows.dims))
-
-
-def _survey(team: Team, rows: Rows, picked: Ints) -> tuple[Points, Floats]:
-    """The picked points, and the lower and upper bounds of all."""
+def _survey(team: Team, rows: Rows) -> tuple[Ints, Points, Floats]:
+    """On rank 0, a sample's numbers and points; and the lower and upper bounds of all."""
+    size, stop = min(SAMPLE_ROWS, SAMPLE_VALUES // rows.dims), rows.first + len(rows.labels)
+    picked = hashed_rows(rows.total, size, rows.first, min(stop, rows.total))
     parts = [np.empty((0, rows.dims))]
     lower, upper = np.full(rows.dims, np.inf), np.full(rows.dims, -np.inf)
     for numbers, points, *_ in rows.pieces():
@@ -81,9 +85,9 @@ def _survey(team: Team, rows: Rows, picked: Ints) -> tuple[Points, Floats]:
         parts.append(points[picked[first:last] - numbers[0]])
         low, high = column_bounds(points, 1)
         lower, upper = np.minimum(lower, low), np.maximum(upper, high)
-    (sample,) = team.gather(np.concatenate(parts))
+    picked, sample = team.gather(picked, np.concatenate(parts))
     with team.talking() as comm:
-        return sample, np.array([comm.min(lower), comm.max(upper)])
+        return picked, sample, np.array([comm.min(lower), comm.max(upper)])
 
 
 def _lay_out(
@@ -107,8 +111,16 @@ def _lay_out(
     return Drawing(Sheet(views, close_up, gallery, panels), sample, projected)
 
 
+def _confine(sheet: Sheet, rows: Rows) -> None:
+    """Give the canvases only the pixels that these rows fall in."""
+    pieces = [sheet.projection(piece.points, piece.numbers) for piece in rows.pieces()]
+    projected = np.vstack([np.empty((0, len(sheet.projection.names))), *pieces])
+    for canvas in sheet.canvases:
+        canvas.held = np.unique(canvas.locate(projected)[1])
+
+
 def _fill(team: Team, sheet: Sheet, rows: Rows) -> None:
-    projection = sheet.views[0].view.projection
+    projection = sheet.projection
     for piece in rows.pieces():
         projected = projection(piece.points, piece.numbers)
         for canvas in sheet.canvases:
@@ -143,8 +155,8 @@ def _views(projection: Projection, frame: Floats, tallest: int) -> list[Canvas]:
 
 def _close_up(projection: Projection, centres: Rows) -> Canvas:
     """A window round a cluster near the middle, just wide enough for CLOSE_CLUSTERS of them."""
-    picked = _sample_rows(centres)
-    places = projection(_survey(Team(), centres, picked)[0], picked)
+    picked, sample, _ = _survey(Team(), centres)
+    places = projection(sample, picked)
     sides = np.array([*CLOSE_UP, CLOSE_UP[1]])[: places.shape[1]] / projection.stretch
     middle = places[(np.abs(places - np.median(places, axis=0)) / sides).max(axis=1).argmin()]
     distances = np.sort((np.abs(places - middle) / sides).max(axis=1))

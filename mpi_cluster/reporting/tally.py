@@ -24,7 +24,7 @@ class Tally:
         self._team, self._canvas = team, canvas
         self._dealt = pixels = canvas.pixels
         if team.size > 1:
-            self._dealt = np.zeros(-(-len(pixels) // team.size), PIXEL)
+            self._dealt = np.zeros(-(-canvas.area // team.size), PIXEL)
             filled = np.flatnonzero(pixels["count"]).astype(np.int32)
             route, places, votes = self._deal(filled, _as_numbers(pixels[filled]))
             merge(self._dealt, places, _as_pixels(votes))
@@ -74,7 +74,8 @@ class Tally:
 
     def _deal(self, pixels: Array, values: Ints) -> tuple[Route, Array, Ints]:
         """Send values for some pixels to their ranks. Also gives the places that they arrive at."""
-        places, ranks = np.divmod(pixels, self._team.size)
+        held = self._canvas.held
+        places, ranks = np.divmod(pixels if held is None else held[pixels], self._team.size)
         with self._team.talking() as comm:
             route = Route(comm, ranks)
             return route, route.forward(places), route.forward(values)

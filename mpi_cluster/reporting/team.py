@@ -54,5 +54,5 @@ class Team:
             return [route.forward(column) for column in columns]
 
     def _agree(self, failure: str | None) -> None:
-        if self._comm.total(failure is not None):
-            raise GaveUp(next(filter(None, self._comm.allgather(failure))))
+        if first := self._comm.first(failure):
+            raise GaveUp(first)

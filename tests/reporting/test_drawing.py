@@ -13,6 +13,8 @@ VIEW = View(Columns(["x", "y"], np.ones(2), [0, 1]), (0, 1), (0, 1, 0, 1))
 
 def drawn(team, numbers, points, labels):
     canvas = Canvas(VIEW, 10, 10)
+    if team.rank % 2:
+        canvas.held = np.unique(canvas.locate(points[numbers])[1])
     canvas.add(points[numbers], labels[numbers])
     tally = Tally(team, canvas)
     tally.recount(numbers, points[numbers], labels[numbers])

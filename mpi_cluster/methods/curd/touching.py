@@ -50,4 +50,4 @@ class Touching:
         others = np.flatnonzero(~dense[: block.owned])
         index = Index(block.points[dense], threads=self._cloud.threads)
         lone = index.count_within(block.points[others], self._limit) == 0
-        return self._counts.take(others[lone])
+        return np.asarray(self._counts[others[lone]])

@@ -120,7 +120,8 @@ class _CellCounter:
         dims, levels, slots = self._dims, self._levels, np.arange(sums.slot_count)
         starts = _runs(codes, slots, self._bits)
         occupied = boxcount.occupied_cells(codes, starts, dims, levels)
-        further = sums.combine(np.maximum(occupied - 1.0, 0), how)
+        further = np.maximum(occupied - 1, 0)
+        further = sums.combine(further if how is np.add else further.astype(np.float64), how)
         self.depths = np.minimum(self.depths, (further < self._useful[:, None]).sum(axis=1) - 1)
         depths, comm = sums.share(self.depths), sums.cloud.comm
         size = int(occupied[slots, depths].sum())
