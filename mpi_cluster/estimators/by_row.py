@@ -92,6 +92,12 @@ def _column(given: Any, name: str, rows: int) -> Array:
 
 def _coded(given: Any, cloud: Cloud) -> Coded:
     codes, rows = None, len(cloud.points)
+    if getattr(getattr(given, "dtype", None), "type", None) is str and len(given) == rows:
+        import pyarrow as pa
+
+        texts = pa.table({"groups": given})[0]  # as pandas holds its text
+        if not texts.null_count:
+            return Coded.of(texts.combine_chunks())
     if hasattr(given, "factorize") and not isinstance(given.dtype, np.dtype):
         # pandas' own types: their distinct values are far quicker than an object for each row.
         codes, given = sys.modules["pandas"].factorize(given, use_na_sentinel=False)

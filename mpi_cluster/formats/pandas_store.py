@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tables
 
 from mpi_cluster.base.arrays import Array
@@ -50,8 +51,6 @@ class PandasTable(Table):
             yield first, {name: _values(frame.iloc[:, places[name]]) for name in names}
 
     def records(self) -> Records:
-        import pyarrow as pa
-
         for _, frame in self._frames():
             yield pa.Table.from_pandas(frame.set_axis(self.names, axis=1), preserve_index=False)
 
@@ -120,7 +119,7 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
 def _field(label: Any, dtype: Any) -> Field:
     name = "_".join(map(str, label)) if isinstance(label, tuple) else str(label)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return Field(name, dtype.base, str(dtype.tz).removeprefix("UTC") or "UTC")
+        return Field(name, dtype.base, pa.array(pd.array([], dtype)).type.tz)
     if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "iu":
         return Field(name, dtype.categories.dtype)
     if dtype.kind not in "biufM":

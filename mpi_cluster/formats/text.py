@@ -19,7 +19,7 @@ from mpi_cluster.formats.text_copy import write_labelled
 from mpi_cluster.formats.text_footer import footer_length
 from mpi_cluster.formats.text_layout import TextLayout, find_layout
 from mpi_cluster.formats.text_lines import HEAD_CHARACTERS, Lines, codec
-from mpi_cluster.formats.text_values import field_of, typed_records
+from mpi_cluster.formats.text_values import field_of, require_decoded, typed_records
 
 SUFFIXES = {",": (".csv",), ";": (".csv",), "\t": (".tsv",)}
 
@@ -60,6 +60,8 @@ class TextTable(Table):
         textual = [places[name] for name in names if not self.fields[places[name]].numeric]
         for first, block in self._blocks(numeric, textual, start):
             columns = dict(zip(numeric + textual, block.columns, strict=True))
+            for place in textual:  # or else Zoë and Zoé could be one name
+                require_decoded(columns[place])
             if block.rows:
                 yield first, {name: columns[places[name]] for name in names}
 

@@ -34,6 +34,14 @@ def field_of(layout: TextLayout, place: int) -> Field:
     return Field(name, np.dtype("M8[ns]"), "UTC" if found[0]["zone"] else None, True)
 
 
+def require_decoded(cells: pa.Array) -> None:
+    if pc.any(pc.match_substring(cells, "\ufffd")).as_py():
+        raise UserError(
+            "Some of its text is in another encoding, and would be lost. Name that, as with "
+            "--encoding cp1252."
+        )
+
+
 def typed_records(
     blocks: Callable[[], Iterator[list[pa.Array]]], fields: list[Field], decimal: str
 ) -> Records:
@@ -41,11 +49,7 @@ def typed_records(
     kinds = [_candidates(field) for field in fields]
     for block in blocks():
         for left, cells in zip(kinds, block, strict=True):
-            if pc.any(pc.match_substring(cells, "\ufffd")).as_py():
-                raise UserError(
-                    "Some of its text is in another encoding, and would be lost. Name that, as "
-                    "with --encoding cp1252."
-                )
+            require_decoded(cells)
             while len(left) > 1 and _converted(cells, left[0], decimal) is None:
                 del left[0]
     names = [field.name for field in fields]

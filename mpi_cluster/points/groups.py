@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, Ints
+from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, Bools, Ints
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.labels import number_keys
 from mpi_cluster.kernels.points.name_table import NameTable
@@ -29,12 +29,14 @@ class Coded:
     codes: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Coded":
-        """Objects must be text, or else it raises TypeError."""
-        if values.dtype.kind in "OSUT":
+    def of(cls, values: Any) -> "Coded":
+        """Of a NumPy array, or Arrow's text. Objects must be text, or else it is a TypeError."""
+        if not isinstance(values, np.ndarray) or values.dtype.kind in "OSUT":
             table = NameTable()
             codes = number_texts(table, values)
             return cls(table.names(0), codes)
+        if values.dtype.kind == "f" and _are_whole(values).all():
+            values = values.astype(np.int64)
         if values.dtype.kind in "biu" and len(values):
             least = values.min()
             if int(values.max()) - int(least) < 2**63:
@@ -133,10 +135,13 @@ def _alike(comm: Comm, names: Array, *others: np.dtype[Any]) -> Array:
     return names.astype(dtype) if len(names) else np.empty(0, dtype)
 
 
+def _are_whole(values: Array) -> Bools:
+    return np.asarray((values == np.rint(values)) & (np.abs(values) <= np.float64(EXACT_INTEGERS)))
+
+
 def _whole(names: Array) -> Array:
     if names.dtype.kind == "f":
-        names = names.astype(np.float64)
-        for name in names[(names != np.round(names)) | ~(np.abs(names) <= EXACT_INTEGERS)][:1]:
+        for name in names[~_are_whole(names)][:1]:
             raise UserError(
                 f"A group is {name}, which is not an exact whole number. Groups are whole numbers "
                 "or text."

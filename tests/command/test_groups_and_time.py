@@ -284,3 +284,12 @@ def test_flight_lines_and_gps_time(tmp_path, monkeypatch):
     result = read_result("out.h5")
     assert np.array_equal(result.labels, expected)
     assert result.clusters.last_time[0] == scan.gps_time[expected == 0].max()
+
+
+def test_names_in_another_encoding_are_not_merged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("x,y,who\n1,2,Zoë\n1,2,Zoé\n", "cp1252")
+    with pytest.raises(UserError, match="--encoding"):
+        job(f"in.csv -o out.h5 {FIT} --group who")
+    job(f"in.csv -o out.h5 {FIT} --group who --encoding cp1252")
+    assert read_result("out.h5").groups.name.tolist() == ["Zoé", "Zoë"]

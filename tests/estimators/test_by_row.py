@@ -50,8 +50,8 @@ def test_groups_are_numbered_in_order_on_any_ranks(comm, values):
     )
 
 
-@pytest.mark.parametrize("groups", [FRAMES - 2, NAMES, FRAMES > 1], ids=["whole", "text", "bool"])
-@pytest.mark.parametrize("form", [np.asarray, list, pd.Categorical])
+@pytest.mark.parametrize("groups", [FRAMES - 2.0, NAMES, FRAMES > 1], ids=["whole", "text", "bool"])
+@pytest.mark.parametrize("form", [np.asarray, list, pd.Categorical, pd.Series])
 def test_groups(comm, groups, form):
     model = DBSCAN(1, min_samples=3, comm=mpi_of(comm))
     labels = comm.concatenate(
