@@ -19,7 +19,7 @@ ONLY_AS_TEXT = re.compile(rb"(?m)^0\d|_")
 def own_names(access: FileAccess, by_share: list[Array]) -> Array:
     """From the names of each share that this rank read, in `deal`'s order, to those of its own."""
     comm = access.comm
-    width = max(comm.allgather(max((each.itemsize for each in by_share), default=1)))
+    width = comm.most(max((each.itemsize for each in by_share), default=1))
     ranks = [*access.clients, comm.rank][: len(by_share)]
     route = Route(comm, np.repeat(ranks, list(map(len, by_share))))
     return route.forward(np.concatenate([np.empty(0, f"S{width}"), *by_share]))

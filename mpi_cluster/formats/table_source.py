@@ -89,8 +89,7 @@ class TableSource(Source):
             numeric = first.fields[first.names.index(name)].numeric
             return replace(column, coder=NameCoder(first.decimal if numeric else None))
         pieces = (batch[name] for table in tables.values() for _, batch in _read(table, [name], 0))
-        with reading(key):
-            dates = spelling_of(pieces, name, self.resolved.date_order)
+        dates = spelling_of(pieces, name, key, self.resolved.date_order)
         return replace(column, dtype=INSTANTS, zone=dates.zone, dates=dates, coder=None)
 
     def release(self) -> None:

@@ -102,7 +102,7 @@ class Hdf5Source(Source):
         if len(bands) == len(found):
             return BandColumn.of(last, bands, key, np.result_type)
         text = TextColumn.of(last, found, key)
-        return text if as_names else text.as_dates(self.resolved.date_order)
+        return text if as_names else text.as_dates(key, self.resolved.date_order)
 
     def refuse_unstored(self) -> None:
         columns = [each for each in self.clustered_columns if isinstance(each, BandColumn)]

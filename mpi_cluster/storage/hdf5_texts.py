@@ -36,7 +36,7 @@ class TextColumn(Column):
         dtype = CODE if coder else np.result_type(*dtypes)
         return cls(name=name, values=((first.name, 0),), dtype=dtype, coder=coder, bands=bands)
 
-    def as_dates(self, order: str | None) -> "TextColumn":
+    def as_dates(self, key: str, order: str | None) -> "TextColumn":
         def pieces() -> Iterator[Array]:
             for path, band in self.bands.items():
                 with opened(path) as file:
@@ -44,7 +44,7 @@ class TextColumn(Column):
 
         if not self.is_text:
             return self
-        dates = spelling_of(pieces(), self.name, order)
+        dates = spelling_of(pieces(), self.name, key, order)
         return replace(self, dtype=INSTANTS, zone=dates.zone, dates=dates, coder=None)
 
     def fill(self, file: h5py.File, path: str, target: Array, start: int) -> Iterator[Gap]:

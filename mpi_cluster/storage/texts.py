@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 Cells: TypeAlias = "pa.Array | Array"  # str or bytes, with None or nothing where they are missing
 
 
-def spelling_of(pieces: Iterable[Cells], name: str, order: str | None) -> "DateSpelling":
+def spelling_of(pieces: Iterable[Cells], name: str, key: str, order: str | None) -> "DateSpelling":
     from mpi_cluster.storage.dates import DateSpelling  # loads Arrow
 
-    return DateSpelling.of(map(_as_arrow, pieces), name, order)
+    try:
+        return DateSpelling.of(map(_as_arrow, pieces), name, order)
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
 
 
 def put_text(column: Column, cells: Cells, target: Array, row: int, path: str) -> Iterator[Gap]:

@@ -168,7 +168,7 @@ def _rows_of_group(cloud: Cloud) -> Ints | None:
     """For each row, how many its group has on all ranks."""
     if cloud.groups is None:
         return None
-    count = int(cloud.comm.max(np.array([cloud.groups.max(initial=-1)]))[0]) + 1
+    count = cloud.comm.most(int(cloud.groups.max(initial=-1))) + 1
     sums = ClusterSums(cloud, cloud.groups, count)
     return sums.relabelled(sums.dealt(sums.sizes()))
 
