@@ -35,6 +35,8 @@ SMALL_INPUT_BYTES = 1 << 26
 PROCESS_BYTES = 90_000_000
 MPI_BYTES = 30_000_000
 LABEL_BYTES = 4
+# Measured, while attaching: for each point of the halos' type, and for each of the other.
+MEMBER_BYTES, ATTACHED_BYTES = 40, 110
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,9 @@ class Plan:
         itemsize = 8 if self.source.time else itemsize
         working = self.config.method.bytes_per_point(dims, itemsize, self.ranks)
         working = (working + bool(roles) * dims * itemsize) * (1 + roles / dims)
+        for other in filter(None, self.attached.values()):  # one at a time, after the linking
+            share = other.source.rows / max(self.source.rows, 1)
+            working = max(working, MEMBER_BYTES + share * (other.row_bytes + ATTACHED_BYTES))
         return self._memory(scaled * 8 * dims + working)
 
     @property

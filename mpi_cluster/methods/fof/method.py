@@ -133,6 +133,7 @@ class Fof(MetricMethod):
                 labels = part.labels.astype(np.int64)
                 whole.labels[own] = np.where(labels == NOISE, NOISE, labels + whole.count)
                 whole.count += part.count
+        cloud.log.counts.clear()  # they are those of the last size alone
         return [_by_first_row(cloud, each) for each in joined]
 
     def _named(self, found: list[Clustering], spacing: float) -> Clustering:
