@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.command.config import OutputSettings
@@ -39,13 +39,15 @@ def attached_sources(source: Source, datasets: list[str]) -> dict[str, Source | 
         raise UserError(f"{KEY} names datasets of HDF5 files, unlike {source.files[0]}. Remove it.")
     own, found = str(source.resolved.dataset).strip("/"), {}
     for dataset in (each.strip("/") for each in datasets):
-        if re.fullmatch(r"PartType\d+", dataset) and particle_type(own) is not None:
-            dataset = re.sub(r"PartType\d+", dataset, own)
-        name = _folder(dataset).replace("/", "_") or dataset
-        if dataset == own or name in found:
+        name, kind = posixpath.dirname(dataset) or dataset, particle_type(dataset)
+        # Where either is only a type, both are read alike.
+        if None not in (kind, particle_type(own)) and not ("/" in own and "/" in dataset):
+            dataset = re.sub(r"PartType\d+", f"PartType{kind}", own)
+        if dataset == own or name.replace("/", "_") in found:
             again = "is input.dataset" if dataset == own else "is there twice"
             raise UserError(f"{KEY}: {dataset} {again}. Name each other type of particle once.")
-        found[name] = None if _has_none(source.files, dataset) else _survey(source, dataset)
+        absent = _has_none(source.files, kind)
+        found[name.replace("/", "_")] = None if absent else _survey(source, dataset)
     return found
 
 
@@ -72,12 +74,13 @@ def outputs_by_type(output: OutputSettings, sources: list[Source]) -> list[Outpu
 
 
 def _survey(source: Source, dataset: str) -> Source:
-    settings = source.resolved
-    group = settings.group
-    if isinstance(group, str) and group != BY_FILE:
-        group = f"/{_folder(dataset)}/{posixpath.basename(group)}"
+    settings, group = replace(source.resolved, dataset=dataset, where=None), source.resolved.group
     try:
-        other = survey_input(replace(settings, dataset=dataset, where=None, group=group))
+        if isinstance(group, str) and group != BY_FILE:
+            settings = replace(
+                settings, group=_beside(survey_input(replace(settings, group=None)), group)
+            )
+        other = survey_input(settings)
     except UserError as error:
         raise UserError(f"{KEY}: {error}") from None
     if other.dims != source.dims:
@@ -85,25 +88,25 @@ def _survey(source: Source, dataset: str) -> Source:
     return other
 
 
-def _has_none(files: list[str], dataset: str) -> bool:
-    kind = particle_type(dataset)
+def _has_none(files: list[str], kind: int | None) -> bool:
     for path in files:
         with opened(path) as file:
             totals = Header.of(file).totals
-            if _folder(dataset) in file or kind is None or totals[kind : kind + 1] != (0,):
+            if (
+                kind is None
+                or totals[kind : kind + 1] != (0,)
+                or len(file.get(f"PartType{kind}", ()))
+            ):
                 return False
     return True
-
-
-def _folder(dataset: object) -> str:
-    return posixpath.dirname(str(dataset).strip("/"))
 
 
 def _beside(source: Source, name: Any) -> Any:
     """The column of that name that is this type's own, and not another's with as many rows."""
     if not isinstance(name, str):
         return name
-    return posixpath.join("/", _folder(source.resolved.dataset), posixpath.basename(name))
+    points = next(iter(cast(Hdf5Source, source).parts.values())).bands[0]
+    return posixpath.join(posixpath.dirname(points.name), posixpath.basename(name))
 
 
 def _has(source: Source, name: int | str, path: int | str) -> bool:

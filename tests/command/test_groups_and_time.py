@@ -102,9 +102,7 @@ def test_rows_with_no_group_or_time_are_missing(comm, folder, path):
     names[[5, 599]], times[[300, 599]] = "", np.nan
     names[POINTS[:, 0] <= 5] = "only in rows that are left out"
     write(comm, path, who=names, t=times)
-    line = (
-        f"{path} -o out.h5 {FIT} --group who --time t --time-eps 2 --where 'a > 5' parallel.io=all"
-    )
+    line = f"{path} -o out.h5 {FIT} --group who --time t --time-eps 2 --where 'a > 5'"
     kept = (POINTS[:, 0] > 5) & (names != "") & np.isfinite(times)
     with pytest.raises(UserError, match=rf"Row {np.flatnonzero(~kept & (POINTS[:, 0] > 5))[0]} "):
         job(line, comm)

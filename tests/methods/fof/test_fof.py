@@ -159,3 +159,20 @@ def test_a_real_snapshot_has_its_stated_counts(comm, folder, datasets):
         stated["periodic_n_clusters"],
         stated["periodic_n_noise"],
     )
+
+
+def test_attached_particles_join_only_their_own_group(comm, folder):
+    dark, gas = particles(600, 3), particles(600, 4)
+    groups, others = np.arange(600) % 2, np.arange(600) % 3
+    write(comm, "snap", 1, dark, gas)
+    if comm.rank == 0:
+        with h5py.File("snap.0.hdf5", "a") as file:
+            file["PartType1/Run"], file["PartType0/Run"] = groups.astype("S1"), others.astype("S9")
+    points = "--dataset PartType1 --columns Coordinates method.attach=PartType0/Coordinates"
+    job(f"snap.0.hdf5 {FOF} {points} --group PartType1/Run", comm)
+    result, expected = read_result("out.h5"), np.full(600, -1)
+    for run in (0, 1):
+        own = groups == run
+        expected[others == run] = attached(gas[others == run], dark[own], result.labels[own])
+    assert np.array_equal(result.labels, each_alone(groups, lambda rows: halos(dark[rows])))
+    assert np.array_equal(result.attached["PartType0"].labels, expected) and expected.max() > 1
