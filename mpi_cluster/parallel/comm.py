@@ -24,7 +24,7 @@ Runs: TypeAlias = tuple[Array, Array]  # for each rank: a number of rows, and th
 MESSAGE_LIMIT = 1 << 26
 # Where ranks outnumber cores, a waiting one polls for a moment and then sleeps: while the others
 # have their turn, or for a share of its wait so far.
-POLLS, TURN_SECONDS, NAP_SHARE, LONGEST_NAP = 32, 2e-5, 1 / 6, 0.05
+POLLS, TURN_SECONDS, NAP_SHARE, LONGEST_NAP = 32, 3e-5, 1 / 3, 0.05
 
 
 class Comm:

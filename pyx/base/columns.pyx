@@ -147,7 +147,7 @@ def put_rows(target, rows, values, int threads):
 
 def group_rows(const int32_t[::1] groups, Py_ssize_t count):
     """The rows in stable order of their group, and the size of each of `count` groups."""
-    cdef Py_ssize_t rows = groups.shape[0], lanes = LANES if rows > 256 * count else 1
+    cdef Py_ssize_t rows = groups.shape[0], lanes = LANES if count <= 2 * LANES else 1
     order, sizes = np.empty(rows, np.int32), np.zeros(count, np.int64)
     if not rows:
         return order, sizes

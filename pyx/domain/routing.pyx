@@ -75,13 +75,25 @@ cdef void find_blocks(
     const real *points, Py_ssize_t count, Py_ssize_t dims, const Cut *cuts,
     const int32_t *names, int32_t *found,
 ) noexcept nogil:
-    cdef Py_ssize_t row
-    cdef int32_t node
-    for row in range(count):
-        node = cuts.sides[points[row * dims + cuts.axis] >= cuts.value]
-        while node >= 0:
-            node = cuts[node].sides[points[row * dims + cuts[node].axis] >= cuts[node].value]
-        found[row] = names[~node]
+    """A batch goes down a level at a time, so that no point waits for the one before."""
+    cdef Py_ssize_t start, row, stop = 0
+    cdef int32_t node, finished
+    cdef const Cut *cut
+    while stop < count:
+        start, stop = stop, min(stop + BATCH, count)
+        for row in range(start, stop):
+            found[row] = cuts.sides[points[row * dims + cuts.axis] >= cuts.value]
+        finished = cuts.sides[0] & cuts.sides[1]  # negative if all are
+        while finished >= 0:
+            finished = -1
+            for row in range(start, stop):
+                node = found[row]
+                if node >= 0:
+                    cut = cuts + node
+                    found[row] = node = cut.sides[points[row * dims + cut.axis] >= cut.value]
+                finished &= node
+        for row in range(start, stop):
+            found[row] = names[~found[row]]
 
 
 cdef class Descent(RowJob):

@@ -19,17 +19,23 @@ from simulated_ranks import Rank, busiest, simulate
 
 from benchmarks.commands import KERNEL_STAGES, MANY_RANKS, call, write_job
 from benchmarks.harness import Bench, Case, Rows, figure
-from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.arrays import Array, even_starts
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.command.job import run_job
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.methods.dbscan.costs import costs_of
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import EUCLIDEAN
 from mpi_cluster.storage.result import read_result
 
 POINTS = 30_000_000
 POINTS_PER_RANK = 30_000  # of the simulated ones, which share this machine's memory
 FEW, MANY = 64, 1024
 RANKS_PER_NODE = 64
+HEAP_BYTES = 100  # for each point of a simulation
+GROWING = ("CPU (ms)", "mean CPU (ms)", "moved (MB)", "memory (MB)", "mean memory (MB)")
 ONE_THREAD = "parallel.threads=1"
 
 
@@ -133,11 +139,19 @@ def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
         return simulate(size, job, memory)
 
 
+def _load_modules(folder: Path) -> None:
+    """Or else one simulated rank would pay for them, and the others not."""
+    folder.mkdir(exist_ok=True)
+    _simulated(write_job(folder, Case("giant", *uniform(1000, 0, 3, 12, 4))), 2)
+
+
 def _measures(config: Path, size: int, memory: bool = False) -> dict[str, float]:
     """The memory, or else the other counts. Each is the busiest rank's unless it says."""
+    _load_modules(config.parent / "small")
     ranks = _simulated(config, size, memory)
     if memory:
-        return {"memory (MB)": max(rank.peak_memory for rank in ranks) / 1e6}
+        peaks = np.array([rank.peak_memory for rank in ranks]) / 1e6
+        return {"memory (MB)": peaks.max(), "mean memory (MB)": peaks.mean()}
     cpu = np.array([rank.total("cpu") for rank in ranks])
     kernels = np.array(
         [sum(rank.counts["cpu"][stage] for stage in KERNEL_STAGES) for rank in ranks]
@@ -153,48 +167,66 @@ def _measures(config: Path, size: int, memory: bool = False) -> dict[str, float]
     }
 
 
-def _keep_pages() -> None:
-    """Have glibc keep freed memory, so that no rank pays for the growth of the shared heap."""
+def _balance(case: Case, size: int) -> dict[str, float]:
+    """By the estimate that the cuts balance, here taken for every point and not for a sample."""
+    starts = even_starts(len(case.points), size)
+
+    def cost(comm: Comm, _: RunLog) -> float:
+        cloud = Cloud.of(case.points[starts[comm.rank] : starts[comm.rank + 1]], comm)
+        costs = partial(costs_of, cloud, case.eps, case.min_samples)
+        return float(costs(Domain(cloud, EUCLIDEAN, case.eps, costs).points).sum())
+
+    held = np.array([rank.value for rank in simulate(size, cost)])
+    return {"cost / mean": held.max() / held.mean()}
+
+
+def _keep_pages(size: int = 0) -> None:
+    """Have glibc keep freed memory, and fill some: no rank is to pay for the shared heap."""
     trim_threshold, mmap_max, arena_max = -1, -4, -8
     for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
         ctypes.CDLL(None).mallopt(option, value)
+    np.ones(size, np.uint8)
 
 
-def _simulator() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("spawn"), _keep_pages)
+def _simulator(points: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"), partial(_keep_pages, HEAP_BYTES * points))
 
 
 def weak(bench: Bench) -> Rows:
-    """Simulated, with as many points on each rank. The run for memory warms the heap."""
-    growing = ("CPU (ms)", "mean CPU (ms)", "moved (MB)", "memory (MB)")
-    with _simulator() as simulator:
+    """Simulated, with as many points on each rank. Memory is traced in a process of its own."""
+    per_rank = bench.size(POINTS_PER_RANK)
+    with _simulator(MANY * per_rank) as timer, _simulator(0) as tracer:
         for shape, make in _shapes(bench):
             first: dict[str, float] = {}
             for size in (FEW, MANY):
-                config = _job(bench, "whole", make(size * bench.size(POINTS_PER_RANK)))
+                case = make(size * per_rank)
+                case = replace(case, points=case.points.astype(np.float32))
+                config, traced = _job(bench, "whole", case), _job(bench, "traced", case)
+                memory = tracer.submit(_measures, traced, size, True)
                 _run(config)
                 labels = _labels(config)
-                found = simulator.submit(_measures, config, size, True).result()
-                found |= simulator.submit(_measures, config, size).result()
+                balance = timer.submit(_balance, case, size).result()
+                found = timer.submit(_measures, config, size).result() | memory.result() | balance
                 first = first or found
                 yield {
                     "shape": shape,
                     "ranks": f"{size:,}",
                     "clusters": f"{labels.max() + 1:,}",
-                    **{name: figure(found[name]) for name in (*growing, "kernels / mean")},
-                    "their growth": ", ".join(
-                        figure(found[name] / first[name]) for name in growing
-                    ),
+                    **{name: _beside_first(found[name], first[name]) for name in GROWING},
+                    **{name: figure(found[name]) for name in ("cost / mean", "kernels / mean")},
                     "labels": _same(bench, config, labels),
                 }
+
+
+def _beside_first(value: float, first: float) -> str:
+    return figure(value) + ("" if value == first else f" (x {value / first:.2f})")
 
 
 def projection(bench: Bench) -> Rows:
     """Simulated, with as many points in all: the speedup that CPU time allows, and the traffic."""
     config = _job(bench, "whole", bench.workload("blobs3", bench.size(POINTS)))
     by_stages = "CPU by stages (ms)"
-    with _simulator() as simulator:
-        simulator.submit(_measures, config, MANY).result()  # warms the heap
+    with _simulator(bench.size(POINTS)) as simulator:
         alone, labels = simulator.submit(_measures, config, 1).result(), _labels(config)
         for size in (4, 16, FEW, 256, MANY):
             found = simulator.submit(_measures, config, size).result()
