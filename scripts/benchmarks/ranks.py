@@ -135,7 +135,12 @@ def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
         with ExitStack() as stack:
             run_job(comm, log, str(config), [ONE_THREAD, "parallel.io=all"], stack)
 
-    with patch.object(Seat, "here", seat), patch.object(os, "fsync"):
+    config.with_name("result.h5").unlink(missing_ok=True)  # or rank 0 would pay to free it
+    with (
+        patch.object(Seat, "here", seat),
+        patch.object(os, "fsync"),
+        patch("mpi_cluster.command.config.MAX_BYTES", 1 << 16),  # a buffer that is never touched
+    ):
         return simulate(size, job, memory)
 
 
