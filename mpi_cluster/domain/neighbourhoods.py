@@ -173,9 +173,17 @@ def _nearest(domain: Domain, index: Index, probes: Points, bounds: Floats | floa
     reduced, asker = index.nearest(probes, NEIGHBOURS)[0], domain.cloud
     if asker.comm.size == 1:
         return reduced
-    reach = domain.space.reach(np.minimum(reduced[:, -1], bounds))
-    pairs = domain.map.reached(asker, probes, reach, others=True)
-    for rows, (found,) in ask(asker, pairs, lambda it: index.nearest(it, NEIGHBOURS)[:1], probes):
+
+    def answer(queries: Points, bounds: Floats) -> list[Array]:
+        """Only for those with any point in bounds: in many columns, a far search is slow."""
+        found = np.full((len(queries), NEIGHBOURS), np.inf)
+        near = np.flatnonzero(index.kth(queries, 1, bounds) < bounds)
+        found[near] = index.nearest(queries[near], NEIGHBOURS)[0]
+        return [found]
+
+    bounds = np.minimum(reduced[:, -1], np.nextafter(bounds, np.inf))
+    pairs = domain.map.reached(asker, probes, domain.space.reach(bounds), others=True)
+    for rows, (found,) in ask(asker, pairs, answer, probes, bounds):
         answers, places = np.nonzero(found < reduced[rows, -1:])
         bettered = np.unique(rows[answers])
         owners = np.append(bettered.repeat(NEIGHBOURS), rows[answers])
