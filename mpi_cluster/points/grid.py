@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Points
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.kernels.points.binning import bin_points
 from mpi_cluster.points.extent import Extent
 
@@ -62,9 +62,14 @@ class Grid:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def cells_of(self, points: Points, threads: int = 1) -> Array:
+    def cells_of(self, points: Points, threads: int) -> Array:
         """Each row's flat cell, or -1 for none."""
-        return bin_points(points, self.axes, threads)
+        return bin_points(points, self.axes, threads, False)[0]
+
+    def bin(self, points: Points, threads: int = 1) -> tuple[Array, Ints]:
+        """Those cells, and in the same pass each cell's number of rows."""
+        cells, counts = bin_points(points, self.axes, threads, True)
+        return cells, counts.reshape(self.shape)
 
 
 def _sides(proportions: Floats, cells: float) -> list[int]:

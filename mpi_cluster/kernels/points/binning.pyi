@@ -1,5 +1,7 @@
 from collections.abc import Sequence
 
-from mpi_cluster.base.arrays import Array, Points
+from mpi_cluster.base.arrays import Array, Ints, Points
 
-def bin_points(points: Points, axes: Sequence[object], threads: int) -> Array: ...
+def bin_points(
+    points: Points, axes: Sequence[object], threads: int, counting: bool
+) -> tuple[Array, Ints]: ...

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Points
-from mpi_cluster.kernels.clusters.cluster_stats import count_labels
 from mpi_cluster.methods.grid_gradient.edges import smooth_height
 from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.grid import Grid
@@ -20,9 +19,8 @@ def balanced_proportions(extent: Extent, sample: Points, cells: float) -> Floats
     pilot_cells = min(cells, PILOT_CELLS)
 
     def pilot(proportions: Floats) -> Floats:
-        grid = Grid.over(extent, sample, pilot_cells, proportions)
-        counts = count_labels(grid.cells_of(sample), grid.size, 1)
-        return smooth_height(counts.reshape(grid.shape), PILOT_SIGMA)
+        _, counts = Grid.over(extent, sample, pilot_cells, proportions).bin(sample)
+        return smooth_height(counts, PILOT_SIGMA)
 
     # Start from equal numbers of cells or from cubes: whichever gathers the points more tightly.
     proportions = min(np.ones(dims), extent.lengths, key=lambda each: _spread(pilot(each)))

@@ -9,18 +9,20 @@ from mpi_cluster.points.grid import Grid
 
 
 class Image:
-    """Collective."""
+    """`counts` has the rows in each cell on rank 0, and is empty elsewhere. Collective."""
 
     def __init__(self, cloud: Cloud, grid: Grid) -> None:
-        self.grid = grid
-        self._sums = ClusterSums(cloud, grid.cells_of(cloud.points, cloud.threads), grid.size)
-        counts = self._sums.sizes()
-        self._route = to_rank_0(cloud.comm, len(counts)) if cloud.comm.size > 1 else None
-        counts = self._route.forward(counts) if self._route else counts
-        self.counts = counts.reshape(-1, *grid.shape[1:])  # of rows; empty but on rank 0
+        self.grid, self._cloud = grid, cloud
+        if cloud.comm.size == 1:
+            self._slots, self.counts = grid.bin(cloud.points, cloud.threads)
+        else:
+            self._sums = ClusterSums(cloud, grid.cells_of(cloud.points, cloud.threads), grid.size)
+            self._slots, counts = self._sums.slots, self._sums.sizes()
+            self._route = to_rank_0(cloud.comm, len(counts))
+            self.counts = self._route.forward(counts).reshape(-1, *grid.shape[1:])
 
-    def label_rows(self, by_cell: Array) -> Array:
+    def label_rows(self, labels: Array) -> Array:
         """From rank 0's label for each cell, to one for each local row. The image's last use."""
-        sums, sliced = self._sums, self._route.back(by_cell) if self._route else by_cell
-        numbers = sums.share(sums.dealt(sliced))
-        return relabel(sums.slots, numbers, sums.cloud.threads, out=sums.slots)
+        if self._cloud.comm.size > 1:
+            labels = self._sums.share(self._sums.dealt(self._route.back(labels)))
+        return relabel(self._slots, labels, self._cloud.threads, out=self._slots)
