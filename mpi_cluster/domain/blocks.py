@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
-from mpi_cluster.domain.breakpoints import choose_partition
+from mpi_cluster.domain.breakpoints import Partition, choose_partition
 from mpi_cluster.domain.queries import BlockMap
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.domain.routing import owners
+from mpi_cluster.kernels.domain.routing import box_and_rim, owners
 from mpi_cluster.parallel.route import MAX_LOCAL_ROWS, Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
@@ -18,6 +18,8 @@ from mpi_cluster.points.weights import summable
 
 class Domain:
     """This rank's own `points`, in global row order. On one rank nothing moves. Collective."""
+
+    _rim: tuple[float, Array] | None = None  # for the expected reach, found with the points' box
 
     def __init__(
         self,
@@ -43,7 +45,9 @@ class Domain:
                 self.owned = self._home.arrivals
                 self.check_room(0)
                 self.points = self._home.forward(cloud.points)
-                self.map = BlockMap.of(space, partition, self.points, cloud)
+                box, rim = self._box_and_rim(partition, reach)
+                boxes = comm.stack(box.astype(self.points.dtype)).astype(np.float64)
+                self.map, self._rim = BlockMap(space, partition, boxes), (reach, rim)
         cloud.log.counts["points"] = self.owned
 
     @cached_property
@@ -51,6 +55,14 @@ class Domain:
         """`summable` for the own points. Collective at first use."""
         weights, shift = summable(self.cloud)
         return None if weights is None else self.to_owners(weights), shift
+
+    def rim(self, reach: float) -> Array | None:
+        """The own points that may have another block within `reach`; None on one rank."""
+        known, self._rim = self._rim, None
+        if known is not None and reach <= known[0]:
+            return known[1]
+        partition = self.map.partition
+        return None if partition is None else self._box_and_rim(partition, reach)[1]
 
     def check_room(self, halo: int) -> None:
         with self.cloud.comm.agreeing():
@@ -74,3 +86,8 @@ class Domain:
         if self._home is None:
             return own.astype(np.int64)
         return self._home.origins(own, self.cloud.first_row)
+
+    def _box_and_rim(self, partition: Partition, reach: float) -> tuple[Floats, Array]:
+        periods = self.space.axis_periods(self.cloud.dims)
+        interior = partition.interior(self.cloud.comm.rank, reach, periods)
+        return box_and_rim(self.points, *interior, self.cloud.threads)

@@ -54,14 +54,14 @@ class Partition:
         cuts[["axis", "sides", "value"]] = splits
         return cls(cuts, *cut_box(cuts, blocks, *bounds), np.arange(blocks, dtype=np.int32))
 
-    def interior(self, rank: int, reach: float, periods: Floats) -> tuple[Array, Floats] | None:
-        """The axes that are cut, and open bounds within which `reach` stays in a rank's block."""
+    def interior(self, rank: int, reach: float, periods: Floats) -> tuple[Array, Floats]:
+        """The cut axes, and open bounds within which `reach` stays in a block of `rank`."""
         axes, block = np.flatnonzero(np.bincount(self.cuts["axis"])), (self.ranks == rank).argmax()
         with np.errstate(over="ignore", invalid="ignore"):
             reach, periods = reach * (1 + 1e-9), periods * (1 - 1e-9)
             low = np.maximum(self.lower[block] + reach, self.upper[-1] - (periods - reach))
             high = np.minimum(self.upper[block] - reach, self.lower[0] + (periods - reach))
-        return (axes, np.array([low[axes], high[axes]])) if self.ranks[block] == rank else None
+        return axes, np.array([low, high])
 
     def layout(self) -> dict[str, Array]:
         breakpoints = np.column_stack([self.cuts["axis"], self.cuts["value"]])

@@ -16,7 +16,8 @@ class Block:
     ) -> None:
         """`weights` are by row of the cloud. The `last` block of a domain takes over its points."""
         self.domain, self.cloud, self.owned = domain, domain.cloud, domain.owned
-        self.shared, ranks = domain.map.reached(self.cloud, domain.points, reach, others=True)
+        rim = domain.rim(reach)
+        self.shared, ranks = domain.map.reached(self.cloud, domain.points, reach, True, rim)
         self._route = None
         if self.cloud.comm.size > 1:  # `shared` has an own row once for each halo that it is in
             self._route = Route(self.cloud.comm, ranks, None, self.cloud.threads)

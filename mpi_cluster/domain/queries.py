@@ -8,7 +8,6 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.domain.breakpoints import Partition
-from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.kernels.domain import routing
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
@@ -28,11 +27,6 @@ class BlockMap:
     partition: Partition | None = None  # on one rank, there is nowhere to send a query
     boxes: Floats | None = None  # rank, lower or upper, axis: of its points
 
-    @classmethod
-    def of(cls, space: Space, partition: Partition, points: Points, cloud: Cloud) -> "BlockMap":
-        boxes = cloud.comm.stack(np.array(column_bounds(points, cloud.threads), points.dtype))
-        return cls(space, partition, boxes.astype(np.float64))
-
     def clearances(self, points: Points, threads: int) -> Floats:
         """For each point, a reduced distance within which no other rank has any."""
         if self.partition is None:
@@ -43,15 +37,20 @@ class BlockMap:
         )
 
     def reached(
-        self, asker: Cloud, queries: Points, reach: float | Floats, others: bool = False
+        self,
+        asker: Cloud,
+        queries: Points,
+        reach: float | Floats,
+        others: bool = False,
+        only: Array | None = None,
     ) -> tuple[Array, Array]:
-        """Each query's row, with each rank, or each other rank, in its reach along every axis."""
+        """Each query's row, with each rank, or each other rank, in its reach along every axis.
+
+        With several ranks, `only` can name the rows that may reach any.
+        """
         if self.partition is None or self.boxes is None:
             rows = np.arange(0 if others else len(queries), dtype=np.int32)
             return rows, np.zeros_like(rows)
-        periods, inner = self.space.axis_periods(queries.shape[1]), None
-        if others and not np.ndim(reach):
-            inner = self.partition.interior(asker.comm.rank, float(reach), periods)
         return routing.reached(
             queries,
             np.broadcast_to(np.asarray(reach, np.float64), len(queries)),
@@ -59,9 +58,9 @@ class BlockMap:
             self.partition.ranks,
             self.boxes,
             asker.comm.rank if others else -1,
-            periods,
+            self.space.axis_periods(queries.shape[1]),
             asker.threads,
-            inner,
+            only,
         )
 
     def homes(self, asker: Cloud, queries: Points) -> tuple[Array, Array]:

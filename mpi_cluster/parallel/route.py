@@ -12,7 +12,7 @@ from mpi_cluster.parallel.comm import Comm, Runs
 
 # Small rounds keep the packing in cache, and need no second copy of a column. Many peers make them
 # larger, so that messages stay long.
-ROUND_BYTES, MOST_ROUND_BYTES = 1 << 22, 1 << 26
+ROUND_BYTES, MOST_ROUND_BYTES = 1 << 23, 1 << 26
 PEER_BYTES = 1 << 15
 MAX_LOCAL_ROWS = 2**31 - 2**16  # within a rank, rows are 32-bit; kernels read a little past them
 

@@ -2,8 +2,8 @@
 
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memset
 
+from mpi_cluster.kernels.base.columns cimport widen_box
 from mpi_cluster.kernels.base.rows cimport RowJob, value_at
 from mpi_cluster.kernels.base.types cimport real
 
@@ -168,9 +168,8 @@ cdef class Reached(Descent):
     cdef int32_t[:, :, ::1] pairs  # thread, row or rank, index
     cdef Py_ssize_t[:, ::1] filled  # thread
     cdef list pieces
-    cdef const int64_t[::1] inner_axes
-    cdef const double[:, ::1] inner  # lower or upper, one of those axes
-    cdef bint has_inner
+    cdef const int32_t[::1] rows
+    cdef bint all_rows
 
     cdef void flush(self, int thread) noexcept nogil:
         with gil:
@@ -221,47 +220,66 @@ cdef class Reached(Descent):
         self.visit(row, node, thread)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef uint8_t[BATCH] outside
-        cdef Py_ssize_t row, place, count, at
-        cdef double low, high
-        while start < stop:
-            count = min(stop - start, <Py_ssize_t>BATCH)
-            memset(outside, not self.has_inner, BATCH)
-            for place in range(self.inner_axes.shape[0] if self.has_inner else 0):
-                at = start * self.columns + self.inner_axes[place]
-                low, high = self.inner[0, place], self.inner[1, place]
-                if self.floats:
-                    mark_outside(self.floats + at, count, self.columns, low, high, outside)
-                else:
-                    mark_outside(self.doubles + at, count, self.columns, low, high, outside)
-            for row in range(count):
-                if outside[row]:
-                    Reached.visit(self, start + row, 0, thread)
-            start += count
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            Reached.visit(self, i if self.all_rows else self.rows[i], 0, thread)
 
 
-cdef inline void mark_outside(
-    const real *values, Py_ssize_t count, Py_ssize_t stride, double low, double high, uint8_t *marks
-) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(count):
-        marks[row] |= not (values[row * stride] > low) & (values[row * stride] < high)
-
-
-def reached(points, reaches, cuts, ranks, boxes, int32_t skipped, periods, int threads, inner=None):
+def reached(points, reaches, cuts, ranks, boxes, int32_t skipped, periods, int threads, rows):
     """Each row, with each rank but `skipped` whose block and box it reaches along every axis.
 
-    `inner` is some axes, and the open bounds on them within which a row is known to reach none.
+    Only `rows` are tried, unless that is None.
     """
     cdef Reached job = Reached(points, cuts, ranks)
     job.reaches, job.boxes = reaches, boxes
     job.rank, job.periods = skipped, periods * (1 - 1e-12)
     job.last_sent = np.full((threads, ranks.max() + 17), -1, np.int32)
     job.pairs, job.filled = np.empty((threads, 2, PIECE), np.int32), np.zeros((threads, 8), np.intp)
-    job.pieces, job.has_inner = [], inner is not None
-    if job.has_inner:
-        job.inner_axes, job.inner = inner
-    job.run(len(points), PIECE, threads)
+    job.pieces, job.rows, job.all_rows = [], rows, rows is None
+    job.run(len(points if rows is None else rows), PIECE, threads)
     for thread in range(threads):
         job.flush(thread)
     return tuple(np.concatenate(job.pieces, axis=1))
+
+
+cdef class Rim(RowJob):
+    cdef const int64_t[::1] axes
+    cdef const double[:, ::1] inner  # lower or upper, axis
+    cdef double[:, :, ::1] boxes  # thread, lower or upper, axis
+    cdef uint8_t[::1] outside
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        if self.floats:
+            survey_rim(self, self.floats + start * self.columns, start, stop - start, thread)
+        else:
+            survey_rim(self, self.doubles + start * self.columns, start, stop - start, thread)
+
+
+cdef void survey_rim(
+    Rim job, const real *points, Py_ssize_t first, Py_ssize_t count, int thread
+) noexcept nogil:
+    cdef Py_ssize_t place, row, axis, dims = job.columns
+    cdef const real *values
+    cdef double low, high
+    cdef double *lower = &job.boxes[thread, 0, 0]
+    cdef double *upper = &job.boxes[thread, 1, 0]
+    cdef uint8_t *outside = &job.outside[first]
+    widen_box(points, count, dims, lower, upper)
+    for place in range(job.axes.shape[0]):
+        axis = job.axes[place]
+        values, low, high = points + axis, job.inner[0, axis], job.inner[1, axis]
+        for row in range(count):
+            outside[row] |= not (low < values[row * dims]) & (values[row * dims] < high)
+
+
+def box_and_rim(points, axes, inner, int threads):
+    """The points' box; and the rows that are not strictly within the box `inner` on all `axes`."""
+    cdef Rim job = Rim()
+    job.read(points)
+    boxes = np.full((threads, 2, job.columns + 16), np.inf)  # threads keep apart
+    boxes[:, 1] = -np.inf
+    outside = np.zeros(len(points), np.uint8)
+    job.axes, job.inner, job.boxes, job.outside = axes, inner, boxes, outside
+    job.run(len(points), PIECE // job.columns, threads)
+    box = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])[:, :job.columns]
+    return box, np.flatnonzero(outside.view(np.bool_)).astype(np.int32)

@@ -17,5 +17,8 @@ def reached(
     skipped: int,
     periods: Floats,
     threads: int,
-    inner: tuple[Array, Floats] | None = None,
+    rows: Array | None,
 ) -> tuple[Array, Array]: ...
+def box_and_rim(
+    points: Points, axes: Array, inner: Floats, threads: int
+) -> tuple[Floats, Array]: ...
