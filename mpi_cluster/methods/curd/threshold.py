@@ -1,12 +1,10 @@
 """The automatic threshold that makes references of candidates. Everything here is collective."""
 
 import math
-from functools import cache
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Bools, Ints
-from mpi_cluster.clusters.sums import ClusterSums
+from mpi_cluster.base.arrays import Ints
 from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP, SPECK_SHARE, Neighbourhoods
 from mpi_cluster.methods.curd.scan import Candidates
 from mpi_cluster.methods.curd.touching import Touching
@@ -27,8 +25,7 @@ def natural_threshold(candidates: Candidates, touching: Touching, around: Neighb
     Half suits clusters with sharp borders. Those that fade out would lose their fringes to it, and
     small ones would be lost whole.
     """
-    places, counts, copies = candidates.places, candidates.counts, around.copies
-    comm = places.comm
+    comm, counts, copies = candidates.places.comm, candidates.counts, around.copies
     highest = SHARE_OF_TYPICAL * _typical(comm, counts)
     clump = around.clumps.size * copies if around.clumps else 0
     least_dense = min(highest, SHARE_OF_TYPICAL * clump or math.inf)
@@ -37,26 +34,18 @@ def natural_threshold(candidates: Candidates, touching: Touching, around: Neighb
     if threshold >= highest:
         return highest
 
-    @cache
-    def of_least(count: int) -> ClusterSums:
-        return ClusterSums(places, *touching.clusters(count))
-
-    def clusters_at(threshold: float) -> ClusterSums:
-        return of_least(math.ceil(threshold))
-
     def specks(sizes: Ints, threshold: float) -> int:
         """The number of clusters such as chance makes: of one bare reference, or a few points."""
         least = max(2 * threshold, LEAST_CLUMP * copies, SPECK_SHARE * clump)
-        return comm.total(int(np.count_nonzero(sizes < least)))
+        return comm.total(int(np.count_nonzero((sizes > 0) & (sizes < least))))
 
-    strict = clusters_at(highest)
-    sizes = strict.sizes(counts)
-    majors, best, fewest = _one_of_each_major(strict, sizes), highest, math.inf
+    strict = touching.sizes(highest, counts)
+    majors, best, fewest = strict >= MAJOR_SHARE * _typical(comm, strict), highest, math.inf
     while threshold < highest:
-        found = specks(clusters_at(threshold).sizes(counts), threshold)
-        if found < fewest and found <= specks(sizes, threshold):
-            majors_within = clusters_at(threshold / MARGIN).without(~majors).sizes()
-            if comm.most(int(majors_within.max(initial=0))) == 1:
+        found = specks(touching.sizes(threshold, counts), threshold)
+        if found < fewest and found <= specks(strict, threshold):
+            joined = touching.sizes(threshold / MARGIN, majors) > 1
+            if not comm.total(int(joined.sum())):
                 best, fewest = threshold, found
                 if not found or not clump:  # beside clumps, a speck is a torn fringe: look on
                     break
@@ -70,19 +59,6 @@ def _noise(low: Ranking) -> float:
         return 0.0
     share, place = math.modf((low.total - 1) * NOISE_QUANTILE)
     return float(np.quantile([low.at(int(place)), low.at(int(place) + 1)], share))
-
-
-def _one_of_each_major(clusters: ClusterSums, sizes: Ints) -> Bools:
-    """Marks the first candidate of each."""
-    places, slots = clusters.cloud, clusters.slots
-    rows, firsts = (
-        places.first_row + np.arange(len(slots), dtype=float),
-        np.full(clusters.slot_count + 1, np.inf),
-    )
-    np.minimum.at(firsts, slots, rows)  # the last is for noise
-    firsts = clusters.combine(firsts[:-1], np.minimum)
-    firsts[clusters.dealt(sizes) < MAJOR_SHARE * _typical(places.comm, sizes)] = np.inf
-    return np.asarray(np.append(clusters.share(firsts), np.inf)[slots] == rows)
 
 
 def _typical(comm: Comm, sizes: Ints) -> float:
