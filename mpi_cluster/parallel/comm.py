@@ -137,7 +137,8 @@ class Comm:
     def trade(self, outgoing: Array, sent: Runs, incoming: Array, received: Runs) -> None:
         """Send a run of a contiguous array's rows to each rank, and fill a run of another from it.
 
-        MPI counts in rows here, so an array may pass 2 GB. One run must not.
+        MPI counts in rows here, so an array may pass 2 GB. One run must not. Even empty arrays must
+        not share an address, which Open MPI takes to mean in place.
         """
         row_bytes = outgoing.itemsize * math.prod(outgoing.shape[1:])
         self.bytes_sent += int(sent[0].sum()) * row_bytes

@@ -81,7 +81,7 @@ class Route:
         row_bytes, me = arrivals.itemsize * math.prod(arrivals.shape[1:]), self.comm.rank
         room = min(max(PEER_BYTES * self.comm.size, ROUND_BYTES), MOST_ROUND_BYTES)
         rounds = max(min(-(-self._most * row_bytes // room), self._most), 1)
-        edges, buffer = np.array([self._sent, self._received]), arrivals[:0]
+        edges, buffer = np.array([self._sent, self._received]), np.empty_like(arrivals[:0])
         starts = edges[:, :-1]
         for to_come in range(rounds, 0, -1):
             shares = -((starts - edges[:, 1:]) // to_come)
