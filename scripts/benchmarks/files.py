@@ -43,8 +43,8 @@ def labelled(bench: Bench) -> Rows:
     for kind in ("laz", "parquet", "csv"):
         source, ours, theirs = (bench.scratch / f"{name}.{kind}" for name in ("in", "ours", "own"))
         _save(source, case.points)
-        job = _Job(case, source, "-o", ours)
-        seconds, own = _alternated(bench, job, partial(_by_library, case, source, theirs))
+        job = Job(source, "-o", ours, *_fit(case))
+        seconds, own = alternated(bench, job, partial(_by_library, case, source, theirs))
         same = np.array_equal(_labels_in(ours), _labels_in(theirs))
         yield {
             "format": kind,
@@ -68,8 +68,8 @@ def statistics(bench: Bench) -> Rows:
             file["points"] = case.points
             for column in "abc":
                 file[column] = random.random(len(case.points))
-        arguments = source, "--dataset", "points", "-o", bench.scratch / "result.h5"
-        more, plain = _alternated(bench, _Job(case, *arguments, STATISTICS), _Job(case, *arguments))
+        arguments = source, "--dataset", "points", "-o", bench.scratch / "result.h5", *_fit(case)
+        more, plain = alternated(bench, Job(*arguments, STATISTICS), Job(*arguments))
         yield {
             "set": name,
             "rows": f"{len(case.points):,}",
@@ -79,14 +79,25 @@ def statistics(bench: Bench) -> Rows:
         }
 
 
-class _Job:
-    def __init__(self, case: Case, *arguments: Any) -> None:
-        fit = "--eps", case.eps, "--min-samples", case.min_samples, "--overwrite", "--quiet"
-        self._command = [sys.executable, "-c", PEAK, "run", *map(str, arguments + fit)]
+class Job:
+    def __init__(self, *arguments: Any) -> None:
+        self._command = [
+            sys.executable,
+            "-c",
+            PEAK,
+            "run",
+            *map(str, arguments),
+            "--overwrite",
+            "-q",
+        ]
         self.peak = 0
 
     def __call__(self) -> None:
         self.peak = int(subprocess.check_output(self._command).split()[-1])
+
+
+def _fit(case: Case) -> tuple[Any, ...]:
+    return "--eps", case.eps, "--min-samples", case.min_samples
 
 
 def _case(bench: Bench) -> Case:
@@ -95,7 +106,7 @@ def _case(bench: Bench) -> Case:
     return Case(case.name, points, 1.0000001, case.min_samples)  # no pair is a rounding away
 
 
-def _alternated(bench: Bench, *sides: Callable[[], None]) -> list[float]:
+def alternated(bench: Bench, *sides: Callable[[], None]) -> list[float]:
     """Each side's best time."""
     times = np.empty((bench.repeats, len(sides)))
     for repeat, side in np.ndindex(times.shape):
