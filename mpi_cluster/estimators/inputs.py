@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
 
 from mpi_cluster.base.arrays import Floats, Points, point_type
+from mpi_cluster.base.machine import Seat, allowed_cores
 from mpi_cluster.base.parameters import INTEGER, NULL
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import MAX_THREADS, automatic_threads
@@ -18,7 +20,7 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.points.cloud import Cloud
 
-FEW_VALUES = 20_000  # threads would not repay counting the cores
+FEW_VALUES = 20_000  # threads would not repay waking them
 
 
 @contextmanager
@@ -80,10 +82,19 @@ def _weights(given: Any, rows: int) -> Floats:
     return np.ascontiguousarray(np.broadcast_to(weights, rows))
 
 
+@lru_cache(1)
+def _seat_on(cores: frozenset[int]) -> Seat:
+    """Reading the control groups would take a third of a small fit."""
+    return Seat.here()
+
+
 def _threads(comm: Comm, n_jobs: int | None, values: int) -> int:
     automatic = 1
-    if comm.size > 1 or values >= FEW_VALUES:
+    if comm.size > 1:
         automatic = automatic_threads(*seats_on_node(comm))
+    elif values >= FEW_VALUES:
+        seat = _seat_on(allowed_cores())
+        automatic = automatic_threads(seat, [seat])
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, MAX_THREADS)
     return max(automatic + 1 + (n_jobs or -1), 1)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base.columns import column_bounds
@@ -49,7 +51,8 @@ class Cloud:
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and highest value of each column over all ranks. Collective at first use."""
         lower, upper = column_bounds(self.points, self.threads)
-        return self.comm.min(lower), self.comm.max(upper)
+        lower, negated = self.comm.min(np.array([lower, -upper]))
+        return lower, -negated
 
     def with_points(self, points: Points) -> "Cloud":
         """The same rows in other coordinates."""
