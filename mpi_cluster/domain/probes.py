@@ -40,10 +40,12 @@ class Probes:
         if masses is not None:
             weights = np.zeros(len(keys), np.int64)
             np.add.at(weights, places, masses[rows])
-        order = np.argsort(comm.concatenate(keys))
+        tallies = np.column_stack([keys.view(np.int64), copies, weights])
+        keys, copies, weights = comm.concatenate(tallies).T
+        order = np.argsort(keys.view(np.uint64))
         self.points = comm.concatenate(domain.points[rows[firsts]])[order]
         self.distinct = round(len(order) / share)  # exact for a small input
-        copies, weights = comm.concatenate(copies)[order], comm.concatenate(weights)[order]
+        copies, weights = copies[order], weights[order]
         self.usual_copies = int(np.quantile(copies, 0.5, method="lower"))
         self.typical_weight = self.usual_copies * _typical(np.ldexp(weights, -shift) / copies)
 

@@ -233,7 +233,7 @@ def projection(bench: Bench) -> Rows:
     by_stages = "CPU by stages (ms)"
     with _simulator(bench.size(POINTS)) as simulator:
         alone, labels = simulator.submit(_measures, config, 1).result(), _labels(config)
-        for size in (4, 16, FEW, 256, MANY):
+        for size in (4, 16, 64, 256, MANY):
             found = simulator.submit(_measures, config, size).result()
             yield {
                 "ranks": f"{size:,}",
