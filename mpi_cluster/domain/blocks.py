@@ -15,11 +15,14 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import summable
 
+SPARE_SHARE = 8  # one part in so many is kept for a halo: untouched memory costs nothing
+
 
 class Domain:
     """This rank's own `points`, in global row order. On one rank nothing moves. Collective."""
 
     _rim: tuple[float, Array] | None = None  # for the expected reach, found with the points' box
+    _room: Points | None = None  # the points, and then space for a halo
 
     def __init__(
         self,
@@ -44,7 +47,9 @@ class Domain:
                 del ranks
                 self.owned = self._home.arrivals
                 self.check_room(0)
-                self.points = self._home.forward(cloud.points)
+                spare = self.owned // SPARE_SHARE if reach else 0
+                self._room = np.empty((self.owned + spare, cloud.dims), cloud.points.dtype)
+                self.points = self._home.forward(cloud.points, self._room[: self.owned])
                 box, rim = self._box_and_rim(partition, reach)
                 boxes = comm.stack(box.astype(self.points.dtype)).astype(np.float64)
                 self.map, self._rim = BlockMap(space, partition, boxes), (reach, rim)
@@ -63,6 +68,15 @@ class Domain:
             return known[1]
         partition = self.map.partition
         return None if partition is None else self._box_and_rim(partition, reach)[1]
+
+    def take_points(self, halo: Points) -> Points:
+        """Hand the own points over, followed by others. With room for those, nothing is copied."""
+        points, room, self._room = self.points, self._room, None
+        del self.points
+        if room is None or len(room) < self.owned + len(halo):
+            return np.concatenate([points, halo]) if len(halo) else points
+        room[self.owned :][: len(halo)] = halo
+        return room[: self.owned + len(halo)]
 
     def check_room(self, halo: int) -> None:
         with self.cloud.comm.agreeing():

@@ -23,15 +23,16 @@ class Block:
             self._route = Route(self.cloud.comm, ranks, None, self.cloud.threads)
         self.halo = self.cloud.log.counts["halo"] = self._route.arrivals if self._route else 0
         domain.check_room(self.halo)
-        self.points = self._with_halo(domain.points, in_place=last)
+        if last:
+            self.points = domain.take_points(self.to_halo(domain.points.take(self.shared, axis=0)))
+        else:
+            self.points = self._with_halo(domain.points)
         self.bounds = None
         if domain.map.boxes is not None:  # saves the index a pass over the own points
             lower, upper = domain.map.boxes[self.cloud.comm.rank]
             low, high = column_bounds(self.points[self.owned :], self.cloud.threads)
             self.bounds = np.minimum(lower, low), np.maximum(upper, high)
-        if last:
-            del domain.points
-        self.weights = None if weights is None else self._with_halo(domain.to_owners(weights), True)
+        self.weights = None if weights is None else self._with_halo(domain.to_owners(weights))
 
     def take_points(self) -> Points:
         """Hand the points over, so that they can be freed once indexed."""
@@ -43,12 +44,7 @@ class Block:
         """From a value for each `shared` row, to one for each halo point."""
         return self._route.forward(values) if self._route else values
 
-    def _with_halo(self, own: Array, in_place: bool) -> Array:
+    def _with_halo(self, own: Array) -> Array:
         if self._route is None:
             return own
-        halo = self.to_halo(own.take(self.shared, axis=0))
-        if not in_place:
-            return np.concatenate([own, halo])
-        own.resize((self.owned + len(halo), *own.shape[1:]), refcheck=False)  # with no copy
-        own[self.owned :] = halo
-        return own
+        return np.concatenate([own, self.to_halo(own.take(self.shared, axis=0))])

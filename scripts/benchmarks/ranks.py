@@ -34,7 +34,8 @@ POINTS = 30_000_000
 POINTS_PER_RANK = 30_000  # of the simulated ones, which share this machine's memory
 FEW, MANY = 64, 1024
 RANKS_PER_NODE = 64
-HEAP_BYTES = 100  # for each point of a simulation
+HEAP_BYTES = 100  # for each point: more than a job or a simulation needs
+RANK_AS_POINTS = 600_000  # what a process needs besides
 GROWING = ("CPU (ms)", "mean CPU (ms)", "moved (MB)", "memory (MB)", "mean memory (MB)")
 ONE_THREAD = "parallel.threads=1"
 
@@ -46,6 +47,23 @@ def _job(bench: Bench, folder: str, case: Case) -> Path:
 
 def _run(config: Path, ranks: int = 1) -> None:
     call("run", config, "--quiet", ONE_THREAD, ranks=ranks)
+
+
+def _run_at_once(configs: list[Path]) -> None:
+    with ThreadPoolExecutor(len(configs)) as pool:
+        list(pool.map(_run, configs))
+
+
+def _wake_memory(points: int) -> None:
+    """A virtual machine gives idle memory back to its host, and the larger job would pay for it."""
+    np.ones(HEAP_BYTES * points, np.uint8)
+
+
+def _seconds(job: Callable[[], None], points: int) -> float:
+    _wake_memory(points)
+    start = perf_counter()
+    job()
+    return perf_counter() - start
 
 
 def _labels(config: Path) -> Array:
@@ -67,14 +85,9 @@ def two_ranks(bench: Bench) -> Rows:
         ]
         _run(whole)
         labels, together, apart = _labels(whole), [], []
-        with ThreadPoolExecutor(2) as pool:
-            for _ in range(bench.repeats):
-                start = perf_counter()
-                _run(whole, 2)
-                middle = perf_counter()
-                list(pool.map(_run, halves))
-                together.append(middle - start)
-                apart.append(perf_counter() - middle)
+        for _ in range(bench.repeats):
+            together.append(_seconds(partial(_run, whole, 2), size))
+            apart.append(_seconds(partial(_run_at_once, halves), size))
         yield {
             "set": name,
             "points": f"{size:,}",
@@ -92,6 +105,7 @@ def many_ranks(bench: Bench) -> Rows:
     runs: dict[int, list[dict[str, float]]] = {1: [], MANY_RANKS: []}
     labels = None
     for ranks in [*runs] * min(bench.repeats, 3):
+        _wake_memory(bench.size(POINTS) + ranks * RANK_AS_POINTS)
         _run(config, ranks)
         run = read_result(config.with_name("result.h5")).run
         runs[ranks].append(dict(zip(run.stages, run.cpu_seconds.max(axis=0), strict=True)))
@@ -185,16 +199,16 @@ def _balance(case: Case, size: int) -> dict[str, float]:
     return {"cost / mean": held.max() / held.mean()}
 
 
-def _keep_pages(size: int = 0) -> None:
+def _keep_pages(points: int = 0) -> None:
     """Have glibc keep freed memory, and fill some: no rank is to pay for the shared heap."""
     trim_threshold, mmap_max, arena_max = -1, -4, -8
     for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
         ctypes.CDLL(None).mallopt(option, value)
-    np.ones(size, np.uint8)
+    _wake_memory(points)
 
 
 def _simulator(points: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("spawn"), partial(_keep_pages, HEAP_BYTES * points))
+    return ProcessPoolExecutor(1, get_context("spawn"), partial(_keep_pages, points))
 
 
 def weak(bench: Bench) -> Rows:
