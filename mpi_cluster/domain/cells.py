@@ -64,11 +64,11 @@ def domain_for(
 
 
 def index_of(domain: Domain, limit: float = np.inf) -> CellIndex | None:
-    """Of any domain's own points, unless the tree suits them better. Collective."""
+    """Of the own points, unless `domain_for` found the tree better. Collective."""
     cloud, vectors = domain.cloud, Vectors(domain.points)
     if isinstance(domain.map, CellMap):
         cells: Cells | None = domain.map.cells
-    elif may_suit(domain.space, cloud.dims, cloud.total):
+    elif cloud.breakpoints and may_suit(domain.space, cloud.dims, cloud.total):
         cells = Cells.of(cloud.comm, vectors, domain.space, cloud.threads)
     else:
         return None

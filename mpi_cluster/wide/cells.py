@@ -16,6 +16,9 @@ from mpi_cluster.wide.centres import Centres
 from mpi_cluster.wide.tiles import Tiles, Vectors, cut_into_tiles
 
 LEAST_COLUMNS, LEAST_POINTS = 12, 200  # with fewer, the tree is quicker
+# A tree's time grows as the columns times 2 to the points' own dimension. Up to this, it wins.
+TREE_COST = 400
+JUDGED_POINTS = 20_000  # fewer do not tell their dimension well
 SAMPLE = 64
 UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
 WIDEST = 1e9  # times the unit, either way: the squares of much more would not fit float32
@@ -38,7 +41,7 @@ class Cells:
 
     @classmethod
     def of(cls, comm: Comm, vectors: Vectors, space: Space, threads: int) -> "Cells | None":
-        """For points that `may_suit`. None if float32 cannot hold them. Collective."""
+        """For points that `may_suit`. None if the tree suits them better after all. Collective."""
         total, dims = comm.total(len(vectors)), vectors.points.shape[1]
         count = -(-SAMPLE * len(vectors) // total)
         rows = np.random.default_rng(comm.rank).integers(len(vectors) or 1, size=count)
@@ -49,8 +52,11 @@ class Cells:
             return None
         gauge = Gauge(space.norm, dims, space.periods, math.ldexp(1, -math.frexp(unit)[1]))
         centres = Centres(comm, vectors, gauge, origin, threads)
+        if total >= JUDGED_POINTS and centres.dimension() < math.log2(TREE_COST / dims):
+            return None
+        usual_distance = centres.improve()
         order = sort_points(centres.points, None, space.norm, 0, 0, 1)[1]
-        return cls(gauge, origin, centres.points[order], centres.usual_distance)
+        return cls(gauge, origin, centres.points[order], usual_distance)
 
     def keys(self, vectors: Vectors, threads: int) -> Array:
         """For each row, an int64 with its cell in the high half, and its distance in the low."""

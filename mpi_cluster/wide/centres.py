@@ -30,18 +30,31 @@ class Centres:
         self._comm, self._vectors, self._gauge = comm, vectors, gauge
         self._origin, self._threads = origin, threads
         self._random = np.random.default_rng(comm.rank)
-        total = comm.total(len(vectors))
+        self._total = total = comm.total(len(vectors))
         first = math.ceil(FIRST_CENTRES * math.sqrt(total))
         share = min(max(SAMPLED, LEAST_SAMPLED * first / total), 1)
         count = math.ceil(share * len(vectors))
         self._sample = np.sort(self._random.choice(len(vectors), count, False)).astype(np.int32)
         self.points = self._pick(self._sample, first)
         self._cells, self._distances = self._nearest(self._sample, self.points, np.inf)
-        far = self._stray_distance()
-        while len(self.points) < total / LEAST_CELL and self._gather_strays(far, first):
+
+    def dimension(self) -> float:
+        """The points' own, at the sample's scale: from each centre's two nearest, after Facco."""
+        others = np.flatnonzero(self._distances > 0)
+        others = others[np.lexsort([self._distances[others], self._cells[others]])]
+        cells, distances = self._cells[others], self._distances[others]
+        firsts = np.flatnonzero(np.diff(cells, prepend=-1)[:-1].astype(bool) & (np.diff(cells) == 0))
+        growths = self._comm.concatenate(np.log2(distances[firsts + 1] / distances[firsts]))
+        growth = float(np.median(growths)) if len(growths) else 0
+        return 1 / growth if growth else math.inf
+
+    def improve(self) -> float:
+        """Gives the usual distance of a point from its centre."""
+        far, first = self._stray_distance(), len(self.points)
+        while len(self.points) < self._total / LEAST_CELL and self._gather_strays(far, first):
             pass
         self._move_to_means(self._distances <= far)
-        self.usual_distance = self._quantile(self._distances, USUAL)
+        return self._quantile(self._distances, USUAL)
 
     def _pick(self, rows: Array, count: int) -> Floats:
         """So many of all ranks' rows, at random."""

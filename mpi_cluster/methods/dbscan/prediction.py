@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Points, narrowed
-from mpi_cluster.domain.cells import CellDomain, domain_for, index_of
+from mpi_cluster.domain.cells import domain_for, index_of
 from mpi_cluster.kernels.dbscan import attaching
 from mpi_cluster.methods.dbscan import wide
 from mpi_cluster.points.cloud import Cloud
@@ -20,7 +20,7 @@ class BorderRule:
         domain = domain_for(cores, space)
         self._map, self._bounds, self._space, self._limit = domain.map, cores.bounds, space, limit
         labels = domain.to_owners(labels)
-        self._cells = index_of(domain, limit) if isinstance(domain, CellDomain) else None
+        self._cells = index_of(domain, limit)
         if self._cells is not None:
             self._labels = labels[self._cells.tiles.rows]
             return
