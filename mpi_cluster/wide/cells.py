@@ -38,6 +38,7 @@ class Cells:
     centres: Floats  # nearby ones are mostly together
     usual_distance: float  # of a point from its centre, in the gauge's unit
     turn: Array | None = None  # of the copies: see `turning`
+    merged: int = 1  # so many in a row make one cell of the tiles, round the first one's centre
 
     @classmethod
     def of(cls, comm: Comm, vectors: Vectors, space: Space, threads: int) -> "Cells | None":
@@ -69,10 +70,10 @@ class Cells:
     def place(self, vectors: Vectors, keys: Array, limit: float, threads: int) -> Tiles:
         """For searches up to about `limit`. Each cell goes outward, so strays share few panels."""
         rows = np.argsort(keys).astype(np.int32)
-        cells = (keys[rows] >> 32).astype(np.int32)
+        cells = (keys[rows] >> 32).astype(np.int32) // self.merged
         copies = np.empty((len(rows), self.gauge.width), np.float32)
         lengths, lost = np.empty(len(rows), np.float32), np.zeros(len(rows))
-        centres, turn = self.centres, self.turn
+        centres, turn = np.ascontiguousarray(self.centres[:: self.merged]), self.turn
 
         def copy(source: Vectors, taken: Array, at: slice, threads: int) -> None:
             placing.copy_rows(

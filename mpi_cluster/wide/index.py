@@ -14,7 +14,8 @@ from mpi_cluster.wide.cells import Cells
 from mpi_cluster.wide.tiles import Tiles, Vectors
 from mpi_cluster.wide.visits import room_for_guests, visits
 
-PAIRS_TO_TURN = 16  # for each point and column: with fewer, turning costs more than it can save
+PAIRS_TO_REDO = 16  # for each point and column: with fewer, better copies would not repay their cost
+NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to fill their tiles
 TILES_SEEN = 64
 MORE_THAN_ALL = 2**62
 LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
@@ -37,21 +38,26 @@ class CellIndex:
         self.room = room_for_guests(vectors.points.shape[1])
         self._limit = limit
         self._lists: Array | None = None
-        if cells.gauge.periods is None and self._has_many_pairs(comm, limit):
+        reach, dims = float(cells.gauge.reach(np.array(limit))), vectors.points.shape[1]
+        left, left_nearby = self._shares_left(comm, reach, min(reach, cells.usual_distance))
+        if left * self.starts[-1] / 2 <= PAIRS_TO_REDO * dims:
+            return
+        turn, merged = None, MERGED if left_nearby > NEARLY_ALL else 1
+        if cells.gauge.periods is None:
             turn = turning.best_turn(comm, vectors, may_rotate=cells.gauge.norm == 0)
-            if turn is not None:
-                del self.tiles
-                self.cells = replace(cells, turn=turn)
-                self.tiles = self.cells.place(vectors, keys, limit, threads)
+        if turn is not None or merged > 1:
+            del self.tiles
+            self.cells = replace(cells, turn=turn, merged=merged)
+            self.tiles = self.cells.place(vectors, keys, limit, threads)
 
-    def _has_many_pairs(self, comm: Comm, limit: float) -> bool:
-        tiles, total = self.tiles, int(self.starts[-1])
-        seen, sizes = slice(None, None, len(tiles.cells) // TILES_SEEN + 1), np.diff(tiles.starts)
+    def _shares_left(self, comm: Comm, *reaches: float) -> Floats:
+        """An estimate of the share of the pairs that the tiles' leans leave, for each reach."""
+        tiles, sizes = self.tiles, np.diff(self.tiles.starts)
+        seen = slice(None, None, len(sizes) // TILES_SEEN + 1)
         gaps = tiles.leans[seen][:, tiles.cells] + tiles.leans[:, tiles.cells[seen]].T
-        left = ~(gaps > self.cells.gauge.reach(np.array(limit)))
-        pairs = np.array([sizes[seen].sum() * len(tiles), sizes[seen] @ (left * sizes).sum(axis=1)])
-        every, kept = comm.sum(pairs.astype(np.int64)).tolist()
-        return bool(kept / every * total / 2 > PAIRS_TO_TURN * tiles.vectors.points.shape[1])
+        pairs = np.outer(sizes[seen].astype(np.int64), sizes)
+        every, *left = comm.sum(np.array([pairs[gaps <= it].sum() for it in (np.inf, *reaches)]))
+        return np.array(left) / every
 
     def place(self, queries: Points) -> Tiles:
         """Not collective."""
@@ -103,15 +109,15 @@ class CellIndex:
             lists = _empty(np.empty((len(asking), job.lists.shape[1]), ENTRY), bounds)
             places, reach = np.cumsum(limits >= 0, dtype=np.int32) - 1, gauge.reach(limits)
         for visit, meet in visits(comm, job, queries, reach, job.mutual):
-            arrived = visit.route.forward(lists["reduced"][places[visit.away], 0])
-            found = _empty(job.lists[job.size * job.mutual :][: len(arrived)], arrived)
+            arrived = visit.forward(lists["reduced"][places[visit.away], 0])
+            found = _empty(job.lists[job.size * job.mutual :][: visit.guests], arrived)
             visit.host(reach, job.reach, job.size)
             if queries is self.tiles:
                 visit.host(self.names, job.names, job.size)
             meet()
             job.merge(lists, places[visit.away], visit.back(found))
             reach[visit.away] = np.minimum(
-                reach[visit.away], visit.back(job.reach[job.size :][: len(arrived)])
+                reach[visit.away], visit.back(job.reach[job.size :][: visit.guests])
             )
         return lists[asking] if job.mutual and len(asking) < len(lists) else lists
 
@@ -150,7 +156,7 @@ class CellIndex:
             lists, own = self.neighbours(comm, count), 1 if weights is None else weights
             radii = np.where(own >= need, 0, self._reaching(comm, lists, need - own, weights))
             asking, count = np.flatnonzero(np.isnan(radii)), 4 * lists.shape[1]
-        while most := comm.max(np.array([len(asking)]))[0]:
+        while most := comm.most(len(asking)):
             job, step = self.searcher(min(count, total)), LIST_ENTRIES // count + 1
             for start in range(0, most, step):
                 some = asking[start : start + step]

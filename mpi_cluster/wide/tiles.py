@@ -20,7 +20,9 @@ class Vectors:
 
     def exact(self, rows: Array) -> Floats:
         points = self.points.take(rows, axis=0).astype(np.float64, copy=False)
-        return points if self.divisors is None else points / self.divisors[rows, None]
+        if self.divisors is not None:
+            points /= self.divisors[rows, None]
+        return points
 
 
 @dataclass(frozen=True)

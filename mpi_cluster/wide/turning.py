@@ -13,7 +13,7 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.wide.tiles import Vectors
 
 PAIRS, PAIRS_AT_ONCE = 4096, 256
-GAIN = 0.8  # the variance's mean column must come down to this share
+GAIN = 0.9  # the variance's mean column must come down to this share
 
 
 def best_turn(comm: Comm, vectors: Vectors, may_rotate: bool) -> Array | None:
@@ -50,9 +50,8 @@ def turned(points: Floats, origin: Floats, turn: Array) -> tuple[Floats, Floats]
     with np.errstate(all="ignore"):
         centred = points - origin
         lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
-        return np.nan_to_num(centred @ turn, copy=False), lengths * (
-            len(turn) + 2
-        ) ** 1.5 * 2.0**-52
+        centred[lengths == np.inf] = 0  # as good as anywhere, for an infinite error
+        return centred @ turn, lengths * (len(turn) + 2) ** 1.5 * 2.0**-52
 
 
 def in_threads(work: Callable[[Any], None], pieces: Iterable[Any], threads: int) -> None:

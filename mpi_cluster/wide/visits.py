@@ -1,7 +1,7 @@
 """Takes points to the ranks that they may have pairs with: round a ring, a few at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, starts_of
 from mpi_cluster.kernels.wide.sweep import Sweep
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.route import Route
 from mpi_cluster.wide.tiles import Tiles, Vectors
 
 VISITING_VALUES, LEAST_VISITORS = 1 << 19, 512
@@ -22,24 +21,57 @@ def room_for_guests(dims: int) -> int:
 
 @dataclass(frozen=True)
 class Visit:
-    """Some of this rank's points are away, while some of another's are its guests."""
+    """Some of this rank's items go `step` ranks ahead, while it has guests from as far behind.
 
-    away: Array  # positions
-    route: Route
+    Only those ranks take part in its methods.
+    """
+
+    comm: Comm
+    step: int
+    away: Array  # the items' positions
+    guests: int
+
+    @classmethod
+    def of(cls, comm: Comm, step: int, away: Array) -> "Visit":
+        return cls(comm, step, np.zeros(1, np.int32), 1).with_items(away)
+
+    def with_items(self, away: Array) -> "Visit":
+        """Of other items, between those ranks that this visit has any between."""
+        both = replace(self, away=self.away[:1], guests=min(self.guests, 1))
+        counted = both.forward(np.full(len(both.away), len(away)))
+        return replace(self, away=away, guests=int(counted.sum()))
+
+    def pieces(self, size: int) -> Iterator["Visit"]:
+        for start in range(0, max(len(self.away), self.guests), size):
+            guests = min(max(self.guests - start, 0), size)
+            yield replace(self, away=self.away[start : start + size], guests=guests)
+
+    def forward(self, values: Array) -> Array:
+        """From a value for each item that is away, to one for each guest."""
+        return self._pass(values, self.step, self.guests)
+
+    def back(self, answers: Array) -> Array:
+        """The other way."""
+        return self._pass(answers, -self.step, len(self.away))
 
     def send(self, column: Array) -> Array:
-        """From a value for each position, to one for each guest. Collective."""
-        return self.route.forward(column.take(self.away, axis=0))
+        """`forward`, from a value for each position."""
+        return self.forward(column.take(self.away, axis=0))
 
     def host(self, column: Array, state: Array, first: int) -> Array:
         """`send` into a pass's `state`, from `first` on. Gives the guests' part of that."""
-        guests: Array = state[first : first + self.route.arrivals]
-        guests[:] = self.send(column)
-        return guests
+        part: Array = state[first : first + self.guests]
+        part[:] = self.send(column)
+        return part
 
-    def back(self, answers: Array) -> Array:
-        """From a value for each guest, to one for each point that is away. Collective."""
-        return self.route.back(answers)
+    def _pass(self, values: Array, step: int, count: int) -> Array:
+        if not step:
+            return values
+        rank, size = self.comm.rank, self.comm.size
+        received = np.empty((count, *values.shape[1:]), values.dtype)
+        outgoing = {(rank + step) % size: np.ascontiguousarray(values)}
+        self.comm.exchange(outgoing, {(rank - step) % size: received})
+        return received
 
 
 def visits(
@@ -53,34 +85,41 @@ def visits(
     """
     numbers = np.repeat(np.arange(len(tiles.cells)), np.diff(tiles.starts))
     for step in range(mutual, comm.size):
-        peer, going = (comm.rank + step) % comm.size, np.full(len(tiles), True)
-        if not mutual:
-            going = reach >= 0
+        going = np.full(len(tiles), True) if mutual else reach >= 0
         if step:
-            route = Route(comm, np.full(len(tiles.cells), peer))
-            headers = map(route.forward, (tiles.leans, tiles.cells, tiles.greatest(reach)))
-            going &= route.back(sweep.wanted(*headers))[numbers]
-        positions = np.flatnonzero(going).astype(np.int32)
-        for start in range(0, comm.max(np.array([len(positions)]))[0], sweep.room):
-            away = positions[start : start + sweep.room]
-            visit = Visit(away, Route(comm, np.full(len(away), peer)))
-            sent, sizes = np.unique(numbers[away], return_counts=True)
-            by_tile = Route(comm, np.full(len(sent), peer)).forward
-            rows, divisors = tiles.rows[away], tiles.vectors.divisors
-            vectors = Vectors(
-                visit.route.forward(tiles.vectors.points.take(rows, axis=0)),
-                None if divisors is None else visit.route.forward(divisors[rows]),
-            )
-            guests = Tiles(
-                vectors,
-                tiles.centres,
-                np.arange(len(vectors), dtype=np.int32),
-                visit.send(tiles.copies),
-                visit.send(tiles.lengths),
-                visit.send(tiles.slacks),
-                starts_of(by_tile(sizes)).astype(np.int32),
-                by_tile(tiles.cells[sent]),
-                by_tile(tiles.leans[sent]),
-            )
-            parities = by_tile((sent + (comm.rank < peer)).astype(np.uint8)) if mutual else None
-            yield visit, partial(sweep.meet, guests, parities)
+            offer = Visit.of(comm, step, np.unique(numbers[going]))
+            headers = map(offer.send, (tiles.leans, tiles.cells, tiles.greatest(reach)))
+            wanted = np.zeros(len(tiles.cells), np.bool_)
+            wanted[offer.away] = offer.back(sweep.wanted(*headers))
+            going &= wanted[numbers]
+        for visit in Visit.of(comm, step, np.flatnonzero(going).astype(np.int32)).pieces(sweep.room):
+            sent, sizes = np.unique(numbers[visit.away], return_counts=True)
+            # The two ranks' parities differ, so what one passes over, the other takes.
+            parities = (sent + (comm.rank + step < comm.size)) % 2
+            guests, parities = _guests(visit, tiles, sent, sizes, parities)
+            yield visit, partial(sweep.meet, guests, parities if mutual else None)
+
+
+def _guests(
+    visit: Visit, tiles: Tiles, sent: Array, sizes: Array, parities: Array
+) -> tuple[Tiles, Array]:
+    """The last three are for each tile that has points away."""
+    rows, divisors = tiles.rows[visit.away], tiles.vectors.divisors
+    vectors = Vectors(
+        visit.forward(tiles.vectors.points.take(rows, axis=0)),
+        None if divisors is None else visit.forward(divisors[rows]),
+    )
+    of_tiles = visit.with_items(sent)
+    sizes, cells, parities = of_tiles.forward(np.column_stack([sizes, tiles.cells[sent], parities])).T
+    guests = Tiles(
+        vectors,
+        tiles.centres,
+        np.arange(visit.guests, dtype=np.int32),
+        visit.send(tiles.copies),
+        visit.send(tiles.lengths),
+        visit.send(tiles.slacks),
+        starts_of(sizes).astype(np.int32),
+        cells.astype(np.int32),
+        of_tiles.send(tiles.leans),
+    )
+    return guests, parities.astype(np.uint8)

@@ -34,6 +34,8 @@ cdef struct Meeting:
     float *rows
     float reach[PANEL]
     float slack[PANEL]
+    int lanes  # that are in use
+    Py_ssize_t blind  # kept by `screen`: strides before its first look, in fixed point
     const float *lane_reach
     const float *lane_slack
     # For each row that `screen` gives:

@@ -9,7 +9,7 @@ from mpi_cluster.kernels.simd.panel_filter cimport (
 
 cdef extern from "vectors.h" nogil:
     ctypedef float floats  # 2 * WIDTH of them
-    enum: FLOATS, PANEL_PARTS, PANEL_ROWS
+    enum: FLOATS
     floats splat_floats(float value)
     floats load_floats(const float *values)
     void store_floats(float *values, floats lanes)
@@ -18,6 +18,11 @@ cdef extern from "vectors.h" nogil:
     floats larger_floats(floats a, floats b)
     floats smaller_floats(floats a, floats b)
     uint32_t floats_at_most(floats a, floats b)
+
+cdef enum:
+    ROWS = 4  # that are screened together,
+    HALVES = 2  # against so many vectors of lanes
+    BLIND_BITS = 4
 
 
 cdef inline floats add_term(int norm, floats total, floats gap) noexcept nogil:
@@ -44,84 +49,96 @@ cdef inline floats outer_limit(
     return as_sum(norm, either + both, 1 + shape.rounding)
 
 
-cdef inline uint32_t judge_row(
-    int norm, const Shape *shape, Meeting *meeting, int row, const floats *totals
+cdef inline uint32_t judge(
+    int norm, const Shape *shape, Meeting *meeting, int row, Py_ssize_t lane, floats total,
+    uint32_t hit,
 ) noexcept nogil:
+    """Record one vector of a row's sums. Gives the rows that are `hit` now."""
     cdef float reach = meeting.reach[row], slack = meeting.slack[row]
-    cdef uint32_t possible = 0, sure = 0
-    cdef Py_ssize_t part, lane
-    cdef floats limit
-    for part in range(PANEL_PARTS):
-        limit = outer_limit(norm, shape, meeting, part * FLOATS, reach, slack)
-        possible |= floats_at_most(totals[part], limit) << part * FLOATS
+    cdef floats limit = outer_limit(norm, shape, meeting, lane, reach, slack)
+    cdef uint32_t possible = floats_at_most(total, limit)
     if not possible:
-        return 0
-    for part in range(PANEL_PARTS):
-        lane = part * FLOATS
-        limit = splat_floats(min(reach, FAR) - slack) - load_floats(meeting.lane_slack + lane)
-        sure |= floats_at_most(totals[part], as_sum(norm, limit, 1 - shape.rounding)) << lane
-        store_floats(&meeting.sums[row][lane], totals[part])
-    meeting.possible[row], meeting.sure[row] = possible, sure
-    return 1u << row
+        return hit
+    if not hit >> row & 1:
+        meeting.possible[row] = meeting.sure[row] = 0
+    limit = splat_floats(min(reach, FAR) - slack) - load_floats(meeting.lane_slack + lane)
+    meeting.possible[row] |= possible << lane
+    meeting.sure[row] |= floats_at_most(total, as_sum(norm, limit, 1 - shape.rounding)) << lane
+    store_floats(&meeting.sums[row][lane], total)
+    return hit | 1u << row
 
 
 cdef inline void add_columns(
-    int norm, const float *periods, const float *panel, const float **rows, Py_ssize_t first,
+    int norm, const float *periods, const float *lanes, const float **rows, Py_ssize_t first,
     floats *totals,
 ) noexcept nogil:
     """Two of them: the compiler would not unroll a loop over all of a stride."""
-    cdef Py_ssize_t column, axis, row, part, i
+    cdef Py_ssize_t column, axis, row, half, i
     cdef floats gap
     for column in range(2):
         axis = first + column
-        for row in range(PANEL_ROWS):
-            for part in range(PANEL_PARTS):
-                gap = load_floats(panel + axis * PANEL + part * FLOATS)
-                gap, i = gap - splat_floats(rows[row][axis]), row * PANEL_PARTS + part
+        for row in range(ROWS):
+            for half in range(HALVES):
+                gap = load_floats(lanes + axis * PANEL + half * FLOATS)
+                gap, i = gap - splat_floats(rows[row][axis]), row * HALVES + half
                 if periods:
                     gap = wrapped(gap, splat_floats(periods[axis]))
                 totals[i] = add_term(norm, totals[i], gap)
+
+
+cdef inline bint any_within(const floats *totals, const floats *limits) noexcept nogil:
+    cdef floats[HALVES] least
+    cdef Py_ssize_t half, row
+    for half in range(HALVES):
+        least[half] = totals[half]
+        for row in range(1, ROWS):
+            least[half] = smaller_floats(least[half], totals[row * HALVES + half])
+    return floats_at_most(least[0], limits[0]) | floats_at_most(least[1], limits[1])
 
 
 cdef inline uint32_t screen_rows(
     int norm, const float *periods, const Shape *shape, Meeting *meeting, const float *panel,
     uint32_t rows,
 ) noexcept nogil:
-    cdef floats[8] totals, limits  # PANEL_ROWS by PANEL_PARTS; and PANEL_PARTS
-    cdef const float *values[8]
-    cdef int[8] chosen
-    cdef floats least, nearest
-    cdef Py_ssize_t stride, axis, row, part, i
+    cdef floats[ROWS * HALVES] totals
+    cdef floats[HALVES] limits
+    cdef const float *values[ROWS]
+    cdef int[ROWS] chosen
+    cdef Py_ssize_t stride, axis, row, half, block, lane, i
+    cdef Py_ssize_t strides = (shape.dims + STRIDE - 1) // STRIDE, blind = meeting.blind
     cdef uint32_t hit = 0
     cdef float reach, slack
     while rows:
         reach, slack = -INFINITY, 0
-        for row in range(PANEL_ROWS):
+        for row in range(ROWS):
             chosen[row] = pop_bit(&rows) if rows else chosen[0]
             values[row] = meeting.rows + chosen[row] * shape.width
             reach = max(reach, meeting.reach[chosen[row]])
             slack = max(slack, meeting.slack[chosen[row]])
-        for part in range(PANEL_PARTS):
-            limits[part] = outer_limit(norm, shape, meeting, part * FLOATS, reach, slack)
-        for i in range(8):
-            totals[i] = splat_floats(0)
-        for stride in range((shape.dims + STRIDE - 1) // STRIDE):
-            axis = stride * STRIDE
-            add_columns(norm, periods, panel, values, axis, totals)
-            add_columns(norm, periods, panel, values, axis + 2, totals)
-            add_columns(norm, periods, panel, values, axis + 4, totals)
-            add_columns(norm, periods, panel, values, axis + 6, totals)
-            for part in range(PANEL_PARTS):
-                least = totals[part]
-                for row in range(1, PANEL_ROWS):
-                    least = smaller_floats(least, totals[row * PANEL_PARTS + part])
-                least = least - limits[part]
-                nearest = smaller_floats(nearest, least) if part else least
-            if not floats_at_most(nearest, splat_floats(0)):
-                break
-        else:
-            for row in range(PANEL_ROWS):
-                hit |= judge_row(norm, shape, meeting, chosen[row], &totals[row * PANEL_PARTS])
+        for block in range((meeting.lanes + HALVES * FLOATS - 1) // (HALVES * FLOATS)):
+            lane = block * HALVES * FLOATS
+            for half in range(HALVES):
+                limits[half] = outer_limit(norm, shape, meeting, lane + half * FLOATS, reach, slack)
+            for i in range(ROWS * HALVES):
+                totals[i] = splat_floats(0)
+            for stride in range(strides):
+                axis = stride * STRIDE
+                add_columns(norm, periods, panel + lane, values, axis, totals)
+                add_columns(norm, periods, panel + lane, values, axis + 2, totals)
+                add_columns(norm, periods, panel + lane, values, axis + 4, totals)
+                add_columns(norm, periods, panel + lane, values, axis + 6, totals)
+                if stride >= blind >> BLIND_BITS and not any_within(totals, limits):
+                    break
+            else:
+                for row in range(ROWS):
+                    for half in range(HALVES):
+                        hit = judge(
+                            norm, shape, meeting, chosen[row], lane + half * FLOATS,
+                            totals[row * HALVES + half], hit,
+                        )
+            # Looks cost time. The first settles where it is too late about one time in eight.
+            blind = max(blind - 7, 0) if stride == blind >> BLIND_BITS else blind + 1
+    meeting.blind = blind
     return hit
 
 

@@ -21,8 +21,6 @@
 #define PARTS (16 / WIDTH)
 #define FLOATS (2 * WIDTH)
 #define FLOAT_PARTS (16 / FLOATS)
-#define PANEL_PARTS (32 / FLOATS)
-#define PANEL_ROWS (8 / PANEL_PARTS)
 typedef double vector __attribute__((vector_size(8 * WIDTH), aligned(8)));
 typedef float floats __attribute__((vector_size(8 * WIDTH), aligned(4), may_alias));
 typedef float half_floats __attribute__((vector_size(4 * WIDTH), aligned(4)));

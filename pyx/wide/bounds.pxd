@@ -28,8 +28,8 @@
 # at most span = D + |x|, and is found to within rounding * span, for a point within slack(x) of x.
 # The lean is therefore found to within 3 rounding * span^2 / D + slack(x) in the first form, and
 # 3 rounding * span + slack(x) in the second. `least_lean` takes off 4 for 3, and so covers the
-# float32 sum of two leans. A coarser bound, which holds even where D is FAR, is the lean of the
-# centre itself, D / 2, less |x|.
+# float32 sum of two leans. A coarser bound, which also holds where D is FAR or too NEAR to
+# divide by, is the lean of the centre itself, D / 2, less |x|.
 
 from libc.math cimport INFINITY, sqrtf
 
@@ -39,10 +39,11 @@ from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN
 cdef extern from *:
     """
     #define TINY 1e-15f
+    #define NEAR 1e-9f
     #define LONGEST 1e12f
     #define SLACK 0x1p-20f
     """
-    const float TINY, LONGEST, SLACK
+    const float TINY, NEAR, LONGEST, SLACK
 
 
 cdef inline float distance_of(const Shape *shape, float total) noexcept nogil:
@@ -68,13 +69,19 @@ cdef inline float lean_of_ball(
     return apart / 2 - length - 4 * shape.rounding * (apart + length) - slack
 
 
+cdef inline float lean_slope(const Shape *shape, float apart) noexcept nogil:
+    """What `least_lean` gains for each unit of excess."""
+    if not NEAR <= apart < FAR:
+        return 0
+    return 0.5 / apart if is_flat(shape) else 0.5
+
+
 cdef inline float least_lean(
     const Shape *shape, float excess, float apart, float length, float slack
 ) noexcept nogil:
     """`excess` is the formula's numerator, and `apart` is D. The other two may be overstated."""
     cdef float span = apart + length, margin = 4 * shape.rounding * span
-    if apart >= FAR:
+    if not NEAR <= apart < FAR:
         return lean_of_ball(shape, apart, length, slack)
-    if apart < 1e6 * TINY:
-        return -INFINITY
-    return ((excess / 2 - margin * span) / apart if is_flat(shape) else excess / 2 - margin) - slack
+    margin *= span / apart if is_flat(shape) else 1
+    return excess * lean_slope(shape, apart) - margin - slack

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
 
+from mpi_cluster.kernels.base.types cimport prefetch
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL, Meeting, Source
 from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN, pop_bit
 from mpi_cluster.kernels.wide.bounds cimport (
@@ -13,6 +14,16 @@ from mpi_cluster.kernels.wide.gauge cimport Desk, DeskJob, Gauge, TileView, sour
 
 import numpy as np
 
+cdef enum:
+    AHEAD = 4  # rows
+
+
+cdef inline void prefetch_row(const Source *source, Py_ssize_t row, Py_ssize_t dims) noexcept nogil:
+    cdef Py_ssize_t line, size = dims * (4 if source.floats else 8)
+    cdef char *first = <char *>source.floats if source.floats else <char *>source.doubles
+    for line in range(min(size // 64 + 1, 8)):
+        prefetch(first + row * size + 64 * line)
+
 
 cdef class RowsOnly(DeskJob):
     """A job in which only the rows have a reach, and nothing has slack."""
@@ -20,7 +31,7 @@ cdef class RowsOnly(DeskJob):
 
     cdef Meeting *meeting(self, int thread) noexcept nogil:
         cdef Meeting *meeting = &self.desk(thread).meeting
-        meeting.lane_reach, meeting.lane_slack = self.zeros, self.zeros
+        meeting.lanes, meeting.lane_reach, meeting.lane_slack = PANEL, self.zeros, self.zeros
         return meeting
 
 
@@ -110,6 +121,8 @@ cdef class Copy(DeskJob):
         cdef Py_ssize_t at, dims = self.shape.dims, width = self.shape.width
         for at in range(start, stop):
             copy = &self.copies[at, 0]
+            if at + AHEAD < stop:
+                prefetch_row(&self.source, self.rows[at + AHEAD], dims)
             memset(copy + dims, 0, (width - dims) * sizeof(float))
             self.filter.read(self.shape, &self.source, self.rows[at], point)
             length = self.shift_between(point, &self.centres[self.cells[at], 0], copy)

@@ -21,7 +21,7 @@ cdef struct Turn:  # one tile's, against the rows that wait for it
     int32_t points[PANEL]
     int32_t tags[PANEL]
     float gaps[PANEL]  # the least distance to the tile,
-    float radii[PANEL]  # and to its centre
+    float totals[PANEL]  # and the sum for that to its centre
 
 
 cdef class Sweep(DeskJob):
@@ -31,8 +31,8 @@ cdef class Sweep(DeskJob):
     cdef readonly object reach
     cdef float[::1] reaches, slacks
     cdef const uint8_t[::1] parities
-    cdef float[::1] tile_reaches  # these two are of the guests' tiles
-    cdef uint8_t[::1] alike
+    cdef float[::1] tile_reaches, tile_lengths, tile_slacks  # the greatest in each guest tile
+    cdef uint8_t[::1] alike  # whether it has one tag
     cdef bint at_home
 
     cdef double exact(self, int32_t a, int32_t b, Desk *desk) noexcept nogil

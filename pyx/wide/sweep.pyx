@@ -13,7 +13,7 @@ costs pairs that need not have been measured.
 from mpi_cluster.kernels.simd.panel_filter cimport Meeting
 from mpi_cluster.kernels.simd.routines cimport pop_bit
 from mpi_cluster.kernels.wide.bounds cimport (
-    at_least, at_most, distance_of, is_flat, least_lean
+    at_least, at_most, distance_of, is_flat, lean_slope, least_lean
 )
 from mpi_cluster.kernels.wide.gauge cimport NO_REACH, Gauge
 
@@ -61,6 +61,7 @@ cdef class Sweep(DeskJob):
         tiles = self.guests.tiles
         present = slice(self.first_guest, self.first_guest + len(tiles.rows))
         np.asarray(self.slacks)[present] = tiles.slacks
+        self.tile_lengths, self.tile_slacks = map(tiles.greatest, (tiles.lengths, tiles.slacks))
         self.alike = np.zeros(self.guests.count, np.uint8)
         for self.at_home in (True, False):
             self.tile_reaches = tiles.greatest(self.reach[present])
@@ -108,15 +109,19 @@ cdef class Sweep(DeskJob):
         cdef uint32_t rows, rest
         cdef int index, row
         cdef float gap
+        cdef float[PANEL] radii
         if not turn.packed:
             self.pack(&self.hosts.copies[turn.tile.first, 0], turn.tile.size, turn.desk.panels)
             turn.packed = True
+        for row in range(turn.waiting):
+            radii[row] = distance_of(self.shape, turn.totals[row])
+            radii[row] = at_least(self.shape, radii[row], meeting.slack[row])
         for index in range(turn.panel_count):
             panel, rows = &turn.panels[index], 0
             if panel.tag != NO_TAG:
                 panel.tag = self.tag_of(panel.first)
             for row in range(turn.waiting):
-                gap = max(turn.gaps[row], turn.radii[row] - panel.length)
+                gap = max(turn.gaps[row], radii[row] - panel.length)
                 rows |= <uint32_t>(
                     (gap <= max(meeting.reach[row], panel.reach))
                     & (turn.points[row] > panel.first or turn.points[row] < turn.tile.first)
@@ -124,7 +129,7 @@ cdef class Sweep(DeskJob):
                 ) << row
             if not rows:
                 continue
-            meeting.lane_reach = &self.reaches[panel.first]
+            meeting.lanes, meeting.lane_reach = panel.size, &self.reaches[panel.first]
             meeting.lane_slack = &self.slacks[panel.first]
             rows = rest = self.filter.screen(
                 self.shape, meeting, turn.desk.panels + index * PANEL * self.shape.width, rows
@@ -152,36 +157,40 @@ cdef class Sweep(DeskJob):
         cdef int32_t at, point, tag, common, begin = self.guests.starts[other]
         cdef float lean = self.hosts.leans[tile, other_cell]
         cdef float least = max(lean + self.guests.leans[other, cell], 0)
-        cdef float gap, reach, total, radius, length, slack, apart = -1, widest = NO_REACH
+        cdef float gap, reach, total, length, apart, slope = -1, widest = NO_REACH
+        cdef bint flat = is_flat(self.shape)
+        cdef int waiting
         if least > max(self.tile_reaches[other], turn.tile.reach):
             return
         common = self.tag_of(self.first_guest + begin)
         if self.alike[other] and same(common, turn.tile.tag):
             return
         for at in range(begin, self.guests.starts[other + 1]):
-            point = self.first_guest + at
+            point, waiting = self.first_guest + at, turn.waiting
             tag = self.tag_of(point)
             common, reach = common if tag == common else NO_TAG, self.reaches[point]
             widest = max(widest, reach)
             if same(tag, turn.tile.tag) or least > max(reach, turn.tile.reach):
                 continue
-            if apart < 0:
+            if slope < 0:
                 apart = distance_of(self.shape, self.shift_between(
                     &self.hosts.centres[other_cell, 0], &self.hosts.centres[cell, 0],
                     turn.desk.shift,
                 ))
-            total = self.filter.shifted(
+                slope = lean_slope(self.shape, apart)
+                lean += least_lean(
+                    self.shape, 0, apart, self.tile_lengths[other], self.tile_slacks[other]
+                )
+            total, length = self.filter.shifted(
                 self.shape, &self.guests.copies[at, 0], turn.desk.shift,
-                meeting.rows + turn.waiting * self.shape.width,
-            )
-            radius, length = distance_of(self.shape, total), self.guests.lengths[at]
-            slack = self.slacks[point]
-            gap = total - length * length if is_flat(self.shape) else radius - length
-            gap = max(lean + least_lean(self.shape, gap, apart, length, slack), least)
-            turn.points[turn.waiting], turn.tags[turn.waiting] = point, tag
-            turn.gaps[turn.waiting] = gap
-            turn.radii[turn.waiting] = at_least(self.shape, radius, slack)
-            meeting.reach[turn.waiting], meeting.slack[turn.waiting] = reach, slack
+                meeting.rows + waiting * self.shape.width,
+            ), self.guests.lengths[at]
+            gap = total - length * length if flat else distance_of(self.shape, total) - length
+            gap = lean + slope * gap
+            gap = gap if gap > least else least  # also if it is not a number
+            turn.points[waiting], turn.tags[waiting] = point, tag
+            turn.gaps[waiting], turn.totals[waiting] = gap, total
+            meeting.reach[waiting], meeting.slack[waiting] = reach, self.slacks[point]
             turn.waiting += gap <= max(reach, turn.tile.reach)  # no branch, so that rows overlap
             if turn.waiting == PANEL:
                 self.flush(turn)

@@ -12,7 +12,7 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints, label_type
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.merge import NO_KEY, joined, number_in_order
+from mpi_cluster.domain.merge import NO_KEY, joined_across, number_in_order
 from mpi_cluster.kernels.dbscan.cell_passes import Attach, Link
 from mpi_cluster.kernels.wide.within import Count, Within
 from mpi_cluster.parallel.comm import Comm
@@ -105,7 +105,7 @@ class Passes:
             route = Route.to_holders(comm, self._index.starts, names)
             theirs = route.forward(names) - self._index.starts[comm.rank]
             pairs = np.column_stack([keys[numbers[theirs]], route.forward(keys[numbers[hosts]])])
-            keys = joined(keys, comm.concatenate(np.unique(pairs, axis=0)))
+            keys = joined_across(comm, keys, pairs)
         return keys, numbers
 
     def attach(self, core: Bools, labels: Ints) -> Ints:
@@ -144,7 +144,7 @@ class Passes:
             sums = visit.host(job.sums, job.sums, size)
             before, guests = sums.copy(), size + np.arange(len(sums))
             # Guests that are joined at home are joined here too, under the name of their root.
-            names = visit.route.forward(self._index.names[job.roots(visit.away)])
+            names = visit.forward(self._index.names[job.roots(visit.away)])
             _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
             job.parents[guests] = size + firsts[places]
             meet()
