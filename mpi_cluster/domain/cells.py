@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Points, starts_of
+from mpi_cluster.base.arrays import Floats, Ints, Points, starts_of
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.queries import BlockMap
+from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.directions import Directions
@@ -35,11 +36,7 @@ class CellDomain(Domain):
         self.vectors, self.owned = vectors, len(vectors)
         if comm.size > 1:
             with cloud.log.stage("scatter"):
-                cell = self.keys >> 32
-                sizes = comm.sum(np.bincount(cell, minlength=len(cells.centres)))
-                # Where a rank's share ends inside a cell, a hash parts it, and not its copies.
-                within = (splitmix64(self.keys) % sizes[cell].astype(np.uint64)).astype(np.int64)
-                ranks = (starts_of(sizes)[cell] + within) // -(-cloud.total // comm.size)
+                ranks = _deal(comm, cells, self.keys)
                 self._home = Route(comm, ranks, None, cloud.threads)
                 self.owned = self._home.arrivals
                 self.check_room(0)
@@ -48,6 +45,17 @@ class CellDomain(Domain):
                 self.keys = self.to_owners(self.keys)
         self.points = self.vectors.points
         cloud.log.counts |= {"points": self.owned, "halo": 0}
+
+
+def _deal(comm: Comm, cells: Cells, keys: Ints) -> Ints:
+    """Each row's rank: runs of cells. Where one is parted, a hash keeps its copies together."""
+    cell, hashes = keys >> 32, (splitmix64(keys) >> np.uint64(1)).astype(np.int64)
+    sizes = comm.sum(np.bincount(cell, minlength=len(cells.centres)))
+    strays = cells.stray_distance < np.inf  # they meet nearly all others, so every rank takes some
+    sizes[0] *= not strays
+    places = starts_of(sizes)[cell] + hashes % sizes.clip(1)[cell]
+    ranks = places * comm.size // max(sizes.sum(), 1)
+    return np.where(strays & (cell == 0), hashes % comm.size, ranks)
 
 
 def domain_for(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
-from mpi_cluster.kernels.points.sorting import sort_points
 from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.parallel.comm import Comm
@@ -20,6 +19,7 @@ LEAST_COLUMNS, LEAST_POINTS = 12, 200  # with fewer, the tree is quicker
 TREE_COST = 400
 JUDGED_POINTS = 20_000  # fewer do not tell their dimension well
 SAMPLE = 64
+DETOUR = 2  # times as far as its nearest centre, a stray may be from that of the strays
 UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
 WIDEST = 1e9  # times the unit, either way: the squares of much more would not fit float32
 PIECE_VALUES = 1 << 17  # turned at a time
@@ -37,6 +37,7 @@ class Cells:
     origin: Floats
     centres: Floats  # nearby ones are mostly together
     usual_distance: float  # of a point from its centre, in the gauge's unit
+    stray_distance: float  # if finite, the first cell takes the points that are farther from all
     turn: Array | None = None  # of the copies: see `turning`
     merged: int = 1  # so many in a row make one cell of the tiles, round the first one's centre
 
@@ -55,16 +56,23 @@ class Cells:
         centres = Centres(comm, vectors, gauge, origin, threads)
         if total >= JUDGED_POINTS and centres.dimension() < math.log2(TREE_COST / dims):
             return None
-        usual_distance = centres.improve()
-        order = sort_points(centres.points, None, space.norm, 0, 0, 1)[1]
-        return cls(gauge, origin, centres.points[order], usual_distance)
+        usual_distance, stray_distance = centres.improve()
+        return cls(gauge, origin, centres.points, usual_distance, stray_distance)
 
     def keys(self, vectors: Vectors, threads: int) -> Array:
         """For each row, an int64 with its cell in the high half, and its distance in the low."""
-        rows = np.arange(len(vectors), dtype=np.int32)
-        cells, distances = placing.nearest_centres(
-            self.gauge, vectors, rows, self.centres, self.origin, self.usual_distance, threads
-        )
+
+        def nearest(rows: Array, centres: Floats, guess: float) -> tuple[Array, Array]:
+            return placing.nearest_centres(
+                self.gauge, vectors, rows.astype(np.int32), centres, self.origin, guess, threads
+            )
+
+        cells, distances = nearest(np.arange(len(vectors)), self.centres, self.usual_distance)
+        # One stray would spoil the leans of a clump's tile.
+        strays = np.flatnonzero(distances > self.stray_distance)
+        instead = nearest(strays, self.centres[:1], np.inf)[1]
+        moved = instead < DETOUR * distances[strays]
+        cells[strays[moved]], distances[strays[moved]] = 0, instead[moved]
         return np.asarray(cells.astype(np.int64) << 32 | distances.view(np.uint32))
 
     def place(self, vectors: Vectors, keys: Array, limit: float, threads: int) -> Tiles:

@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Bools, Floats
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.kernels.points.sorting import sort_points
 from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.parallel.comm import Comm
@@ -48,13 +49,25 @@ class Centres:
         growth = float(np.median(growths)) if len(growths) else 0
         return 1 / growth if growth else math.inf
 
-    def improve(self) -> float:
-        """Gives the usual distance of a point from its centre."""
-        far, first = self._stray_distance(), len(self.points)
-        while len(self.points) < self._total / LEAST_CELL and self._gather_strays(far, first):
-            pass
-        self._move_to_means(self._distances <= far)
-        return self._quantile(self._distances, USUAL)
+    def improve(self) -> tuple[float, float]:
+        """Gives the usual distance of a point from its centre, and that beyond which it strays.
+
+        The first centre is then the strays' own, if there are clumps for them to stray from.
+        """
+        comm, far, first = self._comm, self._stray_distance(), len(self.points)
+        clump = 1 / SAMPLED  # the strays that one more centre takes, as far as is known
+        while clump and len(self.points) < self._total / LEAST_CELL:
+            clump = self._gather_strays(far, clump, first)
+        strays = self._distances > far
+        if 0 < comm.total(int(strays.sum())) < comm.total(len(strays)) / 2:
+            self.points = np.concatenate([self._origin[None], self.points])
+            self._cells = np.where(strays, 0, self._cells + 1)
+        else:
+            far = math.inf
+        self._move_to_means(first=int(far < math.inf))
+        order = sort_points(self.points, None, self._gauge.norm, 0, 0, 1)[1]
+        self.points = self.points[np.append(0, order[order > 0])]
+        return self._quantile(self._distances, USUAL), far
 
     def _pick(self, rows: Array, count: int) -> Floats:
         """So many of all ranks' rows, at random."""
@@ -87,32 +100,31 @@ class Centres:
         nearest = self._quantile(self._distances[self._distances > 0], 0.01)
         return min(STRAY * self._quantile(between, 0.5), REMOTE * nearest)
 
-    def _gather_strays(self, far: float, most: int) -> bool:
-        """Make centres of some strays. Says whether they had enough fellows to go on."""
+    def _gather_strays(self, far: float, clump: float, most: int) -> float:
+        """Make centres of some strays. Gives how many each took, or 0 if it is time to stop."""
         comm, strays = self._comm, np.flatnonzero(self._distances > far)
-        count = min(most, comm.total(len(strays)) // 8)
-        if not count:
-            return False
+        total = comm.total(len(strays))
+        count = min(most, math.ceil(total / clump / 3))  # so that few clumps are picked twice
+        if total < 2:
+            return 0
         picked = self._pick(self._sample[strays], count)
         cells, distances = self._nearest(self._sample[strays], picked, np.inf)
         caught = (distances <= far) & (distances < STRAY * self._distances[strays])
-        useful = comm.sum(np.bincount(cells[caught], minlength=count)) > 1  # each catches itself
+        catches = comm.sum(np.bincount(cells[caught], minlength=count))
+        useful = catches > 1  # each catches itself
         caught &= useful[cells]
         self._cells[strays[caught]] = len(self.points) + np.cumsum(useful)[cells[caught]] - 1
         self._distances[strays[caught]] = distances[caught]
         self.points = np.concatenate([self.points, picked[useful]])
-        return bool(4 * useful.sum() > count)
+        return float(catches.mean()) if 4 * useful.sum() > count else 0
 
-    def _move_to_means(self, near: Bools) -> None:
-        """Strays would pull a centre out of its clump, unless there are no clumps."""
-        comm, dims = self._comm, self.points.shape[1]
-        if 2 * comm.total(int(near.sum())) < comm.total(len(near)):
-            near = np.ones_like(near)
-        members = np.flatnonzero(near)
-        rows, cells = self._sample[members], self._cells[members]
+    def _move_to_means(self, first: int) -> None:
+        """From the `first` centre on."""
+        comm, dims, rows, cells = self._comm, self.points.shape[1], self._sample, self._cells
         sums = placing.sums_by_cell(
             self._offsets(self._vectors, rows, cells)[0], cells, len(self.points)
         )
         sums = comm.max(comm.sum(sums[:, :dims]))  # a sum of floats may differ between ranks
+        sums[:first] = 0
         counts = comm.sum(np.bincount(cells, minlength=len(sums)))
         self.points = (self.points + sums / self._gauge.scale / counts.clip(1)[:, None])[counts > 0]
