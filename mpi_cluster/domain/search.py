@@ -76,7 +76,7 @@ class DomainIndex:
     def nearest(self, asker: Cloud, limits: Floats, rows: Ints, *columns: Array) -> list[Array]:
         """The reduced distance to each query's nearest point, and that point's values.
 
-        It must be within `limits`. Of equals, it is the one with the lowest of the global `rows`.
+        Past `limits`, it is infinity, with any values. Of equals, it is the one with the lowest of the global `rows`.
         """
         if self.cells is not None:
             tiles, local = self.cells.place(asker.points), self.local
@@ -85,17 +85,17 @@ class DomainIndex:
             fetched = (self.cells.fetch(asker.comm, names, local.by_position(it)) for it in columns)
             return [tiles.by_row(each) for each in (reduced, *fetched)]
 
-        def answer(queries: Points) -> list[Array]:
+        def answer(queries: Points, within: Floats) -> list[Array]:
             if not len(self.points):  # then no query comes
                 return [np.empty(0), rows, *columns]
-            reduced, found = self.local.nearest(queries, 1)
+            reduced, found = self.local.nearest(queries, 1, within)
             return [reduced[:, 0], *(each[found[:, 0]] for each in (rows, *columns))]
 
         count = len(asker.points)
         best = [np.full(count, np.inf), np.full(count, np.iinfo(np.int64).max)]
         best += [np.zeros(count, column.dtype) for column in columns]
         pairs = self.map.reached(asker, asker.points, self.map.space.reach(limits))
-        for asked, found in ask(asker, pairs, answer, asker.points):
+        for asked, found in ask(asker, pairs, answer, asker.points, limits):
             before = best[0][asked]
             np.minimum.at(best[0], asked, found[0])
             best[1][asked[best[0][asked] < before]] = np.iinfo(np.int64).max

@@ -34,11 +34,11 @@ class Index:
     def by_row(self, column: Array) -> Array:
         return self._in_row_order(self.rows, column)
 
-    def nearest(self, queries: Points, k: int) -> tuple[Floats, Array]:
-        """Distances, ascending, and rows, ties to the lower; past the last point, inf and -1."""
+    def nearest(self, queries: Points, k: int, limits: Floats | float = np.inf) -> tuple[Floats, Array]:
+        """Distances, ascending, and rows, ties to the lower; past those in reach, inf and -1."""
         if self.tree is None or not len(queries):
             return np.full((len(queries), k), np.inf), np.full((len(queries), k), -1, np.int32)
-        return nearest.nearest(self.tree, self.tree_of(queries), k)
+        return nearest.nearest(self.tree, self.tree_of(queries), k, limits)
 
     def count_within(self, queries: Points, limit: float) -> Ints:
         if self.tree is None or not len(queries):

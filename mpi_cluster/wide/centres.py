@@ -17,6 +17,7 @@ from mpi_cluster.wide.tiles import Vectors
 FIRST_CENTRES = 0.7  # times the root of the points: the cost of centres then balances that of cells
 LEAST_CELL = 64  # points, on average
 SAMPLED, LEAST_SAMPLED = 1 / 16, 6  # of the points; and for each of the first centres
+LEAST_PICKED = 16  # strays at a time
 STRAY = 0.7  # of the usual distance between centres: a point so far from all is in no clump yet
 REMOTE = 100  # times the distance of the nearest few: a point so far out would blur in float32
 USUAL = 0.9  # of the points are this near their centres, where a search starts
@@ -44,7 +45,9 @@ class Centres:
         others = np.flatnonzero(self._distances > 0)
         others = others[np.lexsort([self._distances[others], self._cells[others]])]
         cells, distances = self._cells[others], self._distances[others]
-        firsts = np.flatnonzero(np.diff(cells, prepend=-1)[:-1].astype(bool) & (np.diff(cells) == 0))
+        firsts = np.flatnonzero(
+            np.diff(cells, prepend=-1)[:-1].astype(bool) & (np.diff(cells) == 0)
+        )
         growths = self._comm.concatenate(np.log2(distances[firsts + 1] / distances[firsts]))
         growth = float(np.median(growths)) if len(growths) else 0
         return 1 / growth if growth else math.inf
@@ -104,19 +107,19 @@ class Centres:
         """Make centres of some strays. Gives how many each took, or 0 if it is time to stop."""
         comm, strays = self._comm, np.flatnonzero(self._distances > far)
         total = comm.total(len(strays))
-        count = min(most, math.ceil(total / clump / 3))  # so that few clumps are picked twice
-        if total < 2:
+        count = min(most, total, int(total / clump / 3) + LEAST_PICKED)  # few clumps get two
+        if not count:
             return 0
         picked = self._pick(self._sample[strays], count)
         cells, distances = self._nearest(self._sample[strays], picked, np.inf)
         caught = (distances <= far) & (distances < STRAY * self._distances[strays])
         catches = comm.sum(np.bincount(cells[caught], minlength=count))
-        useful = catches > 1  # each catches itself
+        useful = catches > 2  # each catches itself
         caught &= useful[cells]
         self._cells[strays[caught]] = len(self.points) + np.cumsum(useful)[cells[caught]] - 1
         self._distances[strays[caught]] = distances[caught]
         self.points = np.concatenate([self.points, picked[useful]])
-        return float(catches.mean()) if 4 * useful.sum() > count else 0
+        return float(catches[useful].mean()) if catches[useful].sum() > count else 0
 
     def _move_to_means(self, first: int) -> None:
         """From the `first` centre on."""

@@ -14,7 +14,7 @@ from mpi_cluster.wide.cells import Cells
 from mpi_cluster.wide.tiles import Tiles, Vectors
 from mpi_cluster.wide.visits import room_for_guests, visits
 
-PAIRS_TO_REDO = 16  # for each point and column: with fewer, better copies would not repay their cost
+PAIRS_TO_REDO = 32  # for each point and column: with fewer, better copies would not pay
 NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to fill their tiles
 TILES_SEEN = 64
 MORE_THAN_ALL = 2**62
@@ -57,7 +57,11 @@ class CellIndex:
         gaps = tiles.leans[seen][:, tiles.cells] + tiles.leans[:, tiles.cells[seen]].T
         pairs = np.outer(sizes[seen].astype(np.int64), sizes)
         every, *left = comm.sum(np.array([pairs[gaps <= it].sum() for it in (np.inf, *reaches)]))
-        return np.array(left) / every
+        return np.array(left, np.float64) / int(every)
+
+    def are_few(self, comm: Comm, asking: int) -> bool:
+        """Whether so many points a rank meet all others sooner than all meet each other once."""
+        return bool(2 * comm.total(asking) < self.starts[-1])
 
     def place(self, queries: Points) -> Tiles:
         """Not collective."""

@@ -92,7 +92,9 @@ def visits(
             wanted = np.zeros(len(tiles.cells), np.bool_)
             wanted[offer.away] = offer.back(sweep.wanted(*headers))
             going &= wanted[numbers]
-        for visit in Visit.of(comm, step, np.flatnonzero(going).astype(np.int32)).pieces(sweep.room):
+        for visit in Visit.of(comm, step, np.flatnonzero(going).astype(np.int32)).pieces(
+            sweep.room
+        ):
             sent, sizes = np.unique(numbers[visit.away], return_counts=True)
             # The two ranks' parities differ, so what one passes over, the other takes.
             parities = (sent + (comm.rank + step < comm.size)) % 2
@@ -110,7 +112,9 @@ def _guests(
         None if divisors is None else visit.forward(divisors[rows]),
     )
     of_tiles = visit.with_items(sent)
-    sizes, cells, parities = of_tiles.forward(np.column_stack([sizes, tiles.cells[sent], parities])).T
+    sizes, cells, parities = of_tiles.forward(
+        np.column_stack([sizes, tiles.cells[sent], parities])
+    ).T
     guests = Tiles(
         vectors,
         tiles.centres,

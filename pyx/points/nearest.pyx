@@ -39,6 +39,7 @@ cdef inline void replace_top(Heap heap, double reduced, int32_t row) noexcept no
 
 cdef class Nearest(Search):
     cdef Tree queries
+    cdef const double[:] limits
     cdef double[:, ::1] reduced
     cdef int32_t[:, ::1] rows
 
@@ -84,12 +85,12 @@ cdef class Nearest(Search):
         cdef double last
         cdef int32_t last_row
         for i in range(heap.size):
-            heap.reduced[i], heap.rows[i] = INFINITY, INT32_MAX
+            heap.reduced[i], heap.rows[i] = self.limits[row], INT32_MAX
         self.visit(walk, lane, self.tree.layout.root, heap)
         while heap.size:
             heap.size -= 1
             last, last_row = heap.reduced[heap.size], heap.rows[heap.size]
-            heap.reduced[heap.size] = heap.reduced[0]
+            heap.reduced[heap.size] = heap.reduced[0] if heap.rows[0] != INT32_MAX else INFINITY
             heap.rows[heap.size] = heap.rows[0] if heap.rows[0] != INT32_MAX else -1
             if heap.size:
                 replace_top(heap, last, last_row)
@@ -105,11 +106,12 @@ cdef class Nearest(Search):
                 self.search(walk, lane, self.queries.row_at[leaf.begin + lane])
 
 
-def nearest(Tree tree, Tree queries, Py_ssize_t k):
-    """Reduced distances, ascending, and rows; past the tree's size, infinity and -1."""
+def nearest(Tree tree, Tree queries, Py_ssize_t k, limits):
+    """Reduced distances up to each query's limit, ascending, and rows; then infinity and -1."""
     cdef Nearest job = Nearest()
     reduced, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
     job.prepare(tree, INFINITY)
+    job.limits = np.broadcast_to(limits, len(queries))
     job.queries, job.reduced, job.rows = queries, reduced, rows
     job.run(queries.layout.leaves, 4, tree.threads)
     return reduced, rows

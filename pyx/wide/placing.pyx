@@ -215,9 +215,9 @@ def fill_leans(Gauge gauge, tiles, float reach, int threads):
 
 
 def sums_by_cell(const float[:, ::1] copies, const int32_t[::1] cells, Py_ssize_t count):
-    cdef float[:, ::1] sums = np.zeros((count, copies.shape[1]), np.float32)
+    cdef double[:, ::1] sums = np.zeros((count, copies.shape[1]))
     cdef Py_ssize_t row, axis
-    cdef float *total
+    cdef double *total
     for row in range(copies.shape[0]):
         total = &sums[cells[row], 0]
         for axis in range(copies.shape[1]):

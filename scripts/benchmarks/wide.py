@@ -1,9 +1,8 @@
 """Many columns: clumps, which cells part, and Gaussian noise, in which nothing can be pruned."""
 
 import math
-import os
-import subprocess
-import sys
+from collections.abc import Callable
+from typing import Any
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 
 import mpi_cluster
 from benchmarks.commands import call, write_job
-from benchmarks.harness import Bench, Case, Rows, beside, best_time, figure
+from benchmarks.harness import Bench, Case, Rows, best_time, figure
 from benchmarks.sweeps import against
 from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
@@ -66,7 +65,12 @@ def corners(bench: Bench) -> Rows:
     usual = bench.time(plain.fit)[0]
     for name, case in cases.items():
         seconds, verdict = bench.ours(case)
-        yield {"case": name, "time (s)": figure(seconds), "x plain": figure(seconds / usual), "labels": verdict}
+        yield {
+            "case": name,
+            "time (s)": figure(seconds),
+            "x plain": figure(seconds / usual),
+            "labels": verdict,
+        }
 
 
 def methods(bench: Bench) -> Rows:
@@ -75,10 +79,12 @@ def methods(bench: Bench) -> Rows:
     for case in (clumps(bench, 40_000, 256), *real):
         points, model = case.points, case.fit()
         tree = mpi_cluster.HDBSCAN(15, min_samples=10, **case.keys)
-        jobs = {
+        jobs: dict[str, Callable[[], Any]] = {
             "DBSCAN": case.fit,
             "predict": partial(model.predict, points),
-            "automatic": partial(mpi_cluster.DBSCAN("auto", min_samples="auto", **case.keys).fit, points),
+            "automatic": partial(
+                mpi_cluster.DBSCAN("auto", min_samples="auto", **case.keys).fit, points
+            ),
             "HDBSCAN": partial(tree.fit, points),
             "its predict": partial(tree.predict, points),
         }

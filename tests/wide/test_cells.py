@@ -63,8 +63,8 @@ def case(seed, n):
     """The points, the keys of their space, weights or None, and their reduced distances."""
     rng = np.random.default_rng(seed)
     shape, dims = SHAPES[seed % len(SHAPES)], int(rng.choice([12, 17, 40]))
-    points = shape(rng, n, dims) * 2.0 ** int(rng.choice([0, 0, -60, 20]))
-    points = points.astype(rng.choice(["f4", "f8"]))
+    points = shape(rng, n, dims).astype(rng.choice(["f4", "f8"]))
+    points *= 2.0 ** int(rng.choice([0, 0, -60, 20] if points.itemsize == 4 else [0, -250, 250]))
     keys = {"metric": str(rng.choice(["euclidean"] * 3 + ["manhattan", "chebyshev"]))}
     if shape in (clumps, sloping_lattice, piles) and rng.random() < 0.4:
         sides = np.ptp(points.astype(float), axis=0).max() * rng.choice([0.7, 1, 0], dims)

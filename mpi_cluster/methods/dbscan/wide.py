@@ -47,7 +47,7 @@ def sweep(
             passes = Passes(cloud.comm, index, limit, min(least, MORE_THAN_ALL))
             core = passes.count(weights)
         with stage("link"):
-            passes.link()
+            passes.link(core, rows)
         with stage("merge"):
             keys, components = passes.first_rows(rows)
             numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
@@ -78,16 +78,21 @@ class Passes:
         job.weights[:size] = weights.clip(0)
         job.sums[:size] = job.weights[:size] - self._debts(weights)
         kept, done = [], 0
-        for visit in self._linking():
+        for visit in self._linking(None):
             kept.append((visit, self._room[done : job.wanted_room]))
             done = job.wanted_room
         if not self._comm.total(done > len(self._room)):
             self._kept = kept
         return np.asarray(job.sums[:size] >= self._least)
 
-    def link(self) -> None:
-        self._link.counting = False
-        for _ in self._linking():
+    def link(self, core: Bools, rows: Ints) -> None:
+        self._link.counting, asking = False, core
+        if self._kept is None:  # what the largest cluster lacks, its neighbours will find
+            keys, components = self.first_rows(rows)
+            keys, sizes = np.append(keys, NO_KEY), np.bincount(components[core], minlength=1)
+            largest = max(self._comm.allgather((sizes.max(), keys[sizes.argmax()])))[1]
+            asking = core & (keys[components] != largest)
+        for _ in self._linking(asking):
             pass
 
     def first_rows(self, rows: Ints) -> tuple[Ints, Array]:
@@ -100,8 +105,8 @@ class Passes:
         numbers[cores] = numbers[roots]
         keys = np.full(numbers.max(initial=-1) + 1, NO_KEY)
         np.minimum.at(keys, numbers[cores], rows[cores])
-        if comm.size > 1:
-            names, hosts = np.concatenate(self._bridges).T
+        names, hosts = np.concatenate(self._bridges).T
+        if comm.total(len(names)):
             route = Route.to_holders(comm, self._index.starts, names)
             theirs = route.forward(names) - self._index.starts[comm.rank]
             pairs = np.column_stack([keys[numbers[theirs]], route.forward(keys[numbers[hosts]])])
@@ -112,7 +117,8 @@ class Passes:
         """From the cores' labels, everyone's."""
         job, size = Attach(*self._setting), self._size
         job.core[:size], job.labels[:size] = core, labels
-        for visit, meet in self._meetings(job):
+        few_borders = self._index.are_few(self._comm, int((~core).sum()))
+        for visit, meet in self._meetings(job, ~core if few_borders else core):
             if visit is not None:
                 visit.host(job.core, job.core, size)
                 guests = visit.host(job.labels, job.labels, size)
@@ -132,10 +138,10 @@ class Passes:
             meet()
         return job.sums[: job.size]
 
-    def _linking(self) -> Iterator[Visit | None]:
+    def _linking(self, asking: Bools | None) -> Iterator[Visit | None]:
         """Take every pair to the `Link`, and yield after each meeting."""
         job, size = self._link, self._size
-        for visit, meet in self._meetings(job):
+        for visit, meet in self._meetings(job, asking):
             if visit is None:
                 meet()
                 yield visit
@@ -153,15 +159,22 @@ class Passes:
             self._bridges.append(np.column_stack([names[firsts], roots])[roots < size])
             yield visit
 
-    def _meetings(self, job: Within) -> Iterator[tuple[Visit | None, Callable[[], None]]]:
-        """First the rank's own pairs, then each visit's; with the call that gives them to `job`."""
+    def _meetings(
+        self, job: Within, asking: Bools | None
+    ) -> Iterator[tuple[Visit | None, Callable[[], None]]]:
+        """The rank's own pairs, and each visit's; with the call that gives them to `job`.
+
+        It may leave out the pairs in which neither point is `asking`.
+        """
+        comm, tiles, reach = self._comm, self._index.tiles, job.reach[: self._size]
         if self._kept is not None:
-            for kept_visit, pairs in self._kept:
-                yield kept_visit, partial(job.replay, pairs)
-            return
-        yield None, job.meet
-        index, reach = self._index, job.reach[: self._size]
-        yield from visits(self._comm, job, index.tiles, reach, mutual=True)
+            for visit, pairs in self._kept:
+                yield visit, partial(job.replay, pairs)
+        elif asking is not None and self._index.are_few(comm, int(asking.sum())):
+            yield from visits(comm, job, tiles, np.where(asking, reach, -1), mutual=False)
+        else:
+            yield None, job.meet
+            yield from visits(comm, job, tiles, reach, mutual=True)
 
 
 def lowest_within(

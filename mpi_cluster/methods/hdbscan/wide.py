@@ -14,7 +14,6 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.wide.index import CellIndex
 
 FEW_SETTLED = 1 / 4  # of the components: with fewer that know their lightest edge, the rest search
-MOSTLY = 1 / 2  # of the points: if more search, it pays to take each pair for both of its points
 
 
 class Candidates:
@@ -98,7 +97,7 @@ class Candidates:
     def _search(self, labels: Array, lightest: Floats, asking: Ints) -> None:
         """Find these points' lightest edges, or prove them heavier than their components'."""
         comm, index = self._comm, self._index
-        job = index.searcher(1, mutual=comm.total(len(asking)) > MOSTLY * len(labels))
+        job = index.searcher(1, mutual=not index.are_few(comm, len(asking)))
         caps = job.span(self._all_cores, labels, lightest)
         found = index.search(comm, job, index.tiles, asking, np.full(len(asking), self._apart))
         proven = job.proven_by(comm.min(caps))[labels[index.names[asking]]]
