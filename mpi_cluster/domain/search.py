@@ -76,7 +76,8 @@ class DomainIndex:
     def nearest(self, asker: Cloud, limits: Floats, rows: Ints, *columns: Array) -> list[Array]:
         """The reduced distance to each query's nearest point, and that point's values.
 
-        Past `limits`, it is infinity, with any values. Of equals, it is the one with the lowest of the global `rows`.
+        Of equals, it is the one with the lowest of the global `rows`. Past `limits`, the distance
+        is infinity, and the values are any.
         """
         if self.cells is not None:
             tiles, local = self.cells.place(asker.points), self.local

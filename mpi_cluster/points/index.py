@@ -34,7 +34,9 @@ class Index:
     def by_row(self, column: Array) -> Array:
         return self._in_row_order(self.rows, column)
 
-    def nearest(self, queries: Points, k: int, limits: Floats | float = np.inf) -> tuple[Floats, Array]:
+    def nearest(
+        self, queries: Points, k: int, limits: Floats | float = np.inf
+    ) -> tuple[Floats, Array]:
         """Distances, ascending, and rows, ties to the lower; past those in reach, inf and -1."""
         if self.tree is None or not len(queries):
             return np.full((len(queries), k), np.inf), np.full((len(queries), k), -1, np.int32)

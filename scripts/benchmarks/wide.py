@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
