@@ -15,9 +15,7 @@ from mpi_cluster.wide.centres import Centres
 from mpi_cluster.wide.tiles import Tiles, Vectors, cut_into_tiles
 
 LEAST_COLUMNS, LEAST_POINTS = 12, 200  # with fewer, the tree is quicker
-# A tree's time grows as the columns times 2 to the points' own dimension. Up to this, it wins.
-TREE_COST = 400
-JUDGED_POINTS = 20_000  # fewer do not tell their dimension well
+JUDGED_POINTS = 20_000  # with fewer, a sample says little of how a tree would do
 SAMPLE = 64
 DETOUR = 2  # times as far as its nearest centre, a stray may be from that of the strays
 UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
@@ -54,7 +52,7 @@ class Cells:
             return None
         gauge = Gauge(space.norm, dims, space.periods, math.ldexp(1, -math.frexp(unit)[1]))
         centres = Centres(comm, vectors, gauge, origin, threads)
-        if total >= JUDGED_POINTS and centres.dimension() < math.log2(TREE_COST / dims):
+        if total >= JUDGED_POINTS and centres.suit_a_tree():
             return None
         usual_distance, stray_distance = centres.improve()
         return cls(gauge, origin, centres.points, usual_distance, stray_distance)

@@ -12,6 +12,8 @@ from mpi_cluster.kernels.points.sorting import sort_points
 from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.index import Index
+from mpi_cluster.points.space import NORMS, Space
 from mpi_cluster.wide.tiles import Vectors
 
 FIRST_CENTRES = 0.7  # times the root of the points: the cost of centres then balances that of cells
@@ -20,6 +22,10 @@ SAMPLED, LEAST_SAMPLED = 1 / 16, 6  # of the points; and for each of the first c
 LEAST_PICKED = 16  # strays at a time
 STRAY = 0.7  # of the usual distance between centres: a point so far from all is in no clump yet
 REMOTE = 100  # times the distance of the nearest few: a point so far out would blur in float32
+# A tree cuts about so many axes, and looks at what is within so many times the nearest's distance
+# along them. Up to so many values of the sample there, it is quicker than cells.
+TREE_AXES, TREE_REACH, TREE_VALUES = 12, 2.5, 3000
+PROBES = 64
 USUAL = 0.9  # of the points are this near their centres, where a search starts
 
 
@@ -40,17 +46,24 @@ class Centres:
         self.points = self._pick(self._sample, first)
         self._cells, self._distances = self._nearest(self._sample, self.points, np.inf)
 
-    def dimension(self) -> float:
-        """The points' own, at the sample's scale: from each centre's two nearest, after Facco."""
-        others = np.flatnonzero(self._distances > 0)
-        others = others[np.lexsort([self._distances[others], self._cells[others]])]
-        cells, distances = self._cells[others], self._distances[others]
-        firsts = np.flatnonzero(
-            np.diff(cells, prepend=-1)[:-1].astype(bool) & (np.diff(cells) == 0)
-        )
-        growths = self._comm.concatenate(np.log2(distances[firsts + 1] / distances[firsts]))
-        growth = float(np.median(growths)) if len(growths) else 0
-        return 1 / growth if growth else math.inf
+    def suit_a_tree(self) -> bool:
+        """Whether few of the sample are near most centres, along the axes that a tree would cut.
+
+        Near is a few times as far as the nearest. Each rank judges by its own sample.
+        """
+        few, votes = TREE_VALUES // self.points.shape[1], np.zeros(2, np.int64)
+        if few < TREE_AXES:
+            return False
+        nearest, others = np.full(len(self.points), np.inf, np.float32), self._distances > 0
+        np.minimum.at(nearest, self._cells[others], self._distances[others])
+        probes = np.flatnonzero(nearest < np.inf)[:: len(nearest) // PROBES + 1]
+        if len(self._sample) > 4 * few:
+            axes = np.argsort(np.ptp(self.points / 2, axis=0))[-TREE_AXES:]
+            tree = Index(self._vectors.exact(self._sample, axes), Space(NORMS[self._gauge.norm]))
+            radii = self._gauge.reach(tree.kth(self.points[np.ix_(probes, axes)], few))
+            votes += np.bincount(radii > TREE_REACH * nearest[probes], minlength=2)
+        against, in_favour = self._comm.sum(votes)
+        return bool(in_favour > against)
 
     def improve(self) -> tuple[float, float]:
         """Gives the usual distance of a point from its centre, and that beyond which it strays.

@@ -160,12 +160,17 @@ class CellIndex:
             lists, own = self.neighbours(comm, count), 1 if weights is None else weights
             radii = np.where(own >= need, 0, self._reaching(comm, lists, need - own, weights))
             asking, count = np.flatnonzero(np.isnan(radii)), 4 * lists.shape[1]
+        keeping = queries is self.tiles and self._lists is None and min(count, total) > LISTED
+        if keeping:
+            self._lists = kept = np.empty((len(queries), LISTED), ENTRY)
         while most := comm.most(len(asking)):
             job, step = self.searcher(min(count, total)), LIST_ENTRIES // count + 1
             for start in range(0, most, step):
                 some = asking[start : start + step]
                 lists = self.search(comm, job, queries, some, np.full(len(some), np.inf))
                 radii[some] = self._reaching(comm, lists, need, weights)
+                if keeping:
+                    kept[some] = _without_own(lists[:, -LISTED - 1 :], self.names[some])
             if count >= total:
                 break
             asking, count = np.flatnonzero(np.isnan(radii)), 4 * count
@@ -185,6 +190,12 @@ class CellIndex:
 def index_bytes(dims: int) -> int:
     """For each point: its float32 copy, a few numbers, and its share of the leans."""
     return 4 * (dims + -dims % 16) + 64
+
+
+def _without_own(lists: Array, names: Ints) -> Array:
+    """Each list less its own point; or less the first, where copies have crowded that out."""
+    own = (lists["name"] == names[:, None]).argmax(axis=1)
+    return np.where(np.arange(lists.shape[1] - 1) < own[:, None], lists[:, :-1], lists[:, 1:])
 
 
 def _empty(lists: Array, bounds: Floats) -> Array:

@@ -18,8 +18,9 @@ class Vectors:
     def __len__(self) -> int:
         return len(self.points)
 
-    def exact(self, rows: Array) -> Floats:
-        points = self.points.take(rows, axis=0).astype(np.float64, copy=False)
+    def exact(self, rows: Array, axes: Array | None = None) -> Floats:
+        taken = self.points.take(rows, axis=0) if axes is None else self.points[np.ix_(rows, axes)]
+        points: Floats = taken.astype(np.float64, copy=False)
         if self.divisors is not None:
             points /= self.divisors[rows, None]
         return points

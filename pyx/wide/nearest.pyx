@@ -10,6 +10,7 @@ no pair, and a point looks only a little beyond the lightest pair that its label
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.unionfind cimport swap_if
 from mpi_cluster.kernels.simd.panel_filter cimport Meeting
@@ -103,7 +104,9 @@ cdef class Nearest(Sweep):
         cdef Entry *heap
         for i in range(rows.shape[0]):
             heap = &lists[rows[i], 0]
-            if before(found[i, size - 1], heap[0]):
+            if not before(heap[size - 1], found[i, 0]):
+                memcpy(heap, &found[i, 0], size * sizeof(Entry))
+            elif before(found[i, size - 1], heap[0]):
                 for j in range(size):
                     if before(found[i, j], heap[0]):
                         replace_top(heap, size, found[i, j])
