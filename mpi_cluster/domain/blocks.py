@@ -42,7 +42,8 @@ class Domain:
                 self.layout = partition.layout()
         if comm.size > 1:
             with cloud.log.stage("scatter"):
-                ranks = owners(cloud.points, partition.cuts, partition.ranks, cloud.threads)
+                narrow = comm.size <= 256
+                ranks = owners(cloud.points, partition.cuts, partition.ranks, cloud.threads, narrow)
                 self._home = Route(comm, ranks, None, cloud.threads)
                 del ranks
                 self.owned = self._home.arrivals

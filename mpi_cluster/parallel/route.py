@@ -26,7 +26,8 @@ class Route:
         """Send row i to rank `targets[i]`; or, given `rows`, row `rows[i]`, which may repeat."""
         self.comm = comm
         self._threads = threads
-        order, counts = group_rows(np.ascontiguousarray(targets, np.int32), comm.size)
+        kind = np.uint8 if targets.dtype == np.uint8 else np.int32
+        order, counts = group_rows(np.ascontiguousarray(targets, kind), comm.size)
         self.rows: Array = order if rows is None else rows.astype(np.int32)[order]  # as sent
         self._sent = starts_of(counts)
         told = np.empty((comm.size, 2), np.int32)

@@ -15,6 +15,10 @@ cdef enum:
     LANES = 4
 FROM_ZERO = np.zeros(1, np.int64)
 
+ctypedef fused group_t:
+    uint8_t
+    int32_t
+
 
 cdef class Survey(RowJob):
     cdef double[:, :, ::1] boxes  # thread, lower or upper, axis
@@ -145,7 +149,7 @@ def put_rows(target, rows, values, int threads):
     put_runs(target, rows, values, np.array([len(rows)]), FROM_ZERO, FROM_ZERO, threads)
 
 
-def group_rows(const int32_t[::1] groups, Py_ssize_t count):
+def group_rows(const group_t[::1] groups, Py_ssize_t count):
     """The rows in stable order of their group, and the size of each of `count` groups."""
     cdef Py_ssize_t rows = groups.shape[0], lanes = LANES if count <= 2 * LANES else 1
     order, sizes = np.empty(rows, np.int32), np.zeros(count, np.int64)
@@ -165,7 +169,7 @@ def group_rows(const int32_t[::1] groups, Py_ssize_t count):
 
 
 cdef inline void deal(
-    const int32_t *groups, Py_ssize_t rows, Py_ssize_t lanes, int32_t *cursors, int32_t *order
+    const group_t *groups, Py_ssize_t rows, Py_ssize_t lanes, int32_t *cursors, int32_t *order
 ) noexcept nogil:
     """Advance each row's cursor, and put the row there if there is an `order`.
 

@@ -20,7 +20,7 @@ CUT = np.dtype(
 )
 cdef Py_ssize_t PIECE = 1 << 14
 cdef enum:
-    BATCH = 512
+    BATCH = 2048
 
 
 cdef void divide(Cut *cuts, int32_t node, double[:, ::1] box, double[:, :, ::1] boxes) noexcept:
@@ -72,28 +72,21 @@ def histogram_costs(const real[:, ::1] points, axes, const double[:, ::1] edges)
 
 
 cdef void find_blocks(
-    const real *points, Py_ssize_t count, Py_ssize_t dims, const Cut *cuts,
-    const int32_t *names, int32_t *found,
+    const real *points, Py_ssize_t count, Py_ssize_t dims, const Cut *cuts, int32_t *nodes
 ) noexcept nogil:
-    """A batch goes down a level at a time, so that no point waits for the one before."""
-    cdef Py_ssize_t start, row, stop = 0
-    cdef int32_t node, finished
+    """Each point's ~block. All go down a level at a time, so that none waits for the one before."""
+    cdef Py_ssize_t row
+    cdef int32_t finished = cuts.sides[0] & cuts.sides[1]  # negative if all are
     cdef const Cut *cut
-    while stop < count:
-        start, stop = stop, min(stop + BATCH, count)
-        for row in range(start, stop):
-            found[row] = cuts.sides[points[row * dims + cuts.axis] >= cuts.value]
-        finished = cuts.sides[0] & cuts.sides[1]  # negative if all are
-        while finished >= 0:
-            finished = -1
-            for row in range(start, stop):
-                node = found[row]
-                if node >= 0:
-                    cut = cuts + node
-                    found[row] = node = cut.sides[points[row * dims + cut.axis] >= cut.value]
-                finished &= node
-        for row in range(start, stop):
-            found[row] = names[~found[row]]
+    for row in range(count):
+        nodes[row] = cuts.sides[points[row * dims + cuts.axis] >= cuts.value]
+    while finished >= 0:
+        finished = -1
+        for row in range(count):
+            if nodes[row] >= 0:
+                cut = cuts + nodes[row]
+                nodes[row] = cut.sides[points[row * dims + cut.axis] >= cut.value]
+            finished &= nodes[row]
 
 
 cdef class Descent(RowJob):
@@ -109,24 +102,32 @@ cdef class Descent(RowJob):
 
 
 cdef class Owners(Descent):
-    cdef int32_t[::1] found
+    cdef uint8_t[::1] found  # the bytes of the names
+    cdef bint narrow
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef int32_t[BATCH] nodes
         cdef const int32_t *names = &self.names[0]
-        cdef int32_t *found = &self.found[start]
-        cdef Py_ssize_t count = stop - start, dims = self.columns
+        cdef uint8_t *found = &self.found[0]
+        cdef Py_ssize_t row, count = stop - start, dims = self.columns
         if self.floats:
-            find_blocks(self.floats + start * dims, count, dims, self.cuts, names, found)
+            find_blocks(self.floats + start * dims, count, dims, self.cuts, nodes)
         else:
-            find_blocks(self.doubles + start * dims, count, dims, self.cuts, names, found)
+            find_blocks(self.doubles + start * dims, count, dims, self.cuts, nodes)
+        if self.narrow:
+            for row in range(count):
+                found[start + row] = names[~nodes[row]]
+        else:
+            for row in range(count):
+                (<int32_t *>found)[start + row] = names[~nodes[row]]
 
 
-def owners(points, cuts, names, int threads):
-    """The int32 `names` entry of each point's block. There is at least one cut."""
+def owners(points, cuts, names, int threads, bint narrow=False):
+    """The `names` entry of each point's block: int32, or uint8 if `narrow`. There is a cut."""
     cdef Owners job = Owners(points, cuts, names)
-    found = np.empty(len(points), np.int32)
-    job.found = found
-    job.run(len(points), PIECE, threads)
+    found = np.empty(len(points), np.uint8 if narrow else np.int32)
+    job.found, job.narrow = found.view(np.uint8), narrow
+    job.run(len(points), BATCH, threads)
     return found
 
 
