@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from reference import brute_dbscan, brute_hdbscan, labels_of_graph, reduced_distances
+from scenes.workloads import walks
 from support import fit, my_rows, spread
 
 from mpi_cluster import pipeline
-from mpi_cluster.domain.cells import CellDomain, domain_for
+from mpi_cluster.domain.cells import CellDomain, domain_for, index_of
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.base.cpu import instruction_sets
 from mpi_cluster.methods.dbscan import wide
@@ -211,3 +212,29 @@ def test_cells_give_what_the_tree_gives(comm, method, groups, monkeypatch):
     expected = pipeline.cluster(cloud, method)
     assert found.chosen == expected.chosen and found.count > 1
     np.testing.assert_array_equal(found.labels, expected.labels)
+
+
+def test_ranks_without_points_or_queries(comm):
+    """Copies share a rank, so two piles leave the others empty."""
+    points = np.repeat([[0.0] * 12, [1.0] * 12], 150, axis=0)
+    labels = np.repeat([0, 1], 150)
+    for method in (Dbscan(eps=1, min_samples=5), Hdbscan(min_samples=5, min_cluster_size=5), Hdbscan()):
+        np.testing.assert_array_equal(fit(method, points, comm).labels, labels)
+    rule = BorderRule(spread(points, comm), my_rows(labels, comm), Space(), 1)
+    assert comm.concatenate(rule.labels_of(spread(points[-1:], comm))).tolist() == [1]
+    assert not len(rule.labels_of(spread(points[:0], comm)))
+
+
+def test_cells_leave_few_pairs_of_clumps_in_noise():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(40, 128))[np.arange(8000) % 40] + rng.normal(size=(8000, 128)) / 2
+    points[:200] = rng.normal(size=(200, 128))
+    tiles = (found := index_of(domain_for(spread(points, Comm()), Space()), 50)).tiles
+    sizes, leans = np.diff(tiles.starts), tiles.leans[:, tiles.cells]
+    left = leans + leans.T <= found.cells.gauge.reach(np.array(50.0))
+    assert sizes @ left @ sizes < 0.1 * len(points) ** 2
+
+
+def test_clumps_along_a_path_are_left_to_the_tree(comm):
+    points = walks(30_000, 0, 12, 0, 0)[0]
+    assert not isinstance(domain_for(spread(points, comm), Space()), CellDomain)

@@ -11,9 +11,10 @@ from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.base.unionfind import lowest_connected
 from mpi_cluster.kernels.wide.nearest import NOBODY
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.wide.index import CellIndex
+from mpi_cluster.wide.index import CellIndex, index_bytes
 
 FEW_SETTLED = 1 / 4  # of the components: with fewer that know their lightest edge, the rest search
+LIST_BYTES, SHARED_BYTES = 850, 60  # for each own point; and for every rank's
 
 
 class Candidates:
@@ -103,6 +104,11 @@ class Candidates:
         proven = job.proven_by(comm.min(caps))[labels[index.names[asking]]]
         self._bounds[asking] = np.minimum(found["reduced"][:, 0], proven)
         self._add(asking, found)
+
+
+def bytes_per_point(dims: int, ranks: int) -> float:
+    """An estimate of the peak beyond the points, for each own point of a rank."""
+    return index_bytes(dims) + LIST_BYTES + SHARED_BYTES * ranks
 
 
 def _numbered(roots: Array) -> Array:
