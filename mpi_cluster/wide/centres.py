@@ -25,7 +25,7 @@ REMOTE = 100  # times the distance of the nearest few: a point so far out would 
 # A tree cuts about so many axes, and looks at what is within so many times the nearest's distance
 # along them. Up to so many values of the sample there, it is quicker than cells.
 TREE_AXES, TREE_REACH, TREE_VALUES = 12, 2.5, 3000
-PROBES = 64
+PROBES = 32
 USUAL = 0.9  # of the points are this near their centres, where a search starts
 
 
@@ -49,21 +49,19 @@ class Centres:
     def suit_a_tree(self) -> bool:
         """Whether few of the sample are near most centres, along the axes that a tree would cut.
 
-        Near is a few times as far as the nearest. Each rank judges by its own sample.
+        Near is a few times as far as the nearest.
         """
-        few, votes = TREE_VALUES // self.points.shape[1], np.zeros(2, np.int64)
+        comm, few = self._comm, TREE_VALUES // self.points.shape[1]
         if few < TREE_AXES:
             return False
         nearest, others = np.full(len(self.points), np.inf, np.float32), self._distances > 0
         np.minimum.at(nearest, self._cells[others], self._distances[others])
-        probes = np.flatnonzero(nearest < np.inf)[:: len(nearest) // PROBES + 1]
-        if len(self._sample) > 4 * few:
-            axes = np.argsort(np.ptp(self.points / 2, axis=0))[-TREE_AXES:]
-            tree = Index(self._vectors.exact(self._sample, axes), Space(NORMS[self._gauge.norm]))
-            radii = self._gauge.reach(tree.kth(self.points[np.ix_(probes, axes)], few))
-            votes += np.bincount(radii > TREE_REACH * nearest[probes], minlength=2)
-        against, in_favour = self._comm.sum(votes)
-        return bool(in_favour > against)
+        probes = slice(None, None, len(nearest) // PROBES + 1)
+        axes = np.argsort(np.ptp(self.points / 2, axis=0))[-TREE_AXES:]
+        tree = Index(self._vectors.exact(self._sample, axes), Space(NORMS[self._gauge.norm]))
+        distances = self._gauge.reach(tree.nearest(self.points[probes, axes], few)[0])
+        near = distances <= TREE_REACH * comm.min(nearest[probes])[:, None]
+        return bool(np.median(comm.sum(near.sum(axis=1))) < few)
 
     def improve(self) -> tuple[float, float]:
         """Gives the usual distance of a point from its centre, and that beyond which it strays.
