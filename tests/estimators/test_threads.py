@@ -15,8 +15,9 @@ def test_limits_on_threads_are_heeded():
 
         def threads(**keys):
             class Probe(mpi_cluster.DBSCAN):
-                def _keep(self, cloud, *_):
+                def _keep(self, cloud, *rest):
                     print(cloud.threads)
+                    super()._keep(cloud, *rest)
 
             Probe(0.01, **keys).fit(np.random.default_rng(0).random((20_000, 2)))
 

@@ -14,6 +14,7 @@ from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import MetricMethod
+from mpi_cluster.methods.hdbscan import wide
 from mpi_cluster.methods.hdbscan.automatic import sizes
 from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
 from mpi_cluster.methods.hdbscan.automatic.verdict import Evidence
@@ -24,6 +25,7 @@ from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
+from mpi_cluster.wide.cells import LEAST_COLUMNS
 
 MORE_THAN_ALL = 2**62
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
@@ -145,7 +147,10 @@ class Hdbscan(MetricMethod):
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         embedded, row = self.embedded_bytes(dims, itemsize)
         choosing = CHOOSING_BYTES * ("auto" in (self.min_samples, self.min_cluster_size))
-        return embedded + row * (ranks > 1) + row + 2 * dims + 55 + choosing
+        indexed = (
+            wide.bytes_per_point(dims, ranks) if dims >= LEAST_COLUMNS else row + 2 * dims + 55
+        )
+        return embedded + row * (ranks > 1) + indexed + choosing
 
 
 def _refuse_negative_weights(cloud: Cloud) -> None:
