@@ -62,6 +62,17 @@ def test_labels_are_those_of_one_rank(name):
     assert np.array_equal(np.concatenate(many), fit(method, points, Comm()).labels)
 
 
+def test_advice_is_that_of_one_rank():
+    points = uniform(3000, 0, 2, 40, 4)[0]
+
+    def advice(comm):
+        cloud = spread(points, comm)
+        pipeline.cluster(cloud, Dbscan(eps=1.0, min_samples=4))
+        return cloud.log.warnings
+
+    assert values(40, advice)[-1] == advice(Comm()) != []
+
+
 @pytest.mark.parametrize("shape", ["path", "star", "random"])
 def test_pairs_too_many_to_share_are_joined_where_they_lie(shape, monkeypatch):
     monkeypatch.setattr(merge, "MOST_SHARED_PAIRS", 4)

@@ -218,7 +218,11 @@ def test_ranks_without_points_or_queries(comm):
     """Copies share a rank, so two piles leave the others empty."""
     points = np.repeat([[0.0] * 12, [1.0] * 12], 150, axis=0)
     labels = np.repeat([0, 1], 150)
-    for method in (Dbscan(eps=1, min_samples=5), Hdbscan(min_samples=5, min_cluster_size=5), Hdbscan()):
+    for method in (
+        Dbscan(eps=1, min_samples=5),
+        Hdbscan(min_samples=5, min_cluster_size=5),
+        Hdbscan(),
+    ):
         np.testing.assert_array_equal(fit(method, points, comm).labels, labels)
     rule = BorderRule(spread(points, comm), my_rows(labels, comm), Space(), 1)
     assert comm.concatenate(rule.labels_of(spread(points[-1:], comm))).tolist() == [1]

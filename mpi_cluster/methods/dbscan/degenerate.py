@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Floats, Points
+from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.domain.neighbours import mean_weight
 from mpi_cluster.methods.dbscan.driver import dbscan
+from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
@@ -56,10 +57,10 @@ def warn_if_degenerate(
 
 def _falls_apart(cloud: Cloud, space: Space, others: float) -> bool:
     """Whether a small sample is several clusters when MOST of it is core. Then so is the whole."""
-    points = cloud.sample(TRIAL_POINTS)
-    k = max(round(others * len(points) / cloud.total), min(round(others), MANY))
-    limit = _quantile(_distances(points, space, k)[:, -1], MOST)
-    labels = dbscan(Cloud.of(points), space, limit, k + 1).labels
+    trial = Cloud.of(cloud.sample(TRIAL_POINTS))
+    k = max(round(others * trial.total / cloud.total), min(round(others), MANY))
+    limit = _quantile(_distances(trial, space, k)[:, -1], MOST)
+    labels = dbscan(trial, space, limit, k + 1).labels
     sizes = np.bincount(labels + 1)[1:]
     return bool(sizes.max(initial=0) < MOST * sizes.sum())
 
@@ -67,10 +68,10 @@ def _falls_apart(cloud: Cloud, space: Space, others: float) -> bool:
 def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> float:
     """An estimate of the eps at which the share `cores` of the points have `others` in reach."""
     most = min(MOST_POINTS, MOST_VALUES // cloud.dims, cloud.total * MANY / others)
-    points = cloud.sample(max(math.ceil(most), LEAST_POINTS))
-    others = min(others * len(points) / cloud.total, len(points) - 1)
-    measured = round(others) if others >= FEW or len(points) == cloud.total else MANY
-    reduced = _distances(points, space, measured)
+    sample = cloud.part(cloud.sample_rows(max(math.ceil(most), LEAST_POINTS)))
+    others = min(others * sample.total / cloud.total, sample.total - 1)
+    measured = round(others) if others >= FEW or sample.total == cloud.total else MANY
+    reduced = _distances(sample, space, measured)
     limit = _quantile(reduced[:, -1], cores)
     if measured > others + 1 and reduced[:, FEW].all():  # carry on as the distances fall to FEW
         fall = np.median(reduced[:, FEW] / reduced[:, MANY])
@@ -79,10 +80,15 @@ def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> flo
     return float(space.distance(np.array(limit)))
 
 
-def _distances(points: Points, space: Space, others: int) -> Floats:
-    """From a few of the points to themselves and their nearest others, reduced."""
-    probes = points[:: len(points) // PROBES or 1]
-    return np.asarray(Index(points, space).nearest(probes, others + 1)[0].clip(max=1e300))
+def _distances(sample: Cloud, space: Space, others: int) -> Floats:
+    """From a few of the points to themselves and their nearest others, reduced. Collective."""
+    comm, step = sample.comm, sample.total // PROBES or 1
+    probes = comm.concatenate(sample.points[-sample.first_row % step :: step])
+    found = Index(sample.points, space).nearest(probes, others + 1)[0]
+    mergers = Route(comm, np.arange(len(probes)) * comm.size // len(probes))
+    by_rank = mergers.forward(found).reshape(comm.size, -1, others + 1)
+    found = by_rank.swapaxes(0, 1).reshape(-1, comm.size * (others + 1))
+    return comm.concatenate(np.sort(found)[:, : others + 1].clip(max=1e300))
 
 
 def _quantile(values: Floats, share: float) -> float:
