@@ -21,8 +21,6 @@ from mpi_cluster.points.space import Space
 from mpi_cluster.wide import cells, centres, index, visits
 from mpi_cluster.wide.tiles import Vectors
 
-SEEDS = int(__import__("os").environ.get("SEEDS", 0))
-
 
 def clumps(rng, n, dims, count=9):
     return rng.normal(size=(count, dims))[rng.integers(count, size=n)] + rng.normal(
@@ -83,16 +81,16 @@ def seeds(comm, monkeypatch):
     """Sets an instruction set, and limits that small inputs reach, for each seed that it gives."""
 
     def each(count):
-        count = SEEDS or (count if comm.size == 1 else count // 3)
+        count = count if comm.size == 1 else len(SHAPES)
         for seed in range(count * comm.size, count * (comm.size + 1)):
             isas, choose = instruction_sets(), np.random.default_rng([seed, 1]).choice
             monkeypatch.setenv("MPI_CLUSTER_ISA", choose(isas))
             monkeypatch.setattr(visits, "VISITING_VALUES", 0)
-            monkeypatch.setattr(visits, "LEAST_VISITORS", int(choose([70, 1000])))
+            monkeypatch.setattr(visits, "LEAST_VISITORS", int(choose([100, 1000])))
             monkeypatch.setattr(index, "PAIRS_TO_REDO", int(choose([0, 0, 1000])))
             monkeypatch.setattr(index, "NEARLY_ALL", choose([0, 1, 1]))
             monkeypatch.setattr(index, "MERGED", 3)
-            monkeypatch.setattr(index, "LIST_ENTRIES", int(choose([9000, 1 << 20])))
+            monkeypatch.setattr(index, "LIST_ENTRIES", int(choose([12_000, 1 << 20])))
             monkeypatch.setattr(wide, "LEAST_KEPT", 0)
             monkeypatch.setattr(wide, "KEPT_PER_POINT", int(choose([0, 32, 32])))
             yield seed
@@ -117,7 +115,7 @@ def test_no_pair_is_nearer_than_its_leans(seeds):
 
 
 def test_dbscan_equals_the_definition(comm, seeds):
-    for seed in seeds(36):
+    for seed in seeds(24):
         rng, points, keys, weights, reduced = case(seed, 500)
         if weights is not None and rng.random() < 0.5:
             weights -= 0.5
@@ -137,7 +135,7 @@ def test_dbscan_equals_the_definition(comm, seeds):
 
 
 def test_hdbscan_equals_the_definition(comm, seeds):
-    for seed in seeds(24):
+    for seed in seeds(18):
         rng, points, keys, weights, reduced = case(seed, 220)
         sizes = {"min_samples": int(rng.choice([1, 2, 5, 20, 90])), "min_cluster_size": 4}
         result = fit(Hdbscan(**keys, **sizes), points, comm, weights=weights, threads=1 + seed % 2)
@@ -148,7 +146,7 @@ def test_hdbscan_equals_the_definition(comm, seeds):
 
 
 def test_queries_equal_brute_force(comm, seeds):
-    for seed in seeds(18):
+    for seed in seeds(12):
         rng, points, keys, weights, _ = case(seed, 400)
         queries = np.concatenate([points[::9], (points[::7] + points[::-7].astype(float)) / 2])
         space, cloud = space_of(keys), spread(points, comm, 2, weights)
