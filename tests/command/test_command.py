@@ -95,7 +95,7 @@ def test_the_demo_finds_its_ten_clusters_and_runs_twice(tmp_path):
     assert "<html" in (tmp_path / "out/report.html").read_text()
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "fof"])  # it chooses nothing
 def test_the_stored_config_repeats_the_labels(tmp_path, name):
     first = write_job(tmp_path, blobs(), {"scale": [1, 2]}, name=name)
     succeed(tmp_path, "hierarchy=true")

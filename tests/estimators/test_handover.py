@@ -31,7 +31,8 @@ def test_the_function_has_scikit_learn_s_signature_and_our_keywords():
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    assert described(mpi_cluster.dbscan)[:-1] == described(dbscan)
+    ours = [each for each in described(mpi_cluster.dbscan) if each[0] not in ("groups", "times")]
+    assert ours[:-1] == described(dbscan)
     core, labels = mpi_cluster.dbscan([[0.1], [5], [9.9]], 0.3, min_samples=2, periodic=10)
     assert (core.tolist(), labels.tolist()) == ([0, 2], [0, -1, 0])
 
