@@ -12,7 +12,7 @@ from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.wide.tiles import Vectors
 
-PAIRS, PAIRS_AT_ONCE = 4096, 256
+PAIRS_PER_COLUMN, PAIRS_AT_ONCE = 16, 256
 GAIN = 0.9  # the variance's mean column must come down to this share
 
 
@@ -21,13 +21,15 @@ def best_turn(comm: Comm, vectors: Vectors, may_rotate: bool) -> Array | None:
     dims, random = vectors.points.shape[1], np.random.default_rng(comm.rank)
     # Axes flatter the pairs that they came from, so other pairs judge them.
     scatters = np.zeros((2, dims, dims) if may_rotate else (2, dims))
-    count = min(PAIRS // comm.size + 2, len(vectors))
+    count = min(PAIRS_PER_COLUMN * dims // comm.size + 2, len(vectors))
     with _one_blas_thread(), np.errstate(all="ignore"):
-        for piece, start in enumerate(range(0, count, PAIRS_AT_ONCE)):
+        for start in range(0, count, PAIRS_AT_ONCE):
             ends = random.integers(len(vectors), size=(2, min(count - start, PAIRS_AT_ONCE)))
             gaps = vectors.exact(ends[0]) - vectors.exact(ends[1])
-            gaps = np.nan_to_num(gaps / np.linalg.norm(gaps, axis=1)[:, None], posinf=0, neginf=0)
-            scatters[piece % 2] += gaps.T @ gaps if may_rotate else np.square(gaps).sum(axis=0)
+            gaps /= np.linalg.norm(gaps, axis=1)[:, None]
+            gaps = gaps[np.isfinite(gaps).all(axis=1)]
+            for scatter, half in zip(scatters, np.array_split(gaps, 2), strict=True):
+                scatter += half.T @ half if may_rotate else np.square(half).sum(axis=0)
         scatters = comm.sum(scatters)
         return comm.broadcast(None if comm.rank else _judged(*scatters))
 

@@ -13,7 +13,7 @@ costs pairs that need not have been measured.
 from mpi_cluster.kernels.simd.panel_filter cimport Meeting
 from mpi_cluster.kernels.simd.routines cimport pop_bit
 from mpi_cluster.kernels.wide.bounds cimport (
-    at_least, at_most, distance_of, is_flat, lean_slope, least_lean
+    at_least, at_most, distance_of, is_flat, lean_of_ball, lean_slope, least_lean
 )
 from mpi_cluster.kernels.wide.gauge cimport NO_REACH, Gauge
 
@@ -157,7 +157,7 @@ cdef class Sweep(DeskJob):
         cdef int32_t at, point, tag, common, begin = self.guests.starts[other]
         cdef float lean = self.hosts.leans[tile, other_cell]
         cdef float least = max(lean + self.guests.leans[other, cell], 0)
-        cdef float gap, reach, total, length, apart, slope = -1, widest = NO_REACH
+        cdef float gap, reach, total, length, slack, apart, base, slope = -1, widest = NO_REACH
         cdef bint flat = is_flat(self.shape)
         cdef int waiting
         if least > max(self.tile_reaches[other], turn.tile.reach):
@@ -178,19 +178,22 @@ cdef class Sweep(DeskJob):
                     turn.desk.shift,
                 ))
                 slope = lean_slope(self.shape, apart)
-                lean += least_lean(
+                base = lean + least_lean(
                     self.shape, 0, apart, self.tile_lengths[other], self.tile_slacks[other]
                 )
-            total, length = self.filter.shifted(
+            length, slack = self.guests.lengths[at], self.slacks[point]
+            if lean + lean_of_ball(self.shape, apart, length, slack) > max(reach, turn.tile.reach):
+                continue
+            total = self.filter.shifted(
                 self.shape, &self.guests.copies[at, 0], turn.desk.shift,
                 meeting.rows + waiting * self.shape.width,
-            ), self.guests.lengths[at]
+            )
             gap = total - length * length if flat else distance_of(self.shape, total) - length
-            gap = lean + slope * gap
+            gap = base + slope * gap
             gap = gap if gap > least else least  # also if it is not a number
             turn.points[waiting], turn.tags[waiting] = point, tag
             turn.gaps[waiting], turn.totals[waiting] = gap, total
-            meeting.reach[waiting], meeting.slack[waiting] = reach, self.slacks[point]
+            meeting.reach[waiting], meeting.slack[waiting] = reach, slack
             turn.waiting += gap <= max(reach, turn.tile.reach)  # no branch, so that rows overlap
             if turn.waiting == PANEL:
                 self.flush(turn)
