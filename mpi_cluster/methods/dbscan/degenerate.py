@@ -20,6 +20,7 @@ NEARLY_ALL = 0.95
 MOST, SOME = 0.9, 0.25
 # The suggestion must cost little beside the fit, so it comes from a thinned cloud.
 MOST_POINTS, MOST_VALUES = 1 << 15, 1 << 24
+MOST_SHARE, UNTHINNED = 1 / 8, 1 << 12
 TRIAL_POINTS = 512
 PROBES = 32
 FEW, MANY = 3, 12  # neighbours there
@@ -68,6 +69,7 @@ def _falls_apart(cloud: Cloud, space: Space, others: float) -> bool:
 def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> float:
     """An estimate of the eps at which the share `cores` of the points have `others` in reach."""
     most = min(MOST_POINTS, MOST_VALUES // cloud.dims, cloud.total * MANY / others)
+    most = min(most, max(cloud.total * MOST_SHARE, UNTHINNED))
     sample = cloud.part(cloud.sample_rows(max(math.ceil(most), LEAST_POINTS)))
     others = min(others * sample.total / cloud.total, sample.total - 1)
     measured = round(others) if others >= FEW or sample.total == cloud.total else MANY
