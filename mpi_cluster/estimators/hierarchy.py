@@ -39,7 +39,7 @@ def _whole_numbers(labels: Array, rows: int) -> Array:
 
 def _numbered(comm: Comm, labels: Array, rows: int) -> tuple[Array, Array]:
     """The labels renumbered from 0 without gaps, and what each number stood for."""
-    top = max(comm.allgather(int(labels.max(initial=NOISE))))
+    top = comm.most(int(labels.max(initial=NOISE)))
     if labels.min(initial=0) < NOISE:
         labels = np.maximum(labels, NOISE)
     if top < rows:  # marking is much faster than sorting

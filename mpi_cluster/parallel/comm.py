@@ -109,6 +109,11 @@ class Comm:
     def most(self, count: int) -> int:
         return int(self.max(np.array([count], np.int64))[0])
 
+    def name_of_most(self, counts: Array, names: Ints) -> int:
+        """The name that goes with the greatest of any rank's counts. Each rank has at least one."""
+        own = counts.argmax()
+        return self.most(names[own] if counts[own] == self.most(counts[own]) else -1)
+
     def sum(self, array: Array) -> Array:
         """Element by element. Sum integers: a sum of floats depends on the number of ranks."""
         return self._reduce(array, "SUM")

@@ -104,7 +104,7 @@ cdef inline uint32_t screen_rows(
     cdef floats[HALVES] limits
     cdef const float *values[ROWS]
     cdef int[ROWS] chosen
-    cdef Py_ssize_t stride, axis, row, half, block, lane, i
+    cdef Py_ssize_t stride = 0, axis, row, half, block, lane, i
     cdef Py_ssize_t strides = (shape.dims + STRIDE - 1) // STRIDE, blind = meeting.blind
     cdef uint32_t hit = 0
     cdef float reach, slack

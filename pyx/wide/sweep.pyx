@@ -157,7 +157,8 @@ cdef class Sweep(DeskJob):
         cdef int32_t at, point, tag, common, begin = self.guests.starts[other]
         cdef float lean = self.hosts.leans[tile, other_cell]
         cdef float least = max(lean + self.guests.leans[other, cell], 0)
-        cdef float gap, reach, total, length, slack, apart, base, slope = -1, widest = NO_REACH
+        cdef float gap, reach, total, length, slack, widest = NO_REACH
+        cdef float apart = 0, base = 0, slope = -1  # until a point needs them
         cdef bint flat = is_flat(self.shape)
         cdef int waiting
         if least > max(self.tile_reaches[other], turn.tile.reach):

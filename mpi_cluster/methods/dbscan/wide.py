@@ -90,7 +90,7 @@ class Passes:
         if self._kept is None:  # what the largest cluster lacks, its neighbours will find
             keys, components = self.first_rows(rows)
             keys, sizes = np.append(keys, NO_KEY), np.bincount(components[core], minlength=1)
-            largest = max(self._comm.allgather((sizes.max(), keys[sizes.argmax()])))[1]
+            largest = self._comm.name_of_most(sizes, keys)
             asking = core & (keys[components] != largest)
         for _ in self._linking(asking):
             pass

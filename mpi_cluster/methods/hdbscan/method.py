@@ -26,10 +26,12 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.wide.cells import LEAST_COLUMNS
+from mpi_cluster.wide.index import MOST_LISTED
 
 MORE_THAN_ALL = 2**62
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
 MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need not be counted singly
+LONG_LIST_COLUMNS = 48  # with fewer, the tree finds a great many neighbours sooner than cells do
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -75,7 +77,9 @@ class Hdbscan(MetricMethod):
         with cloud.log.stage("check"):
             slack = max(self._divisor, 1 / self._divisor)
             cloud, space = with_groups(cloud, space, cloud.groups, slack)
-        domain, k, least = domain_for(cloud, space), self.min_samples, self.min_cluster_size
+        k, least = self.min_samples, self.min_cluster_size
+        long_lists = not isinstance(k, str) and k > MOST_LISTED and cloud.dims < LONG_LIST_COLUMNS
+        domain = Domain(cloud, space) if long_lists else domain_for(cloud, space)
         if not isinstance(k, str) and not isinstance(least, str):
             with cloud.log.stage("index"):
                 domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain

@@ -117,7 +117,7 @@ def _boruvka(
     sizes: Array = count_labels(basins, count, cloud.threads)
     all_ends, all_levels = [np.empty((0, 2), np.int64)], [np.empty(0)]
     while True:
-        largest = max(cloud.comm.allgather((sizes.max(), names[sizes.argmax()])))[1]
+        largest = cloud.comm.name_of_most(sizes, names)
         radii = np.where(names == largest, 0, apart)
         if not cloud.comm.total(bool(sizes[names != largest].any())):
             break
