@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scenes.workloads import WORKLOADS
 
-from benchmarks.harness import USUAL_SIZE, Bench, Row, Rows, figure
+from benchmarks.harness import USUAL_SIZE, Bench, Row, Rows, alternated, figure
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.machine import usable_cores
@@ -37,7 +37,7 @@ def groups(bench: Bench) -> Rows:
 
 
 def time_windows(bench: Bench) -> Rows:
-    """The plain run has the same columns, and an eps that gives as many neighbours."""
+    """The plain run has an eps that gives as many neighbours."""
     size, rng = bench.size(USUAL_SIZE), np.random.default_rng(bench.seed)
     for name in ("uniform2", "uniform3", "blobs2", "blobs3"):
         points, eps, k = WORKLOADS[name](size, bench.seed)
@@ -45,6 +45,14 @@ def time_windows(bench: Bench) -> Rows:
         times = START + rng.integers(86_400, size=size).astype("m8[s]")
         sides = _run(wider, points, times=times), _run(Dbscan(eps=eps, min_samples=k), points)
         yield {"set": name, "times": "a day, in seconds"} | _ratio(bench, *sides)
+    points, eps, k = WORKLOADS["uniform3"](size, bench.seed)  # a cylinder is 1.5 times its ball
+    timed = _run(
+        Dbscan(eps=eps, min_samples=k, time_eps=eps / 1.5),
+        points[:, :2].copy(),
+        times=points[:, 2].copy(),
+    )
+    sides = timed, _run(Dbscan(eps=eps, min_samples=k), points)
+    yield {"set": "uniform3", "times": "its third column"} | _ratio(bench, *sides)
     points, eps, k = WORKLOADS["uniform2"](size // 2, bench.seed)
     plain = _run(Dbscan(eps=eps, min_samples=k), points)
     for label, step in (("seconds", 10**9), ("nanoseconds", 1)):
@@ -63,8 +71,7 @@ def _run(method: Method, points: Array, **columns: Any) -> Callable[[], Any]:
 
 
 def _ratio(bench: Bench, ours: Callable[[], Any], plain: Callable[[], Any]) -> Row:
-    once = replace(bench, repeats=1).time
-    seconds, usual = np.min([[once(ours)[0], once(plain)[0]] for _ in range(bench.repeats)], axis=0)
+    seconds, usual = alternated(bench, ours, plain)
     return {"time (s)": figure(seconds), "x plain": figure(seconds / usual)}
 
 

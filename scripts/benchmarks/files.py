@@ -4,13 +4,10 @@ The library's side is its read, the estimator's fit and its write, timed within 
 loaded them all already. The command's side is the whole process.
 """
 
-import os
 import subprocess
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import h5py
@@ -20,7 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from benchmarks.harness import Bench, Case, Rows, figure
+from benchmarks.harness import Bench, Case, Rows, alternated, figure
 from mpi_cluster.base.arrays import Array
 
 ROWS = 10_000_000
@@ -104,17 +101,6 @@ def _case(bench: Bench) -> Case:
     case = bench.workload("blobs3", bench.size(ROWS))
     points = np.round(case.points / case.eps * 1000) / 1000
     return Case(case.name, points, 1.0000001, case.min_samples)  # no pair is a rounding away
-
-
-def alternated(bench: Bench, *sides: Callable[[], None]) -> list[float]:
-    """Each side's best time."""
-    times = np.empty((bench.repeats, len(sides)))
-    for repeat, side in np.ndindex(times.shape):
-        os.sync()  # so that neither waits for the other's writes
-        start = perf_counter()
-        sides[side]()
-        times[repeat, side] = perf_counter() - start
-    return list(times.min(axis=0))
 
 
 def _save(path: Path, points: Array) -> None:

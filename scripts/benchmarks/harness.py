@@ -134,6 +134,17 @@ def best_time(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     return min(times), result
 
 
+def alternated(bench: Bench, *sides: Callable[[], Any]) -> list[float]:
+    """Each side's best time."""
+    times = np.empty((bench.repeats, len(sides)))
+    for repeat, side in np.ndindex(times.shape):
+        os.sync()  # so that neither waits for the other's writes
+        start = perf_counter()
+        sides[side]()
+        times[repeat, side] = perf_counter() - start
+    return list(times.min(axis=0))
+
+
 def figure(value: float | None, unit: str = "") -> str:
     """To three significant digits."""
     if value is None:

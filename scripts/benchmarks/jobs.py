@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.files import ARROW, Job, alternated
-from benchmarks.harness import Bench, Case, Rows, figure
+from benchmarks.files import ARROW, Job
+from benchmarks.harness import Bench, Case, Rows, alternated, figure
 from mpi_cluster import read_result
 from mpi_cluster.base.arrays import Array
 

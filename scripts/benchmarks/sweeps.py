@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 from numpy.random import Generator
 from scenes.workloads import uniform
 
-from benchmarks.harness import Bench, Case, Row, Rows, beside, figure
+from benchmarks.harness import Bench, Case, Row, Rows, alternated, beside, figure
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.kernels.base.cpu import instruction_sets
 
@@ -108,8 +109,6 @@ def machine(bench: Bench) -> Rows:
     """Each instruction set, one thread against all, and a plain copy of the input for scale."""
     cases = [bench.workload(name) for name in ("uniform3", "uniform5", "blobs2", "walks3")]
     cases += [case for case in bench.real_sets() if case.points.shape[1] >= 10]
-    large = bench.workload("uniform3", bench.size(30_000_000))
-    cases.append(replace(large, name="uniform3 float32", points=large.points.astype(np.float32)))
     for case in cases:
         row = {"set": case.name, "points": f"{len(case.points):,}"}
         for name in instruction_sets():
@@ -121,7 +120,19 @@ def machine(bench: Bench) -> Rows:
         yield row | {"copy (s)": figure(bench.time(case.points.copy)[0]), "labels": verdict}
 
 
+def threads(bench: Bench) -> Rows:
+    """One thread and two, in turn, on float32 points in memory."""
+    for name in ("blobs3", "uniform3"):
+        for size in map(bench.size, (100_000, 30_000_000)):
+            case = bench.workload(name, size)
+            case = replace(case, points=case.points.astype(np.float32))
+            one, two = alternated(bench, *(partial(case.fit, n_jobs=each) for each in (1, 2)))
+            times = {"1 thread (s)": figure(one), "2 threads (s)": figure(two)}
+            yield {"set": name, "points": f"{size:,}", **times, "speedup": figure(one / two)}
+
+
 SUITES = {
+    "threads": threads,
     "sizes": sizes,
     "columns": columns,
     "parameters": parameters,
