@@ -98,9 +98,9 @@ def seeds(comm, monkeypatch):
     return each
 
 
-def test_no_pair_is_nearer_than_its_leans(seeds):
+def test_no_pair_is_nearer_than_its_leans():
     proven = 0
-    for seed in seeds(18):
+    for seed in range(18):
         _, points, keys, _, reduced = case(seed, 400)
         space, vectors = space_of(keys), Vectors(points)
         found = cells.Cells.of(Comm(), vectors, space, 1)
