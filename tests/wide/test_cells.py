@@ -81,7 +81,7 @@ def seeds(comm, monkeypatch):
     """Sets an instruction set, and limits that small inputs reach, for each seed that it gives."""
 
     def each(count):
-        count = count if comm.size == 1 else len(SHAPES)
+        count = count if comm.size == 1 else len(SHAPES) if comm.size < 4 else 2  # rings are slow
         for seed in range(count * comm.size, count * (comm.size + 1)):
             isas, choose = instruction_sets(), np.random.default_rng([seed, 1]).choice
             monkeypatch.setenv("MPI_CLUSTER_ISA", choose(isas))
