@@ -70,7 +70,9 @@ def brute_hierarchy(distances, min_samples, least, weights=None):
             leaving = rows[piece != large[0]] if len(large) == 1 else rows
             last[leaving], exits[leaving] = number, level
             if weights[leaving].sum():
-                life = 1 / level - 1 / cluster["birth"] if level else np.inf
+                birth = cluster["birth"]  # 1 / level - 1 / birth would cancel where they nearly tie
+                lived = (birth - level) / birth if birth < np.inf else 1
+                life = lived / level if level else np.inf
                 cluster["stability"] += weights[leaving].sum() * life
             if len(large) != 1:
                 break
