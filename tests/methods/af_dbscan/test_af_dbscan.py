@@ -28,7 +28,8 @@ def test_labels_are_exact_dbscan_and_parameters_ignore_ranks(comm, dims):
     assert np.array_equal(result.labels, labels)
     assert np.array_equal(result.core, core)
     assert result.chosen == fit(AfDbscan(), points, Comm()).chosen
-    assert 0 < result.facts["queries_saved"] < len(points)
+    least = 1 if comm.size == 1 else 0  # an expansion stays in its block, which may be too small
+    assert least <= result.facts["queries_saved"] < len(points)
     assert min(result.facts.values()) >= 0
 
 
