@@ -1,20 +1,23 @@
-# make demo     set up .venv, then cluster the bundled points on 8 ranks
-# make test     the same set-up, then every test
-# make lint     style and types
-# make clean    remove .venv and what was built
+# make demo       set up .venv, then cluster the bundled points on 8 ranks
+# make test       the same set-up, then the tests, alone and on 2 and 3 ranks
+# make test-slow  the tests that are marked slow, and the others on 5 and 8 ranks
+# make lint       style and types
+# make clean      remove .venv and what was built
 #
 # MPI comes from the MPICH wheel. Add MPI=site to use the machine's own library and mpirun.
 
 PYTHON ?= python3
-RANKS = 2 3 5 8
-BIN := $(CURDIR)/.venv/bin
+# What the tests run with, which of them run alone, and on how many ranks the others do.
+BIN = $(CURDIR)/.venv/bin
+MARKS = not slow
+RANKS = 2 3
 
 ifeq ($(MPI),site)
   PACKAGE = .[convert]
   MPIRUN = mpirun
 else
   PACKAGE = .[convert,mpich]
-  MPIRUN = .venv/bin/mpirun
+  MPIRUN = $(BIN)/mpirun
 endif
 
 # First on PATH, so that no other mpirun starts the wheel's library.
@@ -23,11 +26,13 @@ export PATH := $(BIN):$(PATH)
 export MPIR_CVAR_ENABLE_HEAVY_YIELD = 1
 export OMPI_MCA_rmaps_base_oversubscribe = 1
 export PRTE_MCA_rmaps_default_mapping_policy = :oversubscribe
+# The tests start Python hundreds of times, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 BUILT = .venv/built-$(if $(filter site,$(MPI)),site,mpich)
 TOOLS = .venv/tools
 
-.PHONY: demo install test test-alone test-ranks lint clean
+.PHONY: demo install test test-slow test-alone test-ranks lint clean
 .NOTPARALLEL:
 
 demo: $(BUILT)
@@ -38,16 +43,20 @@ install: $(BUILT)
 
 test: test-alone test-ranks
 
-test-alone: $(BUILT) $(TOOLS)
-	.venv/bin/python -m pytest -q -m "not mpi"
+test-slow:
+	$(MAKE) --no-print-directory test MARKS=slow RANKS="5 8"
 
-# Through mpi4py, a failure on one rank ends the others.
+# With -P the package is the installed one, which need not be this folder's.
+test-alone: $(BUILT) $(TOOLS)
+	$(BIN)/python -P -m pytest -q -m "not mpi and ($(MARKS))" \
+	  --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# Through mpi4py, a failure on one rank ends the others. Every rank imports each file that is named.
 test-ranks: $(BUILT) $(TOOLS)
 	for ranks in $(RANKS); do \
 	  echo "On $$ranks ranks:"; \
-	  OPENBLAS_NUM_THREADS=1 $(MPIRUN) -n $$ranks .venv/bin/python -m mpi4py -m pytest -q -x \
-	    -p no:cacheprovider --with-mpi -m mpi \
-	    $$(grep -rlwE 'comm|mark.mpi' tests --include='test_*.py' | sort) || exit; \
+	  $(MPIRUN) -n $$ranks $(BIN)/python -P -m mpi4py -m pytest -q -x -p no:cacheprovider \
+	    --with-mpi -m mpi $$(grep -rlwE 'comm|mark.mpi' tests --include='test_*.py' | sort) || exit; \
 	done
 
 lint: $(TOOLS)

@@ -41,12 +41,6 @@ def follow(page, folder, languages=("python", "sh")):
                 assert done.returncode == 0, done.stderr
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 def test_recipes(folder):
     import laspy
 

@@ -17,14 +17,13 @@ def config_of(line):
     return load_config(arguments.config, arguments.overrides)
 
 
-def test_overrides_may_follow_any_option_and_names_stay_text(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_overrides_may_follow_any_option_and_names_stay_text(folder):
     Path("year=2024").mkdir()
     config = config_of(
         "'a #1.csv' year=2024 -o out/ --columns NO 007 2 'x: [m]' method.min_samples=3 --eps 1e-3 "
         "--where 'a > 1' --where 'b in [1, 2]' input.decimal=,"
     )
-    assert config.input.path == [str(tmp_path / name) for name in ("a #1.csv", "year=2024")]
+    assert config.input.path == [str(folder / name) for name in ("a #1.csv", "year=2024")]
     assert config.input.columns == ["NO", "007", 2, "x: [m]"]
     assert (config.input.where, config.input.decimal) == (["a > 1", "b in [1, 2]"], ",")
     assert (config.method.eps, config.method.min_samples) == (0.001, 3)

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import yaml
+from cases import on_a_line
 from commands import (
     ROOT,
     blobs,
@@ -42,10 +43,6 @@ WATCHED = (
 def result(tmp_path):
     """Where the job of tmp_path writes."""
     return write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
-
-
-def on_a_line(*values):
-    return np.column_stack([values, np.zeros(len(values))])
 
 
 @pytest.mark.parametrize(("ranks", "io"), LAYOUTS)

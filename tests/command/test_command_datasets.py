@@ -3,11 +3,14 @@
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from commands import reference, succeed, write_job
+from jobs import job
+from sources import read
 
 from mpi_cluster import read_result
 
@@ -71,38 +74,40 @@ def test_real_sets_get_their_stated_counts(tmp_path, datasets, name, prefix, met
     assert counts(read_result(result)) == stated(attributes, prefix)
 
 
-# For each file: its input keys, eps, and its points as h5py alone gives them.
-NATIVE = {
-    "picasso_locs_2d.hdf5": (
+# A file, its input keys, eps, and its points as h5py alone gives them.
+NATIVE = [
+    (
+        "picasso_locs_2d.hdf5",
         {"columns": ["x", "y"]},
         0.1,
         lambda file: np.column_stack([file["locs"]["x"], file["locs"]["y"]]),
     ),
-    "matlab_v73_smap.mat": (
+    (
+        "matlab_v73_smap.mat",
         {"dataset": "saveloc/loc", "columns": ["xnm", "ynm", "znm"]},
         100,
         lambda file: np.vstack([file[f"saveloc/loc/{axis}nm"] for axis in "xyz"]).T,
     ),
-    "netcdf4_iris.nc": ({}, 0.45, lambda file: file["data"][()]),
-    "hpdbscan_iris.h5": ({}, 0.32, lambda file: file["DBSCAN"][()]),
-    "anndata_v0.5.0.h5ad": (
-        {"dataset": "obsm", "columns": ["X_umap"]},
-        0.4,
-        lambda file: file["obsm"]["X_umap"],
-    ),
-    "anndata_v0.7.8.h5ad": ({"dataset": "obsm/array"}, 2.7, lambda file: file["obsm/array"][()]),
-}
+    ("netcdf4_iris.nc", {}, 0.45, lambda file: file["data"][()]),
+    ("hpdbscan_iris.h5", {}, 0.32, lambda file: file["DBSCAN"][()]),
+    ("anndata_v0.5.0.h5ad", {"columns": ["X_umap"]}, 0.4, lambda file: file["obsm"]["X_umap"]),
+    ("anndata_v0.5.0.h5ad", {"dataset": "obsm/X_pca"}, 20, lambda file: file["obsm"]["X_pca"]),
+    ("anndata_v0.7.8.h5ad", {"dataset": "obsm/array"}, 2.7, lambda file: file["obsm/array"][()]),
+]
 
 
-@pytest.mark.parametrize("name", NATIVE)
-def test_native_files(tmp_path, datasets, name):
-    source, eps, points_of = NATIVE[name]
+@pytest.mark.parametrize(("name", "source", "eps", "points_of"), NATIVE)
+def test_native_files(comm, shared_folder, datasets, name, source, eps, points_of):
     path = datasets / "native" / name
-    result = write_job(tmp_path, None, {"path": str(path), **source}, eps=eps, min_samples=4)
-    succeed(tmp_path, "parallel.io=all", ranks=2)
-    with h5py.File(path) as file:
-        expected = reference(points_of(file), eps, 4)[0]
-    assert expected.max() >= 0 and np.array_equal(read_result(result).labels, expected)
+    with h5py.File(path, locking=False) as file:
+        points = points_of(file)
+    np.testing.assert_array_equal(read(path, **source), points)
+    if comm.rank == 0:
+        write_job(Path(), None, {"path": str(path), **source}, eps=eps, min_samples=4)
+    comm.total(0)  # the others wait
+    job("config.yaml parallel.io=all", comm)
+    expected = reference(points, eps, 4)[0]
+    assert expected.max() >= 0 and np.array_equal(read_result("out/result.h5").labels, expected)
 
 
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "pandas_fixed.h5", "pandas_table.h5"])

@@ -252,12 +252,9 @@ def test_a_launcher_that_starts_lone_copies(job):
 def test_the_mpirun_of_another_mpi(job):
     """Where both are installed, as with the MPICH wheel beside a system's Open MPI."""
 
-    def is_hydra(launcher):
-        return b"HYDRA" in subprocess.run([launcher, "--version"], capture_output=True).stdout
-
-    own = is_hydra(commands.mpirun())
+    own = commands.is_hydra(commands.mpirun())
     found = filter(None, (shutil.which("mpirun", path=each) for each in os.get_exec_path()))
-    others = [launcher for launcher in found if is_hydra(launcher) != own]
+    others = [launcher for launcher in found if commands.is_hydra(launcher) != own]
     if not others:
         pytest.skip("only one MPI is installed")
     assert "does not match the MPI library" in refusal(job.folder, prefix=[others[0], "-n", "2"])

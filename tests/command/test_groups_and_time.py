@@ -27,12 +27,6 @@ TIMES += RNG.integers(3, size=ROWS)
 HOUR, FIT = np.timedelta64(1, "h"), "--eps 1 --min-samples 3"
 
 
-@pytest.fixture
-def folder(comm, tmp_path, monkeypatch):
-    """One that all ranks work in."""
-    monkeypatch.chdir(comm.broadcast(tmp_path))
-
-
 def write(comm, path, **columns):
     if comm.rank == 0:
         write_alone(path, **columns)
@@ -74,7 +68,7 @@ def write_alone(path, **columns):
 @pytest.mark.parametrize(
     ("groups", "io"), [(NAMES, "root"), (FRAMES, "all")], ids=["text", "whole"]
 )
-def test_groups_and_times_of_each_format(comm, folder, path, zone, groups, io):
+def test_groups_and_times_of_each_format(comm, shared_folder, path, zone, groups, io):
     times = pd.DatetimeIndex(TIMES, tz="UTC").tz_convert(zone)
     stored = times if path in ("in.parquet", "store.h5") else [t.isoformat() for t in times]
     write(comm, path, who=groups, when=stored)
@@ -97,7 +91,7 @@ def test_groups_and_times_of_each_format(comm, folder, path, zone, groups, io):
 
 
 @pytest.mark.parametrize("path", ["in.csv", "in.parquet", "columns.h5"])
-def test_rows_with_no_group_or_time_are_missing(comm, folder, path):
+def test_rows_with_no_group_or_time_are_missing(comm, shared_folder, path):
     names, times = NAMES.astype(object), RNG.integers(9, size=ROWS).astype(float)
     names[[5, 599]], times[[300, 599]] = "", np.nan
     names[POINTS[:, 0] <= 5] = "only in rows that are left out"
@@ -122,7 +116,7 @@ def test_rows_with_no_group_or_time_are_missing(comm, folder, path):
         (["1", "2", "2.5"], None),
     ],
 )
-def test_groups_in_a_text_table_are_numbers_only_if_all_are(comm, folder, cells, names):
+def test_groups_in_a_text_table_are_numbers_only_if_all_are(comm, shared_folder, cells, names):
     write(comm, "in.csv", g=[*cells[:2] * (ROWS // 2 - 1), *cells[1:]])
     line = f"in.csv -o out.h5 {FIT} --group G"
     if names is None:
@@ -133,7 +127,7 @@ def test_groups_in_a_text_table_are_numbers_only_if_all_are(comm, folder, cells,
         assert read_result("out.h5").groups.name.tolist() == names
 
 
-def test_a_column_may_be_the_group_and_more(comm, folder):
+def test_a_column_may_be_the_group_and_more(comm, shared_folder):
     frames = FRAMES % 5
     write(comm, "in.csv", frame=frames)
     more = "--where 'frame != 0' 'output.statistics={frame: [max]}'"
@@ -143,7 +137,7 @@ def test_a_column_may_be_the_group_and_more(comm, folder):
     assert np.array_equal(result.clusters.group, result.statistics["frame_max"])
 
 
-def test_hdbscan_by_file(comm, folder):
+def test_hdbscan_by_file(comm, shared_folder):
     sizes = {"part2.npy": 130, "part3.npy": 0, "part4.npy": 2, "part10.npy": 100}
     files = np.repeat(list(sizes), list(sizes.values()))
     for name in sizes if comm.rank == 0 else []:
@@ -161,7 +155,7 @@ def test_hdbscan_by_file(comm, folder):
 
 
 @pytest.mark.parametrize("io", ["root", "all"])
-def test_each_row_of_a_sweep_is_a_run_of_its_own(comm, folder, io):
+def test_each_row_of_a_sweep_is_a_run_of_its_own(comm, shared_folder, io):
     write(comm, "columns.h5", g=FRAMES)
     fit = f"--min-samples 3 --group g --where 'a > 5' parallel.io={io}"
     summary = job(f"--eps 0.7 0.2 9 0.001 columns.h5 -o out.h5 {fit}", comm)
@@ -178,7 +172,7 @@ def test_each_row_of_a_sweep_is_a_run_of_its_own(comm, folder, io):
     assert (sweep.labels[:, ~kept] == -2).all() and np.array_equal(result.labels, sweep.labels[0])
 
 
-def test_no_rows(comm, folder):
+def test_no_rows(comm, shared_folder):
     write(comm, "in.csv", who=NAMES, when=TIMES)
     roles = "--group who --time when --time-eps 5 --where 'a > 99'"
     job(f"in.csv -o out.h5 --table out.csv --eps 1 2 --min-samples 3 {roles}", comm)
@@ -186,8 +180,7 @@ def test_no_rows(comm, folder):
     assert result.sweep.labels.shape == (2, ROWS) and len(result.clusters.group) == 0
 
 
-def test_tables_keep_zone_nanoseconds_and_text(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_tables_keep_zone_nanoseconds_and_text(folder):
     times = "2024-05-17T08:30:00.000000001+02:00", "2024-05-17T08:31:00+02:00"
     Path("in.csv").write_text("lat,lon,who,at\n" + "".join(f"52,13,=A1,{t}\n" for t in times))
     line = "in.csv --metric geographic --eps 9 --min-samples 2 --group who --time at --time-eps 60"
@@ -200,8 +193,7 @@ def test_tables_keep_zone_nanoseconds_and_text(tmp_path, monkeypatch):
     assert row["group"] == "'=A1" and pd.Timestamp(row["first_time"]).isoformat() == times[0]
 
 
-def test_hdf5_categories_letters_and_dates(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_hdf5_categories_letters_and_dates(folder):
     names, codes = np.unique(np.char.encode(NAMES), return_inverse=True)
     letters = names[codes].view("S1").reshape(ROWS, -1)
     dates = TIMES.astype(h5py.opaque_dtype(TIMES.dtype))
@@ -227,14 +219,13 @@ def test_hdf5_categories_letters_and_dates(tmp_path, monkeypatch):
         ("--group whom", "Did you mean who?"),
     ],
 )
-def test_mistakes(tmp_path, monkeypatch, more, words):
-    monkeypatch.chdir(tmp_path)
+def test_mistakes(folder, more, words):
     Path("in.csv").write_text("x,y,who,t\n1,2,ann,3\n")
     assert words in refused_at_once(f"in.csv -o out.h5 {more}")
 
 
 @pytest.mark.parametrize("path", ["in.csv", "in.parquet", "commented.csv"])
-def test_long_whole_numbers_stay_exact_beside_gaps(comm, folder, path):
+def test_long_whole_numbers_stay_exact_beside_gaps(comm, shared_folder, path):
     groups, times = pd.array(FRAMES), pd.array(TIMES.view(np.int64))
     groups[3], times[400] = pd.NA, pd.NA
     write(comm, path.replace("commented", "in"), g=groups, t=times)
@@ -246,8 +237,7 @@ def test_long_whole_numbers_stay_exact_beside_gaps(comm, folder, path):
     assert np.array_equal(read_result("out.h5").labels[kept], expected)
 
 
-def test_conditions_and_statistics_on_dates_as_a_spreadsheet_saves_them(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_conditions_and_statistics_on_dates_as_a_spreadsheet_saves_them(folder):
     days = "3/4/2024 8:00", "3/4/2024 9:00", "3/5/2024 8:00"
     Path("in.csv").write_text("x;y;t\n" + "".join(f"1,5;2;{day} +0200\n" for day in days))
     line = "in.csv --table out.csv --eps 1 --min-samples 1 --where 't > 2024-03-04T08:30'"
@@ -257,7 +247,7 @@ def test_conditions_and_statistics_on_dates_as_a_spreadsheet_saves_them(tmp_path
     assert Path("out.csv").read_text().endswith(",2024-03-04 09:00:00+0200\n")
 
 
-def test_the_parts_of_a_folder_as_groups(comm, folder):
+def test_the_parts_of_a_folder_as_groups(comm, shared_folder):
     if comm.rank == 0:
         frame = pd.DataFrame({"x": POINTS[:, 0], "y": POINTS[:, 1], "site": np.sort(FRAMES % 3)})
         frame.to_parquet("parts", partition_cols="site", basename_template="{i}.parquet")
@@ -269,10 +259,9 @@ def test_the_parts_of_a_folder_as_groups(comm, folder):
         assert np.array_equal(result.labels, expected) and result.clusters.group[-1] == last
 
 
-def test_flight_lines_and_gps_time(tmp_path, monkeypatch):
+def test_flight_lines_and_gps_time(folder):
     import laspy
 
-    monkeypatch.chdir(tmp_path)
     scan = laspy.create(point_format=3)
     scan.x, scan.y, scan.z = *POINTS.T, np.zeros(ROWS)
     scan.point_source_id, scan.gps_time = FRAMES % 3, 3e8 + RNG.random(ROWS)
@@ -284,8 +273,7 @@ def test_flight_lines_and_gps_time(tmp_path, monkeypatch):
     assert result.clusters.last_time[0] == scan.gps_time[expected == 0].max()
 
 
-def test_names_in_another_encoding_are_not_merged(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_names_in_another_encoding_are_not_merged(folder):
     Path("in.csv").write_text("x,y,who\n1,2,Zoë\n1,2,Zoé\n", "cp1252")
     with pytest.raises(UserError, match="--encoding"):
         job(f"in.csv -o out.h5 {FIT} --group who")

@@ -1,11 +1,10 @@
 """One job on the ranks that were started, whatever earlier launchers left in the environment."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
-from commands import blobs, mpirun, succeed, write_job
+from commands import blobs, is_hydra, mpirun, succeed, write_job
 
 from mpi_cluster import read_result
 from mpi_cluster.parallel import launch
@@ -62,7 +61,7 @@ def test_the_place_that_variables_give(monkeypatch, text, nearest, place):
     ],
 )
 def test_stale_variables(tmp_path, text, options, ranks):
-    if options and b"HYDRA" not in subprocess.check_output([mpirun(), "--version"]):
+    if options and not is_hydra(mpirun()):
         pytest.skip("an option of MPICH's mpirun")
     result = write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
     prefix = [] if options is None else [mpirun(), *options, "-n", ranks]

@@ -21,9 +21,8 @@ FIT = "--dataset points --eps 0.4 --min-samples 5"
 
 
 @pytest.fixture
-def shared(comm, tmp_path, monkeypatch):
-    """Writes in.h5 on rank 0, in a folder that all ranks work in."""
-    monkeypatch.chdir(comm.broadcast(tmp_path))
+def shared(comm, shared_folder):
+    """Writes in.h5 on rank 0."""
     return lambda **datasets: comm.rank == 0 and save("in.h5", **datasets)
 
 
@@ -110,8 +109,7 @@ def test_a_mean_of_the_coordinates_is_right_across_a_periodic_edge(comm, shared)
     np.testing.assert_allclose(found["points_std"], [[0.03**0.5, 0]])
 
 
-def test_dates_are_compared_as_dates(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_dates_are_compared_as_dates(folder):
     Path("in.csv").write_text("x,y,at\n0,0,2024-05-16\n0,0,2024-05-17 08:30\n0,0,\n")
     line = "in.csv -o out.h5 --eps 1 --min-samples 1 input.missing=skip"
     job(f"{line} --where 'at >= 2024-05-17'")
@@ -120,8 +118,7 @@ def test_dates_are_compared_as_dates(tmp_path, monkeypatch):
         job(f"{line} --where 'at >= 2024'")
 
 
-def test_a_job_that_the_first_release_could_do_is_stored_in_its_format(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_job_that_the_first_release_could_do_is_stored_in_its_format(folder):
     save("in.h5", points=POINTS)
     for version, more in ((1, "--table t.csv"), (2, "--where '0 > 5'")):
         job(f"in.h5 -o {version}.h5 {FIT} {more}")

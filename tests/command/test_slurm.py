@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import PATIENCE, PERMISSIONS, ROOT, blobs, mpirun, succeed, write_job
+from commands import PATIENCE, PERMISSIONS, ROOT, blobs, is_hydra, mpirun, succeed, write_job
 
 from mpi_cluster.storage.result import read_result
 
@@ -155,7 +155,7 @@ def test_commands_typed_in_the_shell_of_srun(on_head_node, pmix_by_default, tmp_
 def test_a_signal_to_one_task_ends_the_step(on_head_node, tmp_path):
     """With no --kill-on-bad-exit."""
     result = write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
-    protocol = "pmi2" if b"HYDRA" in subprocess.check_output([mpirun(), "--version"]) else "pmix"
+    protocol = "pmi2" if is_hydra(mpirun()) else "pmix"
     job = [sys.executable, ROOT / "tests/helpers/faulty.py", "stopped", 0, "read", "config.yaml"]
     srun = ["srun", f"--mpi={protocol}", "-n", 2, f"--export=ALL,FAULT_NOTES={tmp_path}"]
     done = on_head_node(tmp_path, *srun, *job)

@@ -7,7 +7,7 @@ import pytest
 from cases import random_case
 from reference import reduced_distances
 from scenes.workloads import WORKLOADS
-from support import my_rows, spread
+from support import my_rows, space_of, spread
 
 from mpi_cluster.domain import blocks, queries
 from mpi_cluster.domain.blocks import Domain
@@ -95,7 +95,7 @@ def test_searches_equal_brute_force(comm, seed, monkeypatch):
     monkeypatch.setattr(queries, "ROUND_VALUES", 1000)
     points, keys, weights = random_case([seed, comm.size], 500, (1, 2, 3, 6, 20))
     periodic, k = keys.get("periodic"), keys["min_samples"]
-    space = Space(keys["metric"], periodic and tuple(each or np.inf for each in periodic))
+    space = space_of(keys)
     weights = None if weights is None else np.abs(weights) + (np.arange(len(points)) == 0)
     cloud = spread(points, comm, 1 + seed % 2, weights)
     domain = Domain(cloud, space)

@@ -21,10 +21,6 @@ TIMES = np.datetime64("2024-10-27", "ns") + RNG.integers(4, size=500) * 60 * 10*
 MINUTE = np.timedelta64(1, "m")
 
 
-def mpi_of(comm):
-    return comm._mpi
-
-
 @pytest.mark.parametrize(
     "values",
     [
@@ -53,7 +49,7 @@ def test_groups_are_numbered_in_order_on_any_ranks(comm, values):
 @pytest.mark.parametrize("groups", [FRAMES - 2.0, NAMES, FRAMES > 1], ids=["whole", "text", "bool"])
 @pytest.mark.parametrize("form", [np.asarray, list, pd.Categorical, pd.Series])
 def test_groups(comm, groups, form):
-    model = DBSCAN(1, min_samples=3, comm=mpi_of(comm))
+    model = DBSCAN(1, min_samples=3, comm=comm._mpi)
     labels = comm.concatenate(
         model.fit_predict(my_rows(X, comm), groups=form(my_rows(groups, comm)))
     )
@@ -67,7 +63,7 @@ def test_groups(comm, groups, form):
 def test_hdbscan_with_groups(comm):
     points = X.copy()
     points[7] = np.nan
-    model = HDBSCAN(comm=mpi_of(comm)).fit(my_rows(points, comm), groups=my_rows(NAMES, comm))
+    model = HDBSCAN(comm=comm._mpi).fit(my_rows(points, comm), groups=my_rows(NAMES, comm))
     alone = each_alone(NAMES, lambda rows: HDBSCAN().fit(points[rows]).labels_)
     assert np.array_equal(comm.concatenate(model.labels_), np.where(np.arange(500) == 7, -3, alone))
     assert np.array_equal(model.clusters_.group[alone[alone >= 0]], NAMES[alone >= 0])
@@ -85,7 +81,7 @@ def test_hdbscan_with_groups(comm):
     ],
 )
 def test_times(comm, times, window):
-    model = DBSCAN(1, min_samples=3, time_eps=window, comm=mpi_of(comm))
+    model = DBSCAN(1, min_samples=3, time_eps=window, comm=comm._mpi)
     model.fit(my_rows(X, comm), times=pd.Series(my_rows(times, comm)))
     labels = brute_apart(X, 1, 3, times=TIMES, window=MINUTE)
     assert np.array_equal(comm.concatenate(model.labels_), labels)
@@ -96,7 +92,7 @@ def test_times(comm, times, window):
 
 
 def test_several_eps(comm):
-    model = DBSCAN([0.3, 0.1, 2], comm=mpi_of(comm)).fit(my_rows(X, comm))
+    model = DBSCAN([0.3, 0.1, 2], comm=comm._mpi).fit(my_rows(X, comm))
     for row, eps in enumerate(model.sweep_.eps):
         labels = brute_apart(X, eps, 5)
         assert np.array_equal(comm.concatenate(model.sweep_.labels[row]), labels)
@@ -121,6 +117,6 @@ def test_several_eps(comm):
     ],
 )
 def test_mistakes(comm, given, words):
-    model = DBSCAN(time_eps=1 if "times" in given else None, comm=mpi_of(comm))
+    model = DBSCAN(time_eps=1 if "times" in given else None, comm=comm._mpi)
     with pytest.raises(UserError, match=words):
         model.fit(my_rows(X, comm), **{name: my_rows(each, comm) for name, each in given.items()})

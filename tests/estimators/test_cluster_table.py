@@ -3,13 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from commands import blobs
-from support import my_rows
+from support import ESTIMATORS, my_rows
 
 import mpi_cluster
 from mpi_cluster import DBSCAN, HDBSCAN
 from mpi_cluster.errors import UserError
-
-ESTIMATORS = [name for name in mpi_cluster.__all__ if name[0].isupper()]
 
 
 def assert_describes(table, points, labels):

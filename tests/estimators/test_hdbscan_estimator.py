@@ -18,10 +18,6 @@ THEIRS_ALONE = {
 }
 
 
-def mpi_of(comm):
-    return comm._mpi
-
-
 def test_scikit_learn_s_own_tests_pass():
     skipped = " and ".join(f"not {name}" for name in THEIRS_ALONE)
     counts, output = run_their_tests("test_hdbscan", ["HDBSCAN"], "-k", skipped)
@@ -58,7 +54,7 @@ def test_without_ties_it_equals_scikit_learn(keys, k, alpha):
 def test_predict_repeats_the_fit(comm, keys, rounded):
     points = my_rows(X.round(1) if rounded else X, comm)
     weights = 1.0 + np.arange(len(points)) % 3 if rounded else None
-    model = HDBSCAN(comm=mpi_of(comm), **keys).fit(points, sample_weight=weights)
+    model = HDBSCAN(comm=comm._mpi, **keys).fit(points, sample_weight=weights)
     assert model.n_clusters_ > 0
     np.testing.assert_array_equal(model.predict(points), model.labels_)
 
@@ -68,14 +64,14 @@ def test_predict_on_new_points(comm):
     alone = HDBSCAN(20).fit(X)
     labels = alone.predict(new)
     assert np.mean(labels[:-2] == alone.labels_[::5]) > 0.98 and labels[-2:].tolist() == [-1, -3]
-    spread = HDBSCAN(20, comm=mpi_of(comm)).fit(my_rows(X, comm))
+    spread = HDBSCAN(20, comm=comm._mpi).fit(my_rows(X, comm))
     np.testing.assert_array_equal(spread.predict(my_rows(new, comm)), my_rows(labels, comm))
 
 
 @pytest.mark.parametrize("cut", [0, 1, 2**0.5, 1.5, np.inf])
 def test_dbscan_clustering_keeps_the_edges_under_the_cut(comm, cut):
     points = np.random.default_rng(0).integers(18, size=(300, 2)).astype(float)
-    model = HDBSCAN(min_samples=4, comm=mpi_of(comm)).fit(my_rows(points, comm))
+    model = HDBSCAN(min_samples=4, comm=comm._mpi).fit(my_rows(points, comm))
     distances = np.sqrt(reduced_distances(points, points))
     eps = distances[distances < cut].max(initial=-1)
     labels, core = brute_dbscan(points, eps + 1e-9, 4 if cut else 999)
@@ -87,7 +83,7 @@ def test_dbscan_clustering_keeps_the_edges_under_the_cut(comm, cut):
 
 def test_condensed_tree(comm):
     points = np.array([[0, 1, 2, 6, 10, 11, 12.0]]).T
-    model = HDBSCAN(3, 2, comm=mpi_of(comm)).fit(my_rows(points, comm))
+    model = HDBSCAN(3, 2, comm=comm._mpi).fit(my_rows(points, comm))
     tree = np.sort(comm.concatenate(model.condensed_tree_), order="child")
     assert tree["child"].tolist() == [0, 1, 2, 3, 4, 5, 6, 8, 9]
     assert tree["parent"].tolist() == [8, 8, 8, 7, 9, 9, 9, 7, 7]

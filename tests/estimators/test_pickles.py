@@ -5,10 +5,9 @@ import re
 import numpy as np
 import pytest
 from commands import ROOT, blobs
+from support import ESTIMATORS
 
 import mpi_cluster
-
-ESTIMATORS = [name for name in mpi_cluster.__all__ if name[0].isupper()]
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

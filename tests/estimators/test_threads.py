@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from commands import run_python
+from commands import PATIENCE, run_python
 
 
 def test_limits_on_threads_are_heeded():
@@ -52,7 +52,7 @@ def test_a_fit_in_a_child_forked_after_another_library_used_openmp(before):
         # What a compiler makes of a parallel region, here around free(NULL).
         ctypes.CDLL("libgomp.so.1").GOMP_parallel(ctypes.CDLL(None).free, None, 2, 0)
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            one, two, three = pool.map_async(labels, [1, 2, 3]).get(60)
+            one, two, three = pool.map_async(labels, [1, 2, 3]).get({PATIENCE // 2})
         print(one == two == three, max(one) > 1)
     """
     assert run_python(code) == "True True\n"

@@ -4,8 +4,6 @@ import csv
 import json
 import resource
 import struct
-import subprocess
-import sys
 from decimal import Decimal
 from pathlib import Path
 from unittest.mock import patch
@@ -13,6 +11,7 @@ from unittest.mock import patch
 import h5py
 import numpy as np
 import pytest
+from commands import finish, start
 from sources import read_rows
 
 from mpi_cluster.errors import UserError
@@ -48,8 +47,7 @@ def refusal(source, **options):
 
 
 def command(*arguments, **options):
-    line = [sys.executable, "-m", "mpi_cluster.convert", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, **options)
+    return finish(start(None, *arguments, program=["-m", "mpi_cluster.convert"], **options))
 
 
 @pytest.fixture(params=[1, 40, 1 << 20], ids="batches of {} bytes".format)

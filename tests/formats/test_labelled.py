@@ -29,10 +29,7 @@ X, Y = POINTS.T
 FIT = "--eps 0.505 --min-samples 5"
 PAIRS = "--eps 1 --min-samples 2 --columns x y"
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 @pytest.fixture(params=[1, 50, 1 << 20], ids="blocks of {} bytes".format)
@@ -267,8 +264,7 @@ def test_npy_and_pandas_keep_their_forms():
 
 @pytest.mark.parametrize("io", ["root", "all"])
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "laz"])
-def test_ranks_write_the_files_that_one_process_does(comm, tmp_path, monkeypatch, suffix, io):
-    monkeypatch.chdir(comm.broadcast(tmp_path))
+def test_ranks_write_the_files_that_one_process_does(comm, shared_folder, monkeypatch, suffix, io):
     monkeypatch.setattr("mpi_cluster.formats.text_blocks.BATCH_BYTES", 500)
     monkeypatch.setattr("mpi_cluster.formats.las.BATCH_POINTS", 64)
     line = f"'in*.{suffix}' {FIT} --where 'y > 4' 'output.statistics={{y: [sum, std, min]}}'"

@@ -4,6 +4,10 @@ import numpy as np
 from reference import reduced_distances
 
 
+def on_a_line(*x):
+    return np.column_stack([x, np.zeros(len(x))])
+
+
 def random_points(rng, n, dims):
     shape = rng.choice(["lattice", "uniform", "blobs", "copies", "thin", "exponential"])
     if shape == "lattice":  # many pairs at exactly eps

@@ -14,7 +14,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 MODULE = ("-m", "mpi_cluster.run")
-PATIENCE = 120  # seconds; only a hang comes near it
+PATIENCE = 300  # seconds; only a hang comes near it, even on a crowded machine
 # Open MPI 4 and 5 refuse root, and more ranks than cores, unless told.
 PERMISSIONS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -27,6 +27,11 @@ PERMISSIONS = {
 def mpirun():
     found = shutil.which("mpirun") or shutil.which("mpirun", path=Path(sys.executable).parent)
     return found or pytest.skip("there is no mpirun")
+
+
+def is_hydra(launcher):
+    """Whether it is MPICH's."""
+    return b"HYDRA" in subprocess.run([launcher, "--version"], capture_output=True).stdout
 
 
 def start(folder, *arguments, ranks=1, program=MODULE, prefix=(), env=None, **streams):

@@ -26,6 +26,13 @@ def shuffled(points):
     return np.random.default_rng(1).permutation(points)
 
 
+def assert_finds_each(truth, labels, share):
+    """Each true cluster is one found cluster, and over `share` of all points are in one."""
+    kept, count = labels >= 0, truth.max() + 1
+    assert labels.max() + 1 == count and kept.mean() > share
+    assert len(np.unique(truth[kept] * count + labels[kept])) == count
+
+
 # For `gaussians`, by name.
 SMALL_OR_REPEATED = {
     "2,500 on a grid": (2500, 200, 2),

@@ -4,9 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+import mpi_cluster
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import even_starts, point_type
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.space import Space
+
+ESTIMATORS = [name for name in mpi_cluster.__all__ if name[0].isupper()]
+
+
+def space_of(keys):
+    """Of the keys of a seeded case."""
+    periodic = keys.get("periodic")
+    return Space(keys["metric"], periodic and tuple(each or np.inf for each in periodic))
 
 
 def my_rows(array, comm):
@@ -29,6 +39,14 @@ def fit(method, points, comm, scale=None, **options):
     result = pipeline.cluster(spread(points, comm, **options), method, scale)
     sweep = [_of_all_rows(each, comm) for each in result.sweep]
     return replace(_of_all_rows(result, comm), sweep=sweep)
+
+
+def assert_same(found, expected):
+    """Two clusterings have the same labels, chosen values and findings."""
+    np.testing.assert_array_equal(found.labels, expected.labels)
+    assert found.chosen == expected.chosen
+    for name, values in expected.found.items():
+        np.testing.assert_array_equal(found.found[name], values, name)
 
 
 def _of_all_rows(result, comm):

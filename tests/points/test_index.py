@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 from cases import random_case
 from reference import reduced_distances
+from support import space_of
 
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
-from mpi_cluster.points.space import Space
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_queries_equal_brute_force(seed):
     points, keys, _ = random_case(seed, 1200, (1, 2, 3, 6, 20))
     periodic = keys.get("periodic")
-    space = Space(keys["metric"], periodic and tuple(each or np.inf for each in periodic))
+    space = space_of(keys)
     limit, k = space.reduced(keys["eps"]), keys["min_samples"]
     labels = np.random.default_rng(seed).integers(-1, 9, len(points), np.int32)
     index, rule = Index(points, space, 2), BorderRule(Cloud.of(points), labels, space, limit)

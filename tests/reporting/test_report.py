@@ -8,7 +8,7 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
-from commands import blobs, contents, finish, start, succeed, write_job, write_points
+from commands import blobs, contents, finish, run_python, start, succeed, write_job, write_points
 from pages import Page, page_of
 from PIL import Image
 
@@ -84,10 +84,10 @@ def test_the_ranks_of_a_job_draw_the_page_that_its_files_give(tmp_path):
     assert (tmp_path / "job.html").read_text() == (tmp_path / "files.html").read_text()
 
 
-def test_only_drawing_loads_the_plotting_library(tmp_path):
+def test_only_drawing_loads_the_plotting_library():
     code = "import sys, mpi_cluster.report, mpi_cluster.reporting.drawing\n"
     code += "print('matplotlib' in sys.modules)"
-    assert finish(start(tmp_path, program=("-c", code))).stdout == "False\n"
+    assert run_python(code) == "False\n"
 
 
 def test_points_are_given_the_rank_that_clustered_them(done):

@@ -14,9 +14,8 @@ from mpi_cluster.storage.result import open_result, read_result
 
 
 @pytest.fixture
-def result(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path / "out.h5"
+def result(folder):
+    return folder / "out.h5"
 
 
 def write(points, **columns):

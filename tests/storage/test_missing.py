@@ -10,9 +10,8 @@ POINTS = 1 + np.random.default_rng(0).random((60, 3))
 
 
 @pytest.fixture
-def file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path / "in.h5"
+def file(folder):
+    return folder / "in.h5"
 
 
 def missing_rows(path, **keys):

@@ -153,16 +153,6 @@ def test_faults_among_parts(tmp_path):
     assert "lost.h5 is missing" in refusal([one, two])
 
 
-def test_a_virtual_dataset_needs_its_parts(file, tmp_path):
-    layout = h5py.VirtualLayout(POINTS.shape, POINTS.dtype)
-    layout[:] = h5py.VirtualSource("part.h5", "p", POINTS.shape)
-    with h5py.File(file, "w") as handle:
-        handle.create_virtual_dataset("p", layout)
-    assert "part.h5, which is missing" in refusal(file)
-    save(tmp_path / "part.h5", p=POINTS)
-    np.testing.assert_array_equal(read(file), POINTS)
-
-
 def test_a_huge_dataset_is_surveyed_without_reading(file):
     with h5py.File(file, "w") as handle:
         handle.create_dataset("p", (2**31 + 8, 3), "f4", chunks=(1024, 3))[-1] = [1, 2, 3]
@@ -289,36 +279,6 @@ def test_the_fingerprint_follows_the_content(file, tmp_path):
     with h5py.File(file, "r+") as handle:
         handle["p"][7, 1] = 9
     assert survey(file).fingerprint() != before
-
-
-def matlab_columns(file):
-    return np.vstack([file[f"saveloc/loc/{name}"][:] for name in ("xnm", "ynm", "znm")]).T
-
-
-@pytest.mark.parametrize(
-    ("name", "keys", "expected"),
-    [
-        ("hpdbscan_iris.h5", {}, lambda file: file["DBSCAN"][:]),
-        ("netcdf4_iris.nc", {}, lambda file: file["data"][:]),
-        ("anndata_v0.7.8.h5ad", {"dataset": "obsm/array"}, lambda file: file["obsm/array"][:]),
-        ("anndata_v0.5.0.h5ad", {"columns": ["X_umap"]}, lambda file: file["obsm"]["X_umap"]),
-        ("anndata_v0.5.0.h5ad", {"dataset": "obsm/X_pca"}, lambda file: file["obsm"]["X_pca"]),
-        (
-            "picasso_locs_2d.hdf5",
-            {"columns": ["x", "y"]},
-            lambda file: np.c_[file["locs"]["x"], file["locs"]["y"]],
-        ),
-        (
-            "matlab_v73_smap.mat",
-            {"dataset": "saveloc/loc", "columns": ["xnm", "ynm", "znm"]},
-            matlab_columns,
-        ),
-    ],
-)
-def test_files_of_other_tools(datasets, name, keys, expected):
-    path = datasets / "native" / name
-    with h5py.File(path, locking=False) as file:
-        np.testing.assert_array_equal(read(path, **keys), expected(file))
 
 
 @pytest.mark.parametrize("name", ["pandas_fixed.h5", "pandas_table.h5"])

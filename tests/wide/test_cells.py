@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from reference import brute_dbscan, brute_hdbscan, labels_of_graph, reduced_distances
 from scenes.workloads import walks
-from support import fit, my_rows, spread
+from support import fit, my_rows, space_of, spread
 
 from mpi_cluster import pipeline
 from mpi_cluster.domain.cells import CellDomain, domain_for, index_of
@@ -70,10 +70,6 @@ def case(seed, n):
         keys["periodic"] = [float(side) or None for side in sides]
     weights = rng.integers(0, 9, n) / 4 if rng.random() < 0.3 else None
     return rng, points, keys, weights, reduced_distances(points, points, **keys)
-
-
-def space_of(keys):
-    return Dbscan(**keys).space(len(keys.get("periodic", ())))
 
 
 @pytest.fixture

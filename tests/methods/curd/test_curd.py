@@ -3,9 +3,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from mixtures import SMALL_OR_REPEATED, gaussians, shuffled
+from mixtures import SMALL_OR_REPEATED, assert_finds_each, gaussians, shuffled
 from scenes.shapes import SCENES
-from support import fit
+from support import assert_same, fit
 from variants import VARIANTS, ari, labelled
 
 from mpi_cluster.base.parameters import build
@@ -96,10 +96,7 @@ def test_ranks_and_threads_change_nothing(comm, count, dims, monkeypatch):
     points = points[np.argsort(points[:, 0])]
     alone = fit(Curd(), points, Comm())
     shared = fit(Curd(), points, comm, threads=3 if comm.size == 1 else 1)
-    np.testing.assert_array_equal(shared.labels, alone.labels)
-    assert shared.chosen == alone.chosen
-    for name, values in alone.found.items():
-        np.testing.assert_array_equal(shared.found[name], values)
+    assert_same(shared, alone)
 
 
 def test_chosen_values_repeat_the_labels():
@@ -139,10 +136,7 @@ def test_three_blobs_keep_their_fringes(count):
 def test_small_clusters_and_repeated_rows(name):
     points, truth = gaussians(*SMALL_OR_REPEATED[name])
     result = fit(Curd(), points, Comm())
-    assert result.count == truth.max() + 1
-    kept = result.labels >= 0
-    assert kept.mean() > 0.8
-    assert len(np.unique(truth[kept] * result.count + result.labels[kept])) == result.count
+    assert_finds_each(truth, result.labels, 0.8)
 
 
 @pytest.mark.parametrize("copies", [1, 5])

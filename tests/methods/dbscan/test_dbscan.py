@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import random_case
+from cases import on_a_line, random_case
 from reference import brute_dbscan, labels_of_graph
 from scenes.workloads import WORKLOADS
 from support import fit
@@ -41,10 +41,6 @@ def test_given_breakpoints_thinner_than_eps(comm):
     for periodic in (None, 40.0):
         keys = {"eps": 2.0, "min_samples": 6, "periodic": periodic}
         assert_exact(comm, points, keys, breakpoints=cuts)
-
-
-def on_a_line(*x):
-    return np.column_stack([x, np.zeros(len(x))])
 
 
 FAR_PAIRS = [(a + gap, a) for a in (0, 1e8, 2e8, 3e8) for gap in (0, 0.005)]

@@ -11,14 +11,10 @@ from reference import reduced_distances
 
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
+from mpi_cluster.parallel.comm import Comm
 
 BOX, MASS = 16, 0.25
 FOF = "-o out.h5 --method fof method.min_cluster_size=8"
-
-
-@pytest.fixture
-def folder(comm, tmp_path, monkeypatch):
-    monkeypatch.chdir(comm.broadcast(tmp_path))
 
 
 def particles(rows, seed):
@@ -69,7 +65,7 @@ def attached(gas, dark, labels):
 
 
 @pytest.mark.parametrize("io", ["root", "all"])
-def test_a_catalogue_from_a_snapshot_in_parts(comm, folder, io):
+def test_a_catalogue_from_a_snapshot_in_parts(comm, shared_folder, io):
     dark, gas = particles(700, 1), particles(700, 2)
     write(comm, "snap", 3, dark, gas)
     wanted = "'output.statistics={Masses: [sum], Velocities: [mean], PartType0/ParticleIDs: [max]}'"
@@ -99,7 +95,7 @@ def test_a_catalogue_from_a_snapshot_in_parts(comm, folder, io):
     assert np.array_equal(read_result("again.h5").attached["PartType0"].labels, others)
 
 
-def test_each_epoch_has_the_halos_that_it_has_alone(comm, folder):
+def test_each_epoch_has_the_halos_that_it_has_alone(comm, shared_folder):
     sizes = [500, 150, 500, 300]
     dark = [particles(rows, seed) for seed, rows in enumerate(sizes)]
     gas = [particles(200, 10 + seed) for seed in range(4)]
@@ -123,17 +119,16 @@ def test_each_epoch_has_the_halos_that_it_has_alone(comm, folder):
     ("box", "keys", "periodic"),
     [([BOX] * 3, "", BOX), (BOX, "method.periodic=null", None), (None, "method.periodic=16", BOX)],
 )
-def test_the_box(comm, folder, box, keys, periodic):
+def test_the_box(comm, shared_folder, box, keys, periodic):
     write(comm, "snap", 1, dark := particles(500, 5), box=box)
     job(f"snap.0.hdf5 {FOF} {keys}", comm)
     assert np.array_equal(read_result("out.h5").labels, halos(dark, periodic=periodic))
 
 
-@pytest.mark.parametrize("comm", ["alone"], indirect=True)
-def test_mistakes(comm, folder):
+def test_mistakes(folder):
     dark = particles(100, 5)
     for name, box in ("none", None), ("zero", 0), ("snap", BOX), ("small", BOX / 1000):
-        write(comm, name, 1, dark, dark, box=box)
+        write(Comm(), name, 1, dark, dark, box=box)
     for line, words in {
         "none.0.hdf5": "Set method.periodic",
         "zero.0.hdf5": "Set method.periodic",
@@ -148,7 +143,7 @@ def test_mistakes(comm, folder):
             job(f"{line} {FOF}")
 
 
-def test_a_real_snapshot_has_its_stated_counts(comm, folder, datasets):
+def test_a_real_snapshot_has_its_stated_counts(comm, shared_folder, datasets):
     with h5py.File(datasets / "real" / "abacus_dm.h5") as file:
         stated, points = dict(file.attrs), file["points"][:]
     write(comm, "snap", 2, points, box=stated["box_size"])
@@ -161,7 +156,7 @@ def test_a_real_snapshot_has_its_stated_counts(comm, folder, datasets):
     )
 
 
-def test_attached_particles_join_only_their_own_group(comm, folder):
+def test_attached_particles_join_only_their_own_group(comm, shared_folder):
     dark, gas = particles(600, 3), particles(600, 4)
     groups, others = np.arange(600) % 2, np.arange(600) % 3
     write(comm, "snap", 1, dark, gas)

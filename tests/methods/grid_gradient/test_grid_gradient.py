@@ -3,9 +3,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from mixtures import SMALL_OR_REPEATED, gaussians, shuffled
+from mixtures import SMALL_OR_REPEATED, assert_finds_each, gaussians, shuffled
 from scenes.shapes import SCENES
-from support import fit, spread
+from support import assert_same, fit, spread
 from variants import VARIANTS, ari, labelled
 
 from mpi_cluster.base.parameters import build
@@ -100,10 +100,7 @@ def test_gaussian_blobs_are_whole(count, dims):
 def test_small_clusters_and_repeated_rows(name):
     points, truth = gaussians(*SMALL_OR_REPEATED[name])
     result = cluster(points)
-    assert result.count == truth.max() + 1
-    kept = result.labels >= 0
-    assert kept.mean() > 0.97
-    assert len(np.unique(truth[kept] * result.count + result.labels[kept])) == result.count
+    assert_finds_each(truth, result.labels, 0.97)
 
 
 def test_small_clusters_in_mixed_units():
@@ -156,10 +153,7 @@ def test_ranks_and_threads_change_nothing(comm, count, dims):
     points = points[np.argsort(points[:, 0])]
     alone = cluster(points)
     shared = fit(GradientGrid(), points, comm, threads=2 if comm.size == 1 else 1)
-    np.testing.assert_array_equal(shared.labels, alone.labels)
-    assert shared.chosen == alone.chosen
-    for name, values in alone.found.items():
-        np.testing.assert_array_equal(shared.found[name], values)
+    assert_same(shared, alone)
 
 
 @pytest.mark.parametrize("name", ["discs_nested", "multi_density_3d"])
