@@ -2,7 +2,7 @@
 
 import operator
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
 from typing import Any
@@ -49,9 +49,14 @@ class Condition:
         column = source.single_column(
             name[1:-1] if quoted else int(name) if name.isdecimal() else name, KEY
         )
-        value_of = _instant if column.dtype.kind == "M" else _number
-        values = [value_of(each.strip(), column, text) for each in found["values"].split(",")]
-        return cls(text, column, found["test"], tuple(values))
+        words = [each.strip() for each in found["values"].split(",")]
+        if column.dtype.kind != "M":
+            return cls(text, column, found["test"], tuple(_number(w, column, text) for w in words))
+        moments = [_moment(word, column, text) for word in words]
+        if column.dates and column.zone and not any(each.tzinfo for each in moments):
+            # Text has an offset in each row, as of summer time, and no zone that holds for all.
+            column = replace(column, zone=None, dates=replace(column.dates, as_written=True))
+        return cls(text, column, found["test"], tuple(_instant(m, column, text) for m in moments))
 
     def holds(self, values: Array) -> Bools:
         """A plain number is compared in the column's own type, so that 0.1 equals float32's."""
@@ -68,23 +73,29 @@ def _number(value: str, column: Column, text: str) -> int | float:
     return int(value) if WHOLE.fullmatch(value) and column.dtype.kind in "iu" else float(value)
 
 
-def _instant(value: str, column: Column, text: str) -> np.datetime64:
-    """A time without a zone is in the column's."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
+def _moment(value: str, column: Column, text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(value.strip("'\""))
-        instant = pa.scalar(moment, pa.timestamp("us", moment.tzinfo and "UTC"))
-        if column.zone and not moment.tzinfo:
-            instant = pc.assume_timezone(instant, column.zone)
+        return datetime.fromisoformat(value.strip("'\""))
     except ValueError as error:
         raise UserError(
             f"{KEY}: in {text!r}, {column.name} holds dates. Compare it with one such as "
             f"2024-05-17 or 2024-05-17T08:30 ({error})."
         ) from None
+
+
+def _instant(moment: datetime, column: Column, text: str) -> np.datetime64:
+    """A time without a zone is in the column's."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     if moment.tzinfo and not column.zone:
         raise UserError(f"{KEY}: {column.name} has no time zone. Take the zone out of {text!r}.")
+    instant = pa.scalar(moment, pa.timestamp("us", moment.tzinfo and "UTC"))
+    if column.zone and not moment.tzinfo:
+        try:
+            instant = pc.assume_timezone(instant, column.zone)
+        except pa.ArrowInvalid as error:  # such as an hour that the clocks repeat
+            raise UserError(f"{KEY}: give {text!r} an offset, such as +02:00 ({error}).") from None
     return np.datetime64(instant.value, "us")
 
 

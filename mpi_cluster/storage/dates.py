@@ -20,7 +20,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.points.times import INSTANTS, YEARS, YEARS_TOLD
 from mpi_cluster.storage.arrow_texts import filled, texts_of
 
-HEAD_CELLS = 1000
+HEAD_CELLS = 1000  # among which a column shows whether it holds dates
 FIRST_SHORT_YEAR = 1969  # as POSIX reads two digits
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -42,6 +42,8 @@ ENDING = re.compile(
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>(?:z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?(?: utc)?)?)"
 )
+ISO_ZONE = r"(Z|[-+][\d:]+)$"
+CLOCK = re.compile(r"\d\d?:\d\d")
 NAIVE = 1 << 20  # in place of an offset in minutes
 NO_DATE = "which is not a date like 2024-05-17 or 2024-05-17 08:30:00+02:00. Mend it"
 
@@ -52,18 +54,19 @@ class _Unreadable(ValueError):
 
 @dataclass(frozen=True)
 class DateSpelling:
-    zone: str | None  # the first cells' offset if they have just one, or else UTC
+    zone: str | None  # the first date's offset
     order: str | None  # of days that are only numbers, and do not start with a long year
+    as_written: bool = False  # if so, each date keeps its own clock, and its offset is dropped
 
     @classmethod
     def of(cls, pieces: Iterable[pa.Array], name: str, order: str | None) -> "DateSpelling":
         """It reads on only while the order is in doubt."""
-        zones: set[int] = set()
+        offset: int | None = None
         orders, doubtful = set(ORDERS), None
         for cells in filter(len, (filled(piece).drop_null() for piece in pieces)):
-            if not zones:
+            if offset is None:
                 head = _split(cells[:HEAD_CELLS])
-                zones = _offsets(head, name, cells)
+                offset = _first_offset(head, name, cells[0].as_py())
                 if order or not any(map(_has_open_order, _distinct(head, "day"))):
                     break
             for day in filter(_has_open_order, _distinct(_split(cells), "day")):
@@ -77,17 +80,17 @@ class DateSpelling:
             raise UserError(f"Column {name} has {doubtful}, {_doubt(sorted(orders))}.")
         if len(orders) < len(ORDERS):
             order = min(orders)
-        return cls(_zone_name(zones), order)
+        return cls(_zone_name(offset), order)
 
     def instants(self, cells: pa.Array, first_row: int, name: str) -> Array:
-        """In UTC if they have a zone; NaT where they are missing."""
+        """In UTC if they have a zone, unless `as_written`; NaT where they are missing."""
         with suppress(pa.ArrowInvalid):
-            return _instants(cells.cast(pa.timestamp("ns", self.zone and "UTC")))
+            return self._from_iso(cells)
         cells = filled(cells)
         present = np.flatnonzero(_numbers(cells.is_valid()))
         cells, instants = cells.drop_null(), np.full(len(cells), "NaT", INSTANTS)
         with suppress(pa.ArrowInvalid):
-            instants[present] = _instants(cells.cast(pa.timestamp("ns", self.zone and "UTC")))
+            instants[present] = self._from_iso(cells)
             return instants
         faults: list[tuple[int, str]] = []
         instants[present] = self._assembled(_split(cells), faults)
@@ -98,6 +101,14 @@ class DateSpelling:
                 f"{cells[place].as_py()[:60]!r}, {fault}."
             )
         return instants
+
+    def _from_iso(self, cells: pa.Array) -> Array:
+        stamps = cells.cast(pa.timestamp("ns", self.zone and "UTC"))
+        if self.as_written:
+            stamps = pc.replace_substring_regex(cells, ISO_ZONE, "").cast(pa.timestamp("ns"))
+        if not stamps.null_count:  # to_numpy would load pandas
+            return _numbers(stamps).view(INSTANTS)
+        return np.asarray(stamps.to_numpy(zero_copy_only=False))
 
     def _assembled(self, parts: dict[str, pa.Array], faults: list[tuple[int, str]]) -> Array:
         def refuse(rows: Bools, fault: str) -> None:
@@ -128,7 +139,9 @@ class DateSpelling:
             "column. Give all of them a zone, or none",
         )
         hour = np.where(half < 0, hour, hour % 12 + half)
-        minutes = (days * 24 + hour) * 60 + minute - (offset if self.zone else 0)
+        minutes = (days * 24 + hour) * 60 + minute
+        if self.zone and not self.as_written:
+            minutes -= offset
         fraction = _numbers(pc.utf8_rpad(parts["fraction"], 9, "0"))
         return np.asarray((minutes * 60 + second) * 10**9 + fraction).view(INSTANTS)
 
@@ -145,26 +158,20 @@ def _distinct(parts: dict[str, pa.Array], name: str) -> list[str]:
     return list(parts[name].unique().to_pylist())
 
 
-def _offsets(head: dict[str, pa.Array], name: str, cells: pa.Array) -> set[int]:
-    """Those that are of the first cell's kind, with a zone or without."""
-    offsets = []
-    for ending in (
-        head["ending"].filter(pc.binary_length(head["day"]).cast(pa.bool_())).unique().to_pylist()
-    ):
-        with suppress(_Unreadable):
-            offsets.append(_ending(ending)[1])
-    if not offsets:
-        raise UserError(
-            f"Column {name} does not hold numbers or dates like 2024-05-17 or 2024-05-17 "
-            f"08:30:00+02:00: it starts with {cells[0].as_py()[:60]!r}. Name another."
-        )
-    return {each for each in offsets if (each == NAIVE) == (offsets[0] == NAIVE)}
+def _first_offset(head: dict[str, pa.Array], name: str, first: str) -> int:
+    for day, ending in zip(head["day"].to_pylist(), head["ending"].to_pylist(), strict=True):
+        if day and ENDING.fullmatch(ending):
+            return _ending(ending)[1]
+    cure = "Join the day and the time in one column" if CLOCK.match(first) else "Name another"
+    raise UserError(
+        f"Column {name} does not hold numbers or dates like 2024-05-17 or 2024-05-17 "
+        f"08:30:00+02:00: it starts with {first[:60]!r}. {cure}."
+    )
 
 
-def _zone_name(offsets: set[int]) -> str | None:
-    if offsets <= {NAIVE}:
+def _zone_name(offset: int | None) -> str | None:
+    if offset is None or offset == NAIVE:
         return None
-    offset = min(offsets) if len(offsets) == 1 else 0
     return f"{'+-'[offset < 0]}{abs(offset) // 60:02}:{abs(offset) % 60:02}" if offset else "UTC"
 
 
@@ -230,9 +237,3 @@ def _doubt(orders: list[str]) -> str:
 
 def _numbers(cells: pa.Array) -> Array:
     return np.from_dlpack(cells.cast(pa.int64()))
-
-
-def _instants(stamps: pa.Array) -> Array:
-    if not stamps.null_count:  # to_numpy would load pandas
-        return _numbers(stamps).view(INSTANTS)
-    return np.asarray(stamps.to_numpy(zero_copy_only=False))

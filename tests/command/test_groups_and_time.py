@@ -279,3 +279,16 @@ def test_names_in_another_encoding_are_not_merged(folder):
         job(f"in.csv -o out.h5 {FIT} --group who")
     job(f"in.csv -o out.h5 {FIT} --group who --encoding cp1252")
     assert read_result("out.h5").groups.name.tolist() == ["Zoé", "Zoë"]
+
+
+@pytest.mark.parametrize("day", ["2024-03-{}T", "{}.03.2024 "])
+def test_a_condition_reads_each_date_by_its_own_clock(tmp_path, monkeypatch, day):
+    monkeypatch.chdir(tmp_path)
+    dates = [(30, "08:00+01:00"), (31, "07:59+02:00"), (31, "08:00+02:00")]  # summer time begins
+    Path("in.csv").write_text("x,y,t\n" + "".join(f"0,0,{day.format(d)}{t}\n" for d, t in dates))
+    line = "in.csv -o out.h5 --overwrite --eps 1 --min-samples 1 --time t --time-eps 1"
+    for moment in ("2024-03-31T08:00", "2024-03-31T06:00Z"):
+        job(f"{line} --where 't >= {moment}'")
+        result = read_result("out.h5")
+        assert (result.labels.tolist(), result.time_zone) == ([-2, -2, 0], "+01:00")
+        assert result.clusters.first_time[0] == np.datetime64("2024-03-31T06:00")

@@ -62,7 +62,7 @@ def test_a_later_date_or_the_user_settles_the_order():
         (["2020-01-01", "soon"], "Row 1 .* not a date"),
         (["2020-01-01", "9999-12-31"], "Row 1 .* not from 1678 to 2261"),
         (["2020-01-01 10:00 CST"], "does not hold numbers or dates"),
-        (["08:30:00"], "does not hold numbers or dates"),
+        (["08:30:00"], "Join the day and the time"),
     ],
 )
 def test_doubts_and_faults(cells, words):
