@@ -20,4 +20,5 @@ class Clustering:
     found: dict[str, Array] = field(default_factory=dict)  # for /method's datasets, input units
     labelled: tuple[str, ...] = ()  # which of `found` hold cluster labels, to renumber with them
     layout: dict[str, Array] = field(default_factory=dict)  # histograms and blocks, for /run
-    sweep: list["Clustering"] = field(default_factory=list)  # one per listed value, with its "eps"
+    # One for each listed value, with its own `chosen`. All else above is then the first one's.
+    sweep: list["Clustering"] = field(default_factory=list)

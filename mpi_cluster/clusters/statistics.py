@@ -11,12 +11,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import (
     EXACT_INTEGERS,
-    NOISE,
     Array,
     Bools,
     Floats,
     Ints,
-    Points,
     point_type,
 )
 from mpi_cluster.clusters.sums import ClusterSums
@@ -24,6 +22,7 @@ from mpi_cluster.clusters.table import ClusterTable, box_starts, boxes_of, move_
 from mpi_cluster.kernels.clusters.cluster_stats import sum_moments
 
 EXTREMES = ("min", "max")
+MOST_BITS = 50  # of a term: `sum_moments` rounds within a float's 52
 LOW_BITS = 32  # of a long integer, whose two halves floats hold exactly
 
 
@@ -50,7 +49,7 @@ def statistics_of(
     """
     if sums.cloud.comm.total(bool(absent.any())):
         sums = sums.without(absent)
-    plain, found = cache(lambda: _Moments(sums, values)), {}
+    plain, found = cache(lambda: _Moments(sums, values)), {}  # made only if one needs it
     if {"mean", "std"} & set(wanted):
         if weights is not None or circles:
             averaged = _Moments(sums, _unwrapped(sums, values, circles), weights)
@@ -95,8 +94,8 @@ class _Moments:
     """Its tables are dealt."""
 
     def __init__(self, sums: ClusterSums, values: Array, weights: Floats | None = None) -> None:
-        self._sums, self._given, self._weights = sums, values, weights
-        self._values = _as_floats(values.view(np.int64) if values.dtype.kind == "M" else values)
+        self._sums, self._whole, self._weights = sums, values.dtype.kind != "f", weights
+        self._values = np.ascontiguousarray(values, point_type(values.dtype))
         self._size, self._lower, self._upper = boxes_of(sums, self._values)
         self._filled = self._size[:, None] > 0
         # The box's nearest point to 0: no sum of one sign then cancels, and no offset costs bits.
@@ -108,8 +107,8 @@ class _Moments:
         """Whole numbers stay whole while they are exact."""
         total = self._moments[0] / self._scale + self._origin * self._size[:, None]
         bound = np.abs(np.where(self._filled, [self._lower, self._upper], 0)) * self._size[:, None]
-        exact = self._given.dtype.kind != "f" and bound.max(initial=0) < EXACT_INTEGERS
-        return np.asarray(total, np.int64 if self._on_all_ranks(exact) else np.float64)
+        exact = self._whole and bound.max(initial=0) < EXACT_INTEGERS
+        return np.asarray(total, np.float64 if self._sums.cloud.comm.total(not exact) else np.int64)
 
     def mean_and_std(self) -> tuple[Floats, Floats]:
         first, second, weight = self._moments
@@ -130,20 +129,13 @@ class _Moments:
         if weights is not None:
             heaviest = boxes_of(sums, weights[:, None])[2]
             weights = weights * _by_row(sums, _below_one(heaviest.clip(0)))[:, 0]
-        bits, frames = min(62 - sums.cloud.total.bit_length(), 50), (self._origin, self._scale)
-        origin, scale = map(sums.share, frames)
+        bits = min(62 - sums.cloud.total.bit_length(), MOST_BITS)  # so that no int64 overflows
+        origin, scale = sums.share(self._origin), sums.share(self._scale)
         parts = sum_moments(
             self._values, sums.slots, origin, scale, weights, bits, sums.cloud.threads
         )
         totals: Ints = np.moveaxis(sums.combine(parts, np.add), 2, 0)
         return np.asarray(np.ldexp(totals[[0, 1, 4]] + np.ldexp(totals[[2, 3, 5]], -bits), -bits))
-
-    def _on_all_ranks(self, holds: object) -> bool:
-        return not self._sums.cloud.comm.total(not holds)
-
-
-def _as_floats(values: Array) -> Points:
-    return np.ascontiguousarray(values, point_type(values.dtype))
 
 
 def _below_one(largest: Floats) -> Floats:
@@ -153,7 +145,7 @@ def _below_one(largest: Floats) -> Floats:
 
 def _by_row(sums: ClusterSums, dealt: Array) -> Floats:
     """Each row's cluster's row of a table; zeros for noise."""
-    by_slot = np.vstack([sums.share(dealt), np.zeros(-NOISE * dealt.shape[1])])
+    by_slot = np.vstack([sums.share(dealt), np.zeros(dealt.shape[1])])
     return by_slot.take(sums.slots, axis=0)
 
 

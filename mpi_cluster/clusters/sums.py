@@ -30,6 +30,7 @@ IDENTITIES: dict[np.ufunc, float] = {
 }
 ROWS_PER_SLOT = 16  # with as many for each cluster of all, labels serve as slots
 FEW_ROWS = 8  # of a cluster, which cost less to send than their sums
+ROWS_PER_THIN_SLOT = 32  # with as many for each slot of few rows, copying the others does not pay
 
 
 class ClusterSums:
@@ -120,10 +121,10 @@ class ClusterSums:
         go to the rank that it is dealt to.
         """
         comm, cloud = self._comm, self.cloud
-        if comm.size == 1 or self.count * ROWS_PER_SLOT * 2 * comm.size <= cloud.total:
+        if comm.size == 1 or self.count * comm.size * ROWS_PER_THIN_SLOT <= cloud.total:
             return self
         thin = (self.held > 0) & (self.held < FEW_ROWS)
-        if comm.total(int(np.count_nonzero(thin))) * ROWS_PER_SLOT * 2 <= cloud.total:
+        if comm.total(int(np.count_nonzero(thin))) * ROWS_PER_THIN_SLOT <= cloud.total:
             return self
         leaving = np.append(thin, False).take(self.slots)
         labels = relabel(self.slots, self._clusters.astype(label_type(self.count)), cloud.threads)

@@ -38,6 +38,10 @@ def drop_small(
     cloud: Cloud, clustering: Clustering, least: int, weighted: bool = False
 ) -> Clustering:
     """Make noise of clusters under `least` rows, or that weight, and renumber the rest in order."""
+    if clustering.sweep:
+        sweep = [drop_small(cloud, each, least, weighted) for each in clustering.sweep]
+        labels, count, core = sweep[0].labels, sweep[0].count, sweep[0].core
+        return replace(clustering, labels=labels, count=count, core=core, sweep=sweep)
     if least <= 1 or clustering.count == 0:
         return clustering
     sums = ClusterSums(cloud, clustering.labels, clustering.count)

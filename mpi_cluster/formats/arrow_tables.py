@@ -21,7 +21,7 @@ from mpi_cluster.formats.parquet_columns import FLOATS
 from mpi_cluster.storage.arrow_texts import texts_of
 
 STAMPS = {np.dtype(f"M8[{unit}]"): unit for unit in ("s", "ms", "us", "ns")}
-DICTIONARY_SAMPLE = 1 << 14
+DICTIONARY_SAMPLE, NEARLY_ALL = 1 << 14, 0.95  # values looked at, and the share of them that differ
 # A spreadsheet runs a cell that starts so, unless it is only a number.
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
@@ -73,7 +73,7 @@ def write_parquet(
 def _is_varied(column: pa.ChunkedArray) -> bool:
     """If so, a dictionary would be built only to be given up."""
     sample = column[:DICTIONARY_SAMPLE]
-    return column.type in FLOATS and len(sample.unique()) > 0.95 * len(sample)
+    return column.type in FLOATS and len(sample.unique()) > NEARLY_ALL * len(sample)
 
 
 def write_csv(draft: Path, tables: Iterable[pa.Table]) -> None:

@@ -10,7 +10,7 @@ from mpi_cluster.pipeline import MAX_COLUMNS
 
 HEAD_CHARACTERS = 1 << 16
 HEAD_LINES = 200
-MAX_LINE = 256 * MAX_COLUMNS  # characters
+MAX_LINE = 256 * MAX_COLUMNS  # characters: a file with no line ends is not read whole
 
 
 def codec(encoding: str) -> str:

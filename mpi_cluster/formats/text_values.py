@@ -15,6 +15,7 @@ from mpi_cluster.formats.text_layout import TextLayout
 from mpi_cluster.storage.arrow_texts import filled
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+][\d:]+)?)?")
+LONG = EXACT_INTEGERS // 100  # whole numbers so near float64's limit may pass it in later rows
 # Cells that lose nothing as numbers, unlike 007 or a long identifier.
 PLAIN_WHOLE = r"^-?(0|[1-9]\d{0,17})$"
 PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d*)?%s\d+)([eE][-+]?\d+)?$"
@@ -26,7 +27,7 @@ def field_of(layout: TextLayout, place: int) -> Field:
     cells = [row.cells[place] for row in layout.sample if not is_missing(row.cells[place])]
     if layout.numeric[place]:
         whole = [abs(int(cell)) for cell in cells if WHOLE.fullmatch(cell)]
-        long = len(whole) == len(cells) and EXACT_INTEGERS // 100 < max(whole, default=0) < 2**63
+        long = len(whole) == len(cells) and LONG < max(whole, default=0) < 2**63
         return Field(name, np.dtype(np.int64 if long else np.float64))
     found = list(filter(None, map(ISO_DATE.fullmatch, cells)))
     if not cells or len(found) < len(cells):

@@ -18,6 +18,8 @@ from pathlib import Path
 from mpi_cluster.errors import UserError
 
 OTHER_NAME = "Choose another name, or remove it."
+# Kept of a name and its suffix, so that with a host's 64 bytes a hidden name stays within 255.
+NAME_BYTES, SUFFIX_LETTERS = 140, 16
 ABANDONED_AFTER = 24 * 3600  # seconds without a write
 # Its input ends when the writer dies. Signals that are meant for the whole job must pass it by.
 SWEEPER = 'trap "" HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -rf -- "$@"'
@@ -98,7 +100,7 @@ def creating_files(
 def scratch(path: Path) -> Iterator[Path]:
     """Lock a name, and yield a hidden path beside it, at which nothing is left afterwards."""
     target, host = Path(os.path.realpath(path)), os.uname().nodename
-    draft = _hidden(target, f"{host}.{os.getpid()}.partial{path.suffix[:16]}")
+    draft = _hidden(target, f"{host}.{os.getpid()}.partial{path.suffix[:SUFFIX_LETTERS]}")
     with ExitStack() as cleanup:
         existing = next(parent for parent in target.parents if parent.exists())
         cleanup.callback(_remove_empty_folders, target.parent, existing)
@@ -173,8 +175,7 @@ def _unwritable(path: Path, cause: str | None) -> UserError:
 
 
 def _hidden(target: Path, ending: str) -> Path:
-    # Cut, so that the longest legal name has a legal hidden name.
-    return target.with_name(f".{os.fsdecode(os.fsencode(target.name)[:140])}.{ending}")
+    return target.with_name(f".{os.fsdecode(os.fsencode(target.name)[:NAME_BYTES])}.{ending}")
 
 
 @contextmanager

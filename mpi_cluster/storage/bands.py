@@ -22,6 +22,8 @@ from mpi_cluster.storage.missing import Gap, not_finite
 
 TILE_BYTES = 1 << 21  # stays in cache between the read and the copy
 TILE_CHUNKS = 2048  # HDF5 takes some kilobytes for each chunk that one read touches
+FEW_COLUMNS = 4  # are copied one by one: NumPy's inner loop runs along a row
+TILE_ROWS = 256  # at least, of a contiguous dataset, or else its reads would be short
 PAGE_BYTES = 4096  # skipping less than this of a contiguous row saves nothing
 
 
@@ -162,7 +164,7 @@ def _copy_tiles(dataset: h5py.Dataset, copies: list[_Copy], start: int, stop: in
     chunks = dataset.chunks and (dataset.chunks[axis], dataset.chunks[1 - axis])
     height, width = chunks or (None, 1 if axis else PAGE_BYTES // size)
     indices = [np.asarray(copy.band.indices) for copy in copies]
-    most = min(TILE_BYTES // ((height or 256) * width * size), TILE_CHUNKS)
+    most = min(TILE_BYTES // ((height or TILE_ROWS) * width * size), TILE_CHUNKS)
     for left, right in _spans(np.concatenate(indices), width, max(most, 1)):
         right = min(right, dataset.shape[1 - axis])
         inside = [np.flatnonzero((each >= left) & (each < right)) for each in indices]
@@ -200,8 +202,7 @@ def _as_index(places: Ints) -> slice | Ints:
 
 
 def _assign(target: Array, places: Ints, values: Array) -> None:
-    # NumPy's inner loop runs along a row, which is slow where rows are short.
-    if len(places) > 4:
+    if len(places) > FEW_COLUMNS:
         target[:, _as_index(places)] = values
         return
     for place, column in zip(places, values.T, strict=True):
