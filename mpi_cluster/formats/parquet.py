@@ -112,7 +112,8 @@ class ParquetTable(Table):
 
     def _stored(self, names: list[str]) -> list[pa.Field]:
         """The columns that these names come from."""
-        return [f for f in self._schema if any(f"{n}.".startswith(f"{f.name}.") for n in names)]
+        stems = {name.rsplit(".", cuts)[0] for name in names for cuts in range(name.count(".") + 1)}
+        return [field for field in self._schema if field.name in stems]
 
     def _tables(
         self, fields: list[pa.Field], start: int = 0, batches: int = 1
@@ -126,13 +127,13 @@ class ParquetTable(Table):
                 groups = range(file.metadata.num_row_groups)
                 edges = first + starts_of([file.metadata.row_group(g).num_rows for g in groups])
                 groups = groups[int(np.searchsorted(edges[1:], start, "right")) :]
-                first, held = int(edges[groups.start]), file.schema_arrow.names
+                first, held = int(edges[groups.start]), set(file.schema_arrow.names)
                 stored = [field.name for field in fields if field.name in held]
                 height = batches * _batch_rows(file.metadata)
                 for batch in _read_ahead(file.iter_batches(height, list(groups), stored)):
                     columns = [
                         _as_type(batch[field.name], field.type)
-                        if field.name in stored
+                        if field.name in held
                         else pa.repeat(pa.scalar(part.keys.get(field.name), field.type), len(batch))
                         for field in fields
                     ]

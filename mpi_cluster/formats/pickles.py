@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -28,20 +29,26 @@ PLAIN_DATA = {
 PLAIN_MODULES = {"pandas._libs.tslibs.offsets"}
 
 
+# While a store is open, a list of what its pickles were refused.
+_refused: ContextVar[list[str] | None] = ContextVar("refused", default=None)
+
+
+def _guard(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "pickle.find_class" and (refused := _refused.get()) is not None:
+        module, name = arguments
+        offset = module in PLAIN_MODULES and name.isalnum()
+        if not offset and name not in PLAIN_DATA.get(module.partition(".")[0], ()):
+            refused.append(f"{module}.{name}")
+            raise UserError(refused[-1])
+
+
+sys.addaudithook(_guard)  # once, since a hook cannot be removed
+
+
 @contextmanager
 def only_plain_pickles() -> Iterator[None]:
     refused: list[str] = []
-    active = True
-
-    def guard(event: str, arguments: tuple[Any, ...]) -> None:
-        if active and event == "pickle.find_class":
-            module, name = arguments
-            offset = module in PLAIN_MODULES and name.isalnum()
-            if not offset and name not in PLAIN_DATA.get(module.partition(".")[0], ()):
-                refused.append(f"{module}.{name}")
-                raise UserError(refused[-1])
-
-    sys.addaudithook(guard)  # a hook cannot be removed, only made idle
+    outside = _refused.set(refused)
     try:
         with patch(
             "tables.attributeset.pickle", SimpleNamespace(**vars(pickle) | {"loads": _load})
@@ -55,7 +62,7 @@ def only_plain_pickles() -> Iterator[None]:
             "code. If you trust the file, read it in pandas and save it with to_parquet."
         ) from None
     finally:
-        active = False
+        _refused.reset(outside)
 
 
 class _ZoneUnpickler(pickle.Unpickler):
