@@ -129,6 +129,14 @@ class Table(Original):
         """The same table, with these columns as text if they are stored so."""
         return self
 
+    def is_empty_part(self, path: Path) -> bool:
+        """Whether another file, which is no table by itself, has only this one's header."""
+        return False
+
+    def line_of(self, row: int) -> int | None:
+        """In a format that has lines: the one on which this row ends, counted from 1."""
+        return None
+
     def count_rows(self, name: str) -> None:
         """Set `rows`. A format that does not state them reads this column for it."""
 

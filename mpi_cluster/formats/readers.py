@@ -13,13 +13,14 @@ from mpi_cluster.storage.signatures import HDF5_SUFFIXES, first_bytes, foreign_f
 if TYPE_CHECKING:
     from mpi_cluster.formats.base import Options, Table
 
-HDF5 = "pandas_store"  # the only HDF5 that is read as a table
+HDF5 = "hdf5"
+# By format: the module and the class. The only HDF5 that is read as a table is a pandas store.
 READERS = {
-    "parquet": "ParquetTable",
-    "npy": "NpyTable",
-    "las": "LasTable",
-    "text": "TextTable",
-    HDF5: "PandasTable",
+    "parquet": ("parquet", "ParquetTable"),
+    "npy": ("npy", "NpyTable"),
+    "las": ("las", "LasTable"),
+    "text": ("text", "TextTable"),
+    HDF5: ("pandas_store", "PandasTable"),
 }
 # By a file's first bytes, since names lie. Anything else is taken for a text table.
 SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"LASF": "las"}
@@ -39,10 +40,9 @@ def format_of(path: Path) -> str:
 
 
 def open_table(path: Path, options: "Options") -> "Table":
-    name = format_of(path)
+    module, reader = READERS[format_of(path)]
     with reading(path):
-        module = import_module(f"mpi_cluster.formats.{name}")
-        table: Table = getattr(module, READERS[name])(path, options)
+        table: Table = getattr(import_module(f"{__package__}.{module}"), reader)(path, options)
     return table
 
 

@@ -13,12 +13,12 @@ from mpi_cluster.storage.hdf5_source import Hdf5Source
 from mpi_cluster.storage.settings import InputSettings
 from mpi_cluster.storage.source import Source
 
-PLAIN_HDF5 = "hdf5"
+PANDAS = "pandas"
 # The keys that only some formats have, and those formats in words.
 OWN_KEYS = {
-    PLAIN_HDF5: (("dataset", "transpose"), "HDF5 files"),
+    HDF5: (("dataset", "transpose"), "HDF5 files"),
     "text": (("decimal", "encoding", "skip_lines"), "text tables"),
-    HDF5: (("key",), "pandas stores"),
+    PANDAS: (("key",), "pandas stores"),
 }
 
 
@@ -29,7 +29,7 @@ def survey_input(settings: InputSettings) -> Source:
         if count > 1:
             raise UserError(f"input.columns has {column} twice. To stress it, use input.scale.")
     kind = _format(files, settings)
-    if kind == PLAIN_HDF5:
+    if kind == HDF5:
         source: Source = Hdf5Source.survey(settings, files)
     else:
         from mpi_cluster.formats.table_source import TableSource
@@ -52,9 +52,10 @@ def _format(files: list[str], settings: InputSettings) -> str:
             "Make input.path name files of one."
         )
     (kind,) = formats
-    if kind == HDF5 and settings.key is None:
+    if kind == HDF5:
         with opened(files[0]) as file:
-            kind = HDF5 if not settings.dataset and holds_only_frames(file) else PLAIN_HDF5
+            if settings.key is not None or (not settings.dataset and holds_only_frames(file)):
+                kind = PANDAS
     for owner, (keys, words) in OWN_KEYS.items():
         for key in keys:
             if owner != kind and getattr(settings, key) != declared(settings)[key].default:

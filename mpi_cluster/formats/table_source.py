@@ -41,8 +41,10 @@ class TableSource(Source):
     def survey(cls, settings: InputSettings, files: list[str]) -> "TableSource":
         lines = listed(settings.skip_lines)
         options = Options(None, settings.key, settings.decimal, settings.encoding, lines)
-        tables = {path: open_table(Path(path), options) for path in files}
-        first, notes = tables[files[0]], []
+        tables, notes = _open_tables(files, options), []
+        if empty := [Path(path).name for path in files if path not in tables]:
+            notes.append(f"Read as empty, having only a header: {listing(empty)}.")
+        first = next(iter(tables.values()))
         with reading(first.path):
             names = list(map(str, settings.columns or _obvious_coordinates(first, settings)))
         coordinates = _column(tables, names, "input.columns")
@@ -59,7 +61,10 @@ class TableSource(Source):
             for name, width in coordinates.widths.items()
             for index in range(width)
         ]
-        members = {str(it.path): it.rows for table in tables.values() for it in table.members()}
+        members: dict[str, int] = {}
+        for path in files:
+            parts = tables[path].members() if path in tables else []
+            members |= {str(each.path): each.rows for each in parts} or {path: 0}
         return cls(
             resolved=replace(settings, columns=[*names] if first.named else [*map(int, names)]),
             files=list(members),
@@ -91,6 +96,9 @@ class TableSource(Source):
         pieces = (batch[name] for table in tables.values() for _, batch in _read(table, [name], 0))
         dates = spelling_of(pieces, name, key, self.resolved.date_order)
         return replace(column, dtype=INSTANTS, zone=dates.zone, dates=dates, coder=None)
+
+    def line_of(self, path: str, row: int) -> int | None:
+        return self.tables[path].line_of(row)
 
     def release(self) -> None:
         self._paused.clear()
@@ -133,6 +141,20 @@ class TableSource(Source):
                     next(batches, None)  # lets the reader close its file
                 return
         raise UserError(f"{path} has changed since the job began. Run the job again.")
+
+
+def _open_tables(files: list[str], options: Options) -> dict[str, Table]:
+    """Without those that have only a header, such as a frame in which nothing was found."""
+    tables, faults = {}, {}
+    for path in files:
+        try:
+            tables[path] = open_table(Path(path), options)
+        except UserError as error:
+            faults[path] = error
+    for path, fault in faults.items():
+        if not tables or not next(iter(tables.values())).is_empty_part(Path(path)):
+            raise fault
+    return tables
 
 
 def _read(table: Table, names: list[str], start: int) -> Batches:
@@ -211,6 +233,10 @@ def _obvious_coordinates(table: Table, settings: InputSettings) -> list[str]:
     if not table.named:
         return names
     widths = {name: table.width(name) for name in names if name not in table.findings.indices}
+    if widths and list(widths) == list(
+        map(str, range(len(widths)))
+    ):  # as pandas saves an array's columns
+        return list(widths)
     likely = likely_coordinates(widths)
     lone_array = len(likely) == 1 and widths[likely[0]] > 1
     if likely and (named_coordinates(widths) or lone_array or likely == list(widths)):

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -35,7 +36,7 @@ class _Mark(NamedTuple):
 class TextTable(Table):
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
-        with self._opened() as file:
+        with self._opened(self.path) as file:
             head = Lines(file, options.skip_lines).head()
             self.layout = layout = find_layout(head, options.decimal, self.findings)
             self._footer = _footer(file, path.stat().st_size, layout)
@@ -53,6 +54,19 @@ class TextTable(Table):
             self.rows = first + block.rows
             odd.append(block.odd)
         self.odd_lines = np.concatenate(odd)
+
+    def is_empty_part(self, path: Path) -> bool:
+        if not self.named or path.stat().st_size > HEAD_CHARACTERS:
+            return False
+        with self._opened(self.path) as own, self._opened(path) as other:
+            header = list(islice(own, self.layout.lines_above))[-1]
+            lines = other.read().rstrip().split("\n")
+        return len(lines) <= self.layout.lines_above and lines[-1] == header.rstrip()
+
+    def line_of(self, row: int) -> int:
+        others = self.odd_lines[self.odd_lines[:, 1] == 0, 0]  # the lines that end no row
+        line = self.layout.lines_above + 1 + row
+        return line + int(np.count_nonzero(others - np.arange(len(others)) <= line))
 
     def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
         places = {name: place for place, name in enumerate(self.names)}
@@ -109,7 +123,7 @@ class TextTable(Table):
         counted = bool(self._marks)
         mark = self._marks[bisect_right(self._marks, start, key=lambda m: m.row) - 1 :][:1]
         rows, position, lines_done = mark[0] if mark else _Mark(0, 0, 0)
-        with self._opened() as file:
+        with self._opened(self.path) as file:
             file.seek(position)
             lines = Lines(file, [*self.options.skip_lines, *self._footer], lines_done)
             parser = Parser(self.layout, numeric, textual)
@@ -135,9 +149,9 @@ class TextTable(Table):
             )
 
     @contextmanager
-    def _opened(self) -> Iterator[TextIO]:
+    def _opened(self, path: Path) -> Iterator[TextIO]:
         try:
-            with self.path.open(encoding=codec(self.options.encoding), errors="replace") as file:
+            with path.open(encoding=codec(self.options.encoding), errors="replace") as file:
                 yield file
         except UnicodeError as error:
             raise UserError(f"The file is not in {self.options.encoding} ({error}).") from None

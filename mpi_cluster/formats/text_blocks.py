@@ -82,7 +82,7 @@ class Parser:
                 last = next((row for row in reversed(rows) if any(row.cells)), last)
             yield Block(position, range(before + 1, lines.done + 1), *parsed)
             before, position = lines.done, lines.position()
-        _refuse_totals(last)
+        _refuse_totals(last, self._layout.sample)
 
     def _last_row(self, text: str, lines_done: int) -> Row | None:
         tail = text[text.rfind("\n", 0, -HEAD_CHARACTERS) + 1 :].split("\n")[:-1]
@@ -256,8 +256,12 @@ def _single_spaced(data: bytes) -> bytes:
     return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
 
 
-def _refuse_totals(last: Row | None) -> None:
-    if last is not None and any(map(TOTAL.fullmatch, last.cells)):
+def _refuse_totals(last: Row | None, sample: list[Row]) -> None:
+    """A word that other rows have too, such as the rating Average, is a value like any other."""
+    if last is None:
+        return
+    others = (cell for row in sample if row.last_line < last.line for cell in row.cells)
+    if (words := set(filter(TOTAL.fullmatch, last.cells))) and words.isdisjoint(others):
         raise UserError(
             f"Line {last.line} looks like a row of totals, not a point. Pass --skip-lines "
             f"{last.line}, or give the row another name if it is a point."

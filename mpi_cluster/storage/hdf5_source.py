@@ -80,6 +80,7 @@ class Hdf5Source(Source):
             ),
             column_names=first.column_names,
             box=boxes.pop() if len(boxes) == 1 else (),
+            partial=headers[filled[0]].tells_of_more(dataset, sum(rows.values()), len(files)),
             masses=[headers[path].mass_of(dataset) for path in filled],
             notes=_notes(settings, resolved, files, found)
             + check_snapshots(headers, dataset, rows, spelt_out, settings),

@@ -26,10 +26,11 @@ class Gap:
     def first(self) -> int:
         return self.start + (0 if self.among is None else int(self.among.argmax()))
 
-    def refusal(self, path: str) -> UserError:
+    def refusal(self, path: str, line: int | None = None) -> UserError:
+        on_line = f" That is line {line}." if line else ""
         return UserError(
             f"Row {self.first} (counting from 0) of {self.column} in {path} is missing: "
-            f"{self.cause}. Remove or fill such rows, or set input.missing: skip."
+            f"{self.cause}.{on_line} Remove or fill such rows, or set input.missing: skip."
         )
 
 
@@ -46,18 +47,16 @@ class Missing:
         self.gaps.append((gap, path, shift))
 
 
-def refuse_first(missing: Iterable[Missing], wanted: Bools | None = None) -> None:
-    """By the first row, so that the message does not depend on how ranks share the rows."""
+def first_gap(missing: Iterable[Missing], wanted: Bools) -> tuple[Gap, str] | None:
+    """And its file. By row, so that a message does not depend on how ranks share the rows."""
     found = []
     for gap, path, shift in (entry for each in missing for entry in each.gaps):
-        if wanted is not None:
-            among = wanted[gap.start + shift : gap.stop + shift]
-            gap = replace(gap, among=among if gap.among is None else among & gap.among)
-        if gap.among is None or gap.among.any():
+        among = wanted[gap.start + shift : gap.stop + shift]
+        among = among if gap.among is None else among & gap.among
+        if among.any():
+            gap = replace(gap, among=among)
             found.append((gap.first + shift, gap, path))
-    if found:
-        _, gap, path = min(found, key=lambda entry: entry[0])
-        raise gap.refusal(path)
+    return min(found, key=lambda entry: entry[0])[1:] if found else None
 
 
 def not_finite(values: Array, start: int, column: str) -> Iterator[Gap]:

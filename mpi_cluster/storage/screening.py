@@ -8,7 +8,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.base.parameters import listed
-from mpi_cluster.storage.missing import refuse_first
+from mpi_cluster.storage.missing import first_gap
 from mpi_cluster.storage.source import Column, Source
 
 if TYPE_CHECKING:
@@ -62,8 +62,9 @@ class Screening:
                 causes[failing] = place + 1
         needed = len(tested) + len(clustered)
         lacking = [each for each in missing[:needed] if each.gaps]
-        if lacking and not self.skips_missing:
-            refuse_first(lacking, causes == KEPT)
+        if lacking and not self.skips_missing and (first := first_gap(lacking, causes == KEPT)):
+            gap, path = first
+            raise gap.refusal(path, self.source.line_of(path, gap.first))
         for each in lacking:
             causes[each.rows & (causes == KEPT)] = len(self.causes)
         return [causes, *arrays[len(tested) :], *(each.rows for each in missing[needed:])]

@@ -39,6 +39,14 @@ class Header:
         )
         return cls(files, virtual, epoch, tuple(totals), box, masses)
 
+    def total_of(self, dataset: str) -> int:
+        """0 where it is not told."""
+        kind = particle_type(dataset)
+        return self.totals[kind] if kind is not None and kind < len(self.totals) else 0
+
+    def tells_of_more(self, dataset: str, rows: int, files: int) -> bool:
+        return total > rows if (total := self.total_of(dataset)) else self.files > files
+
     def mass_of(self, dataset: str) -> float:
         kind = particle_type(dataset)
         return self.masses[kind] if kind is not None and kind < len(self.masses) else 0.0
@@ -79,8 +87,7 @@ def check_snapshots(
 def _check_snapshot(headers: dict[str, Header], dataset: str, rows: int, listed: bool) -> list[str]:
     """Refuse too much of a snapshot, and a glob that finds too little. A list gets a note."""
     (path, header), count = next(iter(headers.items())), len(headers)
-    kind = particle_type(dataset)
-    total = header.totals[kind] if kind is not None and kind < len(header.totals) else 0
+    kind, total = particle_type(dataset), header.total_of(dataset)
     if count > 1 and (kind is not None or header.totals):
         _require_one_snapshot(headers)
     says = f"The header of {path} says that the snapshot has"

@@ -18,7 +18,7 @@ from mpi_cluster.storage.settings import BY_FILE, InputSettings
 if TYPE_CHECKING:
     from mpi_cluster.storage.dates import DateSpelling
 
-CHECKSUM_BYTES = 1 << 24
+CHECKSUM_BYTES = 1 << 24  # up to which reading an input once more takes no time to speak of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +78,7 @@ class Source:
     column_names: list[str]  # of the coordinates
     notes: list[str]
     box: tuple[float, ...] = ()  # a snapshot's side for each coordinate
+    partial: bool = False  # whether a snapshot's header tells of more particles than these
     withheld: str | None = None  # the column by which the file itself leaves rows out
     weights: Column | None = None
     group: Column | None = None
@@ -170,6 +171,10 @@ class Source:
                     missing[places[at]].add(gap, path, first - start)
             first += rows
         return arrays, missing
+
+    def line_of(self, path: str, row: int) -> int | None:
+        """Counted from 1, where a part is text."""
+        return None
 
     def release(self) -> None:
         """Let go of what was kept for reading on."""

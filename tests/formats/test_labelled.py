@@ -86,6 +86,36 @@ def test_text_tables_join_under_one_header():
     assert pq.read_table("out.parquet")["x"].to_pylist() == [0, 9, 0.5]
 
 
+def test_a_file_with_only_the_header_is_an_empty_part():
+    for name, text in [("1.csv", "x,y\r\n"), ("2.csv", "x,y\n0,0\n0,1\n"), ("3.csv", "x,y")]:
+        Path(name).write_text(text)
+    assert "only a header: 1.csv, 3.csv" in job(
+        f"'*.csv' -o out/ --table t.csv {PAIRS} --group file"
+    )
+    assert Path("out/2.csv").read_text() == "x,y,cluster\n0,0,0\n0,1,0\n"
+    assert pd.read_csv("t.csv")["group"].tolist() == ["2.csv"] and Path("out/3.csv").exists()
+    Path("3.csv").write_text("Access denied\n")
+    assert "3.csv: No row of numbers" in refused_at_once(f"2.csv 3.csv -o out.h5 {PAIRS}")
+
+
+def test_a_missing_value_is_named_by_its_line(blocks):
+    Path("in.csv").write_text('A title\nx,y,name\n\n0,0,"a\nb"\n# a remark\n,,\n1,,c\n\n2,2,d\n')
+    with pytest.raises(UserError, match=r"Row 1 .* That is line 8\."):
+        job(f"in.csv -o out.csv {PAIRS}")
+
+
+def test_a_last_row_that_is_rated_average_is_no_total():
+    Path("in.csv").write_text("x,y,rating\n0,0,Average\n9,9,Good\n0,1,Average\n")
+    job(f"in.csv -o out.csv {PAIRS}")
+    assert pd.read_csv("out.csv")["cluster"].tolist() == [0, -1, 0]
+
+
+def test_the_numbered_columns_of_a_saved_array_are_all_taken():
+    pd.DataFrame([[0.0] * 5, [0, 0, 0, 0, 9], [0, 0, 0, 0, 1]]).to_parquet("in.parquet")
+    job("in.parquet -o out.csv --eps 1 --min-samples 2")
+    assert pd.read_csv("out.csv")["cluster"].tolist() == [0, -1, 0]
+
+
 def test_text_as_parquet_loses_no_zero_and_has_dates(blocks):
     Path("in.csv").write_text(
         "zip;n;x;y;at\n10115;1;0,5;0;2024-05-17 08:30\n; ;;;\n01067;NA;1;0;2024-05-18 09:00\n"

@@ -81,6 +81,7 @@ def test_the_files_must_be_one_whole_snapshot(tmp_path):
     parts = [save_snapshot(tmp_path / f"snap.{n}.h5", slice(n, n + 100)) for n in (0, 100)]
     pattern, extra = tmp_path / "snap*.h5", tmp_path / "snap.h5"
     assert survey(pattern).notes == [] and survey(pattern).box == (1, 1, 1)
+    assert survey(parts[0]).partial and not survey(pattern).partial
     save_snapshot(extra, slice(None), Virtual=[1])
     assert "Header/Virtual" in refusal(pattern) and survey(extra).notes == []
     save_snapshot(extra, slice(100), Time=0.75)
