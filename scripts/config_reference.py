@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mpi_cluster.base.parameters import declared
-from mpi_cluster.command.config import SECTIONS, Config
+from mpi_cluster.command.settings import SECTIONS, Config
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
 

@@ -10,7 +10,7 @@ from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable
-from mpi_cluster.command.config import OutputSettings
+from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpi_cluster.command.config import OutputSettings
+from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import SPHERES, Space

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from mpi_cluster.base.parameters import listed
-from mpi_cluster.command.config import OutputSettings
+from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.readers import HDF5, format_of
 from mpi_cluster.formats.survey import survey_input

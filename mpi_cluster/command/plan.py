@@ -13,9 +13,9 @@ from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.command import particles
-from mpi_cluster.command.config import Config
 from mpi_cluster.command.extras import Extras
 from mpi_cluster.command.outputs import check_outputs
+from mpi_cluster.command.settings import Config
 from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.survey import survey_input
@@ -34,7 +34,7 @@ SMALL_INPUT_BYTES = 1 << 26
 # Measured: Python with its libraries, the buffers for reading and writing, and MPI.
 PROCESS_BYTES = 90_000_000
 MPI_BYTES = 30_000_000
-LABEL_BYTES = 4
+STORED_LABEL_BYTES = 4  # int32, up to 2^31 clusters
 # Measured, while attaching: for each point of the halos' type, and for each of the other.
 MEMBER_BYTES, ATTACHED_BYTES = 40, 110
 
@@ -133,7 +133,7 @@ class Plan:
     @property
     def least_memory(self) -> int:
         """Bytes that a rank needs whatever the points are: its rows and their labels."""
-        return self.rows_per_rank * (self.row_bytes + LABEL_BYTES)
+        return self.rows_per_rank * (self.row_bytes + STORED_LABEL_BYTES)
 
     @property
     def likely_memory(self) -> int:
@@ -155,13 +155,13 @@ class Plan:
         """The same where nearly every point is a cluster, so that their table sets the peak."""
         table_row = 8 + 24 * self.source.dims
         copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
-        return max(self._memory(2 * LABEL_BYTES + copies * table_row), self.likely_memory)
+        return max(self._memory(2 * STORED_LABEL_BYTES + copies * table_row), self.likely_memory)
 
     @property
     def least_result_bytes(self) -> int:
         swept = [getattr(self.config.method, key, None) for key in SWEPT_KEYS]
         copies = 1 + bool(self.source.group) + sum(len(it) for it in swept if isinstance(it, list))
-        return self.source.rows * LABEL_BYTES * copies
+        return self.source.rows * STORED_LABEL_BYTES * copies
 
     def disk_shortage(self) -> str | None:
         """What to tell the user if the result cannot fit."""

@@ -16,9 +16,9 @@ from mpi_cluster.base.parameters import declared
 from mpi_cluster.base.version import VERSION
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
-from mpi_cluster.command.config import ALWAYS_STORED, Config
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.reading import Share
+from mpi_cluster.command.settings import ALWAYS_STORED, Config
 from mpi_cluster.command.summary import Sizes, Summary
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.file_access import FileAccess

@@ -16,7 +16,7 @@ from mpi_cluster.base.wording import (
     near,
     table,
 )
-from mpi_cluster.command.config import OutputSettings
+from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
-
-from mpi_cluster.base.arrays import Array, Points
+from mpi_cluster.base.arrays import NOISE, Array, Points
 from mpi_cluster.clusters.origins import origins_of
 from mpi_cluster.clusters.table import ClusterTable, describe
 from mpi_cluster.errors import UserError
@@ -66,7 +64,7 @@ def _make(makings: Makings, mpi: Any, n_jobs: int | None) -> None:
                 "clusters_ before editing X, or fit a copy."
             }
         else:
-            count = int(comm.max(np.array([labels.max(initial=-1)]))[0]) + 1
+            count = comm.most(labels.max(initial=NOISE)) + 1
             table = describe(cloud, labels, count, Space(**makings["space"]))
             made = {"table": {name: comm.concatenate(getattr(table, name)) for name in COLUMNS}}
             if forms := makings.get("forms"):

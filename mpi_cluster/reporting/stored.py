@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
+from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.points.space import Space
@@ -13,8 +14,6 @@ from mpi_cluster.storage.result import Result, Sliceable
 from mpi_cluster.storage.settings import InputSettings
 
 Stored = Result[Sliceable]
-
-SWEPT = ("eps", "linking")
 
 
 def space_of(result: Stored) -> Space:
@@ -27,7 +26,7 @@ def space_of(result: Stored) -> Space:
 def drawn_value(result: Stored, key: str) -> Any:
     """A key of the method. Of a sweep, it is the first value, whose labels are drawn."""
     value = result.method[key]
-    return value[0] if key in SWEPT and isinstance(value, list) else value
+    return value[0] if key in SWEPT_KEYS and isinstance(value, list) else value
 
 
 def scale_of(result: Stored) -> Floats:

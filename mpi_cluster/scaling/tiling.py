@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Points
-from mpi_cluster.command.config import Config
+from mpi_cluster.command.settings import Config
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, row_ranges
 from mpi_cluster.storage.atomic import creating

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mpi_cluster.command.config import Config, OutputSettings, load_config
+from mpi_cluster.command.config import load_config
+from mpi_cluster.command.settings import Config, OutputSettings
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.scaling.tiling import points_in, require_tileable, tiled

@@ -5,6 +5,7 @@ from typing import Any
 
 from mpi_cluster.base import yaml_text
 from mpi_cluster.base.wording import IDLE, counted, describe_left_out
+from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -16,7 +17,7 @@ from mpi_cluster.reporting.markup import (
     tag,
     tiles,
 )
-from mpi_cluster.reporting.stored import SWEPT, Stored, drawn_value
+from mpi_cluster.reporting.stored import Stored, drawn_value
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
@@ -114,7 +115,7 @@ def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
         origin = FOF_ORIGINS.get(key, origin)
     if key == "time_eps" and not isinstance(result.method[key], str) and _has_dates(result):
         unit = " s"
-    if key in SWEPT and result.sweep and origin == "as set":
+    if key in SWEPT_KEYS and result.sweep and origin == "as set":
         origin = f"the first of {len(result.sweep.eps):,}"
     return readable(drawn_value(result, key)) + unit, f"{key}, {origin}"
 

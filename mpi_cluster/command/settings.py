@@ -1,0 +1,171 @@
+"""The config's sections and their keys. docs/configuration.md is made from these declarations."""
+
+import re
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mpi_cluster.base import yaml_text
+from mpi_cluster.base.parameters import (
+    AUTO,
+    BOOLEAN,
+    NULL,
+    NUMBER,
+    TEXT,
+    Kind,
+    declared,
+    list_of,
+    listed,
+    number,
+    one_of,
+    parameter,
+    whole,
+)
+from mpi_cluster.base.threads import MAX_THREADS
+from mpi_cluster.errors import UserError
+from mpi_cluster.methods.base import Method
+from mpi_cluster.storage.settings import COLUMN, InputSettings
+
+STATISTICS = ("sum", "mean", "std", "min", "max")
+OUTPUT_FILES = ("path", "labelled", "table", "report")
+# A stored config spells these out. It has the others only where they are set, so that the first
+# release still reads the results of jobs that it could have done.
+ALWAYS_STORED = {
+    "path",
+    "dataset",
+    "columns",
+    "transpose",
+    "scale",
+    "weights",
+    "overwrite",
+    "report",
+}
+
+_THREADS = number(
+    f"a whole number from 1 to {MAX_THREADS}", lambda n: n in range(1, MAX_THREADS + 1)
+)
+_CUTS = list_of(NUMBER, "a list of numbers")
+THREADS = replace(_THREADS, plain=int)
+BREAKPOINTS = Kind(
+    "a list of cuts for each axis from 0, as in {0: [310.0], 1: [145.5]}",
+    lambda value: (
+        isinstance(value, dict)
+        and all(whole(0).accepts(axis) and _CUTS.accepts(cuts) for axis, cuts in value.items())
+    ),
+    lambda value: {int(axis): sorted(set(_CUTS.plain(value[axis]))) for axis in sorted(value)},
+)
+_WANTED = one_of(*STATISTICS) | list_of(one_of(*STATISTICS), "")
+STATISTICS_BY_COLUMN = Kind(
+    f"some of {', '.join(STATISTICS)} for each column, as in {{z: [mean, max]}}",
+    lambda value: (
+        isinstance(value, dict)
+        and all(COLUMN.accepts(name) and _WANTED.accepts(some) for name, some in value.items())
+    ),
+    lambda value: {name: list(dict.fromkeys(listed(some))) for name, some in value.items()},
+)
+LABEL_NAME = Kind(
+    "a name of up to 32 letters, digits and underscores",
+    lambda value: isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z]\w{0,31}", value, re.A)),
+)
+
+
+@dataclass(frozen=True)
+class OutputSettings:
+    path: str | None = parameter(TEXT | NULL, "The result file, in HDF5.", None)
+    overwrite: bool = parameter(
+        BOOLEAN, "Replace outputs that exist. An input is never replaced.", False
+    )
+    report: str | None = parameter(TEXT | NULL, "An HTML report to write as well.", None)
+    labelled: str | None = parameter(
+        TEXT | NULL,
+        "The input with a column of labels: in its own format, as .csv or .parquet, or as a "
+        "folder, ending in /, with a file for each input.",
+        None,
+    )
+    label_column: str = parameter(LABEL_NAME, "The name of that column.", "cluster")
+    table: str | None = parameter(
+        TEXT | NULL, "A row for each cluster, as .csv, .parquet or .geojson.", None
+    )
+    statistics: dict[int | str, list[str]] | None = parameter(
+        STATISTICS_BY_COLUMN | NULL, "More columns for the table, the result and the report.", None
+    )
+    average_by: int | str | None = parameter(
+        COLUMN | NULL, "The column that weights each mean and std.", None
+    )
+    members: bool | int | str = parameter(
+        BOOLEAN | COLUMN,
+        "List each cluster's members in the result, by this column or, with true, by row.",
+        False,
+    )
+
+    @property
+    def labelled_is_folder(self) -> bool:
+        return bool(self.labelled and (self.labelled.endswith("/") or Path(self.labelled).is_dir()))
+
+    @property
+    def files(self) -> dict[str, str]:
+        """By key."""
+        return {key: getattr(self, key) for key in OUTPUT_FILES if getattr(self, key)}
+
+
+@dataclass(frozen=True)
+class ParallelSettings:
+    io: str = parameter(
+        one_of("auto", "root", "all"),
+        "Who reads and writes: rank 0 for every rank, or each rank for itself.",
+        "auto",
+    )
+    threads: int | str = parameter(AUTO | THREADS, "Threads in each rank.", "auto")
+    breakpoints: dict[int, list[float]] | None = parameter(
+        BREAKPOINTS | NULL,
+        "The cuts of the DBSCAN methods, fof, hdbscan and curd, in input units, in place of the "
+        "automatic ones. Blocks may outnumber ranks.",
+        None,
+    )
+
+
+@dataclass(frozen=True)
+class Config:
+    """Paths are absolute."""
+
+    input: InputSettings
+    output: OutputSettings
+    method: Method
+    hierarchy: bool = parameter(BOOLEAN, "Build the FCHO tree over the clusters found.", False)
+    parallel: ParallelSettings = field(default_factory=ParallelSettings)
+
+    def check_outputs(self) -> None:
+        """Refuse a job that would make something and keep it nowhere."""
+        output = self.output
+        if not (output.path or output.labelled or output.table):
+            raise UserError(
+                "The job has no output: output.path is missing, and so are output.labelled and "
+                "output.table. Set one, or pass -o FILE or --table FILE."
+            )
+        if output.members is not False and not output.path:
+            raise UserError("output.members go into the result file. Set output.path too.")
+        if output.statistics and not (output.path or output.table or output.report):
+            raise UserError("output.statistics go into the table. Set output.table too.")
+        if self.hierarchy and not (output.path or output.report):
+            raise UserError("The hierarchy goes into the result file. Set output.path too.")
+
+    def method_values(self) -> dict[str, Any]:
+        values = {key: getattr(self.method, key) for key in declared(self.method)}
+        return {"name": self.method.name, **values}
+
+    def to_yaml(self) -> str:
+        values = {**asdict(self), "method": self.method_values()}
+        for name in ("input", "output"):
+            for key, declaration in declared(SECTIONS[name]).items():
+                unset = repr(values[name][key]) == repr(declaration.default)  # column 0 == False
+                if unset and key not in ALWAYS_STORED:
+                    del values[name][key]
+        return yaml_text.dump(values)
+
+
+SECTIONS = {
+    "input": InputSettings,
+    "output": OutputSettings,
+    "method": Method,
+    "parallel": ParallelSettings,
+}
