@@ -72,10 +72,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         with cloud_of(X, self.comm, self.n_jobs, given.weights, self._validated) as cloud:
             with agreeing_on_faults(cloud.comm):
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
-                space, names = (
-                    method.space(cloud.dims),
-                    list(getattr(self, "feature_names_in_", ())),
-                )
+                space = method.space(cloud.dims)
+                names = list(getattr(self, "feature_names_in_", ()))
                 space.check_names(names)
             settings = vars(method), np.asarray(scale).tolist()
             if cloud.comm.total(cloud.comm.broadcast(settings) != settings):

@@ -11,7 +11,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.texts import decoded
 from mpi_cluster.errors import UserError
-from mpi_cluster.estimators.inputs import agreeing_on_faults
+from mpi_cluster.estimators.inputs import agreeing_on_faults, unmasked
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import Coded, Groups
 from mpi_cluster.points.times import as_times
@@ -75,7 +75,9 @@ def as_duration(time_eps: Any) -> Any:
     if hasattr(time_eps, "to_timedelta64"):
         time_eps = time_eps.to_timedelta64()
     if isinstance(time_eps, timedelta | np.timedelta64):
-        return f"{np.array(time_eps, 'm8[ns]').view(np.int64)} ns"
+        span = np.array(time_eps, "m8")
+        tick = np.ones_like(span).astype("m8[ns]")
+        return f"{int(span.view(np.int64)) * int(tick.view(np.int64))} ns"  # it may pass 64 bits
     return time_eps
 
 
@@ -84,7 +86,7 @@ def _column(given: Any, name: str, rows: int) -> Array:
     mixed = isinstance(given, list | tuple) and any(
         issubclass(t, str) for t in set(map(type, given))
     )
-    values = np.asarray(given, object if mixed else None)
+    values = np.asarray(unmasked(given, name), object if mixed else None)
     if values.shape not in ((rows,), (rows, 1)):
         raise UserError(f"{name} has shape {values.shape}; X has {rows} rows.")
     return values.reshape(rows)

@@ -3,6 +3,9 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, starts_of
+from mpi_cluster.clusters.statistics import Circles, statistics_of
+from mpi_cluster.clusters.sums import ClusterSums
+from mpi_cluster.clusters.table import describe
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
@@ -10,17 +13,20 @@ from mpi_cluster.points.space import Space
 PAIRS_AT_ONCE = 1 << 22
 
 
-def centroids(cloud: Cloud, labels: Array, count: int, strengths: Floats) -> Floats:
-    weights = strengths if cloud.weights is None else strengths * cloud.weights
-    sums = [np.bincount(labels + 1, weights * column, count + 1)[1:] for column in cloud.points.T]
-    return np.column_stack(sums) / np.bincount(labels + 1, weights, count + 1)[1:, None]
+def centroids(cloud: Cloud, labels: Array, count: int, weights: Floats, space: Space) -> Floats:
+    """A cluster across a periodic edge or the date line is taken whole. `space` is not scaled."""
+    periods, circles = space.circles(cloud.dims), None
+    if count and (axes := np.flatnonzero(np.isfinite(periods)).tolist()):
+        table = describe(cloud, labels, count, space)
+        circles = Circles(dict(zip(axes, axes, strict=True)), periods, table)
+    sums, absent = ClusterSums(cloud, labels, count), np.zeros(len(labels), bool)
+    return statistics_of(sums, cloud.points, absent, ["mean"], weights, circles)["mean"]
 
 
 def medoids(
-    cloud: Cloud, labels: Array, count: int, strengths: Floats, space: Space, scale: Floats | None
+    cloud: Cloud, labels: Array, count: int, weights: Floats, space: Space, scale: Floats | None
 ) -> Floats:
     """It measures all pairs within each cluster."""
-    weights = strengths if cloud.weights is None else strengths * cloud.weights
     points = space.embed(cloud if scale is None else cloud.with_points(cloud.points * scale)).points
     starts = starts_of(np.bincount(labels + 1, minlength=count + 1))
     chosen = []

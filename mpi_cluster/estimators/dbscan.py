@@ -11,6 +11,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.estimators.by_row import ByRow, as_duration
 from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn, as_user_errors
+from mpi_cluster.estimators.inputs import unmasked
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.prediction import Predictor
 from mpi_cluster.kernels.estimators.fitted_arrays import select_rows
@@ -100,7 +101,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
         if "_their_search" not in vars(self):
             return super().predict(X)
         with as_user_errors():
-            queries = validate_data(self, X, reset=False, accept_sparse="csr")
+            queries = validate_data(self, unmasked(X, "X"), reset=False, accept_sparse="csr")
             require_exact(X, queries)
             cores = self.core_sample_indices_, self.components_, self._core_labels
             return lowest_label_in_reach(queries, *cores, self._their_search)

@@ -15,6 +15,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.cluster_table import makings_of
+from mpi_cluster.estimators.inputs import unmasked
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.metrics import ForeignMetric, own_metric, warn_of_two_powers
 from mpi_cluster.points.space import Space
@@ -42,7 +43,7 @@ class StandIn(Estimator):
             )
         theirs, weights = self._their_estimator(need), given.weights
         with as_user_errors():
-            rows = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+            rows = check_array(unmasked(X, "X"), accept_sparse="csr", ensure_all_finite=False)
             require_exact(X, rows)
             theirs.fit(X, **({} if weights is None else {"sample_weight": weights}))
         self._adopt(theirs)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, number, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
@@ -26,7 +26,7 @@ from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import NORMS, Space
 
 INFINITE, MISSING = -2, -3  # scikit-learn's labels for rows with infinity, and with NaN
-FEW_COLUMNS = 1000
+FEW_COLUMNS = 1000  # a sparse matrix of no more is made dense, however few its rows
 CENTRES = NULL | one_of("centroid", "medoid", "both")
 CUT = number("a finite distance", lambda _: True)
 
@@ -157,15 +157,23 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._alpha, self._epsilon = method.alpha, result.chosen["cluster_selection_epsilon"]
         first_node = int(cloud.comm.starts(len(self._tree["label"]))[cloud.comm.rank])
         self._offsets = cloud.first_row, cloud.total, first_node
-        members = finite, result.labels, result.count, scores["probabilities"]
-        if self.store_centers in ("centroid", "both"):
-            self.centroids_ = centroids(*members)
-        if self.store_centers in ("medoid", "both"):
-            self.medoids_ = medoids(*members, Space(**self._space), scale)
+        if self.store_centers:
+            self._keep_centres(finite, result, method.space(cloud.dims), scale)
         self.labels_ = _restored(self.labels_, faults, faults)
         unknown = None if faults is None else np.where(faults == MISSING, np.nan, 0)
         self.probabilities_ = _restored(scores["probabilities"], faults, unknown)
         self.outlier_scores_ = _restored(scores["outlier_scores"], faults, 1)
+
+    def _keep_centres(
+        self, cloud: Cloud, result: Clustering, space: Space, scale: Floats | None
+    ) -> None:
+        strengths = result.by_row["probabilities"]
+        weights = strengths if cloud.weights is None else strengths * cloud.weights
+        members = cloud, result.labels, result.count, weights
+        if self.store_centers != "medoid":
+            self.centroids_ = centroids(*members, space)
+        if self.store_centers != "centroid":
+            self.medoids_ = medoids(*members, space.scaled(scale), scale)
 
     def _make_rule(self, cloud: Cloud, space: Space) -> NearestMember:
         fitted = self._fitted_cloud(cloud, self._points, self._weights)

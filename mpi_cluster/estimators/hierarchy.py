@@ -8,7 +8,7 @@ import numpy as np
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import NOISE, Array, label_type
 from mpi_cluster.errors import UserError
-from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
+from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of, unmasked
 from mpi_cluster.methods.fcho.hierarchy import Hierarchy, build_hierarchy
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import EUCLIDEAN
@@ -21,7 +21,7 @@ def fcho(X: Any, labels: Any, *, n_jobs: int | None = None, comm: Any = None) ->
     """
     with cloud_of(X, comm, n_jobs) as cloud:
         with agreeing_on_faults(cloud.comm):
-            given = _whole_numbers(np.asarray(labels), len(cloud.points))
+            given = _whole_numbers(np.asarray(unmasked(labels, "labels")), len(cloud.points))
         numbers, names = _numbered(cloud.comm, given, cloud.total)
         tree = build_hierarchy(pipeline.checked(cloud), numbers, len(names), EUCLIDEAN)
     return replace(tree, leaves=names[tree.leaves])

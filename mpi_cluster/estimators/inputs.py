@@ -1,5 +1,6 @@
 """From a caller's arrays and keywords to a cloud, with any fault raised on every rank."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.points.cloud import Cloud
 
 FEW_VALUES = 20_000  # threads would not repay waking them
+ON_THE_WAY = ("mpi_cluster", "sklearn", "contextlib")  # from a user's call to a warning
 
 
 @contextmanager
@@ -47,7 +49,25 @@ def cloud_of(
             raise UserError("sample_weight is all zero: give at least one non-zero weight.")
         yield cloud
     for text in cloud.log.warnings:
-        warnings.warn(text, ClusteringWarning, stacklevel=4)
+        warn_caller(text, ClusteringWarning)
+
+
+def warn_caller(text: str, category: type[Warning]) -> None:
+    """At the user's own line, however deep in a fit or a pipeline this is."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ON_THE_WAY:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(text, category, stacklevel=level)
+
+
+def unmasked(given: Any, name: str) -> Any:
+    """NumPy's and scikit-learn's conversions would use the fill values under a mask."""
+    if isinstance(given, np.ma.MaskedArray) and given.mask.any():
+        row = np.nonzero(np.atleast_1d(given.mask))[0][0]
+        raise UserError(
+            f"Row {row} (counting from 0) of {name} is masked. Remove or fill such rows."
+        )
+    return given
 
 
 @contextmanager
@@ -65,7 +85,7 @@ def agreeing_on_faults(comm: Comm) -> Iterator[None]:
 def _points(X: Any, check: Callable[..., Any], may_be_empty: bool) -> Points:
     narrow = isinstance(X, np.ndarray) and point_type(X.dtype) == np.float32
     points: Points = check(
-        X,
+        unmasked(X, "X"),
         dtype=np.float32 if narrow else [np.float64, np.float32],
         order="C",
         ensure_all_finite=False,  # the pipeline does it faster, and names the row
@@ -76,7 +96,7 @@ def _points(X: Any, check: Callable[..., Any], may_be_empty: bool) -> Points:
 
 
 def _weights(given: Any, rows: int) -> Floats:
-    weights = np.asarray(given, np.float64)
+    weights = np.asarray(unmasked(given, "sample_weight"), np.float64)
     if weights.shape not in ((), (rows,)):
         raise UserError(f"sample_weight has shape {weights.shape}; X has {rows} rows.")
     return np.ascontiguousarray(np.broadcast_to(weights, rows))

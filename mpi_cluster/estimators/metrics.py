@@ -1,11 +1,11 @@
 """scikit-learn's ways of naming a metric, and which of them the kernels have."""
 
 import math
-import warnings
 from numbers import Real
 from typing import Any
 
 from mpi_cluster.errors import UserError
+from mpi_cluster.estimators.inputs import warn_caller
 from mpi_cluster.points.space import METRICS
 
 SPELLINGS = {
@@ -42,9 +42,8 @@ def own_metric(metric: Any, metric_params: Any, p: Any) -> str:
 def warn_of_two_powers(metric_params: Any, p: Any) -> None:
     """In scikit-learn's words and category, which its users' warning filters match."""
     if p is not None and "p" in (metric_params or {}):
-        warnings.warn(
+        warn_caller(
             "Parameter p is found in metric_params. The corresponding parameter from __init__ is "
             "ignored.",
             SyntaxWarning,
-            stacklevel=2,
         )

@@ -120,3 +120,19 @@ def test_mistakes(comm, given, words):
     model = DBSCAN(time_eps=1 if "times" in given else None, comm=comm._mpi)
     with pytest.raises(UserError, match=words):
         model.fit(my_rows(X, comm), **{name: my_rows(each, comm) for name, each in given.items()})
+
+
+@pytest.mark.parametrize("name", ["X", "sample_weight", "groups", "times"])
+def test_what_lies_under_a_mask_is_never_clustered(name):
+    given = {"X": X, "sample_weight": np.ones(500), "groups": FRAMES, "times": TIMES}
+    plain = DBSCAN(time_eps=60).fit_predict(**given)
+    given[name] = np.ma.array(given[name], mask=False)  # as netCDF4 gives any variable
+    assert np.array_equal(DBSCAN(time_eps=60).fit_predict(**given), plain)
+    given[name][7] = np.ma.masked
+    with pytest.raises(UserError, match=f"Row 7 .* of {name} is masked"):
+        DBSCAN(time_eps=60).fit(**given)
+
+
+def test_a_window_of_a_thousand_years_holds_all_times():
+    model = DBSCAN(time_eps=timedelta(days=365_000))
+    assert np.array_equal(model.fit_predict(X, times=TIMES), DBSCAN().fit_predict(X))

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from commands import blobs
 from scikit_learn_suite import run_their_tests
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import mpi_cluster
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import ClusteringWarning, UserError
 
 X, NEW = blobs(200), blobs(300)[200:]
 
@@ -128,3 +130,9 @@ def test_several_ranks_refuse_by_name_and_one_hands_over():
             mpi_cluster.DBSCAN(comm=world, **keys).fit(rows)
     alone = mpi_cluster.DBSCAN(comm=MPI.COMM_SELF).fit_predict(csr_array(X))
     np.testing.assert_array_equal(alone, mpi_cluster.DBSCAN().fit_predict(X))
+
+
+def test_a_warning_names_the_callers_own_line():
+    with pytest.warns(ClusteringWarning) as told:
+        make_pipeline(StandardScaler(), mpi_cluster.DBSCAN(1e-9)).fit_predict(blobs(500))
+    assert [each.filename for each in told] == [__file__]

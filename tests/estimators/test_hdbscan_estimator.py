@@ -91,6 +91,17 @@ def test_condensed_tree(comm):
     assert tree["child_size"].tolist() == [1] * 7 + [3, 3]
 
 
+@pytest.mark.parametrize("keys", [{"periodic": [None, 360]}, {"metric": "geographic"}], ids=str)
+def test_a_centroid_across_an_edge_lies_in_its_cluster(keys):
+    points = np.random.default_rng(0).normal([0, 179.5], 1, (200, 2))
+    points[100:, 1] -= 150
+    wrapped = np.column_stack([points[:, 0], (points[:, 1] + 180) % 360 - 180])
+    model = HDBSCAN(30, store_centers="centroid", **keys).fit(wrapped)
+    weights = [model.probabilities_ * (model.labels_ == label) for label in (0, 1)]
+    means = [np.average(points, 0, each) for each in weights]
+    assert model.centroids_ == pytest.approx(np.array(means))
+
+
 def test_medoids_are_members():
     model = HDBSCAN(30, store_centers="medoid").fit(X)
     assert model.predict(model.medoids_).tolist() == list(range(model.n_clusters_))
