@@ -50,14 +50,11 @@ def _publish(folder: Path, outcomes: Outcomes, launcher: Launcher) -> None:
     for study, cases in by_study(outcomes).items():
         parts.append(study_text(cases, launcher.unit, launcher.cores))
         draw(folder / f"{study}.png", cases, launcher.unit, launcher.cores)
-    if any(
-        measure and measure.seconds < 1
-        for trial, measure in outcomes.items()
-        if trial.count == fewest
-    ):
+    bases = [it.seconds for trial, it in outcomes.items() if it and trial.count == fewest]
+    if bases and max(bases) < 1:
         parts.append(
-            "Some jobs take under a second on the fewest ranks, too little to gain by more. "
-            "Use a larger input, or tile this one with --sizes 1e7."
+            f"The jobs take under a second on the fewest {launcher.unit}, too little to gain by "
+            "more. Use a larger input, or tile this one with --sizes 1e7."
         )
     if different := [trial.name for trial in disagreeing(outcomes)]:
         parts.append(f"FAULT: the labels differ from the first run's in {', '.join(different)}.")

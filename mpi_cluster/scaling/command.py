@@ -5,6 +5,7 @@ mpi-cluster scaling config.yaml --nodes 1 2 4 --tasks-per-node 64 --sbatch="--ti
 """
 
 import argparse
+import shlex
 import time
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def parse_arguments(arguments: list[str] | None, program: str) -> argparse.Names
     parser = argparse.ArgumentParser(
         program, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("config", help="the job to time; its output is left alone")
+    parser.add_argument("config", help="the job to time; its output section is not used")
     parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE")
     where = parser.add_mutually_exclusive_group(required=True).add_argument
     where("--ranks", type=positive, nargs="+", metavar="N", help="rank counts to run here")
@@ -35,15 +36,25 @@ def parse_arguments(arguments: list[str] | None, program: str) -> argparse.Names
     add("--threads", type=positive, default=1, metavar="N", help="per rank (default 1)")
     add("--repeats", type=positive, default=3, metavar="N", help="of each run (default 3)")
     add("-o", "--output", type=Path, metavar="FOLDER", help="default out/scaling-DATE-TIME")
-    add("--mpirun", metavar="COMMAND", help="with --ranks: the launcher, without its -n")
-    add("--tasks-per-node", type=positive, default=1, metavar="N", help="with --nodes (default 1)")
-    add("--sbatch", default="", metavar="OPTIONS", help='with --nodes: as --sbatch="-p short"')
+    add(
+        "--mpirun",
+        type=shlex.split,
+        metavar="COMMAND",
+        help="with --ranks: the launcher, without its -n",
+    )
+    add("--tasks-per-node", type=positive, metavar="N", help="with --nodes (default 1)")
+    add(
+        "--sbatch", type=shlex.split, metavar="OPTIONS", help='with --nodes: as --sbatch="-p short"'
+    )
     add = parser.add_argument_group("studies beside strong scaling").add_argument
     add("--weak", action="store_true", help="grow the input with the count, by tiling it")
     add("--sizes", type=positive, nargs="+", default=[], metavar="N", help="numbers of points")
     add("--eps", type=float, nargs="+", default=[], metavar="EPS")
     add("--min-samples", type=positive, nargs="+", default=[], metavar="N")
-    return parser.parse_intermixed_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
+    if options.mpirun if options.nodes else options.sbatch or options.tasks_per_node:
+        parser.error("--mpirun goes with --ranks; --sbatch and --tasks-per-node go with --nodes")
+    return options
 
 
 def main(arguments: list[str] | None = None, program: str = "mpi-cluster scaling") -> int:
@@ -63,7 +74,7 @@ def main(arguments: list[str] | None = None, program: str = "mpi-cluster scaling
     def work() -> None:
         nonlocal sound
         launcher: Launcher = (
-            Slurm(options.tasks_per_node, options.threads, options.sbatch)
+            Slurm(options.tasks_per_node or 1, options.threads, options.sbatch or [])
             if options.nodes
             else Here(options.mpirun)
         )

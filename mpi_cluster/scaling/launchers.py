@@ -1,7 +1,6 @@
 """Running trials: one after another on this machine, or all submitted to SLURM."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -38,11 +37,11 @@ class Launcher(Protocol):
 class Here:
     unit = "ranks"
 
-    def __init__(self, mpirun: str | None) -> None:
+    def __init__(self, mpirun: list[str] | None) -> None:
         self.cores: int | None = usable_cores()
         # The MPICH wheel's library is the one that loads, so its launcher must win over PATH's.
         beside = shutil.which("mpirun", path=Path(sys.executable).parent)
-        self._mpirun = shlex.split(mpirun) if mpirun else [beside or "mpirun"]
+        self._mpirun = mpirun or [beside or "mpirun"]
         if not shutil.which(self._mpirun[0]):
             raise UserError(
                 f"There is no {self._mpirun[0]}. Load an MPI module, run `pip install mpich`, or "
@@ -73,14 +72,14 @@ class Slurm:
     unit = "nodes"
     cores: int | None = None
 
-    def __init__(self, tasks_per_node: int, threads: int, options: str) -> None:
+    def __init__(self, tasks_per_node: int, threads: int, options: list[str]) -> None:
         if not shutil.which("sbatch"):
             raise UserError("There is no sbatch here. Use --ranks, or run this on a login node.")
         self._options = [
             "--exclusive",  # a neighbour would disturb the timing
             f"--ntasks-per-node={tasks_per_node}",
             f"--cpus-per-task={threads}",
-            *shlex.split(options),
+            *options,
         ]
 
     def run(self, trials: list[Trial]) -> Generator[Trial]:

@@ -76,6 +76,10 @@ class Case:
     def crowds(self, cores: int | None) -> bool:
         return cores is not None and self.median.ranks * self.median.threads > cores
 
+    def base_among(self, study: list["Case"]) -> "Case":
+        """The same job on the fewest ranks."""
+        return next(case for case in study if case.value == self.value)
+
     def speedup(self, base: "Case", projected: bool = False) -> float:
         """In weak scaling it is scaled by the growth of the work."""
         growth = self.count / base.count if self.study == WEAK else 1

@@ -1,5 +1,6 @@
 """One picture for each study."""
 
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,51 +14,55 @@ from mpi_cluster.scaling.tables import title
 
 
 def draw(path: Path, cases: list[Case], unit: str, cores: int | None) -> None:
-    sweep = cases[0].value is not None
     crowded = any(case.crowds(cores) for case in cases)
-    figure = Figure((6.5 if sweep else 14, 4.4), layout="constrained")
+    figure = Figure((14, 4.4), layout="constrained")
     warning = f"\n(some runs have more ranks or threads than the {cores} cores)" if crowded else ""
     figure.suptitle(title(cases[0].study) + warning)
-    if sweep:
-        _sweep(figure.add_subplot(), cases, unit)
-    else:
-        speedup, efficiency, stages = figure.subplots(1, 3)
-        _gains(speedup, efficiency, cases, crowded)
-        _stages(stages, cases)
-        for axes in figure.axes:
-            axes.set_xlabel(unit)
+    speedup, efficiency, time = figure.subplots(1, 3)
+    _gains(speedup, efficiency, cases, crowded)
+    _scales(speedup, efficiency, sorted({case.count for case in cases}), unit)
+    (_stages if cases[0].value is None else _sweep)(time, cases, unit)
     figure.savefig(path, dpi=130)
 
 
 def _gains(speedup: Axes, efficiency: Axes, cases: list[Case], crowded: bool) -> None:
-    base, counts = cases[0], [case.count for case in cases]
-    speedup.plot(counts, np.divide(counts, base.count), ":", color="grey", label="ideal")
-    efficiency.axhline(1, linestyle=":", color="grey")
-    for projected in [False, True] if crowded else [False]:
-        style, label = ("s--", "projected") if projected else ("o-", "measured")
-        speedup.plot(counts, [case.speedup(base, projected) for case in cases], style, label=label)
-        efficiency.plot(counts, [case.efficiency(base, projected) for case in cases], style)
-    speedup.set_yscale("log", base=2)
-    speedup.yaxis.set_major_formatter("{x:g}")
-    speedup.set_ylabel("speedup")
+    """A line for each swept value."""
+    for place, (value, runs) in enumerate(groupby(cases, lambda case: case.value)):
+        line = list(runs)
+        base, counts = line[0], [case.count for case in line]
+        name = "" if value is None else f"{base.study} {value:,}, "
+        for projected in [False, True] if crowded else [False]:
+            style, how = (f"C{place}s--", "projected") if projected else (f"C{place}o-", "measured")
+            gains = [case.speedup(base, projected) for case in line]
+            speedup.plot(counts, gains, style, label=name + how)
+            efficiency.plot(counts, [case.efficiency(base, projected) for case in line], style)
+
+
+def _scales(speedup: Axes, efficiency: Axes, counts: list[int], unit: str) -> None:
+    ideal = np.divide(counts, counts[0])
+    speedup.plot(counts, ideal, ":", color="grey", label="ideal")
+    speedup.set(yscale="log", ylabel="speedup")
+    low = speedup.get_ylim()[0]  # ranks may slow a small job down
+    speedup.set_yticks([*0.5 ** np.arange(1, -np.log2(low)), *ideal])
+    speedup.yaxis.set_major_formatter("{x:.4g}")
     speedup.legend()
-    efficiency.set_ylim(bottom=0)
+    efficiency.axhline(1, linestyle=":", color="grey")
+    efficiency.set(ylim=(0, None), ylabel="efficiency")
     efficiency.yaxis.set_major_formatter(PercentFormatter(1))
-    efficiency.set_ylabel("efficiency")
     for axes in (speedup, efficiency):
-        axes.set_xscale("log", base=2)
+        axes.set(xscale="log", xlabel=unit)
         axes.set_xticks(counts, list(map(str, counts)))
         axes.minorticks_off()
 
 
-def _stages(axes: Axes, cases: list[Case]) -> None:
+def _stages(axes: Axes, cases: list[Case], unit: str) -> None:
     names = dict.fromkeys(name for case in reversed(cases) for name in case.median.stages)
     labels, bottom = [str(case.count) for case in cases], np.zeros(len(cases))
     for place, name in enumerate(names):
         seconds = [case.median.stages.get(name, 0.0) for case in cases]
         axes.bar(labels, seconds, bottom=bottom, label=name, color=colormaps["tab20"](place % 20))
         bottom += seconds
-    axes.set_ylabel("seconds, on the slowest rank")
+    axes.set(xlabel=unit, ylabel="seconds, on the slowest rank")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", reverse=True)
 
 

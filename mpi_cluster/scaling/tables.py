@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from mpi_cluster.scaling.measures import BANDWIDTH, Case, Measure, Outcomes
-from mpi_cluster.scaling.trials import STRONG, WEAK
+from mpi_cluster.scaling.trials import PARAMETERS, STRONG, WEAK
 
 
 def write_csv(path: Path, outcomes: Outcomes, unit: str) -> None:
@@ -30,27 +30,25 @@ def title(study: str) -> str:
 
 
 def study_text(cases: list[Case], unit: str, cores: int | None) -> str:
-    base = cases[0]
     rows = []
     for case in cases:
-        row = {unit: f"{case.count}{'*' if case.crowds(cores) else ''}"}
-        if case.study in ("eps", "min_samples"):
-            row[case.study] = str(case.value)
-        row |= {
-            "points": f"{case.median.points:,}",
-            "time (s)": f"{case.median.seconds:.3f}",
-            "range (s)": f"{case.repeats[0].seconds:.3f} to {case.repeats[-1].seconds:.3f}",
-        }
-        if case.value is None:
-            share = case.median.seconds / base.median.seconds
-            row[f"share of the {base.count}-{unit[:-1]} time"] = f"{share:.0%}"
-            row |= _gains(case, base, projected=False)
-        rows.append(row | {"clusters": f"{case.median.clusters:,}"})
-    parts = [f"## {title(base.study)}", markdown_table(rows)]
+        base, times = case.base_among(cases), [each.seconds for each in case.repeats]
+        share = case.median.seconds / base.median.seconds
+        rows.append(
+            {
+                unit: f"{case.count}{'*' if case.crowds(cores) else ''}",
+                **_job(case),
+                "time (s)": f"{case.median.seconds:.3f}",
+                "range (s)": f"{min(times):.3f} to {max(times):.3f}",
+                f"share of the fewest {unit}' time": f"{share:.0%}",
+                **_gains(case, base, projected=False),
+                "clusters": f"{case.median.clusters:,}",
+            }
+        )
+    parts = [f"## {title(cases[0].study)}", markdown_table(rows)]
     if any(case.crowds(cores) for case in cases):
         parts.append(f"\\* Ranks or threads outnumber the {cores} cores here, and so take turns.")
-        if base.value is None:
-            parts += _projection(cases, unit)
+        parts += _projection(cases, unit)
     return "\n\n".join(parts)
 
 
@@ -58,10 +56,11 @@ def _projection(cases: list[Case], unit: str) -> list[str]:
     rows = [
         {
             unit: str(case.count),
+            **({} if case.value is None else _job(case)),
             "CPU time (s)": f"{case.median.cpu_seconds:.3f}",
             "sent (MB)": f"{case.median.bytes_sent / 1e6:.1f}",
             "projected time (s)": f"{case.median.projected_seconds:.3f}",
-            **_gains(case, cases[0], projected=True),
+            **_gains(case, case.base_among(cases), projected=True),
         }
         for case in cases
     ]
@@ -71,6 +70,11 @@ def _projection(cases: list[Case], unit: str) -> list[str]:
         "waits for storage, and includes any CPU time that MPI spent waiting."
     )
     return [basis, markdown_table(rows)]
+
+
+def _job(case: Case) -> dict[str, str]:
+    parameter = {case.study: str(case.value)} if case.study in PARAMETERS else {}
+    return parameter | {"points": f"{case.median.points:,}"}
 
 
 def _gains(case: Case, base: Case, projected: bool) -> dict[str, str]:

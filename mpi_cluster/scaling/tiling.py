@@ -14,25 +14,30 @@ from mpi_cluster.base.arrays import Floats, Points
 from mpi_cluster.command.settings import Config
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, row_ranges
+from mpi_cluster.points.space import NORMS
 from mpi_cluster.storage.atomic import creating
 from mpi_cluster.storage.columns import write_columns
 from mpi_cluster.storage.screening import KEPT, Screening
 from mpi_cluster.storage.settings import InputSettings
 from mpi_cluster.storage.source import Source
 
-FLAT_METRICS = ("euclidean", "chebyshev", "manhattan")
-SAMPLE = 1 << 20
+SAMPLE = 1 << 20  # rows, to find where a part of a copy ends
 
 
 def require_tileable(config: Config, source: Source) -> None:
-    values = config.method_values()
-    if values.get("metric", "euclidean") not in FLAT_METRICS or values.get("periodic"):
+    if source.group or source.time or config.method.name == "fof":
+        raise UserError("--weak and --sizes copy only the points: not groups, times or a box.")
+    space = config.method.space(source.dims)
+    if space.metric not in NORMS or space.periods is not None:
         raise UserError(
             "--weak and --sizes lay copies of the points side by side, which needs open, flat "
             "space. Override method.metric=euclidean or method.periodic=null."
         )
-    if source.group or source.time or config.method.name == "fof":
-        raise UserError("--weak and --sizes copy only the points: not groups, times or a box.")
+    if config.input.scale == "standard":
+        raise UserError(
+            "Copies side by side have other standard deviations, so --weak and --sizes need "
+            "input.scale as a list. The config in a result of this job has it."
+        )
     if points_in(source) == 0:
         raise UserError("The input has no points to tile.")
 

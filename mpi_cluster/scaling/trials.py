@@ -1,16 +1,18 @@
 """From what the user asks for, to the list of jobs to run."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpi_cluster.command.config import load_config
+from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.settings import Config, OutputSettings
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.scaling.tiling import points_in, require_tileable, tiled
 
 STRONG, WEAK = "strong", "weak"
+PARAMETERS = ("eps", "min_samples")  # that can be swept, as the number of points can
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,19 @@ class Trial:
 
 def prepare(request: Request) -> list[Trial]:
     """Check the request, then write each trial's config and any tiled input."""
-    base = load_config(request.config, request.overrides)
-    source = survey_input(base.input)
+    folder = request.folder.absolute()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{request.folder} is not empty. Name a new folder with -o.")
+    plan = Plan.survey(_loaded(request, {}), request.config, None)
+    base, source = plan.config, plan.source
     swept = {
-        (key, value): _with_parameter(request, key, value)
-        for key in ("eps", "min_samples")
+        (key, value): _loaded(request, {f"method.{key}": value})
+        for key in PARAMETERS
         for value in request.sweeps[key]
     }
     if request.weak or request.sweeps["points"]:
         require_tileable(base, source)
     points = points_in(source) if request.weak else 0
-    folder = request.folder.absolute()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{request.folder} is not empty. Name a new folder with -o.")
     (folder / "runs").mkdir(parents=True)
 
     def cases(count: int) -> Iterator[tuple[str, float | None, Config]]:
@@ -80,9 +82,12 @@ def prepare(request: Request) -> list[Trial]:
     return trials
 
 
-def _with_parameter(request: Request, key: str, value: float) -> Config:
-    others = [each for each in request.overrides if each.partition("=")[0] != f"method.{key}"]
-    return load_config(request.config, [*others, f"method.{key}={value}"])
+def _loaded(request: Request, keys: dict[str, float]) -> Config:
+    """With these keys, and with an output of the campaign's own in place of the user's."""
+    own = {"output": {"path": str(request.folder / "result.h5")}, **keys}
+    kept = [each for each in request.overrides if each.partition("=")[0].strip() not in own]
+    overrides = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in own.items()]
+    return load_config(request.config, kept + overrides)
 
 
 def _write_config(trial: Trial, config: Config, threads: int) -> None:

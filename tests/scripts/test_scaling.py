@@ -61,6 +61,8 @@ def test_a_failed_job_does_not_lose_the_others(tmp_path):
         (["--eps", -1], "method.eps"),
         (["--weak", "method.metric=cosine"], "flat"),
         (["-o", "."], "not empty"),
+        (["--weak", "input.scale=standard"], "standard deviations"),
+        (["method.time_eps=1"], "time_eps needs"),
     ],
 )
 def test_mistakes_are_refused_before_any_job(tmp_path, arguments, words):
@@ -104,6 +106,16 @@ def test_tables_hold_medians_and_keep_projections_apart():
     projected = ["4", "2.000", "625.0", "2.500", "3.20", "80%"]
     assert table_rows("strong", cores=2) == [["4*", *measured], projected]
     assert table_rows("weak", cores=4)[0][5:7] == ["6.40", "160%"]
+
+
+def test_each_size_has_its_own_speedup():
+    outcomes = {
+        replace(trial, value=size): measure
+        for size, times in {10: {1: [2], 4: [2]}, 1000: {1: [9], 4: [3]}}.items()
+        for trial, measure in outcomes_of("points", times).items()
+    }
+    lines = study_text(by_study(outcomes)["points"], "ranks", 4).splitlines()[4:]
+    assert [float(line.split("|")[6]) for line in lines] == [1, 1, 1, 3]
 
 
 @pytest.mark.parametrize(("study", "faults"), [("strong", 1), ("weak", 0)])
