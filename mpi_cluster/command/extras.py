@@ -26,6 +26,15 @@ class Values:
 
 
 @dataclass(frozen=True)
+class ExtraValues:
+    """Those of the columns of `Extras`."""
+
+    described: list[Values]
+    average_by: Values | None
+    ids: Values | None
+
+
+@dataclass(frozen=True)
 class Extras:
     described: list[tuple[Column, list[str]]] = field(default_factory=list)  # and its statistics
     average_by: Column | None = None
@@ -53,9 +62,15 @@ class Extras:
 
     @property
     def early_columns(self) -> list[Column]:
-        """Those read with the points. `statistics` takes the late ones' values before theirs."""
+        """Those read with the points."""
         described = [] if self.late else [column for column, _ in self.described]
         return [*described, *filter(None, [self.average_by, self.ids])]
+
+    def named(self, early: list[Values]) -> ExtraValues:
+        """From the values of `early_columns`."""
+        rest = early.copy()
+        ids, weights = (rest.pop() if column else None for column in (self.ids, self.average_by))
+        return ExtraValues(rest, weights, ids)
 
     @property
     def late_columns(self) -> list[Column]:
@@ -65,15 +80,14 @@ class Extras:
     def zones(self) -> dict[str, str]:
         return {f"{c.name}_{s}": c.zone for c, some in self.described for s in some if c.zone}
 
-    def check(self, cloud: Cloud, values: list[Values], rows: Ints | range) -> None:
+    def check(self, cloud: Cloud, values: ExtraValues, rows: Ints | range) -> None:
         """Before the clustering. `rows` are this rank's, as numbered in the input. Collective."""
         faults = []
-        if self.average_by:
-            weights = values[-2 if self.ids else -1]
+        if self.average_by and (weights := values.average_by):
             negative = (weights.cells[:, 0] < 0) & ~weights.absent
             faults.append((negative, f"a negative {self.average_by.name}", "output.average_by"))
-        if self.ids:
-            faults.append((values[-1].absent, f"no {self.ids.name}", "output.members"))
+        if self.ids and values.ids:
+            faults.append((values.ids.absent, f"no {self.ids.name}", "output.members"))
         for faulty, what, key in faults:
             with cloud.comm.agreeing():
                 for row in np.flatnonzero(faulty)[:1]:
@@ -87,7 +101,7 @@ class Extras:
         cloud: Cloud,
         clustering: Clustering,
         table: ClusterTable,
-        values: list[Values],
+        values: ExtraValues,
         coordinates: Column,
         space: Space,
     ) -> dict[str, Array]:
@@ -97,15 +111,15 @@ class Extras:
         sums, found = ClusterSums(cloud, clustering.labels, clustering.count), {}
         periods, weights = space.circles(cloud.dims), None
         wrapping = {v: a for a, v in enumerate(coordinates.values) if np.isfinite(periods[a])}
-        if self.average_by:
-            given = values[len(self.described)]
+        if given := values.average_by:
             weights = np.where(given.absent, 0, given.cells[:, 0])
         described = [column for column, _ in self.described]
-        for column, each in zip([*described, self.average_by], values, strict=False):
-            if column and (absent := cloud.comm.total(int(np.count_nonzero(each.absent)))):
+        pairs = zip([*described, self.average_by], [*values.described, given], strict=True)
+        for column, each in pairs:
+            if column and each and (absent := cloud.comm.total(int(np.count_nonzero(each.absent)))):
                 rows = counted(absent, "row")
                 cloud.log.note(f"The statistics pass over {rows} with no {column.name}.")
-        for (column, wanted), each in zip(self.described, values, strict=False):
+        for (column, wanted), each in zip(self.described, values.described, strict=True):
             axes = {at: wrapping[v] for at, v in enumerate(column.values) if v in wrapping}
             circles = Circles(axes, periods, table) if axes and clustering.count else None
             own = statistics_of(sums, each.cells, each.absent, wanted, weights, circles)
@@ -118,14 +132,14 @@ class Extras:
         cloud: Cloud,
         clustering: Clustering,
         table: ClusterTable,
-        values: list[Values],
+        values: ExtraValues,
         rows: Ints | range,
     ) -> dict[str, Array]:
         """Collective."""
         from mpi_cluster.clusters.members import members_of
 
-        if self.ids:
-            ids = values[-1].cells[:, 0]
+        if values.ids:
+            ids = values.ids.cells[:, 0]
         else:
             ids = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         if ids.dtype.kind == "f":  # as text is read

@@ -12,7 +12,7 @@ from mpi_cluster.base.arrays import Array, Bools, Ints, even_starts
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
-from mpi_cluster.command.extras import Values
+from mpi_cluster.command.extras import ExtraValues, Values
 from mpi_cluster.command.grouping import as_written, own_names
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
@@ -26,7 +26,7 @@ from mpi_cluster.storage.screening import KEPT
 @dataclass(frozen=True)
 class Share:
     cloud: Cloud
-    extras: list[Values]
+    extras: ExtraValues
     read: range  # the rows of the input
     kept: Bools | None  # which of them are in the cloud; None for all
     left_out: dict[str, int]  # on all ranks, by cause
@@ -80,7 +80,7 @@ def read_share(
     )
     cloud = Cloud(points, comm, comm.starts(len(points)), threads, log, weights)
     cloud = replace(cloud, breakpoints=plan.config.parallel.breakpoints, names=source.column_names)
-    extras = _as_values(arrays)
+    extras = plan.extras.named(_as_values(arrays))
     share = Share(cloud, extras, range(*starts[comm.rank : comm.rank + 2]), kept, left_out)
     if times is not None:
         with share.naming_input_rows():
@@ -94,8 +94,7 @@ def read_share(
         )
         cloud = replace(cloud, groups=numbers)
     plan.space.check_box(source.box, cloud)
-    if extras:
-        plan.extras.check(cloud, extras, share.rows)
+    plan.extras.check(cloud, extras, share.rows)
     return replace(share, cloud=cloud, groups=known)
 
 
@@ -121,7 +120,9 @@ def summed_up(
     found, statistics = (share.cloud, clustering, table), {}
     if extras.described:
         with stage("statistics"):
-            values = _read_late(plan, access, share) + share.extras
+            values = share.extras
+            if extras.late:
+                values = replace(values, described=_read_late(plan, access, share))
             statistics = extras.statistics(*found, values, plan.source.coordinates, plan.space)
     if plan.config.output.members is not False:
         with stage("members"):
@@ -140,8 +141,6 @@ def _read_late(plan: Plan, access: FileAccess, share: Share) -> list[Values]:
     def blank(rows: int) -> list[Array]:
         return [*(each.blank(rows) for each in columns), *(np.empty(rows, bool) for _ in columns)]
 
-    if not columns:
-        return []
     arrays = access.deal(even_starts(source.rows, access.comm.size), read, blank)
     return _as_values(_only(share.kept, arrays))
 

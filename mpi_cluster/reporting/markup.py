@@ -4,6 +4,8 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+LONGEST_NAME = 36  # characters, which fit along the shortest axis
+
 
 class Html(str):
     """Markup. Anything else is escaped on its way into a page."""
@@ -53,6 +55,11 @@ def shortened(text: str, most: int) -> str:
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
     return "".join(each if each.isprintable() or each == "\n" else "\ufffd" for each in text)
+
+
+def short_name(name: str, most: int = LONGEST_NAME) -> str:
+    """Of a column or a group, on one line."""
+    return shortened(name.replace("\n", " "), most)
 
 
 def readable(value: Any) -> str:

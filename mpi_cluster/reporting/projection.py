@@ -10,9 +10,7 @@ from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.kernels.points.embedding import unit_rows
 from mpi_cluster.points.principal_axes import centred_bulk, principal_axes
 from mpi_cluster.points.space import SPHERES, Space
-from mpi_cluster.reporting.markup import shortened
-
-LONGEST_NAME = 36
+from mpi_cluster.reporting.markup import short_name
 
 
 class Projection(Protocol):
@@ -25,7 +23,7 @@ class Projection(Protocol):
 
 
 def choose_projection(sample: Points, names: list[str], space: Space, scale: Floats) -> Projection:
-    names = [shortened(name.replace("\n", " "), LONGEST_NAME) for name in names]
+    names = list(map(short_name, names))
     if space.metric in SPHERES:
         return Map(sample, names, SPHERES[space.metric][0])
     if len(names) > 3:

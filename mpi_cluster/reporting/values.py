@@ -5,11 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.reporting.markup import shortened
+from mpi_cluster.reporting.markup import short_name
 from mpi_cluster.storage.result import Sliceable
 
-LONGEST = 40  # characters
-LONG = np.timedelta64(1, "m")
+LONG = np.timedelta64(1, "m")  # a span whose parts of a second do not matter
 
 
 def values_at(column: Sliceable, rows: Iterable[int]) -> Array:
@@ -21,7 +20,7 @@ def as_texts(values: Array) -> list[str]:
     if values.dtype.kind == "f":
         return [f"{value:.12g}" for value in values.tolist()]
     if values.dtype.kind != "M":
-        return [shortened(str(value).replace("\n", " "), LONGEST) for value in values.tolist()]
+        return [short_name(str(value)) for value in values.tolist()]
     coarser = (values.astype(f"M8[{unit}]") for unit in ("D", "s", "ms", "us"))
     values = next((each for each in coarser if (each == values).all()), values)
     return [text.replace("T", " ") for text in np.datetime_as_string(values).tolist()]

@@ -299,3 +299,17 @@ def test_the_help_s_config_is_enough_to_start(tmp_path):
     write_points(tmp_path / "points.h5", blobs())
     succeed(tmp_path, "output.report=null")
     assert read_result(tmp_path / "out/result.h5").count > 1
+
+
+def test_statistics_may_go_to_the_report_alone(tmp_path):
+    rows = "".join(f"{x},0,2024-05-0{x + 1} 08:00+02:00\n" for x in range(5))
+    (tmp_path / "in.csv").write_text("x,y,t\n" + rows)
+    line = "in.csv -o out.csv --report out.html --columns x y --eps 1 --min-samples 2"
+    done = finish(start(tmp_path, *line.split(), "output.statistics={x: sum, t: max}"))
+    assert done.returncode == 0, done.stderr
+    page = (tmp_path / "out.html").read_text()
+    assert "<td>2024-05-05 06:00:00</td><td>10</td>" in page and "in UTC" in page
+
+
+def test_a_hierarchy_that_no_output_would_hold_is_refused(tmp_path, result):
+    assert "output.path" in refusal(tmp_path, "hierarchy=true", "output={table: t.csv}")

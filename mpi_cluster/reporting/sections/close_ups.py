@@ -33,9 +33,8 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
     which = "Every cluster" if len(figures) == result.count else f"{len(figures)} clusters, evenly"
     across, up = scene.projection.names[:2]
     sampled = len(scene.sample) < result.points
-    pooled = ", of all groups" * bool(scene.panels) + ", at any time" * (
-        "time_eps" in result.method
-    )
+    pooled = ", of all groups" * bool(scene.panels)
+    pooled += ", at any time" * ("time_eps" in result.method)
     sentences = [
         f"{which} from the largest to the smallest, each at its own scale.",
         f"Across is {across}, and up is {up}.",

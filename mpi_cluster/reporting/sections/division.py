@@ -10,10 +10,10 @@ from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
 from mpi_cluster.base.wording import counted
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import NORMS
-from mpi_cluster.reporting.canvas import Canvas, View
+from mpi_cluster.reporting.canvas import LARGEST, Canvas, View
 from mpi_cluster.reporting.charts import Box, Chart, dress, image_chart, label_counts
 from mpi_cluster.reporting.colours import Colouring
-from mpi_cluster.reporting.markup import Html, figure, section, shortened
+from mpi_cluster.reporting.markup import Html, figure, section, short_name
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.stored import Stored, scale_of, space_of
 from mpi_cluster.reporting.style import (
@@ -84,15 +84,15 @@ def _histogram(axes: Axes, result: Stored, row: int) -> None:
     axis = int(layout["histogram_axes"][row])
     metric = space_of(result).metric
     if metric in NORMS:
-        name, unit = shortened(result.column_names[axis], 36), scale_of(result)[axis]
+        name, unit = short_name(result.column_names[axis]), scale_of(result)[axis]
     elif metric == "cosine":
-        name, unit = f"{shortened(result.column_names[axis], 24)}, of the direction", 1
+        name, unit = f"{short_name(result.column_names[axis], 24)}, of the direction", 1
     else:
         name, unit = f"{'xyz'[axis]} on the unit sphere", 1
     counts, edges = layout["histograms"][row], layout["histogram_edges"][row] / unit
     # Fewer bins for few points, which would make only a comb.
     firsts = np.arange(0, len(counts), 1 if counts.sum() > 2000 else 4)
-    edges = np.clip(edges[[*firsts, -1]], -1e300, 1e300)
+    edges = np.clip(edges[[*firsts, -1]], -LARGEST, LARGEST)
     axes.stairs(np.add.reduceat(counts, firsts), edges, fill=True, color=ACCENT, alpha=0.6)
     values = np.unique(cuts[cuts[:, 0] == axis, 1]) / unit
     values = values[:: len(values) // MOST_LINES + 1]

@@ -11,7 +11,7 @@ from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.canvas import LARGEST, Canvas
 from mpi_cluster.reporting.charts import Chart, dress, image_chart, label_counts
-from mpi_cluster.reporting.markup import Html, figure, readable, section, shortened, side_by_side
+from mpi_cluster.reporting.markup import Html, figure, readable, section, short_name, side_by_side
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.stored import Stored, drawn_value, reference_rows
 from mpi_cluster.reporting.style import ACCENT, DENSITY, HALF, LEFT, MARK, RIGHT, WIDE
@@ -110,7 +110,7 @@ def _relief(result: Stored, _: Scene | None) -> str:
         hidden = 2 if min(density.shape) > 1 else int(np.argmin(density.shape))
         shown = [axis for axis in range(3) if axis != hidden]
         layer = int(density.sum(axis=tuple(shown)).argmax())
-        name = shortened(result.column_names[hidden], 36)
+        name = short_name(result.column_names[hidden])
         where = f" This is the fullest of the {density.shape[hidden]:,} layers along {name}."
         density, edges = density.take(layer, hidden), edges.take(layer, hidden)
     cells = " \N{MULTIPLICATION SIGN} ".join(f"{side:,}" for side in density.shape)
@@ -155,7 +155,7 @@ def _cell_chart(
     lower, upper = result.found["grid_lower"][:], result.found["grid_upper"][:]
     skipping = {int(gap[0]) for gap in result.found["grid_gaps"][:]}
     for letter, axis, side in zip("xy", shown, shape, strict=True):
-        name, limits = shortened(result.column_names[axis], 36), (lower[axis], upper[axis])
+        name, limits = short_name(result.column_names[axis]), (lower[axis], upper[axis])
         # Where the grid skips an empty stretch, cells are not in proportion to coordinates.
         if axis in skipping or not 0 < limits[1] - limits[0] < np.inf:
             name, limits = f"{name}, in cells", (0, side)

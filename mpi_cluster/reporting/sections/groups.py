@@ -44,10 +44,8 @@ def _range(census: Census, noun: str) -> str:
 
 def _panels(groups: Groups[Sliceable], panels: Panels) -> Html:
     numbers, canvases, figures = panels.numbers.tolist(), list(panels.canvases()), []
-    pictures, names = (
-        [canvas.dots() for canvas in canvases],
-        as_texts(values_at(groups.name, numbers)),
-    )
+    pictures = [canvas.dots() for canvas in canvases]
+    names = as_texts(values_at(groups.name, numbers))
     # In the main picture, other groups may be a cluster's neighbours in every colour.
     images = Colouring.of(pictures).paint(pictures)
     for number, name, canvas, image in zip(numbers, names, canvases, images, strict=True):

@@ -49,7 +49,7 @@ def sweep_section(result: Stored) -> str:
     heads = [name, *lengths, "clusters", "noise", "largest", "its share", "row of /sweep/labels"]
     drawn = tag("div", *charts, class_="thirds")
     return section(
-        f"Choosing {key}" if key == "eps" else "Choosing the linking length",
+        "Choosing eps" if key == "eps" else "Choosing the linking length",
         tag("p", told),
         drawn,
         table(heads, rows, "figures"),

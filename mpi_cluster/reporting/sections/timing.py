@@ -23,7 +23,7 @@ from mpi_cluster.reporting.style import ACCENT, HALF
 from mpi_cluster.storage.result import Run
 
 MOST_BARS = 64
-HALO = "#f07f0e"
+HALO = PALETTE[1]
 STAGE_COLOURS = (*PALETTE, "#9db8e8", "#f7c391", "#9ad3b4", "#eba3ae")
 
 
