@@ -147,6 +147,9 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
             value = _index_or_name(value)
         if value is not None:
             keys[key] = value
+    for word in rest:  # as messages and the manual write a key
+        if word.endswith(":") and OVERRIDE.match(f"{word[:-1]}="):
+            parser.error(f"on the command line, write {word[:-1]}=VALUE")
     if output := options["output"]:
         keys["output.path" if output.lower().endswith(".h5") else "output.labelled"] = output
     config: str | None = first

@@ -186,7 +186,14 @@ def _survey_points(config: Config) -> tuple[Config, Source, dict[str, Source | N
     if config.method.name != "fof":
         return config, survey_input(config.input), {}
     source = survey_input(particles.with_dark_matter(config.input))
-    method = cast("Fof", config.method).in_box(source.box)
+    method = cast("Fof", config.method)
+    if source.partial and method.periodic == "auto":
+        raise UserError(
+            f"By its header, {source.files[0]} is only part of a snapshot, so fof's mean spacing "
+            "would be wrong. Name all the files, as in 'snap.*.hdf5'. For a sample of the whole "
+            "box, set method.periodic; for a cut-out, use dbscan with min_samples 1."
+        )
+    method = method.in_box(source.box)
     others = particles.attached_sources(source, listed(method.attach))
     return replace(config, method=method), source, others
 

@@ -129,7 +129,9 @@ def test_mistakes(folder):
     dark = particles(100, 5)
     for name, box in ("none", None), ("zero", 0), ("snap", BOX), ("small", BOX / 1000):
         write(Comm(), name, 1, dark, dark, box=box)
+    write(Comm(), "parts", 2, dark)
     for line, words in {
+        "parts.0.hdf5": "only part of a snapshot",
         "none.0.hdf5": "Set method.periodic",
         "zero.0.hdf5": "Set method.periodic",
         "snap.0.hdf5 method.attach=PartType1": "is input.dataset",
