@@ -9,7 +9,6 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, label_type, starts_of
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.record import Outcome
-from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Labels, Records
 from mpi_cluster.formats.spool import Spool
 from mpi_cluster.parallel.comm import Comm
@@ -48,11 +47,6 @@ def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: 
             with blaming(str(copies[place].path)):
                 labelled = Labels(plan.config.output.label_column, dtype, take)
                 copies[place].write(drafts[place], labelled)
-        if comm.rank == 0 and plan.source.fingerprint() != plan.fingerprint:
-            raise UserError(
-                "The input changed while the job ran, so the labels may not fit its rows. Run the "
-                "job again."
-            )
 
 
 def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> None:

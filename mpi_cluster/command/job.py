@@ -66,6 +66,8 @@ def run_job(
         if drafts.labelled:
             with log.stage("labelled"):
                 exports.write_labelled(drafts.labelled, plan, access, outcome)
+        if drafts.labelled or plan.extras.late_columns or plan.attached:
+            _require_same_input(comm, plan)
         if drafts.table:
             with log.stage("table"):
                 exports.write_table(drafts.table, plan, access, outcome)
@@ -97,6 +99,16 @@ def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:
     shared = comm.broadcast(plan)
     assert shared is not None
     return shared
+
+
+def _require_same_input(comm: Comm, plan: Plan) -> None:
+    """For a job that has gone back to its input after the clustering."""
+    with comm.agreeing():
+        if comm.rank == 0 and plan.source.fingerprint() != plan.fingerprint:
+            raise UserError(
+                "The input changed while the job ran, so the labels may not fit its rows. Run the "
+                "job again."
+            )
 
 
 def _limit_readers(plan: Plan, access: FileAccess, threads: int) -> None:
@@ -158,7 +170,7 @@ def _add_for_report(clustering: Clustering, cloud: Cloud, space: Space, wanted: 
     cut_axes = clustering.layout.get("breakpoints", np.empty((0, 2)))[:, 0].astype(int)
     clustering.layout |= histograms(cloud, space, cut_axes.tolist())
     plain = cloud.groups is None and cloud.times is None  # the curve knows of neither
-    chosen = {"eps", "min_samples"} <= set(clustering.chosen)
-    if wanted and plain and chosen and "k_distances" not in clustering.found:
-        curve = k_distance_curve(space.embed(cloud), space, clustering.chosen["min_samples"])
-        clustering.found["k_distances"] = curve
+    k = clustering.chosen.get("min_samples") if "eps" in clustering.chosen else None
+    flat = k == 1 and cloud.weights is None  # each point is its own nearest
+    if wanted and plain and k and not flat and "k_distances" not in clustering.found:
+        clustering.found["k_distances"] = k_distance_curve(space.embed(cloud), space, k)

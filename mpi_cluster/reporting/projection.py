@@ -62,7 +62,10 @@ class Map:
 
     def __init__(self, sample: Points, names: list[str], half_turn: float) -> None:
         unit = "degrees" if half_turn == 180 else "radians"
-        self.names = [f"longitude, {unit} ({names[1]})", f"latitude, {unit} ({names[0]})"]
+        self.names = [
+            f"{angle}, {unit}" + f" ({name})" * (name.lower() != angle)
+            for angle, name in [("longitude", names[1]), ("latitude", names[0])]
+        ]
         self.columns, self.remark = [1, 0], ""
         self.turn = 2 * half_turn
         self._seam = self._seam_for(sample[:, 1].astype(np.float64))

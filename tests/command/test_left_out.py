@@ -13,6 +13,7 @@ from sources import save
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS
+from mpi_cluster.pipeline import cluster
 
 POINTS = blobs(1500)
 RNG = np.random.default_rng(3)
@@ -126,3 +127,16 @@ def test_a_job_that_the_first_release_could_do_is_stored_in_its_format(folder):
             assert file.attrs["format_version"] == version
     first = {"path", "dataset", "columns", "transpose", "scale", "weights"}
     assert set(read_result("1.h5").config["input"]) == first
+
+
+def test_statistics_are_not_taken_from_an_input_that_has_changed(folder, monkeypatch):
+    def edit_first(*arguments):
+        with h5py.File("in.h5", "r+") as file:
+            file["kind"][:] = KIND[::-1]
+        return cluster(*arguments)
+
+    save("in.h5", points=POINTS, kind=KIND)
+    monkeypatch.setattr("mpi_cluster.pipeline.cluster", edit_first)
+    with pytest.raises(UserError, match="changed while the job ran"):
+        job(f"in.h5 -o out.h5 {FIT} output.statistics.kind=sum")
+    assert not Path("out.h5").exists()

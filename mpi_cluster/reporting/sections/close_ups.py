@@ -18,10 +18,11 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
     for label, size, canvas in zip(gallery.labels, gallery.sizes.tolist(), canvases, strict=True):
         (image,) = scene.colouring.only(label).paint([canvas.dots()])
         drawing = tag("image", width=str(SIDE), height=str(SIDE), href=data_address(image))
+        wide = (result.clusters.lower[label] < result.clusters.upper[label]).any()
         caption = (
             tag("b", f"cluster {label}"),
             f" · {counted(size, 'point')}",
-            tag("div", _width(canvas)),
+            tag("div", _width(canvas) if wide else "at one place"),
         )
         figures.append(
             tag(
