@@ -24,7 +24,7 @@ JOBS = min(os.cpu_count() or 1, 8)
 
 # A fused multiply-add rounds differently, and labels must not depend on the processor.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
-SANITIZER = ["-O1", "-g", "-fsanitize=address"] if CHECKED else []
+SANITIZER = ["-O1", "-g1", "-fsanitize=address"] if CHECKED else []
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 INSTRUCTION_SETS = {
     "avx2": AVX2,

@@ -30,7 +30,6 @@ from mpi_cluster import __version__, read_result
 from mpi_cluster.methods import METHODS
 from mpi_cluster.storage.result import open_result
 
-LAYOUTS = [(ranks, io) for ranks in (1, 2, 3, 8) for io in ("root", "all")]
 # Runs the command, then says which costly libraries it loaded.
 WATCHED = (
     "-c",
@@ -45,7 +44,8 @@ def result(tmp_path):
     return write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
 
 
-@pytest.mark.parametrize(("ranks", "io"), LAYOUTS)
+@pytest.mark.parametrize("io", ["root", "all"])
+@pytest.mark.parametrize("ranks", [1, 2, 3, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_result_on_any_ranks_and_io(tmp_path, result, ranks, io):
     threads = 1 + (io == "all")
     done = succeed(tmp_path, f"parallel.io={io}", f"parallel.threads={threads}", ranks=ranks)
@@ -136,7 +136,12 @@ def test_an_open_periodic_axis_is_stored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "ranks", "io"), [(0, 1, "root"), (0, 3, "all"), (1, 8, "root"), (1, 8, "all")]
+    ("rows", "ranks", "io"),
+    [
+        (0, 1, "root"),
+        (0, 3, "all"),
+        *(pytest.param(1, 8, io, marks=pytest.mark.slow) for io in ("root", "all")),
+    ],
 )
 def test_empty_ranks(tmp_path, rows, ranks, io):
     result = write_job(tmp_path, np.zeros((rows, 2)), eps=1, min_samples=2)
@@ -146,6 +151,7 @@ def test_empty_ranks(tmp_path, rows, ranks, io):
     assert done.stdout.startswith("0 clusters")
 
 
+@pytest.mark.slow
 def test_a_line_across_eight_ranks(tmp_path):
     points = on_a_line(*np.random.default_rng(0).permutation(30_000) * 0.9)
     result = write_job(tmp_path, points, eps=1, min_samples=3)

@@ -37,6 +37,7 @@ def labels_by_scikit_learn(path):
         return reference(file["points"][()], file.attrs["eps"], file.attrs["min_samples"])[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "ranks", "io"),
     [
@@ -59,6 +60,7 @@ def test_real_sets_get_scikit_learn_s_labels(tmp_path, datasets, name, ranks, io
     assert np.array_equal(found.labels, labels_by_scikit_learn(path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "prefix", "method"),
     [
@@ -110,6 +112,7 @@ def test_native_files(comm, shared_folder, datasets, name, source, eps, points_o
     assert expected.max() >= 0 and np.array_equal(read_result("out/result.h5").labels, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "pandas_fixed.h5", "pandas_table.h5"])
 def test_native_files_directly_and_converted(tmp_path, datasets, name):
     path = datasets / "native" / name

@@ -106,6 +106,7 @@ def submit(on_head_node, folder, options, *overrides):
     return re.search(r" ExitCode=(\S+)", record)[1], (folder / "job.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "io", "ranks", "threads"),
     [(["--ntasks-per-node=2"], "all", 6, 1), (["--ntasks=3", "--cpus-per-task=2"], "root", 3, 2)],
@@ -132,6 +133,7 @@ def pmix_by_default(on_head_node):
     on_head_node.settings.write_text(before)
 
 
+@pytest.mark.slow
 def test_a_site_whose_default_is_pmix(on_head_node, pmix_by_default, tmp_path):
     path = write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
     assert "PMIX_NAMESPACE" in on_head_node(tmp_path, "srun", "env").stdout
@@ -140,6 +142,7 @@ def test_a_site_whose_default_is_pmix(on_head_node, pmix_by_default, tmp_path):
     assert read_result(path).run.ranks == 3
 
 
+@pytest.mark.slow
 def test_commands_typed_in_the_shell_of_srun(on_head_node, pmix_by_default, tmp_path):
     write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
     job = f"{sys.executable} -m mpi_cluster.run config.yaml output.path"
@@ -152,6 +155,7 @@ def test_commands_typed_in_the_shell_of_srun(on_head_node, pmix_by_default, tmp_
     assert [read_result(tmp_path / f"{ranks}.h5").run.ranks for ranks in (1, 2)] == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_task_ends_the_step(on_head_node, tmp_path):
     """With no --kill-on-bad-exit."""
     result = write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
@@ -165,6 +169,7 @@ def test_a_signal_to_one_task_ends_the_step(on_head_node, tmp_path):
     assert list(result.parent.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_mistake_fails_the_job_with_one_message(on_head_node, tmp_path):
     write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
     status, log = submit(on_head_node, tmp_path, [], "input.dataset=absent")
@@ -172,6 +177,7 @@ def test_a_mistake_fails_the_job_with_one_message(on_head_node, tmp_path):
     assert log.count("no points under absent") == 1
 
 
+@pytest.mark.slow
 def test_scaling_through_slurm_outlives_a_job_that_cannot_start(on_head_node, tmp_path):
     write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
     script = [sys.executable, ROOT / "scripts" / "scaling.py", "config.yaml", "-o", "100%j"]

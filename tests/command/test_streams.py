@@ -39,6 +39,7 @@ def test_the_job(tmp_path, broken, ranks):
     assert list(result.parent.iterdir()) == [result]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken", ["closed", "full", "unread"], indirect=True)
 def test_the_other_commands(tmp_path, broken):
     def status(module, *arguments):

@@ -146,6 +146,7 @@ def test_each_rank_finds_its_own_rows_of_a_sample(total, size):
     assert np.array_equal(np.concatenate(pieces), hashed_rows(total, size))
 
 
+@pytest.mark.slow
 def test_a_job_on_32_real_ranks(tmp_path):
     points, eps, min_samples = WORKLOADS["uniform2"](50_000, 0)
     path = write_job(tmp_path, points, eps=eps, min_samples=min_samples)

@@ -179,6 +179,7 @@ def test_ctrl_c_stops_a_long_fit(dims):
     assert not hasattr(model, "labels_")
 
 
+@pytest.mark.slow
 def test_memory_stays_flat():
     code = """
         import warnings

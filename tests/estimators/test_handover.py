@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -72,6 +73,7 @@ def test_sparse_and_precomputed_input_give_the_kernels_answers():
     import pandas as pd
     from scipy.sparse import coo_array
     from scipy.spatial.distance import cdist
+    from sklearn.exceptions import EfficiencyWarning
     from sklearn.neighbors import NearestNeighbors
 
     model = mpi_cluster.DBSCAN(0.4)
@@ -84,7 +86,9 @@ def test_sparse_and_precomputed_input_give_the_kernels_answers():
         ("precomputed", lambda rows: search.radius_neighbors_graph(rows, mode="distance")),
         ("euclidean", np.asarray),
     ]:
-        model.set_params(metric=metric).fit(convert(X))
+        # scikit-learn 1.6 warns of a graph that it has itself put out of order.
+        with warnings.catch_warnings(action="ignore", category=EfficiencyWarning):
+            model.set_params(metric=metric).fit(convert(X))
         np.testing.assert_array_equal(model.labels_, labels)
         np.testing.assert_array_equal(model.predict(convert(NEW)), predicted, strict=True)
 

@@ -24,6 +24,11 @@ def my_rows(array, comm):
     return array[starts[comm.rank] : starts[comm.rank + 1]]
 
 
+def once(comm, function, *arguments, **keys):
+    """A costly reference, which one rank works out for all: they share a few cores."""
+    return comm.broadcast(function(*arguments, **keys) if comm.rank == 0 else None)
+
+
 def spread(points, comm, threads=1, weights=None, breakpoints=None, **columns):
     points = np.asarray(points)
     mine = np.ascontiguousarray(my_rows(points, comm), point_type(points.dtype))

@@ -1,11 +1,13 @@
 """The report of real jobs, read back as a browser would read it."""
 
 import re
+import shlex
 import shutil
 import tracemalloc
 from dataclasses import replace
 
 import h5py
+import jobs
 import numpy as np
 import pytest
 from commands import blobs, contents, finish, run_python, start, succeed, write_job, write_points
@@ -29,7 +31,10 @@ DOOR = ("-m", "mpi_cluster.report")
 
 def job(folder, points, *overrides, ranks=1, source=None, **method):
     path = write_job(folder, points, source, **method)
-    succeed(folder, *overrides, ranks=ranks)
+    if ranks == 1:
+        jobs.job(shlex.join([str(folder / "config.yaml"), *overrides]))
+    else:
+        succeed(folder, *overrides, ranks=ranks)
     return path
 
 
@@ -194,6 +199,7 @@ def test_any_shape_of_input(tmp_path, recwarn, shape):
         assert page.picture().any() and page.colours() == min(count, len(PALETTE))
 
 
+@pytest.mark.slow
 def test_the_page_stays_small_for_the_largest_results(done, tmp_path):
     """Pixels that cannot be compressed, and all that can be long made long."""
     rng = np.random.default_rng(6)

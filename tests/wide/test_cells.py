@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from reference import brute_dbscan, brute_hdbscan, labels_of_graph, reduced_distances
 from scenes.workloads import walks
-from support import fit, my_rows, space_of, spread
+from support import fit, my_rows, once, space_of, spread
 
 from mpi_cluster import pipeline
 from mpi_cluster.domain.cells import CellDomain, domain_for, index_of
@@ -125,7 +125,7 @@ def test_dbscan_equals_the_definition(comm, seeds):
             Dbscan(eps=values, **keys), points, comm, weights=weights, threads=1 + seed % 2
         )
         for eps, found in zip(values, result.sweep, strict=True):
-            labels, core = brute_dbscan(points, eps, **keys, weights=weights)
+            labels, core = once(comm, brute_dbscan, points, eps, **keys, weights=weights)
             np.testing.assert_array_equal(found.core, core, f"seed {seed}")
             np.testing.assert_array_equal(found.labels, labels, f"seed {seed}")
 
@@ -136,7 +136,7 @@ def test_hdbscan_equals_the_definition(comm, seeds):
         sizes = {"min_samples": int(rng.choice([1, 2, 5, 20, 90])), "min_cluster_size": 4}
         result = fit(Hdbscan(**keys, **sizes), points, comm, weights=weights, threads=1 + seed % 2)
         distances = space_of(keys).distance(reduced)
-        labels, _, outliers = brute_hdbscan(distances, **sizes, weights=weights)
+        labels, _, outliers = once(comm, brute_hdbscan, distances, **sizes, weights=weights)
         np.testing.assert_array_equal(result.labels, labels, f"seed {seed}")
         np.testing.assert_array_equal(comm.concatenate(result.by_row["outlier_scores"]), outliers)
 

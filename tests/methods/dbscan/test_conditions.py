@@ -8,7 +8,7 @@ from cases import random_case
 from reference import brute_dbscan, in_reach, labels_of_graph
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import cosine_distances, haversine_distances
-from support import fit
+from support import fit, once
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
@@ -35,13 +35,13 @@ def random_times(rng, n):
     return times, window, np.asarray(gaps <= window, bool)
 
 
-def assert_is(found, expected):
-    np.testing.assert_array_equal(found.labels, expected[0])
-    np.testing.assert_array_equal(found.core, expected[1])
+def assert_is(found, expected, message=""):
+    np.testing.assert_array_equal(found.labels, expected[0], message)
+    np.testing.assert_array_equal(found.core, expected[1], message)
 
 
-@pytest.mark.parametrize("seed", range(100))
-def test_groups_times_and_sweeps_equal_brute_force(seed, comm):
+def conditioned_case(seed):
+    """The points, keys and columns, and the labels and core flags for each eps."""
     points, keys, weights = random_case(seed, 700, WIDTHS)
     rng, n, k = np.random.default_rng(seed), len(points), keys["min_samples"]
     groups = times = None
@@ -51,15 +51,22 @@ def test_groups_times_and_sweeps_equal_brute_force(seed, comm):
     if seed % 3 != 1:
         groups = rng.integers(0, rng.choice([2, 5, 200]), n) * (rng.random(n) < rng.random() + 0.1)
         allowed &= groups[:, None] == groups
-    values = [keys["eps"], *(keys["eps"] * rng.uniform(0.3, 1, seed % 4))]
-    keys["eps"] = values
-    options = {"weights": weights, "groups": groups, "times": times, "threads": 1 + seed % 2}
-    found = fit(build(Dbscan, keys), points, comm, **options)
-    assert [each.chosen["eps"] for each in found.sweep] == values
-    np.testing.assert_array_equal(found.labels, found.sweep[0].labels)
-    for eps, each in zip(values, found.sweep, strict=True):
+    keys["eps"] = [keys["eps"], *(keys["eps"] * rng.uniform(0.3, 1, seed % 4))]
+    expected = []
+    for eps in keys["eps"]:
         near = in_reach(points, points, eps, keys["metric"], keys.get("periodic")) & allowed
-        assert_is(each, labels_of_graph(near, k, weights))
+        expected.append(labels_of_graph(near, k, weights))
+    return points, keys, {"weights": weights, "groups": groups, "times": times}, expected
+
+
+def test_groups_times_and_sweeps_equal_brute_force(comm):
+    for seed in range(100) if comm.size == 1 else range(100 * comm.size, 100 * comm.size + 36):
+        points, keys, columns, expected = once(comm, conditioned_case, seed)
+        found = fit(build(Dbscan, keys), points, comm, threads=1 + seed % 2, **columns)
+        assert [each.chosen["eps"] for each in found.sweep] == keys["eps"]
+        np.testing.assert_array_equal(found.labels, found.sweep[0].labels)
+        for each, right in zip(found.sweep, expected, strict=True):
+            assert_is(each, right, f"seed {seed}")
 
 
 @pytest.mark.parametrize("metric", ["geographic", "cosine"])

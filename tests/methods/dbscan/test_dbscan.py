@@ -5,7 +5,7 @@ import pytest
 from cases import on_a_line, random_case
 from reference import brute_dbscan, labels_of_graph
 from scenes.workloads import WORKLOADS
-from support import fit
+from support import fit, once
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_sets
@@ -16,7 +16,7 @@ from mpi_cluster.parallel import route
 
 def assert_exact(comm, points, keys, weights=None, **options):
     result = fit(Dbscan(**keys), points, comm, weights=weights, **options)
-    labels, core = brute_dbscan(points, **keys, weights=weights)
+    labels, core = once(comm, brute_dbscan, points, **keys, weights=weights)
     np.testing.assert_array_equal(result.core, core)
     np.testing.assert_array_equal(result.labels, labels)
     assert result.count == labels.max() + 1

@@ -49,6 +49,7 @@ def test_scenes(name):
     assert ari(truth, result.labels) >= LEAST_ARI[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cure_ds1", "multi_density_3d"])
 def test_ten_times_the_points(name):
     """A chain of noise, and half-filled border cells, become significant but are no clusters."""

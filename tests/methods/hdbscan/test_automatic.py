@@ -10,7 +10,7 @@ from reference import brute_dbscan
 from scenes import families, shapes
 from score_automatic import all_found, embeddings, public
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, pairwise_distances
-from support import fit, spread
+from support import fit, once, spread
 
 from mpi_cluster import pipeline
 from mpi_cluster.methods.dbscan.method import Dbscan
@@ -124,14 +124,15 @@ def test_choice_ignores_ranks_threads_and_order(comm, method, given, kind):
     points = np.tile(points, (3, 1)) if kind == "repeated" else points
     points = np.r_[points, np.tile(points[::50], (9, 1))] if kind == "piled" else points
     weights = default_rng(0).uniform(0, 3, len(points)) if kind == "weighted" else None
-    alone = fit(method(**given), points, Comm(), weights=weights)
+    alone = once(comm, fit, method(**given), points, Comm(), weights=weights)
     result = fit(method(**given), points, comm, threads=2, weights=weights)
     assert (result.chosen, result.facts) == (alone.chosen, alone.facts)
     assert np.array_equal(result.labels, alone.labels)
     assert given.items() <= result.chosen.items()
     assert abs(result.count - 60) <= 6
     backwards = None if weights is None else weights[::-1]
-    assert fit(method(**given), points[::-1], Comm(), weights=backwards).chosen == alone.chosen
+    turned = once(comm, fit, method(**given), points[::-1], Comm(), weights=backwards)
+    assert turned.chosen == alone.chosen
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 9])
@@ -161,7 +162,7 @@ def test_names_hdbscan_where_no_eps_holds_the_clusters(comm, pile):
     cloud = spread(points, comm)
     assert pipeline.cluster(cloud, Dbscan()).facts["clarity"] < 0.8
     assert ["No single eps" in it and "hdbscan" in it for it in cloud.log.warnings] == [True]
-    result, warnings = told(Hdbscan(), points)
+    result, warnings = once(comm, told, Hdbscan(), points)
     assert all_found(truth, result.labels)
     assert not warnings
 

@@ -5,7 +5,7 @@ import pytest
 from cases import random_case
 from reference import brute_hdbscan, reduced_distances
 from scenes.workloads import WORKLOADS
-from support import fit
+from support import fit, once
 
 from mpi_cluster.domain import queries
 from mpi_cluster.errors import UserError
@@ -18,7 +18,7 @@ def assert_exact(comm, points, keys, weights=None, **options):
     result = fit(Hdbscan(**keys), points, comm, weights=weights, **options)
     keys = dict(keys)
     distances = distances_by(keys, points)
-    assert_gives(comm, result, *brute_hdbscan(distances, **keys, weights=weights))
+    assert_gives(comm, result, *once(comm, brute_hdbscan, distances, **keys, weights=weights))
 
 
 def distances_by(keys, points):
@@ -70,7 +70,8 @@ def test_deep_trees_ignore_ranks_threads_and_row_order(comm, name, k, least, rou
     points = WORKLOADS[name](40_000, 1)[0]
     points = points.round() if rounded else points
     method = Hdbscan(min_samples=k, min_cluster_size=least)
-    alone, result = fit(method, points, Comm()), fit(method, points, comm, threads=2)
+    alone = once(comm, fit, method, points, Comm())
+    result = fit(method, points, comm, threads=2)
     np.testing.assert_array_equal(result.labels, alone.labels)
     for name, column in alone.by_row.items():
         np.testing.assert_array_equal(comm.concatenate(result.by_row[name]), column)
@@ -166,7 +167,7 @@ def test_each_group_is_clustered_as_if_alone(comm):
         labels, *scores = np.full(n, -1), np.zeros(n), np.zeros(n)
         for rows in (np.flatnonzero(groups == group) for group in np.unique(groups)):
             own = None if weights is None else weights[rows]
-            alone = brute_hdbscan(distances[np.ix_(rows, rows)], **keys, weights=own)
+            alone = once(comm, brute_hdbscan, distances[np.ix_(rows, rows)], **keys, weights=own)
             first_rows = rows[(alone[0] == alone[0][:, None]).argmax(axis=1)]
             labels[rows] = np.where(alone[0] < 0, -1, first_rows)
             scores[0][rows], scores[1][rows] = alone[1:]
