@@ -37,6 +37,9 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
     if values.ndim > 1:
         flat = to_arrow(values.reshape(-1))
         return pa.FixedSizeListArray.from_arrays(flat, int(np.prod(values.shape[1:])))
+    if hasattr(values, "mask"):  # asking np.ma would load it
+        column = to_arrow(np.asarray(values), zone)
+        return pc.if_else(to_arrow(values.mask), pa.nulls(len(column), column.type), column)
     if values.dtype.kind in "SU":
         texts = decoded(values) if values.dtype.kind == "S" else values
         return texts_of(texts.tolist()).cast(pa.string())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.arrays import Array, first_rounded
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.base import Batch, Findings, Options, Table, as_points
@@ -31,7 +31,7 @@ def convert(source: Path, target: Path, overwrite: bool, options: Options) -> st
 
 def _numbers(table: Table, options: Options) -> Iterator[Batch]:
     """The chosen columns, without the rows that are withheld."""
-    notes, withheld = table.findings.notes, 0
+    notes, withheld, exactness = table.findings.notes, 0, _Exactness(together=not table.named)
     with reading(table.path):
         names = [each.name for each in table.choose(options.columns)]
         others = [each.name for each in table.fields if each.name and not each.numeric]
@@ -43,7 +43,14 @@ def _numbers(table: Table, options: Options) -> Iterator[Batch]:
                 kept = batch[table.withheld] == 0
                 withheld += len(kept) - int(np.count_nonzero(kept))
                 batch = {name: values[kept] for name, values in batch.items()}
-            batch = {name: _with_nan(batch[name]) for name in names if name in batch}
+            batch = {name: exactness.plain(name, batch[name]) for name in names if name in batch}
+            for name in list(filter(exactness.is_lost, batch)):
+                fault = f"{name} has long whole numbers, which beside gaps or fractions would round"
+                if options.columns or not table.named or len(batch) == 1:
+                    raise UserError(f"Column {fault}. Pick the others with --columns.")
+                notes.append(f"Left out, since {fault}.")
+                del batch[name]
+                names.remove(name)
             yield batch if table.named else as_points(batch)
     if withheld:
         notes.append(
@@ -52,9 +59,27 @@ def _numbers(table: Table, options: Options) -> Iterator[Batch]:
         )
 
 
-def _with_nan(values: Array) -> Array:
-    masked = np.ma.getmask(values)
-    return values if masked is np.ma.nomask else np.where(masked, np.nan, np.asarray(values))
+class _Exactness:
+    """A gap or a fraction, in any batch, makes a whole dataset float64."""
+
+    def __init__(self, together: bool) -> None:
+        self._together = together  # whether all columns go into one dataset
+        self._long: set[str] = set()  # columns with whole numbers that float64 would round
+        self._floats: set[str] = set()
+
+    def plain(self, name: str, values: Array) -> Array:
+        """With NaN in place of a mask."""
+        stored = np.asarray(values)
+        if first_rounded(stored):
+            self._long.add(name)
+        if np.ma.is_masked(values):
+            stored = np.where(np.ma.getmask(values), np.nan, stored)
+        if stored.dtype.kind == "f":
+            self._floats.add(name)
+        return stored
+
+    def is_lost(self, name: str) -> bool:
+        return name in self._long and bool(self._floats if self._together else name in self._floats)
 
 
 class _Written:

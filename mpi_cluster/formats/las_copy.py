@@ -10,11 +10,14 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.formats.base import Labels
 from mpi_cluster.storage.records import with_field
 
+OLDEST_WRITTEN = laspy.header.Version(1, 1)  # by laspy. 1.0 has the same layout
+
 
 def write_labelled(
     original: laspy.LasHeader, records: Iterable[Array], draft: Path, compress: bool, labels: Labels
 ) -> None:
     header = deepcopy(original)
+    header.version = max(header.version, OLDEST_WRITTEN)
     # A cloud-optimised file's index is of byte offsets, which change.
     for held in filter(None, (header.vlrs, header.evlrs)):
         held[:] = [record for record in held if record.user_id != "copc"]

@@ -87,7 +87,8 @@ def advice(file: h5py.File) -> str:
     if len(found) > LISTED:
         lines.append(f"  and {len(found) - LISTED:,} smaller ones")
     if lines:
-        lines.insert(0, "It holds these, each with the lines under `input:` that would read it:")
+        how = "the lines under `input:` that would read it (or use --dataset and --columns)"
+        lines.insert(0, f"It holds these, each with {how}:")
     lines += out_of_reach(file)[:LISTED]
     return "\n".join(lines) or "It holds no numeric dataset of one or two dimensions."
 

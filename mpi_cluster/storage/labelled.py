@@ -12,9 +12,8 @@ import h5py
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.storage.bands import Band
+from mpi_cluster.storage.bands import Band, SurveyedBand, survey_bands
 from mpi_cluster.storage.columns import writing
-from mpi_cluster.storage.encoding import Encoding
 from mpi_cluster.storage.files import opened
 from mpi_cluster.storage.layouts import Table, find
 from mpi_cluster.storage.producers import is_matlab
@@ -55,11 +54,12 @@ class RowsHome:
         return cls(path, name, points.rows, bool(points.field), members, taken, whole)
 
     def pieces(self) -> Iterator[dict[str, Array]]:
-        """Numbers as a job reads them, with NaN where they are missing."""
+        """Numbers as a job reads them, with a mask where they are missing."""
         values = sum(band.width if band else 1 for band in self.members.values())
         step = max(PIECE_BYTES // (8 * values), 1)
         with opened(self.path) as file:
-            home = file[self.name]
+            home, bands = file[self.name], {n: band for n, band in self.members.items() if band}
+            surveyed = dict(zip(bands, survey_bands(file, list(bands.values())), strict=True))
             for start in range(0, max(self.rows, 1), step):
                 stop = min(start + step, self.rows)
                 if self.compound:
@@ -67,10 +67,10 @@ class RowsHome:
                     yield {name: records[name] for name in self.members}
                     continue
                 yield {
-                    name: _unpacked(home[name], band, start, stop)
-                    if band
+                    name: _unpacked(home[name], surveyed[name], start, stop)
+                    if name in surveyed
                     else home[name][start:stop]
-                    for name, band in self.members.items()
+                    for name in self.members
                 }
 
     def copy(
@@ -111,13 +111,17 @@ def _require_room(draft: Path, more: int) -> None:
         file.truncate(size)
 
 
-def _unpacked(dataset: h5py.Dataset, band: Band, start: int, stop: int) -> Array:
-    encoding = Encoding.of(dataset, band.dtype)
+def _unpacked(dataset: h5py.Dataset, surveyed: SurveyedBand, start: int, stop: int) -> Array:
+    band, encoding = surveyed.band, surveyed.encoding
     stored = dataset[:, start:stop].T if band.row_axis else dataset[start:stop]
     packed = stored.view(encoding.packed).reshape(stop - start, band.width)
-    values = encoding.unpack(packed)
+    values, missing = encoding.unpack(packed), np.zeros(packed.shape, bool)
     for cells, _ in encoding.marked(packed):
-        values = np.where(cells, np.nan, values)
+        missing |= cells
+    for gap in surveyed.unstored:
+        missing[max(gap.start - start, 0) : max(gap.stop - start, 0)] = True
+    if missing.any():
+        values = np.ma.array(values, mask=missing)
     return values[:, 0] if band.width == 1 else values
 
 

@@ -173,6 +173,14 @@ def test_random_tables_keep_every_bit(source):
         assert found["i"].dtype == np.int64
 
 
+def test_long_whole_numbers_are_never_rounded(source):
+    source.write_text(f"{2**60 + 1},1.5\n3,2.5\n")
+    assert "would round" in refusal(source)
+    source.write_text(f"id,x\n{2**60 + 1},1\n,2\n3,3\n")
+    assert "would round" in refusal(source, columns=["id", "x"])
+    assert_columns(converted(source), {"x": [1, 2, 3]})
+
+
 def test_a_fault_far_down_is_named_by_its_line(tmp_path):
     source = write(tmp_path / "in.csv", "x,y\n" + "1.5,2.5\n" * 20_000 + "1,oops\n")
     assert "Line 20002, column y" in refusal(source)

@@ -263,6 +263,26 @@ def test_an_array_gets_a_dataset_beside_it():
     assert list(pd.read_csv("out.csv")) == ["mass", "points_0", "points_1", "cluster"]
 
 
+def test_what_hdf5_lacks_is_null_and_long_numbers_beside_it_are_exact():
+    with h5py.File("in.h5", "w") as file:
+        file["x"], file["y"], file["id"] = [0, 0, 0], [0, 1, 2], [2**60 + 1, -1, 2**60 + 3]
+        file["id"].attrs["_FillValue"] = -1
+        file.create_dataset("mass", (3,), "f4", chunks=(1,))[0] = 5
+    job(f"in.h5 -o out.parquet {PAIRS}")
+    table = pq.read_table("out.parquet").to_pydict()
+    assert (table["id"], table["mass"]) == ([2**60 + 1, None, 2**60 + 3], [5, None, None])
+
+
+def test_las_1_0_is_written_as_1_1():
+    scan = laspy.create(point_format=1, file_version="1.1")
+    scan.x, scan.y, scan.z = X, Y, 0 * X
+    scan.write("in.las")
+    content = Path("in.las").read_bytes()
+    Path("in.las").write_bytes(content[:25] + b"\0" + content[26:])  # the minor version
+    job(f"in.las -o out.laz {FIT}")
+    assert np.array_equal(laspy.read("out.laz").cluster, LABELS)
+
+
 def test_a_folder_has_a_file_for_each_input_wherever_that_lies(monkeypatch):
     for name in ("work", "other"):
         Path(name).mkdir()
