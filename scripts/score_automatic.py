@@ -1,4 +1,4 @@
-"""Scores the automatic parameters of dbscan and hdbscan, with noise as one class."""
+"""Scores the automatic parameters, mostly of dbscan and hdbscan, with noise as one class."""
 
 import argparse
 import os
@@ -14,16 +14,19 @@ from scenes import families
 from scenes.shapes import Labelled
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from mpi_cluster import DBSCAN, HDBSCAN
+from mpi_cluster import CURD, DBSCAN, HDBSCAN, GridDensity, GridGradient
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import ClusteringWarning
 
 Sets = Iterator[tuple[str, Labelled]]
 UNSEEN_SEEDS = range(400, 405)
-MODELS: dict[str, Callable[[], Any]] = {
+MIXTURE_SEEDS = range(400, 500)
+Models = dict[str, Callable[[], Any]]
+MODELS: Models = {
     "dbscan": lambda: DBSCAN(eps="auto", min_samples="auto"),
     "hdbscan": lambda: HDBSCAN(min_cluster_size="auto"),
 }
+OTHERS: Models = {"curd": CURD, "gradient": GridGradient, "density": GridDensity}
 
 
 def all_found(truth: Array, labels: Array) -> float:
@@ -65,11 +68,16 @@ def large(most: int) -> Sets:
             yield f"1,000 blobs, {noise:.0%} noise", blobs
 
 
-def report(title: str, sets: Sets, score: Callable[..., float] = adjusted_rand_score) -> None:
-    print(f"{title:<40}{'points':>12}", *(f"{name:>8}" for name in MODELS))
+def report(
+    title: str,
+    sets: Sets,
+    score: Callable[..., float] = adjusted_rand_score,
+    models: Models = MODELS,
+) -> None:
+    print(f"{title:<40}{'points':>12}", *(f"{name:>8}" for name in models))
     scores = []
     for name, (points, truth) in sets:
-        scores.append([score(truth, make().fit(points).labels_) for make in MODELS.values()])
+        scores.append([score(truth, make().fit(points).labels_) for make in models.values()])
         print(f"{name:<40}{len(points):>12,}", *(f"{each:8.3f}" for each in scores[-1]), flush=True)
     print(f"{f'mean of {len(scores)}':<52}", *(f"{each:8.3f}" for each in np.mean(scores, 0)), "\n")
 
@@ -89,7 +97,9 @@ def main() -> None:
         report("Public sets used in tuning: ARI", public(data, held_back=False))
         report("Public sets held back: ARI", public(data, held_back=True))
         report("UMAPs of embeddings: AMI", embeddings(data), adjusted_mutual_info_score)
-    report("Unequal mixtures: all found", drawn([families.unequal], range(400, 500)), all_found)
+    report("Unequal mixtures: all found", drawn([families.unequal], MIXTURE_SEEDS), all_found)
+    narrow = (it for it in drawn([families.unequal], MIXTURE_SEEDS) if it[1][0].shape[1] <= 3)
+    report("Those in 2 or 3 columns: all found", narrow, all_found, OTHERS)
     report("Tuned families, new seeds: ARI", drawn(families.TUNED))
     report("Families held back: ARI", drawn(families.HELD_BACK))
     report("Large scenes: ARI", large(int(arguments.most)))

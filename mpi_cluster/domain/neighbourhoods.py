@@ -51,27 +51,30 @@ class Neighbourhoods:
     sizes: Ints  # ascending from 1, the probe itself
     typical: Floats  # for each size, the median over the probes of the radius that holds it
     clumps: Clumps | None  # None where few neighbourhoods meet a gap
+    probes: Points  # the sampled points, in any order
 
     @classmethod
-    def of(cls, domain: Domain, index: Index | None = None) -> "Neighbourhoods":
-        """Collective. `index` is that of the domain's own points, if there is one."""
+    def of(
+        cls, domain: Domain, index: Index | None = None, keys: Array | None = None
+    ) -> "Neighbourhoods":
+        """Collective. `index` and `keys` are those of the domain's own points, if at hand."""
         comm, threads, distinct = domain.cloud.comm, domain.cloud.threads, domain.cloud.total
-        points, keys = domain.points, point_keys(domain.points, threads)
-        rows = _lowest(keys, PROBES / distinct)
+        points, keys = domain.points, point_keys(domain.points, threads) if keys is None else keys
+        rows = lowest_keys(keys, PROBES / distinct)
         firsts, copies = _first_copies(keys[rows])
         probes = points[rows[firsts]]
         if comm.total(len(probes)) < MOSTLY_DISTINCT * min(PROBES, distinct):
             firsts, copies = _first_copies(keys)
             points, keys, index = points.take(firsts, axis=0), keys[firsts], None
             distinct = comm.total(len(points))
-            rows = _lowest(keys, PROBES / distinct)
+            rows = lowest_keys(keys, PROBES / distinct)
             probes, copies = points[rows], copies[rows]
         sizes, radii = _radii(domain, probes, points, keys, index, distinct)
         route, found = to_rank_0(comm, len(probes)), None
-        radii, copies = route.forward(radii), route.forward(copies)
+        radii, copies, probes = (route.forward(each) for each in (radii, copies, probes))
         if comm.rank == 0:
             typical, clumps = np.median(radii, axis=0), _clumps(distinct, sizes, radii)
-            found = cls(distinct, _repeats(copies, radii), sizes, typical, clumps)
+            found = cls(distinct, _repeats(copies, radii), sizes, typical, clumps, probes)
         found = comm.broadcast(found)
         assert found is not None
         return found
@@ -90,7 +93,7 @@ def _radii(
     comm, threads, known = domain.cloud.comm, domain.cloud.threads, NEIGHBOURS // THINNING
     sizes, levels = [np.arange(1, NEIGHBOURS + 1)], [points]
     while sizes[-1][-1] < distinct:
-        rows = _lowest(keys, 1 / THINNING ** len(levels))
+        rows = lowest_keys(keys, 1 / THINNING ** len(levels))
         sizes.append(THINNING ** len(levels) * sizes[0][known:])
         keys = keys[rows]
         levels.append(levels[-1].take(rows, axis=0))
@@ -156,7 +159,7 @@ def _repeats(copies: Ints, radii: Floats) -> float:
     return int(np.square(usual).sum()) / int(usual.sum())
 
 
-def _lowest(keys: Array, share: float) -> Ints:
+def lowest_keys(keys: Array, share: float) -> Ints:
     """The rows in that lowest share of all possible keys, whatever their order or rank."""
     return np.arange(len(keys)) if share >= 1 else np.flatnonzero(keys < np.uint64(share * 2**64))
 

@@ -20,7 +20,7 @@ WEIGHT_SAMPLE = 4096
 
 
 def mean_weight(cloud: Cloud) -> float:
-    """Of a sample, with negative weights as 0. Collective."""
+    """Of a sample, with negative weights as 0: it turns a weight into rows. Collective."""
     if cloud.weights is None:
         return 1
     weights = cloud.comm.concatenate(cloud.weights[cloud.sample_rows(WEIGHT_SAMPLE)]).clip(0)

@@ -12,13 +12,12 @@ from mpi_cluster.domain.distinct import DistinctDomain
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.grid import rounding_step
+from mpi_cluster.points.grid import lattice_steps
 from mpi_cluster.points.index import Index
 
 SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
 QUERIES = 512
 ORDINARY = 0.95  # of the points: the few that are heavier do not set the typical weight
-LEAST_STEPS = 8  # fewer equally spaced values are as likely kinds, or places, as rounding
 
 
 class Probes:
@@ -49,6 +48,10 @@ class Probes:
         self.usual_copies = int(np.quantile(copies, 0.5, method="lower"))
         self.typical_weight = self.usual_copies * _typical(np.ldexp(weights, -shift) / copies)
 
+    def in_weight(self, points: float) -> int:
+        """A min_samples that stands for so many typical points."""
+        return max(round(min(points * self.typical_weight, 2**61)), 1)
+
     def compact(self, domain: Domain) -> Domain:
         """Each point once, with its copies as weight, if most points have some."""
         return DistinctDomain(domain) if self.usual_copies > 1 else domain
@@ -56,11 +59,9 @@ class Probes:
     @cached_property
     def resolution(self) -> float:
         """The distance across one cell of the lattice that the columns were rounded to; or 0."""
-        steps = np.array([rounding_step(column) for column in self.points.T])
+        steps = lattice_steps(self.points)
         steps[self._space.measured(len(steps)) :] = 0
-        for axis in np.flatnonzero(steps):
-            steps[axis] *= len(np.unique(self.points[:, axis])) >= LEAST_STEPS
-        reduced = Index(np.zeros((1, len(steps))), self._space).nearest(1.01 * steps[None], 1)[0]
+        reduced = Index(np.zeros((1, len(steps))), self._space).nearest(steps[None], 1)[0]
         return float(self._space.distance(reduced)[0, 0])
 
     @cached_property

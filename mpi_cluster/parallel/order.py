@@ -56,3 +56,9 @@ class Ranking:
             return self._comm.total(int(mine)) > place
 
         return bisect_left(range(self._highest), True, key=passes)
+
+
+def typical_size(comm: Comm, sizes: Ints) -> int:
+    """The median of all ranks' sizes, counting each by its size; 0 of none. Collective."""
+    ranking = Ranking(comm, sizes, sizes)
+    return ranking.at((ranking.total - 1) // 2)

@@ -11,6 +11,7 @@ from mpi_cluster.points.extent import Extent
 
 # With more steps of rounding than this in a cell, one step more or less does not show.
 VISIBLE_STEPS = 64
+LEAST_STEPS = 8  # fewer equally spaced values are as likely kinds, or places, as rounding
 
 
 @dataclass(frozen=True)
@@ -93,3 +94,11 @@ def rounding_step(column: Array) -> float:
         step = np.median(spacings)
         regular = np.abs(spacings - step) < 0.05 * step
     return float(spacings[regular].mean()) if regular.mean() > 0.5 else 0.0
+
+
+def lattice_steps(points: Points) -> Floats:
+    """For each column, a little over the step that it was rounded to; or 0."""
+    steps = np.array([rounding_step(column) for column in points.T])
+    for axis in np.flatnonzero(steps):
+        steps[axis] *= len(np.unique(points[:, axis])) >= LEAST_STEPS
+    return np.asarray(1.01 * steps)

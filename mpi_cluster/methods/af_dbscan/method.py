@@ -22,9 +22,10 @@ from mpi_cluster.methods.af_dbscan.shattering import warn_if_shattered
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.linker import TreeLinker
-from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import EUCLIDEAN, Space
+
+SEED_BYTES = 5  # a point, for the expansion's union-find and its masks
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,7 +55,7 @@ class AfDbscan(Method):
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
-        return Dbscan().bytes_per_point(dims, itemsize, ranks) + 5
+        return driver.bytes_per_point(dims, dims * itemsize, ranks) + SEED_BYTES
 
 
 class SeededLinker(TreeLinker):

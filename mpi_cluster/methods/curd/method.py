@@ -5,12 +5,10 @@ Touching balls make a cluster. Each rank scans one block of space, and holds a s
 references.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import ClassVar
 
-from mpi_cluster.base.arrays import NOISE, Array, Floats
+from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
 from mpi_cluster.base.parameters import AUTO, POSITIVE, Kind, number, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
@@ -18,10 +16,11 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.neighbourhoods import Neighbourhoods
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
+from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.curd.radius import fewest_candidates, natural_radius, widened
-from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates
-from mpi_cluster.methods.curd.threshold import natural_threshold
+from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates, leading_rows
+from mpi_cluster.methods.curd.threshold import natural_limits
 from mpi_cluster.methods.curd.touching import Touching
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent, extent_of
@@ -46,7 +45,8 @@ class Curd(Method):
     threshold: float | str = parameter(
         one_of("auto", "paper") | POSITIVE,
         "The points in reach that make a candidate a reference. auto is half the typical "
-        "number, or less where that is safe; paper is rows / candidates.",
+        "number, or less where that is safe, and also raises a min_cluster_size of 1, to drop "
+        "patches of noise. paper is rows / candidates.",
         "auto",
     )
     iterations: int = parameter(
@@ -62,17 +62,26 @@ class Curd(Method):
         with log.stage("choose"):
             extent = extent_of(cloud)
             extent.check_scale()
-            around = cache(partial(Neighbourhoods.of, domain, index.local))
-            radius = self._radius(cloud, index, extent, around)
+            keys, around = point_keys(domain.points, cloud.threads), None
+            if "auto" in (self.radius, self.threshold):
+                around = Neighbourhoods.of(domain, index.local, keys)
+            leading = leading_rows(keys, cloud.total)
+            del keys
+            radius = self._radius(domain, index, around)
         with log.stage("scan"):
-            while not (found := self._scan(domain, index, extent, radius)):
+            while not (found := self._scan(domain, index, extent, radius, leading)):
                 if self.radius != "auto":
-                    raise _too_small(cloud, index, natural_radius(extent, around()), radius)
+                    raise _too_small(domain, index, radius)
                 radius = widened(cloud, index, 1.5 * radius, MAX_CANDIDATES)
             scanner, candidates = found
         with log.stage("link"):
             touching = Touching(candidates)
-            threshold = self._threshold(candidates, touching, cloud, around)
+            threshold, least = self.threshold, self.min_cluster_size
+            if around and threshold == "auto":
+                threshold, speck = natural_limits(candidates, touching, around, extent, cloud.total)
+                least = speck if least == 1 else least
+            elif isinstance(threshold, str):  # the paper's
+                threshold = cloud.total / candidates.places.total
             clusters, count = touching.clusters(threshold)
             dense = clusters != NOISE
         with log.stage("label"):
@@ -80,12 +89,12 @@ class Curd(Method):
             clustering = Clustering(
                 labels,
                 count,
-                chosen={"radius": radius, "threshold": threshold},
+                chosen={"radius": radius, "threshold": threshold, "min_cluster_size": least},
                 found=_found(candidates, clusters, cloud.scale),
                 labelled=("reference_labels",),
                 layout=domain.layout,
             )
-            clustering = drop_small(cloud, clustering, self.min_cluster_size)
+            clustering = drop_small(cloud, clustering, least)
         if not count:
             fullest = cloud.comm.most(int(candidates.counts.max(initial=0)))
             log.warn(
@@ -98,40 +107,29 @@ class Curd(Method):
         # The tree's copy of a point, its share of the nodes and their sums, and rows and labels.
         return dims * (itemsize + 3) + 20 + (dims * itemsize + 8 if ranks > 1 else 0)
 
-    def _radius(
-        self, cloud: Cloud, index: DomainIndex, extent: Extent, around: Callable[[], Neighbourhoods]
-    ) -> float:
+    def _radius(self, domain: Domain, index: DomainIndex, around: Neighbourhoods | None) -> float:
+        cloud = domain.cloud
         if isinstance(self.radius, str):
-            return natural_radius(extent, around())
+            assert around is not None
+            return natural_radius(cloud, around)
         if cloud.total > MAX_CANDIDATES < fewest_candidates(cloud, index, self.radius):
-            raise _too_small(cloud, index, natural_radius(extent, around()), self.radius)
+            raise _too_small(domain, index, self.radius)
         return self.radius
 
     def _scan(
-        self, domain: Domain, index: DomainIndex, extent: Extent, radius: float
+        self, domain: Domain, index: DomainIndex, extent: Extent, radius: float, leading: Ints
     ) -> tuple[Scanner, Candidates] | None:
         """None if the candidates are too many."""
         scanner = Scanner(domain, index.local, extent.lower, radius, MAX_CANDIDATES)
         try:
-            return scanner, scanner.candidates(self.iterations)
+            return scanner, scanner.candidates(self.iterations, leading)
         except TooManyCandidates:
             return None
 
-    def _threshold(
-        self,
-        candidates: Candidates,
-        touching: Touching,
-        cloud: Cloud,
-        around: Callable[[], Neighbourhoods],
-    ) -> float:
-        if not isinstance(self.threshold, str):
-            return self.threshold
-        if self.threshold == "paper":
-            return cloud.total / candidates.places.total
-        return natural_threshold(candidates, touching, around())
 
-
-def _too_small(cloud: Cloud, index: DomainIndex, natural: float, radius: float) -> UserError:
+def _too_small(domain: Domain, index: DomainIndex, radius: float) -> UserError:
+    cloud = domain.cloud
+    natural = natural_radius(cloud, Neighbourhoods.of(domain, index.local))
     start = max(1.5 * radius, natural / 100)
     return UserError(
         f"radius {radius:g} makes more than {MAX_CANDIDATES:,} candidates, which is the limit. "

@@ -5,7 +5,8 @@ import math
 from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.extent import Extent
+from mpi_cluster.points.extent import extent_of
+from mpi_cluster.points.grid import lattice_steps
 
 RADII_PER_SIDE = 75  # the paper advises 50 to 100
 LEAST_IN_BALL = 18  # with fewer points, chance breaks up an even cluster
@@ -24,8 +25,9 @@ COUNT_PROBES = 500
 HEADROOM = 8
 
 
-def natural_radius(extent: Extent, around: Neighbourhoods) -> float:
+def natural_radius(cloud: Cloud, around: Neighbourhoods) -> float:
     """The paper's share of the extent: more for sparse points, less for gaps that it would span."""
+    extent = extent_of(cloud, around.probes)  # which the order of the rows did not pick
     sides = [math.log(side) for side in extent.lengths if side > 0]
     if not sides:
         return 1.0
@@ -35,7 +37,10 @@ def natural_radius(extent: Extent, around: Neighbourhoods) -> float:
     share = math.exp(math.fsum(sides) / len(sides)) / RADII_PER_SIDE
     plain = around.typical_radius(size)
     radius = max(share, WIDENING * plain if _many_dimensions(around) else plain)
-    return radius if clumps is None else _between_clumps(around, clumps, radius, plain)
+    if clumps is not None:
+        radius = _between_clumps(around, clumps, radius, plain)
+    # A ball narrower than the steps of rounded values would see them as stripes.
+    return max(radius, math.hypot(*lattice_steps(around.probes)))
 
 
 def _between_clumps(around: Neighbourhoods, clumps: Clumps, radius: float, plain: float) -> float:

@@ -1,8 +1,8 @@
 """CURD's scan, with the same outcome on any number of ranks.
 
-The paper visits the points in file order. Here the order is a fixed shuffle of the global rows:
-a sample first and then the rest, each by hash. A candidate stays on the rank that made it, and
-goes only to the blocks that its ball reaches.
+The paper visits the points in file order. Here they go by a hash of their coordinates, so the order
+of the rows does not matter. A candidate stays on the rank that made it, and goes only to the blocks
+that its ball reaches.
 """
 
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.neighbourhoods import lowest_keys
 from mpi_cluster.kernels.base.labels import fold_rows
 from mpi_cluster.kernels.curd import balls
+from mpi_cluster.kernels.points.copies import first_with_key, point_keys
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
-from mpi_cluster.points.sampling import splitmix64
 
-LEADING_ROWS = 1 << 16  # the sample that goes first; it leaves few points uncovered
+LEADING_ROWS = 1 << 16  # about so many go first, and leave few of the others uncovered
 FIRST_BATCH = 1 << 13
 QUANTA_PER_RADIUS = 1 << 20  # leaves room in 64 bits to add up 2^42 points
 
@@ -37,6 +38,11 @@ class Candidates:
     counts: Ints  # of the points within the radius
 
 
+def leading_rows(keys: Array, total: int) -> Ints:
+    """The own points that go first, from the `point_keys` of all the own points."""
+    return lowest_keys(keys, LEADING_ROWS / total)
+
+
 class Scanner:
     """Its methods are collective."""
 
@@ -46,11 +52,10 @@ class Scanner:
         self._quantum = radius / QUANTA_PER_RADIUS
         self._sums = None if index.tree is None else balls.Sums(index.tree, origin, self._quantum)
 
-    def candidates(self, scans: int) -> Candidates:
+    def candidates(self, scans: int, leading: Ints) -> Candidates:
         """Each scan makes a candidate of each point that has none in reach, and counts for all."""
-        domain, leading = self._domain, np.zeros(len(self._domain.cloud.points), bool)
-        leading[domain.cloud.sample_rows(LEADING_ROWS)] = True
-        means, hashes = self._cover(np.flatnonzero(domain.to_owners(leading)), self._most)
+        domain, share = self._domain, min(LEADING_ROWS / self._domain.cloud.total, 1)
+        means, hashes = self._cover(leading, self._most, share)
         births = np.zeros(len(means), np.uint8)  # the scan that made each
         for scan in range(1, scans + 1):
             covered = np.zeros(domain.owned, bool)
@@ -86,15 +91,18 @@ class Scanner:
         fold_rows(totals, rows.astype(np.int64), route.back(found), np.add)
         return totals
 
-    def _cover(self, rows: Array, room: int) -> tuple[Floats, Array]:
+    def _cover(self, rows: Array, room: int, share: float = 1) -> tuple[Floats, Array]:
         """Visit these own points in hash order. Gives those with no kept one in reach, and hashes.
 
-        The batches grow fourfold, so that earlier ones cover most of each.
+        Their hashes are in the lowest `share` of all. The batches grow fourfold, so that earlier
+        ones cover most of each.
         """
         domain, comm = self._domain, self._comm
-        hashes = splitmix64(domain.global_rows(rows))
+        hashes = point_keys(domain.points.take(rows, axis=0), domain.cloud.threads)
+        distinct = first_with_key(hashes) == np.arange(len(rows))  # copies share a block
+        rows, hashes = rows[distinct], hashes[distinct]
         batches = 1 + (comm.total(len(rows)) // FIRST_BATCH).bit_length() // 2
-        starts = np.array([1 << 64 - 2 * i for i in range(batches - 1, 0, -1)], np.uint64)
+        starts = (share * 2.0**64 / 4.0 ** np.arange(batches - 1, 0, -1)).astype(np.uint64)
         batch_of = np.searchsorted(starts, hashes, side="right")
         chosen, near = np.zeros(len(rows), bool), [np.empty((0, domain.cloud.dims))]
         for batch in range(batches):

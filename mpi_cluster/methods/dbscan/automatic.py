@@ -8,6 +8,7 @@ import numpy as np
 
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.cells import domain_for
+from mpi_cluster.domain.neighbours import k_distance_curve
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.automatic.choice import KS, Chooser
@@ -19,7 +20,7 @@ from mpi_cluster.points.space import Space
 
 PLAIN_CORES = 0.95  # the share of the points that is core where nothing stands out
 DIGITS = 4
-MOSTLY = 0.8  # of what the trees surely show: an eps that holds less is worth a warning
+MOSTLY = 0.8  # an eps that holds less of what the trees surely show is worth a warning
 
 
 def choose_and_cluster(
@@ -32,8 +33,9 @@ def choose_and_cluster(
     with cloud.log.stage("choose"):
         chooser = Chooser(domain, k)
         eps, k = parameters(chooser, given[0] if given else None, k)
-        curve = np.sort(chooser.probes.radii(chooser.index, k))
-        evidence = evidence_for_one_eps(chooser)
+        curve = k_distance_curve(*seen, k, chooser.index)
+        whole_groups = chooser.share_in_whole_groups(eps) >= MOSTLY
+        evidence = replace(evidence_for_one_eps(chooser), whole_groups=whole_groups)
         del chooser, seen
     if given[1:] or time_eps is not None:
         del domain
@@ -62,7 +64,7 @@ def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> 
     share = np.mean(chooser.radii(k) <= found) * PLAIN_CORES
     counts = probes.ask(lambda asker: index.counts(asker, space.within_group(space.reduced(eps))))
     needed = float(np.quantile(index.weight_of(counts), 1 - share, method="lower"))
-    return eps, max(round(min(needed, 2**61)), chooser.in_weight(2))
+    return eps, max(round(min(needed, 2**61)), probes.in_weight(2))
 
 
 def evidence_for_one_eps(chooser: Chooser) -> Evidence:
@@ -80,7 +82,7 @@ def _best(chooser: Chooser, min_samples: int | None) -> tuple[float, int]:
     if chooser.in_piles:  # so each is a cluster
         gaps = chooser.probes.gaps
         return float(gaps.min()) / 2 if len(gaps) else 1.0, min_samples or 2
-    k = min_samples or chooser.in_weight(min(KS[1], max(chooser.probes.distinct // 3, 2)))
+    k = min_samples or chooser.probes.in_weight(min(KS[1], max(chooser.probes.distinct // 3, 2)))
     radii = chooser.radii(k)
     radii = radii[radii < math.inf]  # the others' groups are too small for any eps
     eps = float(np.quantile(radii, PLAIN_CORES, method="higher")) if len(radii) else 0

@@ -143,12 +143,9 @@ def _runs(codes: Array, leaves: Ints, bits: int) -> Ints:
 
 def _on_rank_0(sums: ClusterSums, *dealt: Array) -> list[Array]:
     """The whole tables there, and no rows on the other ranks."""
-    comm = sums.cloud.comm
-    if comm.size == 1:
-        return list(dealt)
-    route = to_rank_0(comm, len(dealt[0]))
-    order = np.argsort(route.forward(np.arange(comm.rank, sums.count, comm.size)))
-    return [route.forward(table).take(order, axis=0) for table in dealt]
+    sliced = [sums.sliced(table) for table in dealt]
+    route = to_rank_0(sums.cloud.comm, len(sliced[0]))
+    return [route.forward(table) for table in sliced]
 
 
 def _warn_of_sparse_leaves(sums: ClusterSums, sizes: Ints, spectra: Floats) -> None:

@@ -24,6 +24,7 @@ from mpi_cluster.domain.merge import number_in_order
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import PERIODS, SWEEP, MetricMethod
 from mpi_cluster.methods.dbscan import driver
+from mpi_cluster.methods.dbscan.method import LABEL_BYTES
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -101,7 +102,8 @@ class Fof(MetricMethod):
         return np.broadcast_to(np.take(lengths, places), len(cloud.points))
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
-        return driver.bytes_per_point(dims, dims * itemsize, ranks) + 5 * len(listed(self.linking))
+        labels = LABEL_BYTES * len(listed(self.linking))
+        return driver.bytes_per_point(dims, dims * itemsize, ranks) + labels
 
     def _sides(self, dims: int) -> Floats:
         periods = self.space(dims).axis_periods(dims)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats
+from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP
 from mpi_cluster.kernels.grid_gradient.watershed import basins, join_hills
 from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.methods.grid_gradient.region_kinds import Kinds
@@ -15,6 +16,7 @@ FRINGE_SIGNIFICANT = 4.0  # and of one cell's count
 PEAK_CAP = 1.2  # times the height of the region's mean density
 COHESION = 0.7  # log likelihood for each face shared with a region
 VALLEY_RATIO = 0.72  # to the lower peak's height: about half its density
+ISLAND_RATIO = 0.5  # the same round a small cluster: a quarter of its density
 
 
 def label_cells(regions: Regions, relief: Relief, least_points: float) -> Array:
@@ -24,10 +26,25 @@ def label_cells(regions: Regions, relief: Relief, least_points: float) -> Array:
     raised, crowded = _fringes(relief, kinds.background.take(regions.of_cell))
     hill = _hills(regions, relief, kinds.plateau, inside, raised)
     labels = np.where(inside | crowded, hill, NOISE)
-    sizes = np.bincount(labels + 1, regions.counts)
-    labels[(sizes < least_points).take(labels + 1)] = NOISE
+    labels[_specks(labels, relief, least_points).take(labels + 1)] = NOISE
     _settle_borders(labels, regions, kinds.noise_ceiling)
     return _by_size(labels, regions.counts)
+
+
+def _specks(labels: Array, relief: Relief, least_points: float) -> Bools:
+    """By label + 1: the small clusters, unless deep valleys part them from all larger ones."""
+    height, slots = relief.height.reshape(-1), labels + 1
+    clusters = Regions(slots.reshape(relief.height.shape), relief.counts.reshape(-1))
+    sizes = clusters.points
+    specks, doubtful = sizes < LEAST_CLUMP, (sizes >= LEAST_CLUMP) & (sizes < least_points)
+    if not doubtful[1:].any():
+        return sizes < least_points
+    own, other = clusters.borders
+    faces = (slots[other] > 0) & (sizes[slots[other]] > sizes[slots[own]])
+    peaks, passes = np.zeros((2, len(sizes)))
+    np.maximum.at(peaks, slots, height)
+    np.maximum.at(passes, slots[own[faces]], np.minimum(height[own], height[other])[faces])
+    return np.asarray(specks | (doubtful & (passes > ISLAND_RATIO * peaks)))
 
 
 def _fringes(relief: Relief, background: Bools) -> tuple[Bools, Bools]:

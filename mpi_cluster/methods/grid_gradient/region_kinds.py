@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from mpi_cluster.base.arrays import Bools, Floats, Ints
 from mpi_cluster.methods.grid_gradient.edges import Relief
@@ -14,6 +15,7 @@ FEW = 0.2  # the share of the points around it that a region of noise stays unde
 SOFTNESS = 1.4  # a border is a step if it is this many times as steep as the region below it
 SPARSE = 2.0  # points in a cell
 SHARPNESS = 0.65  # the share of a true step's rise that a sparse region's step must have
+UNEVEN = 2.0  # a plateau has about 1, and a sparse one up to 1.5
 LITTER_WIDTH = 4.0  # in sigmas
 
 
@@ -28,13 +30,14 @@ class Kinds:
 
     @classmethod
     def of(cls, regions: Regions, relief: Relief, least: float) -> "Kinds":
-        ceiling = CONTRAST * _background_density(regions)
+        ceiling = CONTRAST * _lowered_to_gaps(regions, _background_density(regions), least)
         background, speck = regions.density <= ceiling, regions.points < least
         low, high = _uphill(regions, speck)
         excess = _excess_rise(regions, relief, low, high)
         step = np.bincount(regions.of_cell[low], excess, len(speck))
         noise = background | ((step > 0) & _like_litter(regions, relief, low, high))
-        slope = step < 0  # it leads up with no step, like a terrace of a Gaussian blob
+        # It leads up with no step, like a terrace of a Gaussian blob, or is far from flat itself.
+        slope = (step < 0) | _uneven(regions, relief)
         return cls(ceiling, background, noise, ~(noise | slope | speck))
 
 
@@ -50,6 +53,22 @@ def _background_density(regions: Regions) -> float:
     sparse = regions.points[widest] < FEW * regions.points.sum()
     margin = regions.cells[density < density[widest]].sum() < FEW * regions.cells[widest]
     return float(max(outer, density[widest]) if sparse and margin else outer)
+
+
+def _lowered_to_gaps(regions: Regions, background: float, least: float) -> float:
+    """`background`, unless that has many of the points, and far emptier regions part them.
+
+    Noise would fill such gaps too. So those points are clusters that reach the grid's border.
+    """
+    points, void = regions.points, CONTRAST * regions.density < background
+    if (
+        not void.any()
+        or points[regions.density <= CONTRAST * background].sum() < FEW * points.sum()
+    ):
+        return background
+    parts = ndimage.label(~void.take(regions.image))[0].reshape(-1)
+    parted = np.count_nonzero(np.bincount(parts, regions.counts)[1:] >= least) > 1
+    return float(points[void].sum() / regions.cells[void].sum()) if parted else background
 
 
 def _uphill(regions: Regions, speck: Bools) -> tuple[Ints, Ints]:
@@ -72,6 +91,13 @@ def _excess_rise(regions: Regions, relief: Relief, low: Ints, high: Ints) -> Flo
     sharp = (level[above] - level[below]) / (relief.sigma * math.sqrt(2 * math.pi))
     least = np.where(regions.density[below] < SPARSE, np.maximum(usual, SHARPNESS * sharp), usual)
     return np.asarray(np.abs(height[high] - height[low]) - least)
+
+
+def _uneven(regions: Regions, relief: Relief) -> Bools:
+    """Which regions are much higher at their points than at their cells, on average."""
+    height = relief.height.reshape(-1)
+    at_points, at_cells = regions.total(regions.counts * height), regions.total(height)
+    return np.asarray(at_points > UNEVEN * regions.density * at_cells)
 
 
 def _like_litter(regions: Regions, relief: Relief, low: Ints, high: Ints) -> Bools:

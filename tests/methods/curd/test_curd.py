@@ -10,12 +10,11 @@ from variants import VARIANTS, ari, labelled
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
+from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.methods.curd import method as curd
 from mpi_cluster.methods.curd import scan
 from mpi_cluster.methods.curd.method import Curd
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.sampling import splitmix64
 
 SEED = 101
 
@@ -36,11 +35,9 @@ def within(points, centres, radius):
     return ((points[:, None] - centres[None]) ** 2).sum(axis=2) <= radius * radius
 
 
-def plain_candidates(points, radius, iterations, leading):
+def plain_candidates(points, radius, iterations):
     """The paper's scans, one point at a time, in the order that `scan` documents."""
-    first = Cloud.of(points).sample_rows(leading)
-    rows = np.arange(len(points))
-    order = np.lexsort([splitmix64(rows), ~np.isin(rows, first)])
+    order = np.argsort(point_keys(points, 1))
     points, means = points.astype(float), np.empty((0, points.shape[1]))
     for _ in range(iterations):
         places = means
@@ -50,7 +47,6 @@ def plain_candidates(points, radius, iterations, leading):
         members = within(points, places, radius)
         counts = members.sum(axis=0)
         means = members.T @ points / counts[:, None]
-        order = np.argsort(splitmix64(rows))
     return places, counts
 
 
@@ -61,7 +57,7 @@ def test_scans_equal_a_plain_loop(dims, dtype, monkeypatch):
     monkeypatch.setattr(scan, "FIRST_BATCH", 16)
     points, radius = blobs(1500, dims, dims)[0].astype(dtype), 0.3 * dims
     found = fit(Curd(radius=radius, iterations=3), points, Comm(), threads=2).found
-    places, counts = plain_candidates(points, radius, 3, 300)
+    places, counts = plain_candidates(points, radius, 3)
     np.testing.assert_array_equal(found["candidate_counts"], counts)
     np.testing.assert_allclose(found["candidates"], places, rtol=0, atol=radius * 1e-5)
 
@@ -140,10 +136,11 @@ def test_small_clusters_and_repeated_rows(name):
 
 
 @pytest.mark.parametrize("copies", [1, 5])
-def test_the_radius_ignores_ranks_and_the_order_of_rows(comm, copies):
+def test_the_order_of_the_rows_changes_nothing(comm, copies):
     points = gaussians(400, 30, 2, copies=copies)[0]
-    radius = fit(Curd(), points, Comm()).chosen["radius"]
-    assert fit(Curd(), shuffled(points), comm).chosen["radius"] == radius
+    first, again = fit(Curd(), points, Comm()), fit(Curd(), shuffled(points), comm)
+    assert again.chosen == first.chosen
+    np.testing.assert_array_equal(again.labels, shuffled(first.labels))
 
 
 @pytest.mark.parametrize("dims", [10, 50])

@@ -295,3 +295,11 @@ def test_says_when_there_is_no_structure(method, count, draw):
 def test_without_weight_everything_is_noise():
     cloud = replace(Cloud.of(blobs()[0]), weights=np.zeros(1000))
     assert pipeline.cluster(cloud, Dbscan()).count == 0
+
+
+@pytest.mark.parametrize("by", ["groups", "times"])
+def test_groups_of_one_blob_each_draw_no_warning(comm, by):
+    points, truth = gaussians([500] * 6, 0)
+    cloud = spread(points, comm, **{by: 100 * truth if by == "times" else truth})
+    assert pipeline.cluster(cloud, Dbscan(time_eps=5 if by == "times" else None)).count == 6
+    assert not cloud.log.warnings

@@ -8,19 +8,20 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.distinct import DistinctDomain
 from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.hdbscan.automatic.levels import best_level, full_worth
 from mpi_cluster.methods.hdbscan.automatic.peaks import Ladder, Peaks
+from mpi_cluster.methods.hdbscan.automatic.piles import without_piles
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 
 # A small k keeps small clusters and narrow gaps, and a large one sees through noise. Each costs a
-# fit, so inputs of over FEW_VALUES get the first two; or one, if so WIDE that it costs all pairs.
+# fit, so inputs of over FEW_VALUES get the first two. Data as WIDE as embeddings gets the first:
+# its few points are all near one another, so a larger k only merges their topics.
 KS = (4, 16, 8, 32)
 FEW_VALUES, WIDE = 1 << 16, 64
-FEW_PILED = 0.01  # of the points: with more in piles, it pays to build the first tree again
 STRICT = 2  # times the bar: a peak that clears this counts against any tree that misses it
 BY_CHANCE, AT_POINTS = 0.6, 3000  # the worth that even data reaches; with fewer points, less
 
@@ -56,12 +57,15 @@ class Chooser:
         self.index = DomainIndex(self.domain)
         self.quiet_cloud = replace(domain.cloud, log=RunLog())  # its stages are part of choosing
         self.unit, distinct = self.index.units(probes.typical_weight), probes.distinct
-        wanted = [given] if given else [self.in_weight(k) for k in _ks(distinct, domain.cloud.dims)]
+        wanted = (
+            [given] if given else [probes.in_weight(k) for k in _ks(distinct, domain.cloud.dims)]
+        )
         self.finest = wanted[0]
         graph = span(self.quiet_cloud, self.index, self.finest)
         self.graphs = [replace(graph, cores=graph.cores.copy())]  # for HDBSCAN to take
-        self._seen, self._seen_index = self._without_piles(domain, graph)
-        self.has_piles = self._seen is not self.domain
+        self._levelled = without_piles(domain, probes, self.index, graph.cores)
+        self.has_piles = self._levelled is not None
+        self._seen, self._seen_index = self._levelled or (self.domain, self.index)
         self._radii: dict[float, Floats] = {}
         self.floor = self._least_distance()
         # Few points prove little, and give chance little room: there the best guess is taken.
@@ -85,9 +89,9 @@ class Chooser:
         on_top = tree.exits == tree.agreed(tops, "min")[branches]
         margins = np.where(on_top, peaks.margin[branches], 0)
         margins = self._seen_index.local.by_row(margins)
-        if self.has_piles and isinstance(self._seen, DistinctDomain):
+        if self._levelled:
             # A large pile is no peak in these trees, yet it is not chance.
-            large = self._seen.copies > max(KS) * self.probes.usual_copies
+            large = self._levelled[0].copies > max(KS) * self.probes.usual_copies
             margins[large] = np.maximum(margins[large], STRICT)
         return self._seen.to_rows(margins)
 
@@ -97,16 +101,16 @@ class Chooser:
         kept = full_worth(self.best.peaks, 1 / STRICT, self.best.level)
         return min(kept / self._surely_shown, 1) if self._surely_shown else 1.0
 
-    def _without_piles(self, whole: Domain, graph: Spanning) -> tuple[Domain, DomainIndex]:
-        """What the trees are read from. Copies tell of density only where rounding made them."""
-        masses, piled = self.index.local.weights, graph.cores == 0
-        mass = int(piled.sum() if masses is None else masses[piled].sum())
-        if whole.cloud.comm.total(mass) > FEW_PILED * self.index.total:
-            levelled = DistinctDomain(whole, self.probes.usual_copies)
-            index = DomainIndex(levelled)
-            if np.median(self.probes.radii(index, self.in_weight(2))) > self.probes.resolution:
-                return levelled, index
-        return self.domain, self.index
+    def share_in_whole_groups(self, eps: float) -> float:
+        """Of the points, those that `eps` gathers round their own group's highest peak."""
+        peaks, tree, masses = self.best.peaks, self.best.peaks.tree, self._seen_index.local.weights
+        if not tree.grouped:
+            return 0.0
+        level = peaks.ladder.level_of(np.array([eps]))[0]
+        parted = peaks.heads & ~tree.roots & (peaks.birth > level)
+        whole = (peaks.levels <= level) & (flagged_above(tree.parent, parted) < 0)[tree.clusters]
+        mass = int(whole.sum() if masses is None else masses[whole].sum())
+        return tree.comm.total(mass) / max(self._seen_index.total, 1)
 
     def _read(self, min_samples: int, graph: Spanning | None = None) -> Reading:
         index, weight = self._seen_index, self.probes.typical_weight
@@ -118,9 +122,6 @@ class Chooser:
         self._surely_shown = max(self._surely_shown, full_worth(peaks, STRICT))
         possible = max(self._surely_shown, full_worth(peaks))
         return Reading(min_samples, peaks, level.level, level.worth, possible)
-
-    def in_weight(self, k: float) -> int:
-        return max(round(min(k * self.probes.typical_weight, 2**61)), 1)
 
     def radii(self, weight: float) -> Floats:
         """Of the probes, among the points that the trees are of."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above, fold_sum
+from mpi_cluster.methods.hdbscan.automatic.piles import flatten_piles
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW, CondensedTree
 
 STEP = 1 / 32  # well under the scatter of the density at any k tried
@@ -73,10 +74,7 @@ class Peaks:
         A branch whose margin is under `least` only adds its points to the one that it joins.
         """
         levels, birth = ladder.level_of(tree.exits), ladder.level_of(tree.birth)
-        # Copies are no evidence of a peak: a pile is as dense as is usual, or as its surroundings.
-        piled = np.flatnonzero(tree.exits == 0)
-        usual = ladder.level_of(np.array([ladder.usual]))
-        levels[piled] = np.minimum(usual, birth[tree.clusters[piled]])
+        flatten_piles(tree, levels, birth, ladder.level_of(np.array([ladder.usual]))[0])
         points = np.maximum(tree.mass / unit, 1)
         means = _mean_levels(tree, levels, masses)
         summit = tree.least_below(means + ERRORS / STEP / np.sqrt(points))

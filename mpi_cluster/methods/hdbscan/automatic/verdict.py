@@ -23,6 +23,7 @@ class Evidence:
     margins: Floats | None  # from `Chooser.sureness`; None for piles
     held: float = 1  # the share of the sure peaks' worth that the method can hold
     hdbscan_is_clear: bool = False
+    whole_groups: bool = False  # whether most points are in a cluster that is their whole group
 
     @classmethod
     def of(cls, chooser: Chooser) -> "Evidence":
@@ -45,6 +46,11 @@ class Evidence:
             log.warn(
                 f"The automatic parameters give {found}. No single eps can hold all the clusters "
                 "that the points show, since they differ in density. Use hdbscan."
+            )
+        elif clarity < CLEAR and self.whole_groups:
+            log.note(
+                f"The points show {count:,} clusters. Most groups or time windows are one cluster, "
+                "with nothing apart from it."
             )
         elif clarity < CLEAR:
             log.warn(

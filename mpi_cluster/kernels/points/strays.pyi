@@ -1,0 +1,3 @@
+from mpi_cluster.base.arrays import Floats, Ints, Points
+
+def rows_within(points: Points, axes: Ints, stretches: Floats, threads: int) -> Ints: ...

@@ -1,0 +1,36 @@
+"""Copies of a point are no evidence of a peak, unless rounding made them.
+
+A few piles are flattened in the tree as it stands. Many would also draw their neighbours' core
+distances down, so the trees are then built without them, at the cost of one more fit.
+"""
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.distinct import DistinctDomain
+from mpi_cluster.domain.probes import Probes
+from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.methods.hdbscan.condensed import CondensedTree
+
+FEW_PILED = 0.01  # of the points
+
+
+def flatten_piles(tree: CondensedTree, levels: Array, birth: Array, usual: int) -> None:
+    """In the points' `levels`, make a pile as dense as is `usual`, or as its surroundings."""
+    piled = np.flatnonzero(tree.exits == 0)
+    levels[piled] = np.minimum(usual, birth[tree.clusters[piled]])
+
+
+def without_piles(
+    whole: Domain, probes: Probes, index: DomainIndex, cores: Floats
+) -> tuple[DistinctDomain, DomainIndex] | None:
+    """The points, each with the usual copies; None if there is no need. Collective."""
+    masses, piled = index.local.weights, cores == 0
+    mass = int(piled.sum() if masses is None else masses[piled].sum())
+    if whole.cloud.comm.total(mass) <= FEW_PILED * index.total:
+        return None
+    levelled = DistinctDomain(whole, probes.usual_copies)
+    index = DomainIndex(levelled)
+    rounded = np.median(probes.radii(index, probes.in_weight(2))) <= probes.resolution
+    return None if rounded else (levelled, index)
