@@ -79,6 +79,8 @@ def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> flo
         fall = np.median(reduced[:, FEW] / reduced[:, MANY])
         # The k-th distance typically holds the volume of k - 1/2 points.
         limit *= fall ** math.log((MANY - 0.5) / others, (MANY - 0.5) / (FEW - 0.5))
+        # Tight clumps fall faster than the median does, and no neighbour beyond `others` is nearer.
+        limit = min(limit, _quantile(reduced[:, math.ceil(others)], cores) or limit)
     return float(space.distance(np.array(limit)))
 
 

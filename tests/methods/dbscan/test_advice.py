@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scenes.families import many_blobs
-from support import spread
+from support import fit, spread
 
 from mpi_cluster import pipeline
 from mpi_cluster.methods.dbscan.method import Dbscan
+from mpi_cluster.parallel.comm import Comm
 
 
 def run(points, comm, **keys):
@@ -31,3 +32,9 @@ def test_advice_for_points_that_are_one_cluster_when_most_are_core(comm, eps):
     points = np.random.default_rng(0).normal(size=(3000, 12))
     _, (warning,) = run(points, comm, eps=eps, metric="cosine")
     assert not run(points, comm, eps=suggestion(warning), metric="cosine")[1]
+
+
+def test_advice_from_a_thinned_cloud_makes_about_a_quarter_core():
+    points = np.random.default_rng(0).random((100_000, 3))
+    eps = suggestion(run(points, Comm(), eps=1e-5)[1][0])
+    assert 0.1 < fit(Dbscan(eps=eps, min_samples=5), points, Comm()).core.mean() < 0.5

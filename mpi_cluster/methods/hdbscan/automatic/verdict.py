@@ -9,7 +9,7 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
+from mpi_cluster.methods.hdbscan.automatic.choice import WIDE, Chooser
 from mpi_cluster.methods.hdbscan.automatic.peaks import confidence
 from mpi_cluster.points.cloud import Cloud
 
@@ -21,13 +21,16 @@ class Evidence:
     """What is kept of a chooser's trees."""
 
     margins: Floats | None  # from `Chooser.sureness`; None for piles
+    wide: bool  # as embeddings are, in which density tells little
     held: float = 1  # the share of the sure peaks' worth that the method can hold
     hdbscan_is_clear: bool = False
     whole_groups: bool = False  # whether most points are in a cluster that is their whole group
 
     @classmethod
     def of(cls, chooser: Chooser) -> "Evidence":
-        return cls(None if chooser.in_piles else chooser.sureness())
+        return cls(
+            None if chooser.in_piles else chooser.sureness(), chooser.quiet_cloud.dims >= WIDE
+        )
 
     def clarity(self, cloud: Cloud, clustering: Clustering) -> float:
         """From 0 to 1. Collective."""
@@ -53,9 +56,10 @@ class Evidence:
                 "with nothing apart from it."
             )
         elif clarity < CLEAR:
+            cure = " So many columns often cluster better once reduced, as by UMAP." * self.wide
             log.warn(
                 f"The points have no clear structure. The automatic parameters give {found}: "
-                "most points are noise, or in clusters that are merged or may be chance."
+                f"most points are noise, or in clusters that are merged or may be chance.{cure}"
             )
         else:
             log.note(f"The points show {found}.")
