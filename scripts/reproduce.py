@@ -2,11 +2,14 @@
 
 import argparse
 import os
+import warnings
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
 from experiments import Row
+
+from mpi_cluster.errors import ClusteringWarning
 
 PAPERS = ("parallel_dbscan", "af_dbscan", "curd", "grid_gradient", "fcho")
 VERDICTS = {True: "yes", False: "**no**", None: "not run"}
@@ -30,6 +33,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.data and not (arguments.data / "labelled").is_dir():
         parser.error(f"{arguments.data} has no folder named labelled")
+    warnings.simplefilter("ignore", ClusteringWarning)  # of the papers' own parameters
     for name in arguments.papers:
         paper = import_module(f"experiments.{name}")
         print(f"## {paper.PAPER}\n\n{table(paper.run(arguments.data))}\n", flush=True)

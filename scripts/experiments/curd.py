@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from sklearn.cluster import DBSCAN
@@ -27,8 +26,7 @@ PAPER = "Ma, Wang, Tang, Yang and Gao, A fast clustering algorithm based on refe
 
 def run(data: Path | None) -> Iterator[Row]:
     as_printed = Curd(radius=0.5, threshold="paper")
-    row = scene_row("DS1, the paper's settings", "5 clusters", as_printed, "cure_ds1", 0.99)
-    yield replace(row, remark=f"{row.remark}; at this threshold the chain can join the ellipses")
+    yield scene_row("DS1, the paper's settings", "5 clusters", as_printed, "cure_ds1", 0.99)
     yield from _against_dbscan(as_printed)
     yield linear_time_row("linear time", Curd())
     yield scene_row("DS1, defaults", "5 clusters", Curd(), "cure_ds1", 0.99)
