@@ -15,6 +15,7 @@ from commands import (
     ROOT,
     blobs,
     contents,
+    each_layout,
     finish,
     reference,
     refusal,
@@ -169,7 +170,7 @@ def test_storage_types(tmp_path, dtype):
     assert read_result(result).labels.tolist() == [0, -1, -1, 0]
 
 
-@pytest.mark.parametrize(("ranks", "io"), [(1, "root"), (3, "root"), (3, "all")])
+@each_layout
 def test_a_part_without_the_dataset(tmp_path, ranks, io):
     write_points(tmp_path / "snap.1.h5", [1], "header")
     write_points(tmp_path / "snap.2.h5", on_a_line(0, 9))
@@ -181,7 +182,7 @@ def test_a_part_without_the_dataset(tmp_path, ranks, io):
     assert re.search(r"^note .*snap\.1\.h5", done.stdout, re.MULTILINE)
 
 
-@pytest.mark.parametrize(("ranks", "io"), [(1, "root"), (3, "root"), (3, "all")])
+@each_layout
 def test_faults_in_the_last_rank_s_rows(tmp_path, ranks, io):
     points = blobs()
     points[2900, 1] = np.nan
@@ -260,6 +261,7 @@ def test_check_under_mpirun_plans_for_its_ranks_once(tmp_path, result):
     assert succeed(tmp_path, "--check", ranks=3).stdout.count("1,000 points") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_memory_estimate_is_honest(tmp_path, ranks):
     points = np.random.default_rng(0).random((3_000_000, 3), np.float32)

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from commands import blobs, error_of, refusal, run, succeed, write_job
+from commands import blobs, each_layout, error_of, refusal, run, succeed, write_job
 from sources import annotate, save
 
 from mpi_cluster.command.config import load_config
@@ -18,7 +18,7 @@ def plan_of(folder, *overrides):
     return Plan.survey(load_config(config, overrides), config, 1)
 
 
-@pytest.mark.parametrize(("ranks", "io"), [(1, "root"), (3, "root"), (3, "all")])
+@each_layout
 def test_the_first_missing_row_is_named(tmp_path, ranks, io):
     with h5py.File(tmp_path / "points.h5", "w") as file:
         points = file.create_dataset("points", (10_000, 2), "f8", chunks=True)

@@ -126,6 +126,7 @@ def test_a_job_that_cannot_fit_in_memory_is_refused_at_once(job):
     assert "of memory" in message and "more nodes" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "stage", "io"), [(0, "write", "root"), (2, "write", "all"), (0, "finish", "all")]
 )
@@ -149,6 +150,7 @@ def on_small_disk(job, options, *overrides):
     return done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "io"), [("20k", "all"), ("20k", "root"), ("32k", "all")])
 def test_a_disk_that_fills(job, size, io):
     done = on_small_disk(job, f"size={size}", f"parallel.io={io}")
@@ -172,6 +174,7 @@ def test_a_folder_that_cannot_be_made(job):
     assert "is not a folder" in refusal(job.folder, "output.path=points.h5/result.h5", ranks=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "stage", "number"),
     [
@@ -195,6 +198,7 @@ def test_sigterm_to_one_rank(job):
     assert "Rank 2: Stopped by SIGTERM" in error_of(job.failed(process))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU])
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_a_signal_to_the_launcher(job, ranks, number):

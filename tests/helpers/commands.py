@@ -22,6 +22,9 @@ PERMISSIONS = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+each_layout = pytest.mark.parametrize(
+    ("ranks", "io"), [(1, "root"), pytest.param(3, "root", marks=pytest.mark.slow), (3, "all")]
+)
 
 
 def mpirun():

@@ -1,23 +1,30 @@
 """DBSCAN and HDBSCAN from their definitions, over all pairs, sharing no code with the package."""
 
+from itertools import product
+
 import numpy as np
+
+CACHED_PAIRS = 8000  # so many at a time stay in the processor's cache
 
 
 def reduced_distances(a, b, metric="euclidean", periodic=None):
     """Summed in float64, in column order; Euclidean ones stay squared."""
-    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
-    total = np.zeros((len(a), len(b)))
+    a, b = np.asarray(a, np.float64), np.asfortranarray(b, np.float64)
+    distances = np.zeros((len(a), len(b)))
     periods = periodic if isinstance(periodic, list) else [periodic] * a.shape[1]
+    step = 1 + CACHED_PAIRS // max(len(b), 1)
     with np.errstate(over="ignore"):
-        for axis, period in enumerate(periods):
-            gap = np.abs(a[:, axis, None] - b[None, :, axis])
+        for start, (axis, period) in product(range(0, len(a), step), enumerate(periods)):
+            total = distances[start : start + step]
+            gap = np.abs(a[start : start + step, axis, None] - b[:, axis])
             if period:
-                gap = np.minimum(gap % period, period - gap % period)
+                gap %= period
+                gap = np.minimum(gap, period - gap)
             if metric == "chebyshev":
-                total = np.maximum(total, gap)
+                np.maximum(total, gap, out=total)
             else:
                 total += gap * gap if metric == "euclidean" else gap
-    return total
+    return distances
 
 
 def in_reach(a, b, eps, metric="euclidean", periodic=None):
@@ -47,8 +54,6 @@ def brute_dbscan(points, eps, min_samples, metric="euclidean", periodic=None, we
 
 def brute_hierarchy(distances, min_samples, least, weights=None):
     """HDBSCAN's condensed tree, top down: its clusters, and each point's last and its exit."""
-    from scipy.sparse.csgraph import connected_components
-
     n = len(distances)
     weights = np.ones(n) if weights is None else weights
     order = distances.argsort(axis=1)
@@ -63,8 +68,9 @@ def brute_hierarchy(distances, min_samples, least, weights=None):
     for number, cluster in enumerate(clusters):
         rows, cluster["stability"] = cluster["rows"], 0
         while True:
-            level = reach[np.ix_(rows, rows)].max()
-            piece = connected_components(reach[np.ix_(rows, rows)] < level)[1]
+            among = reach[rows][:, rows]
+            level = among.max()
+            piece = ((among < level) | np.eye(len(rows), dtype=bool)).argmax(axis=1)  # its first
             mass = np.bincount(piece, weights[rows] * (cores[rows] < level))
             large = np.flatnonzero(mass >= least)
             leaving = rows[piece != large[0]] if len(large) == 1 else rows

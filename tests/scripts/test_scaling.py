@@ -27,6 +27,7 @@ def runs(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_every_study_is_measured_and_drawn(tmp_path):
     write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
     studies = ["--weak", "--sizes", "1e3", "--eps", 100, "--min-samples", 5000]

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from commands import blobs, refusal, succeed, write_job
+from commands import blobs, each_layout, refusal, succeed, write_job
 
 from mpi_cluster import HDBSCAN, read_result
 
 
-@pytest.mark.parametrize(("ranks", "io"), [(1, "root"), (3, "root"), (3, "all")])
+@each_layout
 def test_the_result_has_the_estimators_labels_scores_and_tree(tmp_path, ranks, io):
     path = write_job(tmp_path, blobs(), name="hdbscan", min_cluster_size=20, min_samples=7)
     succeed(tmp_path, f"parallel.io={io}", "output.report=report.html", ranks=ranks)
@@ -20,6 +20,7 @@ def test_the_result_has_the_estimators_labels_scores_and_tree(tmp_path, ranks, i
     assert f"A tree of {len(tree.size)} clusters" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [0, 1, 4])
 def test_too_few_points_are_noise(tmp_path, rows):
     path = write_job(tmp_path, blobs(rows), name="hdbscan")
