@@ -22,8 +22,8 @@ POINTS = blobs(ROWS).round(4)
 NAMES = np.array(["NA", "zoë", "=1+1", "a much longer name"])[RNG.integers(4, size=ROWS)]
 FRAMES = RNG.choice([-3, 7, 2**62 + 1, 2**62 + 2], ROWS)
 # Many pairs are a nanosecond inside the window, or outside it.
-TIMES = np.datetime64("2024-03-30T22", "ns") + RNG.integers(5, size=ROWS) * 3600 * 10**9
-TIMES += RNG.integers(3, size=ROWS)
+TIMES = np.datetime64("2024-03-30T22", "ns") + RNG.integers(5, size=ROWS).astype("m8[h]")
+TIMES += RNG.integers(3, size=ROWS).astype("m8[ns]")
 HOUR, FIT = np.timedelta64(1, "h"), "--eps 1 --min-samples 3"
 
 

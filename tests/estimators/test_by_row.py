@@ -17,7 +17,8 @@ from mpi_cluster.points.groups import UNKNOWN, Coded, Groups
 RNG = np.random.default_rng(4)
 X, FRAMES = blobs(500), RNG.integers(4, size=500)
 NAMES = np.array(["é", "b", "", "longer"])[FRAMES]
-TIMES = np.datetime64("2024-10-27", "ns") + RNG.integers(4, size=500) * 60 * 10**9 + FRAMES % 2
+TIMES = np.datetime64("2024-10-27", "ns") + RNG.integers(4, size=500).astype("m8[m]")
+TIMES += (FRAMES % 2).astype("m8[ns]")
 MINUTE = np.timedelta64(1, "m")
 
 
@@ -111,7 +112,7 @@ def test_several_eps(comm):
         ({"groups": np.r_[FRAMES[:-1], 0.5]}, "A group is 0.5"),
         ({"groups": [*NAMES[:-1], "x" * 2000]}, "2,000 bytes"),
         ({"groups": np.zeros((500, 2))}, "groups has shape"),
-        ({"times": np.r_[TIMES[:-1], np.datetime64("NaT")]}, "Row 499 .* missing"),
+        ({"times": np.r_[TIMES[:-1], np.datetime64("NaT", "ns")]}, "Row 499 .* missing"),
         ({"times": np.r_[TIMES[:-1].astype("M8[s]"), np.datetime64("9999")]}, "Row 499 .* 2261"),
         ({"times": NAMES}, "times must be numbers"),
     ],

@@ -43,7 +43,7 @@ def start(folder, *arguments, ranks=1, program=MODULE, prefix=(), env=None, **st
     inherited = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
     return subprocess.Popen(
         list(map(str, command)),
-        cwd=folder,
+        cwd=folder or ROOT / "tests",  # in ROOT, its sources would hide an installed package
         env=inherited | PERMISSIONS | (env or {}),
         text=True,
         stdin=subprocess.DEVNULL,
