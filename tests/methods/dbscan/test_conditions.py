@@ -12,6 +12,7 @@ from support import fit, once
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
+from mpi_cluster.kernels.base.cpu import instruction_sets
 from mpi_cluster.methods.curd.method import Curd
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.hdbscan.method import Hdbscan
@@ -59,8 +60,10 @@ def conditioned_case(seed):
     return points, keys, {"weights": weights, "groups": groups, "times": times}, expected
 
 
-def test_groups_times_and_sweeps_equal_brute_force(comm):
+def test_groups_times_and_sweeps_equal_brute_force(comm, monkeypatch):
+    isas = instruction_sets()
     for seed in range(100) if comm.size == 1 else range(100 * comm.size, 100 * comm.size + 36):
+        monkeypatch.setenv("MPI_CLUSTER_ISA", isas[seed // 3 % len(isas)])
         points, keys, columns, expected = once(comm, conditioned_case, seed)
         found = fit(build(Dbscan, keys), points, comm, threads=1 + seed % 2, **columns)
         assert [each.chosen["eps"] for each in found.sweep] == keys["eps"]
