@@ -13,7 +13,9 @@ from mpi_cluster.kernels.domain.routing import box_and_rim, owners
 from mpi_cluster.parallel.route import MAX_LOCAL_ROWS, Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
+from mpi_cluster.points.vectors import Vectors
 from mpi_cluster.points.weights import summable
+from mpi_cluster.wide.cells import Cells
 
 SPARE_SHARE = 8  # one part in so many is kept for a halo: untouched memory costs nothing
 
@@ -21,6 +23,8 @@ SPARE_SHARE = 8  # one part in so many is kept for a halo: untouched memory cost
 class Domain:
     """This rank's own `points`, in global row order. On one rank nothing moves. Collective."""
 
+    cells: Cells | None = None  # where `domain_for` finds them better than the tree,
+    keys: Ints  # and each own point's place in them
     _rim: tuple[float, Array] | None = None  # for the expected reach, found with the points' box
     _room: Points | None = None  # the points, and then space for a halo
 
@@ -32,8 +36,9 @@ class Domain:
         costs: Callable[[Points], Floats] | None = None,
     ) -> None:
         """Cut an embedded cloud. The cuts expect halos of `reach`, and a sample's `costs`."""
-        comm = cloud.comm
-        self.cloud, self.space, self.points = cloud, space, cloud.points
+        comm, self.cloud, self.space = cloud.comm, cloud, space
+        cloud = cloud.plain()
+        self.vectors = cloud.vectors
         self.layout: dict[str, Array] = {}  # for the result's /run
         self.map, self._home, self.owned = BlockMap(space), None, len(cloud.points)
         if comm.size > 1 or cloud.breakpoints:
@@ -50,11 +55,16 @@ class Domain:
                 self.check_room(0)
                 spare = self.owned // SPARE_SHARE if reach else 0
                 self._room = np.empty((self.owned + spare, cloud.dims), cloud.points.dtype)
-                self.points = self._home.forward(cloud.points, self._room[: self.owned])
+                self.vectors = Vectors(self._home.forward(cloud.points, self._room[: self.owned]))
                 box, rim = self._box_and_rim(partition, reach)
                 boxes = comm.stack(box.astype(self.points.dtype)).astype(np.float64)
                 self.map, self._rim = BlockMap(space, partition, boxes), (reach, rim)
         cloud.log.counts["points"] = self.owned
+
+    @property
+    def points(self) -> Points:
+        assert self.vectors.divisors is None
+        return self.vectors.points
 
     @cached_property
     def masses(self) -> tuple[Ints | None, int]:
@@ -73,7 +83,7 @@ class Domain:
     def take_points(self, halo: Points) -> Points:
         """Hand the own points over, followed by others. With room for those, nothing is copied."""
         points, room, self._room = self.points, self._room, None
-        del self.points
+        del self.vectors
         if room is None or len(room) < self.owned + len(halo):
             return np.concatenate([points, halo]) if len(halo) else points
         room[self.owned :][: len(halo)] = halo

@@ -1,50 +1,71 @@
 """A domain for many columns: ranks get whole cells, so that clumps stay together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, Points, starts_of
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points, starts_of
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.queries import BlockMap
+from mpi_cluster.domain.search import DomainIndex, TreeIndex
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.directions import Directions
+from mpi_cluster.points.index import Order
 from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.points.space import Space
 from mpi_cluster.wide.cells import Cells, may_suit
-from mpi_cluster.wide.index import CellIndex
-from mpi_cluster.wide.tiles import Vectors
+from mpi_cluster.wide.index import MOST_LISTED, CellIndex
 
-
-@dataclass(frozen=True, kw_only=True)
-class CellMap(BlockMap):
-    """It has no blocks to route a query by, so only a `CellIndex` can search its domain."""
-
-    cells: Cells
+# With more neighbours than its lists keep, cells beat the tree only from so many columns up.
+LONG_LIST_COLUMNS = 48
 
 
 class CellDomain(Domain):
-    def __init__(self, cloud: Cloud, space: Space, cells: Cells, vectors: Vectors) -> None:
-        """The `vectors` are the cloud's rows. Collective."""
-        comm, self.cloud, self.space = cloud.comm, cloud, space
-        self.layout, self.map, self._home = {}, CellMap(space, cells=cells), None
+    def __init__(self, cloud: Cloud, space: Space, cells: Cells) -> None:
+        """Collective. It has no blocks to route a query by, so only its cells can be searched."""
+        comm, self.cloud, self.space, self.cells = cloud.comm, cloud, space, cells
+        self.layout, self.map, self._home = {}, BlockMap(space), None
+        self.vectors, self.owned = cloud.vectors, len(cloud.points)
         with cloud.log.stage("breakpoints" if comm.size > 1 else "index"):
-            self.keys = cells.keys(vectors, cloud.threads)
-        self.vectors, self.owned = vectors, len(vectors)
+            self.keys = cells.keys(self.vectors, cloud.threads)
         if comm.size > 1:
             with cloud.log.stage("scatter"):
-                ranks = _deal(comm, cells, self.keys)
-                self._home = Route(comm, ranks, None, cloud.threads)
+                self._home = Route(comm, _deal(comm, cells, self.keys), None, cloud.threads)
                 self.owned = self._home.arrivals
                 self.check_room(0)
-                divisors = None if vectors.divisors is None else self.to_owners(vectors.divisors)
-                self.vectors = Vectors(self.to_owners(vectors.points), divisors)
+                self.vectors = self.vectors.moved(self.to_owners)
                 self.keys = self.to_owners(self.keys)
-        self.points = self.vectors.points
         cloud.log.counts |= {"points": self.owned, "halo": 0}
+
+
+class CellSearch(DomainIndex):
+    """A `CellIndex`, with queries and answers in the order of the rows."""
+
+    def __init__(self, domain: Domain) -> None:
+        super().__init__(domain)
+        self.cells = cell_index(domain)
+        self.local = Order(self.cells.tiles.rows, domain.cloud.threads, self.weights)
+
+    def counts(self, asker: Cloud, limit: float) -> Ints:
+        tiles = self.cells.place(asker.vectors)
+        return tiles.by_row(self.cells.counts(asker.comm, tiles, limit, self.local.weights))
+
+    def kth(self, asker: Cloud, k: float) -> Floats:
+        tiles = self.cells.place(asker.vectors)
+        return tiles.by_row(self.cells.kth(asker.comm, tiles, self._need(k), self.local.weights))
+
+    def own_kth(self, asker: Cloud, k: float) -> Floats:
+        """`kth` of the own points, by position."""
+        return self.cells.kth(asker.comm, self.cells.tiles, self._need(k), self.local.weights)
+
+    def nearest(self, asker: Cloud, limits: Floats, rows: Ints, *columns: Array) -> list[Array]:
+        tiles, by_position = self.cells.place(asker.vectors), self.local.by_position
+        reduced, names = self.cells.nearest(
+            asker.comm, tiles, limits[tiles.rows], by_position(rows)
+        )
+        fetched = (self.cells.fetch(asker.comm, names, by_position(it)) for it in columns)
+        return [tiles.by_row(each) for each in (reduced, *fetched)]
 
 
 def _deal(comm: Comm, cells: Cells, keys: Ints) -> Ints:
@@ -59,31 +80,37 @@ def _deal(comm: Comm, cells: Cells, keys: Ints) -> Ints:
 
 
 def domain_for(
-    cloud: Cloud, space: Space, reach: float = 0, costs: Callable[[Points], Floats] | None = None
+    cloud: Cloud,
+    space: Space,
+    reach: float = 0,
+    costs: Callable[[Points], Floats] | None = None,
+    neighbours: int = 0,
 ) -> Domain:
-    """Of cells where they suit, unless the user gave breakpoints; else of blocks. Collective."""
-    if not cloud.breakpoints and may_suit(space, cloud.dims, cloud.total):
-        vectors = Vectors(cloud.points, cloud.lengths if isinstance(cloud, Directions) else None)
-        with cloud.log.stage("breakpoints" if cloud.comm.size > 1 else "index"):
-            cells = Cells.of(cloud.comm, vectors, space, cloud.threads)
-        if cells is not None:
-            return CellDomain(cloud, space, cells, vectors)
-    return Domain(cloud.divided() if isinstance(cloud, Directions) else cloud, space, reach, costs)
+    """With cells, if they suit searches for so many nearest `neighbours`. Collective.
+
+    The ranks then get whole cells, unless the user gave breakpoints.
+    """
+    cells, comm = None, cloud.comm
+    long_lists = neighbours > MOST_LISTED and cloud.dims < LONG_LIST_COLUMNS
+    if may_suit(space, cloud.dims, cloud.total) and not long_lists:
+        with cloud.log.stage("breakpoints" if comm.size > 1 else "index"):
+            cells = Cells.of(comm, cloud.vectors, space, cloud.threads)
+    if cells is not None and not cloud.breakpoints:
+        return CellDomain(cloud, space, cells)
+    domain = Domain(cloud, space, reach, costs)
+    if cells is not None:
+        with cloud.log.stage("index"):
+            domain.cells, domain.keys = cells, cells.keys(domain.vectors, cloud.threads)
+    return domain
 
 
-def index_of(domain: Domain, limit: float = np.inf) -> CellIndex | None:
-    """Of the own points, unless `domain_for` found the tree better. Collective."""
-    cloud, vectors = domain.cloud, Vectors(domain.points)
-    if isinstance(domain.map, CellMap):
-        cells: Cells | None = domain.map.cells
-    elif cloud.breakpoints and may_suit(domain.space, cloud.dims, cloud.total):
-        cells = Cells.of(cloud.comm, vectors, domain.space, cloud.threads)
-    else:
-        return None
-    if cells is None:
-        return None
-    if isinstance(domain, CellDomain):
-        vectors, keys = domain.vectors, domain.keys
-    else:
-        keys = cells.keys(vectors, cloud.threads)
-    return CellIndex(cloud.comm, cells, vectors, keys, cloud.threads, limit)
+def index_for(domain: Domain) -> DomainIndex:
+    """Collective."""
+    return TreeIndex(domain) if domain.cells is None else CellSearch(domain)
+
+
+def cell_index(domain: Domain, limit: float = np.inf) -> CellIndex:
+    """Of a domain that has cells, for searches as far as the reduced `limit`. Collective."""
+    assert domain.cells is not None
+    cloud = domain.cloud
+    return CellIndex(cloud.comm, domain.cells, domain.vectors, domain.keys, cloud.threads, limit)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.points.sampling import first_copies
+from mpi_cluster.kernels.points.copies import first_with_key
 
 
 class DistinctDomain(Domain):
@@ -12,17 +12,15 @@ class DistinctDomain(Domain):
 
     def __init__(self, whole: Domain, copies: int | None = None) -> None:
         """With `copies`, every point weighs as if it had so many."""
-        self.cloud, self.space, self.layout, self.map = (
-            whole.cloud,
-            whole.space,
-            whole.layout,
-            whole.map,
-        )
-        firsts = first_copies(whole.points)
+        self.cloud, self.space, self.layout = whole.cloud, whole.space, whole.layout
+        self.map, self.cells = whole.map, whole.cells
+        firsts = first_with_key(whole.vectors.keys(whole.cloud.threads))
         is_first = firsts == np.arange(len(firsts))
         self._whole, self._firsts = whole, np.flatnonzero(is_first)
         self._places = (np.cumsum(is_first) - 1)[firsts]
-        self.points, self.owned = whole.points[self._firsts], len(self._firsts)
+        self.vectors, self.owned = whole.vectors.take(self._firsts), len(self._firsts)
+        if whole.cells is not None:
+            self.keys = whole.keys[self._firsts]
         masses, shift = whole.masses
         sums = np.zeros(self.owned, np.int64)
         np.add.at(sums, self._places, 1 if masses is None else masses)

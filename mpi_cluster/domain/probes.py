@@ -10,7 +10,6 @@ from mpi_cluster.base.arrays import Array, Floats, even_starts
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.distinct import DistinctDomain
 from mpi_cluster.domain.search import DomainIndex
-from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.grid import lattice_steps
 from mpi_cluster.points.index import Index
@@ -25,7 +24,7 @@ class Probes:
 
     def __init__(self, domain: Domain) -> None:
         self._cloud, self._space = domain.cloud, domain.space
-        comm, hashes = domain.cloud.comm, point_keys(domain.points, domain.cloud.threads)
+        comm, hashes = domain.cloud.comm, domain.vectors.keys(domain.cloud.threads)
         size = max(min(SAMPLE_POINTS, SAMPLE_VALUES // domain.cloud.dims), QUERIES)
         share = min(size / domain.cloud.total, 1)
         while True:  # copies of a point have one hash, and lie on one rank
@@ -42,7 +41,7 @@ class Probes:
         tallies = np.column_stack([keys.view(np.int64), copies, weights])
         keys, copies, weights = comm.concatenate(tallies).T
         order = np.argsort(keys.view(np.uint64))
-        self.points = comm.concatenate(domain.points[rows[firsts]])[order]
+        self.points = comm.concatenate(domain.vectors.take(rows[firsts]).plain())[order]
         self.distinct = round(len(order) / share)  # exact for a small input
         copies, weights = copies[order], weights[order]
         self.usual_copies = int(np.quantile(copies, 0.5, method="lower"))

@@ -11,9 +11,7 @@ from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, list_of, one_of, 
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.directions import undivided
-from mpi_cluster.points.space import METRICS, NORMS, SPHERES, Space
-from mpi_cluster.wide.cells import may_suit
+from mpi_cluster.points.space import MANY_COLUMNS, METRICS, NORMS, SPHERES, Space
 
 PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
 MOST_SWEPT = 256
@@ -94,10 +92,7 @@ class MetricMethod(Method):
         return Space(self.metric, tuple(length or math.inf for length in lengths))
 
     def embedded(self, cloud: Cloud, lazily: bool = False) -> tuple[Cloud, Space]:
-        """The cloud in the coordinates that the kernels measure, and their space. Collective.
-
-        If `lazily`, it may be `Directions`, which serve only for samples and `domain_for`.
-        """
+        """`Space.embed` of the cloud, and that space. Collective."""
         space = self.space(cloud.dims).scaled(cloud.scale)
         if cloud.breakpoints and self.metric not in NORMS:
             cloud.log.warn(
@@ -106,11 +101,11 @@ class MetricMethod(Method):
             )
             cloud = replace(cloud, breakpoints=None)
         with cloud.log.stage("check"):
-            plain = cloud.groups is None and cloud.times is None
-            lazily &= self.metric == "cosine" and plain and may_suit(space, cloud.dims, cloud.total)
-            return (lazily and undivided(cloud)) or space.embed(cloud), space
+            return space.embed(cloud, lazily), space
 
     def embedded_bytes(self, dims: int, itemsize: int) -> tuple[int, int]:
         """Of a point's embedded copy, if it needs one; and of a row as the kernels get it."""
+        if self.metric == "cosine" and dims >= MANY_COLUMNS:  # only its length is kept
+            return 8, dims * itemsize + 8
         embedded = 0 if self.metric in NORMS else 8 * (dims + (self.metric in SPHERES))
         return embedded, embedded or dims * itemsize

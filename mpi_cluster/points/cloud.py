@@ -11,6 +11,7 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.sampling import hashed_rows
+from mpi_cluster.points.vectors import Vectors
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ class Cloud:
     names: Sequence[str] = ()  # of the columns, where they have any
     groups: Ints | None = None  # numbered from 0 over all ranks; no cluster spans two
     times: Array | None = None  # datetime64[ns], int64 or float64
+    # Only where `Space.embed` was asked to be lazy: see `Vectors`.
+    divisors: Floats | None = None
+    divided: int = 0
 
     @classmethod
     def of(cls, points: Points, comm: Comm | None = None, threads: int = 1) -> "Cloud":
-        """A plain cloud. Without `comm` it is this process's alone."""
+        """Just points. Without `comm` it is this process's alone."""
         comm = comm or Comm()
         return cls(points, comm, comm.starts(len(points)), threads, RunLog())
 
@@ -54,18 +58,25 @@ class Cloud:
         lower, negated = self.comm.min(np.array([lower, -upper]))
         return lower, -negated
 
+    @property
+    def vectors(self) -> Vectors:
+        return Vectors(self.points, self.divisors, self.divided)
+
     def with_points(self, points: Points) -> "Cloud":
         """The same rows in other coordinates."""
-        return self if points is self.points else replace(self, points=points)
+        return self if points is self.points else replace(self, points=points, divisors=None)
+
+    def plain(self) -> "Cloud":
+        """With the points that its `vectors` stand for."""
+        return self.with_points(self.vectors.plain())
 
     def part(self, rows: Array, weighted: bool = True) -> "Cloud":
-        """The cloud of some of each rank's rows. Collective."""
+        """The plain cloud of some of each rank's rows. Collective."""
         weights = self.weights[rows] if weighted and self.weights is not None else None
         groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))
-        points, starts = self.points.take(rows, axis=0), self.comm.starts(len(rows))
-        return replace(
-            self, points=points, starts=starts, weights=weights, groups=groups, times=times
-        )
+        part = self.with_points(self.vectors.take(rows).plain())
+        starts = self.comm.starts(len(rows))
+        return replace(part, starts=starts, weights=weights, groups=groups, times=times)
 
     def sample_rows(self, size: int) -> Ints:
         """This rank's local rows in a sample of `size` rows that no rank count changes."""
@@ -74,4 +85,4 @@ class Cloud:
 
     def sample(self, size: int) -> Points:
         """The points of `sample_rows`, the same on every rank."""
-        return self.comm.concatenate(self.points.take(self.sample_rows(size), axis=0))
+        return self.comm.concatenate(self.vectors.take(self.sample_rows(size)).plain())

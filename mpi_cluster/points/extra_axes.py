@@ -30,9 +30,7 @@ def with_groups(
     """Distances between groups are infinite, even when multiplied or divided by `slack`."""
     if groups is None or (count := _range_of(cloud, groups)[1] + 1) == 1:
         return cloud, space
-    lower, upper = cloud.bounds
-    with np.errstate(over="ignore"):
-        span = float((upper - lower)[: space.measured(cloud.dims)].sum())
+    span = _span(cloud, space)
     if span * slack > LONGEST:
         raise UserError(
             f"The points span {span:.3g}, and with groups up to {LONGEST:g} is possible. "
@@ -110,6 +108,15 @@ def _in_own_unit(times: Array, time_eps: float | str) -> tuple[Array, float]:
     return times, float(time_eps) if times.dtype.kind == "f" else math.floor(time_eps)
 
 
+def _span(cloud: Cloud, space: Space) -> float:
+    """At least the greatest distance between two points, in any norm."""
+    if space.metric == "cosine":
+        return 2.0
+    lower, upper = cloud.bounds
+    with np.errstate(over="ignore"):
+        return float((upper - lower)[: space.measured(cloud.dims)].sum())
+
+
 def _range_of(cloud: Cloud, values: Array) -> tuple[Any, Any]:
     top = np.inf if values.dtype.kind == "f" else INT64.max
     least, most = np.array([values.min(initial=top)]), np.array([values.max(initial=-top)])
@@ -119,7 +126,7 @@ def _range_of(cloud: Cloud, values: Array) -> tuple[Any, Any]:
 def _extended(cloud: Cloud, space: Space, points: Points) -> tuple[Cloud, Space]:
     added = points.shape[1] - cloud.dims
     periods = space.periods and (*space.periods, *[math.inf] * added)
-    return cloud.with_points(points), replace(space, periods=periods, extra=space.extra + added)
+    return replace(cloud, points=points), replace(space, periods=periods, extra=space.extra + added)
 
 
 def _power_of_two_under(value: float) -> float:

@@ -9,23 +9,11 @@ from mpi_cluster.kernels.points.tree import Tree
 from mpi_cluster.points.space import EUCLIDEAN, Space
 
 
-class Index:
-    def __init__(
-        self,
-        points: Points,
-        space: Space = EUCLIDEAN,
-        threads: int = 1,
-        weights: Ints | None = None,
-        order: Array | None = None,
-    ) -> None:
-        """`weights`, from `summable`, count in `count_within` and the k-th distances.
+class Order:
+    """How an index has put its points: their `rows` and their `weights`, by position."""
 
-        With the `order` of some other index, it has no tree, and only moves columns.
-        """
-        self._points, self._space, self._threads = points, space, threads
-        self.tree = self._build(points) if len(points) and order is None else None
-        order = np.empty(0, np.int32) if order is None else order
-        self.rows = order if self.tree is None else self.tree.rows  # by position
+    def __init__(self, rows: Array, threads: int, weights: Ints | None) -> None:
+        self.rows, self._threads = rows, threads
         self.weights = None if weights is None else self.by_position(weights)
 
     def by_position(self, column: Array) -> Array:
@@ -33,6 +21,26 @@ class Index:
 
     def by_row(self, column: Array) -> Array:
         return self._in_row_order(self.rows, column)
+
+    def _in_row_order(self, rows: Array, column: Array) -> Array:
+        ordered = large_empty(len(column), column.dtype)
+        put_rows(ordered, rows, column, self._threads)
+        return ordered
+
+
+class Index(Order):
+    def __init__(
+        self,
+        points: Points,
+        space: Space = EUCLIDEAN,
+        threads: int = 1,
+        weights: Ints | None = None,
+    ) -> None:
+        """`weights`, from `summable`, count in `count_within` and the k-th distances."""
+        self._points, self._space, self._threads = points, space, threads
+        self.tree = self._build(points) if len(points) else None
+        rows = np.empty(0, np.int32) if self.tree is None else self.tree.rows
+        super().__init__(rows, threads, weights)
 
     def nearest(
         self, queries: Points, k: int, limits: Floats | float = np.inf
@@ -77,8 +85,3 @@ class Index:
     def _build(self, points: Points) -> Tree:
         space = self._space
         return Tree(np.ascontiguousarray(points), space.norm, space.periods, self._threads)
-
-    def _in_row_order(self, rows: Array, column: Array) -> Array:
-        ordered = large_empty(len(column), column.dtype)
-        put_rows(ordered, rows, column, self._threads)
-        return ordered

@@ -3,14 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.points.embedding import on_sphere, unit_rows
+from mpi_cluster.kernels.points.embedding import on_sphere, row_lengths, unit_rows
 from mpi_cluster.points.cloud import Cloud
 
 Length = TypeVar("Length", float, Floats)
@@ -23,6 +23,7 @@ SPHERES = {"haversine": (math.pi, 1.0), "geographic": (180.0, EARTH_RADIUS)}
 LATITUDES, LONGITUDES = {"lat", "latitude"}, {"lon", "long", "lng", "longitude"}
 # Kernels find the nearest image of points up to this many periodic boxes apart.
 MOST_SPAN = 1.5
+MANY_COLUMNS = 12  # from here up, cells part points sooner than a tree of boxes
 PAST_ANY_CHORD = 5.0  # squared, between unit vectors
 # float32 rounds a right angle in radians upwards.
 ANGLE_SLACK = 1 + 1e-6
@@ -156,21 +157,24 @@ class Space:
             return np.array([math.inf, 2 * SPHERES[self.metric][0]])
         return self.axis_periods(dims)
 
-    def embed(self, cloud: Cloud) -> Cloud:
-        """The cloud in the coordinates that the kernels measure. Collective."""
+    def embed(self, cloud: Cloud, lazily: bool = False) -> Cloud:
+        """The cloud in the coordinates that the kernels measure. Collective.
+
+        If `lazily`, long directions are left undivided, and only its `vectors` are right.
+        """
         if self.metric in SPHERES:
             self._check_angles(cloud)
             radians = math.pi / SPHERES[self.metric][0]
             return cloud.with_points(on_sphere(cloud.points, radians, cloud.threads))
         if self.metric == "cosine":
-            return cloud.with_points(_directions(cloud))
+            return _directions(cloud, lazily and cloud.dims >= MANY_COLUMNS)
         if self.periods is not None:
             return cloud.with_points(_wrapped(cloud, np.array(self.periods)))
         return cloud
 
     def embed_beside(self, cloud: Cloud, bounds: tuple[Floats, Floats]) -> Cloud:
-        """`embed`, and moved by whole boxes if need be to be in range of others' `bounds`."""
-        cloud = self.embed(cloud)
+        """`embed` lazily, and move by whole boxes to be in range of others' `bounds`."""
+        cloud = self.embed(cloud, lazily=True)
         if self.periods is None:
             return cloud
         queries, (lower, upper), periods = cloud.points, bounds, np.array(self.periods)
@@ -209,7 +213,11 @@ def words_of(name: str) -> set[str]:
     return set(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))
 
 
-def _directions(cloud: Cloud) -> Points:
+def _directions(cloud: Cloud, lazily: bool) -> Cloud:
+    if lazily:
+        lengths = row_lengths(cloud.points, cloud.threads)
+        if not cloud.comm.total(not np.all(lengths > 0)):
+            return replace(cloud, divisors=lengths, divided=cloud.dims)
     directions, zero_row = unit_rows(cloud.points, cloud.threads)
     with cloud.comm.agreeing():
         if zero_row >= 0:
@@ -217,7 +225,7 @@ def _directions(cloud: Cloud) -> Points:
                 f"Row {cloud.first_row + zero_row} is all zeros, so it has no cosine distance. "
                 "Remove such rows, or use another metric."
             )
-    return directions
+    return cloud.with_points(directions)
 
 
 def _wrapped(cloud: Cloud, periods: Floats) -> Points:

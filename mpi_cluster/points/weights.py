@@ -8,6 +8,8 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats, Ints
 from mpi_cluster.points.cloud import Cloud
 
+MORE_THAN_ALL = 2**62  # of the `summable` weights together
+
 
 def fixed_point(cloud: Cloud, weights: Floats, min_samples: int) -> tuple[Ints, int]:
     """The weights, rounded up so that ten times 0.1 makes 1, and the sum that makes a core."""
@@ -40,4 +42,4 @@ def summable(cloud: Cloud) -> tuple[Ints | None, int]:
 
 def in_units(weight: float, shift: int) -> int:
     """A sum of weights in the units of `summable`: at least 1, and within 64 bits."""
-    return min(max(math.ceil(Fraction(weight) * Fraction(2) ** shift), 1), 2**62)
+    return min(max(math.ceil(Fraction(weight) * Fraction(2) ** shift), 1), MORE_THAN_ALL)

@@ -9,22 +9,22 @@ from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.points.space import Space
+from mpi_cluster.points.space import MANY_COLUMNS, Space
+from mpi_cluster.points.vectors import Vectors
 from mpi_cluster.wide import turning
 from mpi_cluster.wide.centres import Centres
-from mpi_cluster.wide.tiles import Tiles, Vectors, cut_into_tiles
+from mpi_cluster.wide.tiles import Tiles, cut_into_tiles
 
-LEAST_COLUMNS, LEAST_POINTS = 12, 200  # with fewer, the tree is quicker
+LEAST_POINTS = 200  # with fewer, the tree is quicker
 JUDGED_POINTS = 20_000  # with fewer, a sample says little of how a tree would do
 SAMPLE = 64
 DETOUR = 2  # times as far as its nearest centre, a stray may be from that of the strays
 UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
 WIDEST = 1e9  # times the unit, either way: the squares of much more would not fit float32
-PIECE_VALUES = 1 << 17  # turned at a time
 
 
 def may_suit(space: Space, dims: int, total: int) -> bool:
-    return space.measured(dims) >= LEAST_COLUMNS and total >= LEAST_POINTS and not space.window
+    return space.measured(dims) >= MANY_COLUMNS and total >= LEAST_POINTS and not space.window
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,7 @@ class Cells:
             copy(vectors, rows, slice(None), threads)
         else:
             centres = turning.turned(centres, self.origin, turn)[0]
-            step = -(-PIECE_VALUES // len(turn))
-            pieces = (slice(start, start + step) for start in range(0, len(rows), step))
-            turning.in_threads(copy_turned, pieces, threads)
+            turning.in_threads(copy_turned, vectors.pieces(len(rows)), threads)
         if (periods := self.gauge.periods) is not None:
             lost += 2.0**-48 * periods[periods < np.inf].sum()
         starts, tile_cells = cut_into_tiles(np.bincount(cells, minlength=1))

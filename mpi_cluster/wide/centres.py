@@ -14,7 +14,7 @@ from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import NORMS, Space
-from mpi_cluster.wide.tiles import Vectors
+from mpi_cluster.points.vectors import Vectors
 
 FIRST_CENTRES = 0.7  # times the root of the points: the cost of centres then balances that of cells
 LEAST_CELL = 64  # points, on average
@@ -58,7 +58,9 @@ class Centres:
         np.minimum.at(nearest, self._cells[others], self._distances[others])
         probes = slice(None, None, len(nearest) // PROBES + 1)
         axes = np.argsort(np.ptp(self.points / 2, axis=0))[-TREE_AXES:]
-        tree = Index(self._vectors.exact(self._sample, axes), Space(NORMS[self._gauge.norm]))
+        runs = self._vectors.pieces(len(self._sample))
+        seen = np.concatenate([self._vectors.exact(self._sample[run])[:, axes] for run in runs])
+        tree = Index(seen, Space(NORMS[self._gauge.norm]))
         distances = self._gauge.reach(tree.nearest(self.points[probes, axes], few)[0])
         near = distances <= TREE_REACH * comm.min(nearest[probes])[:, None]
         return bool(np.median(comm.sum(near.sum(axis=1))) < few)

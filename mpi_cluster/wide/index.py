@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.kernels.wide.nearest import ENTRY, NOBODY, Nearest
 from mpi_cluster.kernels.wide.within import Count
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.vectors import Vectors
+from mpi_cluster.points.weights import MORE_THAN_ALL
 from mpi_cluster.wide import turning
 from mpi_cluster.wide.cells import Cells
-from mpi_cluster.wide.tiles import Tiles, Vectors
+from mpi_cluster.wide.tiles import Tiles
 from mpi_cluster.wide.visits import room_for_guests, visits
 
 PAIRS_TO_REDO = 32  # for each point and column: with fewer, better copies would not pay
 NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to fill their tiles
 TILES_SEEN = 64
-MORE_THAN_ALL = 2**62
 LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
 LIST_ENTRIES = 1 << 21  # of longer lists, at a time
 
@@ -63,9 +64,9 @@ class CellIndex:
         """Whether so many points a rank meet all others sooner than all meet each other once."""
         return bool(2 * comm.total(asking) < self.starts[-1])
 
-    def place(self, queries: Points) -> Tiles:
+    def place(self, queries: Vectors) -> Tiles:
         """Not collective."""
-        vectors = Vectors(np.ascontiguousarray(queries))
+        vectors = queries.moved(np.ascontiguousarray)
         keys = self.cells.keys(vectors, self.threads)
         return self.cells.place(vectors, keys, self._limit, self.threads)
 

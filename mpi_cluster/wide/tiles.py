@@ -4,26 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Points, starts_of
+from mpi_cluster.base.arrays import Array, Floats, starts_of
 from mpi_cluster.kernels.wide.gauge import PANEL_POINTS, TILE_POINTS
-
-
-@dataclass(frozen=True)
-class Vectors:
-    """Embedded points. With `divisors`, each stands for its row over that number, in float64."""
-
-    points: Points
-    divisors: Floats | None = None
-
-    def __len__(self) -> int:
-        return len(self.points)
-
-    def exact(self, rows: Array, axes: Array | None = None) -> Floats:
-        taken = self.points.take(rows, axis=0) if axes is None else self.points[np.ix_(rows, axes)]
-        points: Floats = taken.astype(np.float64, copy=False)
-        if self.divisors is not None:
-            points /= self.divisors[rows, None]
-        return points
+from mpi_cluster.points.vectors import Vectors
 
 
 @dataclass(frozen=True)

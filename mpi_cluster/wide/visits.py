@@ -9,7 +9,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, starts_of
 from mpi_cluster.kernels.wide.sweep import Sweep
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.wide.tiles import Tiles, Vectors
+from mpi_cluster.wide.tiles import Tiles
 
 VISITING_VALUES, LEAST_VISITORS = 1 << 19, 512
 
@@ -106,11 +106,7 @@ def _guests(
     visit: Visit, tiles: Tiles, sent: Array, sizes: Array, parities: Array
 ) -> tuple[Tiles, Array]:
     """The last three are for each tile that has points away."""
-    rows, divisors = tiles.rows[visit.away], tiles.vectors.divisors
-    vectors = Vectors(
-        visit.forward(tiles.vectors.points.take(rows, axis=0)),
-        None if divisors is None else visit.forward(divisors[rows]),
-    )
+    vectors = tiles.vectors.take(tiles.rows[visit.away]).moved(visit.forward)
     of_tiles = visit.with_items(sent)
     sizes, cells, parities = of_tiles.forward(
         np.column_stack([sizes, tiles.cells[sent], parities])

@@ -27,7 +27,8 @@ cdef struct Shape:
 cdef struct Source:  # points, row by row
     const float *floats  # one of these two is NULL
     const double *doubles
-    const double *divisors  # NULL, or what each row is to be divided by
+    const double *divisors  # NULL, or what each row is to be divided by,
+    Py_ssize_t divided  # in so many of its columns
 
 # Up to PANEL rows against a panel's lanes. A pair counts within the greater of its two reaches.
 cdef struct Meeting:

@@ -173,7 +173,7 @@ cdef void read_point(
         memcpy(point, source.doubles + row * dims, dims * sizeof(double))
     if source.divisors:
         divisor = source.divisors[row]
-        for axis in range(dims):
+        for axis in range(source.divided):
             point[axis] /= divisor
 
 

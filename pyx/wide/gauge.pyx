@@ -106,5 +106,5 @@ cdef Source source_of(vectors) except *:
     cdef const double[::1] divisors = vectors.divisors
     points.read(vectors.points)
     if divisors is None or not divisors.shape[0]:
-        return Source(points.floats, points.doubles, NULL)
-    return Source(points.floats, points.doubles, &divisors[0])
+        return Source(points.floats, points.doubles, NULL, 0)
+    return Source(points.floats, points.doubles, &divisors[0], vectors.divided)

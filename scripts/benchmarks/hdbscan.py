@@ -15,7 +15,7 @@ from benchmarks.harness import SMALLER, Bench, Case, Row, Rows, beside, figure
 from benchmarks.peers import FEW_COLUMNS
 from benchmarks.sweeps import SHAPES
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.methods.hdbscan.spanning import span
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import EUCLIDEAN
@@ -93,7 +93,7 @@ def _against(bench: Bench, case: Case, *names: str) -> Row:
 def _tree_weight(case: Case) -> float:
     """In a basin, every point but the densest has an edge of its own core distance."""
     cloud = Cloud.of(np.ascontiguousarray(case.points))
-    graph = span(cloud, DomainIndex(Domain(cloud, EUCLIDEAN)), case.min_samples)
+    graph = span(cloud, TreeIndex(Domain(cloud, EUCLIDEAN)), case.min_samples)
     densest = np.full(graph.count, np.inf)
     np.minimum.at(densest, graph.basins, graph.cores)
     # SciPy drops the edges that close cycles. It takes 0 for no edge, and adds up repeated ones.

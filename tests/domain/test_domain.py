@@ -12,7 +12,7 @@ from support import my_rows, space_of, spread
 from mpi_cluster.domain import blocks, queries
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.halo import Block
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.space import Space
 
@@ -99,7 +99,7 @@ def test_searches_equal_brute_force(comm, seed, monkeypatch):
     weights = None if weights is None else np.abs(weights) + (np.arange(len(points)) == 0)
     cloud = spread(points, comm, 1 + seed % 2, weights)
     domain = Domain(cloud, space)
-    index = DomainIndex(domain)
+    index = TreeIndex(domain)
     asked = np.r_[points[::2], (points[::3] + points[::-3].astype(float)) / 2]
     asker = spread(asked, comm)
     reduced = reduced_distances(asker.points, points, keys["metric"], periodic)

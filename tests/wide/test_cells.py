@@ -9,8 +9,7 @@ from scenes.workloads import walks
 from support import fit, my_rows, once, space_of, spread
 
 from mpi_cluster import pipeline
-from mpi_cluster.domain.cells import CellDomain, domain_for, index_of
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.cells import CellDomain, cell_index, domain_for, index_for
 from mpi_cluster.kernels.base.cpu import instruction_sets
 from mpi_cluster.methods.dbscan import wide
 from mpi_cluster.methods.dbscan.method import Dbscan
@@ -18,8 +17,8 @@ from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import Space
+from mpi_cluster.points.vectors import Vectors
 from mpi_cluster.wide import cells, centres, index, visits
-from mpi_cluster.wide.tiles import Vectors
 
 
 def clumps(rng, n, dims, count=9):
@@ -149,7 +148,7 @@ def test_queries_equal_brute_force(comm, seeds):
         reduced = my_rows(reduced_distances(queries, points, **keys), comm)
         domain, asker = domain_for(cloud, space), spread(queries, comm)
         assert isinstance(domain, CellDomain)
-        found, k = DomainIndex(domain), int(rng.choice([1, 7, 100]))
+        found, k = index_for(domain), int(rng.choice([1, 7, 100]))
         masses = np.ones(len(points)) if weights is None else weights
 
         order = np.argsort(reduced, axis=1, kind="stable")
@@ -227,7 +226,7 @@ def test_cells_leave_few_pairs_of_clumps_in_noise():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(40, 128))[np.arange(8000) % 40] + rng.normal(size=(8000, 128)) / 2
     points[:200] = rng.normal(size=(200, 128))
-    tiles = (found := index_of(domain_for(spread(points, Comm()), Space()), 50)).tiles
+    tiles = (found := cell_index(domain_for(spread(points, Comm()), Space()), 50)).tiles
     sizes, leans = np.diff(tiles.starts), tiles.leans[:, tiles.cells]
     left = leans + leans.T <= found.cells.gauge.reach(np.array(50.0))
     assert sizes @ left @ sizes < 0.1 * len(points) ** 2

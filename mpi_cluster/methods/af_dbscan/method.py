@@ -15,7 +15,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.halo import Block
 from mpi_cluster.domain.neighbours import k_distance_curve
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.kernels.af_dbscan.seeds import expand
 from mpi_cluster.methods.af_dbscan.inflection import paper_parameters
 from mpi_cluster.methods.af_dbscan.shattering import warn_if_shattered
@@ -35,7 +35,7 @@ class AfDbscan(Method):
     def cluster(self, cloud: Cloud) -> Clustering:
         domain = Domain(cloud, EUCLIDEAN)
         with cloud.log.stage("choose"):
-            index = DomainIndex(domain)
+            index = TreeIndex(domain)
             eps, min_samples = paper_parameters(cloud, index)
             curve = k_distance_curve(cloud, EUCLIDEAN, min_samples, index)
             del index

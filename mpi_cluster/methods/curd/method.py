@@ -14,7 +14,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.neighbourhoods import Neighbourhoods
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.methods.base import Method
@@ -58,7 +58,7 @@ class Curd(Method):
     def cluster(self, cloud: Cloud) -> Clustering:
         log, domain = cloud.log, Domain(cloud, EUCLIDEAN)
         with log.stage("index"):
-            index = DomainIndex(domain)
+            index = TreeIndex(domain)
         with log.stage("choose"):
             extent = extent_of(cloud)
             extent.check_scale()
@@ -107,7 +107,7 @@ class Curd(Method):
         # The tree's copy of a point, its share of the nodes and their sums, and rows and labels.
         return dims * (itemsize + 3) + 20 + (dims * itemsize + 8 if ranks > 1 else 0)
 
-    def _radius(self, domain: Domain, index: DomainIndex, around: Neighbourhoods | None) -> float:
+    def _radius(self, domain: Domain, index: TreeIndex, around: Neighbourhoods | None) -> float:
         cloud = domain.cloud
         if isinstance(self.radius, str):
             assert around is not None
@@ -117,7 +117,7 @@ class Curd(Method):
         return self.radius
 
     def _scan(
-        self, domain: Domain, index: DomainIndex, extent: Extent, radius: float, leading: Ints
+        self, domain: Domain, index: TreeIndex, extent: Extent, radius: float, leading: Ints
     ) -> tuple[Scanner, Candidates] | None:
         """None if the candidates are too many."""
         scanner = Scanner(domain, index.local, extent.lower, radius, MAX_CANDIDATES)
@@ -127,7 +127,7 @@ class Curd(Method):
             return None
 
 
-def _too_small(domain: Domain, index: DomainIndex, radius: float) -> UserError:
+def _too_small(domain: Domain, index: TreeIndex, radius: float) -> UserError:
     cloud = domain.cloud
     natural = natural_radius(cloud, Neighbourhoods.of(domain, index.local))
     start = max(1.5 * radius, natural / 100)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from mpi_cluster.base.arrays import Array, Bools, narrowed
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.cells import domain_for, index_of
+from mpi_cluster.domain.cells import cell_index, domain_for
 from mpi_cluster.domain.halo import Block
 from mpi_cluster.domain.merge import cluster_keys, number_in_order
 from mpi_cluster.methods.dbscan import wide
@@ -16,9 +16,8 @@ from mpi_cluster.methods.dbscan.costs import costs_of
 from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import measured_layout, with_groups, with_time
-from mpi_cluster.points.space import Space
+from mpi_cluster.points.space import MANY_COLUMNS, Space
 from mpi_cluster.points.weights import fixed_point
-from mpi_cluster.wide.cells import LEAST_COLUMNS
 
 MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
 
@@ -68,9 +67,9 @@ def _sweep_domain(
 ) -> list[Clustering]:
     cloud, space, stage = domain.cloud, domain.space, domain.cloud.log.stage
     layout = measured_layout(domain.layout, space.measured(cloud.dims))
-    with stage("index"):
-        index = index_of(domain, max(limits)) if make_linker is None else None
-    if index is not None:
+    if domain.cells is not None:
+        with stage("index"):
+            index = cell_index(domain, max(limits))
         return wide.sweep(domain, index, limits, min_samples, layout)
     with stage("scatter" if cloud.comm.size > 1 else "index"):
         least, weights = min_samples, None
@@ -114,7 +113,7 @@ def _passes(block: Block, linker: Linker, limit: float, least: int) -> tuple[Arr
 
 def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
     """An estimate of the peak beyond the input, for each own point of a rank."""
-    if dims >= LEAST_COLUMNS:
+    if dims >= MANY_COLUMNS:
         return wide.bytes_per_point(dims, row_bytes, ranks)
     halo = min(ranks - 1, 0.02 * 1.5 ** min(dims, 64))  # a fit to 8 neighbours in uniform data
     received = row_bytes if ranks > 1 else 0

@@ -15,7 +15,6 @@ from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
-from mpi_cluster.wide.cells import LEAST_COLUMNS
 
 LABEL_BYTES = 5  # with the flag of a core
 
@@ -53,7 +52,7 @@ class Dbscan(MetricMethod):
 
     def cluster(self, cloud: Cloud) -> Clustering:
         given = [] if self.eps == "auto" else listed(self.eps)
-        cloud, space = self.embedded(cloud, lazily=bool(given) and self.min_samples != "auto")
+        cloud, space = self.embedded(cloud, lazily=True)
         warn_if_swamped(cloud, space, min(given, default=np.inf))
         if not given or self.min_samples == "auto":
             from mpi_cluster.methods.dbscan import automatic  # loads all of HDBSCAN
@@ -80,7 +79,5 @@ class Dbscan(MetricMethod):
 
             return Hdbscan(metric=self.metric).bytes_per_point(dims, itemsize, ranks)
         embedded, row = self.embedded_bytes(dims, itemsize)
-        if self.metric == "cosine" and dims >= LEAST_COLUMNS:  # only its length is kept
-            embedded, row = 8, dims * itemsize + 8
         swept = LABEL_BYTES * (len(listed(self.eps)) - 1)
         return embedded + driver.bytes_per_point(dims, row, ranks) + swept

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Points, narrowed
-from mpi_cluster.domain.cells import domain_for, index_of
+from mpi_cluster.domain.cells import cell_index, domain_for
 from mpi_cluster.kernels.dbscan import attaching
 from mpi_cluster.methods.dbscan import wide
 from mpi_cluster.points.cloud import Cloud
@@ -16,11 +16,11 @@ class BorderRule:
 
     def __init__(self, cores: Cloud, labels: Array, space: Space, limit: float) -> None:
         """At least one core in all, in scaled units, each with its label."""
-        cores = space.embed(cores)
+        cores = space.embed(cores, lazily=True)
         domain = domain_for(cores, space)
         self._map, self._bounds, self._space, self._limit = domain.map, cores.bounds, space, limit
         labels = domain.to_owners(labels)
-        self._cells = index_of(domain, limit)
+        self._cells = None if domain.cells is None else cell_index(domain, limit)
         if self._cells is not None:
             self._labels = labels[self._cells.tiles.rows]
             return
@@ -33,10 +33,11 @@ class BorderRule:
         """For each row of a scaled cloud, the lowest label in reach on any rank, or NOISE."""
         space, asker = self._space, self._space.embed_beside(cloud, self._bounds)
         if self._cells is not None:
-            tiles = self._cells.place(asker.points)
+            tiles = self._cells.place(asker.vectors)
             return tiles.by_row(
                 wide.lowest_within(cloud.comm, self._cells, self._labels, tiles, self._limit)
             )
+        asker = asker.plain()
         if cloud.comm.size == 1:
             return self._search(asker.points)
         return self._map.reduce(  # unsigned, which puts NOISE above every label

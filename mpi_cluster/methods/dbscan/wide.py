@@ -17,8 +17,8 @@ from mpi_cluster.kernels.dbscan.cell_passes import Attach, Link
 from mpi_cluster.kernels.wide.within import Count, Within
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
-from mpi_cluster.points.weights import fixed_point
-from mpi_cluster.wide.index import MORE_THAN_ALL, CellIndex, index_bytes
+from mpi_cluster.points.weights import MORE_THAN_ALL, fixed_point
+from mpi_cluster.wide.index import CellIndex, index_bytes
 from mpi_cluster.wide.tiles import Tiles
 from mpi_cluster.wide.visits import Visit, visits
 

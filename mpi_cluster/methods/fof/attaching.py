@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.methods.fof.method import Fof
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import with_groups
@@ -38,6 +38,6 @@ def attached_labels(method: Fof, cloud: Cloud, labels: Array, others: Cloud) -> 
     longest = np.full(len(asked), comm.max(np.array([limits.max(initial=0)]))[0])
     domain = Domain(members, space)
     columns = map(domain.to_owners, (cloud.first_row + rows, labels[rows], limits))
-    reduced, nearest, limits = DomainIndex(domain).nearest(asker, longest, *columns)
+    reduced, nearest, limits = TreeIndex(domain).nearest(asker, longest, *columns)
     found[asked] = np.where(reduced <= limits, nearest, NOISE)
     return found

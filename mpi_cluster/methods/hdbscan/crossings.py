@@ -7,7 +7,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.merge import joined_across, least_of_each
 from mpi_cluster.domain.queries import ask
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.kernels.clusters.cluster_stats import enclose_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch, under_radius
 from mpi_cluster.points.cloud import Cloud
@@ -24,7 +24,7 @@ class Crossings:
     def __init__(
         self,
         cloud: Cloud,
-        index: DomainIndex,
+        index: TreeIndex,
         search: EdgeSearch | None,
         cores: Floats,
         clearances: Floats | None,
@@ -96,7 +96,7 @@ class Crossings:
         near = self._scouted(near, names, labels, radii)
         points, asking = index.points.take(index.local.rows[near], axis=0), labels[near]
         columns = self._cores[near], names[asking], radii[asking]
-        pairs = index.map.reached(cloud, points, index.map.space.reach(columns[2]), True)
+        pairs = index.map.reached(cloud, points, index.space.reach(columns[2]), True)
         found = [np.empty(0, OFFER)]
         for rows, (answers,) in ask(cloud, pairs, partial(self._answer, names), points, *columns):
             useful = answers["weight"] < np.inf
@@ -114,7 +114,7 @@ class Crossings:
         In the last rounds a radius can span whole blocks of its own component. So the middle of
         each run of points asks first, with a radius that takes in those of all the run.
         """
-        cloud, index, space = self._cloud, self._index, self._index.map.space
+        cloud, index, space = self._cloud, self._index, self._index.space
         crowded = np.bincount(labels[near], minlength=len(names)) >= RUN
         runs, others = near[crowded[labels[near]]], near[~crowded[labels[near]]]
         if not cloud.comm.total(len(runs) > MANY_ASKERS * len(labels)):

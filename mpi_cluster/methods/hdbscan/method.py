@@ -9,7 +9,7 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.cells import domain_for
+from mpi_cluster.domain.cells import domain_for, index_for
 from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
@@ -25,13 +25,11 @@ from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
-from mpi_cluster.wide.cells import LEAST_COLUMNS
-from mpi_cluster.wide.index import MOST_LISTED
+from mpi_cluster.points.space import MANY_COLUMNS
+from mpi_cluster.points.weights import MORE_THAN_ALL
 
-MORE_THAN_ALL = 2**62
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
 MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need not be counted singly
-LONG_LIST_COLUMNS = 48  # with fewer, the tree finds a great many neighbours sooner than cells do
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -72,18 +70,17 @@ class Hdbscan(MetricMethod):
 
     def cluster(self, cloud: Cloud) -> Clustering:
         _refuse_negative_weights(cloud)
-        cloud, space = self.embedded(cloud)
+        cloud, space = self.embedded(cloud, lazily=True)
         warn_if_swamped(cloud, space)
         with cloud.log.stage("check"):
             slack = max(self._divisor, 1 / self._divisor)
             cloud, space = with_groups(cloud, space, cloud.groups, slack)
         k, least = self.min_samples, self.min_cluster_size
-        long_lists = not isinstance(k, str) and k > MOST_LISTED and cloud.dims < LONG_LIST_COLUMNS
-        domain = Domain(cloud, space) if long_lists else domain_for(cloud, space)
+        domain = domain_for(cloud, space, neighbours=0 if isinstance(k, str) else k)
         if not isinstance(k, str) and not isinstance(least, str):
             with cloud.log.stage("index"):
                 domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
-                index = DomainIndex(domain)
+                index = index_for(domain)
             epsilon = self.cluster_selection_epsilon
             return self._cluster_with(cloud, domain, index, [], k, least, epsilon)
         with cloud.log.stage("choose"):
@@ -151,9 +148,7 @@ class Hdbscan(MetricMethod):
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         embedded, row = self.embedded_bytes(dims, itemsize)
         choosing = CHOOSING_BYTES * ("auto" in (self.min_samples, self.min_cluster_size))
-        indexed = (
-            wide.bytes_per_point(dims, ranks) if dims >= LEAST_COLUMNS else row + 2 * dims + 55
-        )
+        indexed = wide.bytes_per_point(dims, ranks) if dims >= MANY_COLUMNS else row + 2 * dims + 55
         return embedded + row * (ranks > 1) + indexed + choosing
 
 

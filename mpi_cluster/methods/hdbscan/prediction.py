@@ -3,8 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
-from mpi_cluster.domain.cells import domain_for
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.cells import domain_for, index_for
 from mpi_cluster.methods.hdbscan.outputs import root_reach
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
@@ -22,9 +21,9 @@ class NearestMember:
         self, fitted: Cloud, space: Space, labels: Array, reaches: Floats, k: int, alpha: float
     ) -> None:
         """`reaches` are from `cluster_reaches`."""
-        fitted = space.embed(fitted)
+        fitted = space.embed(fitted, lazily=True)
         domain = domain_for(fitted, space)
-        self._index, self._space, self._k, self._alpha = DomainIndex(domain), space, k, alpha
+        self._index, self._space, self._k, self._alpha = index_for(domain), space, k, alpha
         self._rows = domain.to_owners(fitted.first_row + np.arange(len(labels)))
         self._labels, self._reaches = domain.to_owners(labels), np.append(reaches, -1)
         self._bounds = fitted.bounds

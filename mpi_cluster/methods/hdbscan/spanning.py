@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.domain.cells import CellSearch
+from mpi_cluster.domain.search import DomainIndex, TreeIndex
 from mpi_cluster.kernels.base.unionfind import lowest_connected
 from mpi_cluster.kernels.clusters.cluster_stats import count_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch
@@ -17,7 +18,6 @@ from mpi_cluster.kernels.points.components import Components
 from mpi_cluster.methods.hdbscan.crossings import Crossings
 from mpi_cluster.methods.hdbscan.wide import Candidates
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.wide.index import CellIndex
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,14 @@ class Spanning:
 
 def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1) -> Spanning:
     """Distances count for 1 / `alpha` beside the core distances, in a norm. Collective."""
-    if index.cells is not None:
-        graph = _span_cells(cloud, index, index.cells, min_samples, alpha)
+    if isinstance(index, CellSearch):
+        graph = _span_cells(cloud, index, min_samples, alpha)
     else:
+        assert isinstance(index, TreeIndex)
         graph = _span_tree(cloud, index, min_samples, alpha)
 
     def levels_of(reduced: Floats) -> Floats:
-        distances = index.map.space.distance(reduced)
+        distances = index.space.distance(reduced)
         return distances if alpha == 1 else distances / alpha
 
     with cloud.log.stage("span"):
@@ -54,17 +55,15 @@ def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1)
         )
 
 
-def _span_cells(
-    cloud: Cloud, index: DomainIndex, cells: CellIndex, min_samples: float, alpha: float
-) -> Spanning:
+def _span_cells(cloud: Cloud, index: CellSearch, min_samples: float, alpha: float) -> Spanning:
     """With reduced distances for levels."""
-    comm, space, stage = cloud.comm, index.map.space, cloud.log.stage
+    comm, space, stage = cloud.comm, index.space, cloud.log.stage
     with stage("cores"):
-        cores = index.own_kth(cloud, min_samples, None)
+        cores = index.own_kth(cloud, min_samples)
         if alpha != 1:
             cores *= space.reduced(alpha)
     with stage("climb"):
-        candidates = Candidates(comm, cells, cores, space.apart)
+        candidates = Candidates(comm, index.cells, cores, space.apart)
         basins = candidates.climb()
         count = int(basins.max(initial=0)) + 1
         starts = comm.starts(count)
@@ -77,9 +76,9 @@ def _span_cells(
     return Spanning(cores, basins, count, first, *edges)
 
 
-def _span_tree(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float) -> Spanning:
+def _span_tree(cloud: Cloud, index: TreeIndex, min_samples: float, alpha: float) -> Spanning:
     """With reduced distances for levels."""
-    comm, space, tree, stage = cloud.comm, index.map.space, index.local.tree, cloud.log.stage
+    comm, space, tree, stage = cloud.comm, index.space, index.local.tree, cloud.log.stage
     with stage("cores"):
         clearances = None
         if comm.size > 1:

@@ -1,0 +1,55 @@
+"""Embedded points that may be directions without their float64 copy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import itemgetter
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Points
+from mpi_cluster.kernels.points.copies import point_keys
+
+PIECE_VALUES = 1 << 17
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """With `divisors`, a row's first `divided` columns stand for themselves over its divisor."""
+
+    points: Points
+    divisors: Floats | None = None
+    divided: int = 0
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def moved(self, move: Callable[[Array], Array]) -> "Vectors":
+        """With the rows that `move` makes of any column."""
+        divisors = None if self.divisors is None else move(self.divisors)
+        return Vectors(move(self.points), divisors, self.divided)
+
+    def take(self, rows: Array) -> "Vectors":
+        return self.moved(lambda column: column.take(rows, axis=0))
+
+    def plain(self) -> Points:
+        """The points that they stand for."""
+        if self.divisors is None:
+            return self.points
+        points = self.points.astype(np.float64)
+        points[:, : self.divided] /= self.divisors[:, None]
+        return points
+
+    def exact(self, rows: Array) -> Floats:
+        return self.take(rows).plain().astype(np.float64, copy=False)
+
+    def pieces(self, count: int) -> list[slice]:
+        """So many rows in runs, each short enough for its float64 copy to stay in cache."""
+        step = -(-PIECE_VALUES // self.points.shape[1])
+        return [slice(start, start + step) for start in range(0, max(count, 1), step)]
+
+    def keys(self, threads: int) -> Array:
+        """`point_keys` of the points that they stand for."""
+        if self.divisors is None:
+            return point_keys(self.points, threads)
+        pieces = (self.moved(itemgetter(run)).plain() for run in self.pieces(len(self)))
+        return np.concatenate([point_keys(points, 1) for points in pieces])
