@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from reference import brute_dbscan, brute_hdbscan, labels_of_graph, reduced_distances
 from scenes.workloads import walks
+from sklearn.base import clone
 from support import fit, my_rows, once, space_of, spread
 
-from mpi_cluster import pipeline
+from mpi_cluster import DBSCAN, HDBSCAN, pipeline
 from mpi_cluster.domain.cells import CellDomain, cell_index, domain_for, index_for
 from mpi_cluster.kernels.base.cpu import instruction_sets
 from mpi_cluster.methods.dbscan import wide
@@ -16,6 +17,7 @@ from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.vectors import Vectors
 from mpi_cluster.wide import cells, centres, index, visits
@@ -205,6 +207,27 @@ def test_cells_give_what_the_tree_gives(comm, method, groups, monkeypatch):
     expected = pipeline.cluster(cloud, method)
     assert found.chosen == expected.chosen and found.count > 1
     np.testing.assert_array_equal(found.labels, expected.labels)
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+@pytest.mark.parametrize("estimator", [DBSCAN("auto", min_samples="auto"), HDBSCAN(9)], ids=str)
+def test_cosine_makes_no_float64_copy_and_gives_the_same(estimator, groups, monkeypatch):
+    rng = np.random.default_rng(groups)
+    points = clumps(rng, 300, 24).astype(np.float32)
+    points = np.concatenate([points, 2 * points, points / 4])  # the same directions
+    numbers = rng.integers(groups, size=len(points)) if groups > 1 else None
+
+    def answers():
+        model = clone(estimator).set_params(metric="cosine").fit(points, groups=numbers)
+        return model.labels_, model.predict(points[::3] + 0.01) if groups == 1 else None
+
+    with monkeypatch.context() as patch:
+        patch.setattr("mpi_cluster.points.space.MANY_COLUMNS", np.inf)
+        expected = answers()
+    monkeypatch.delattr("mpi_cluster.points.space.unit_rows")
+    monkeypatch.delattr(Cloud, "plain")
+    np.testing.assert_equal(answers(), expected)
+    assert expected[0].max() > 1
 
 
 def test_ranks_without_points_or_queries(comm):
