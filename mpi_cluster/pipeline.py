@@ -57,9 +57,7 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
     clustering = method.cluster(cloud)
     if not method.drops_small_itself and method.min_cluster_size > 1:
         with cloud.log.stage("drop small"):
-            least = method.min_cluster_size
-            sweep = [drop_small(cloud, each, least) for each in clustering.sweep]
-            clustering = replace(drop_small(cloud, clustering, least), sweep=sweep)
+            clustering = drop_small(cloud, clustering, method.min_cluster_size)
     return clustering
 
 

@@ -82,7 +82,7 @@ class Centres:
             far = math.inf
         self._move_to_means(first=int(far < math.inf))
         order = sort_points(self.points, None, self._gauge.norm, 0, 0, 1)[1]
-        self.points = self.points[np.append(0, order[order > 0])]
+        self.points = self.points[np.insert(order[order > 0], 0, 0)]
         return self._quantile(self._distances, USUAL), far
 
     def _pick(self, rows: Array, count: int) -> Floats:

@@ -8,8 +8,8 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import index_for
 from mpi_cluster.domain.probes import Probes
-from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.hdbscan.automatic.levels import best_level, full_worth
 from mpi_cluster.methods.hdbscan.automatic.peaks import Ladder, Peaks
@@ -54,7 +54,7 @@ class Chooser:
         """With a `given` min_samples, only that tree is read."""
         self.probes = probes = Probes(domain)
         self.domain = probes.compact(domain)
-        self.index = DomainIndex(self.domain)
+        self.index = index_for(self.domain)
         self.quiet_cloud = replace(domain.cloud, log=RunLog())  # its stages are part of choosing
         self.unit, distinct = self.index.units(probes.typical_weight), probes.distinct
         wanted = (

@@ -8,6 +8,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.domain.cells import index_for
 from mpi_cluster.domain.distinct import DistinctDomain
 from mpi_cluster.domain.probes import Probes
 from mpi_cluster.domain.search import DomainIndex
@@ -31,6 +32,6 @@ def without_piles(
     if whole.cloud.comm.total(mass) <= FEW_PILED * index.total:
         return None
     levelled = DistinctDomain(whole, probes.usual_copies)
-    index = DomainIndex(levelled)
+    index = index_for(levelled)
     rounded = np.median(probes.radii(index, probes.in_weight(2))) <= probes.resolution
     return None if rounded else (levelled, index)
