@@ -1,6 +1,7 @@
 """Voronoi cells, which part clumps in many columns where no cut along an axis can."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,8 +95,9 @@ class Cells:
         if turn is None:
             copy(vectors, rows, slice(None), threads)
         else:
-            centres = turning.turned(centres, self.origin, turn)[0]
-            turning.in_threads(copy_turned, vectors.pieces(len(rows)), threads)
+            with turning.one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+                centres = turning.turned(centres, self.origin, turn)[0]
+                list(pool.map(copy_turned, vectors.pieces(len(rows))))
         if (periods := self.gauge.periods) is not None:
             lost += 2.0**-48 * periods[periods < np.inf].sum()
         starts, tile_cells = cut_into_tiles(np.bincount(cells, minlength=1))

@@ -1,7 +1,5 @@
 """Puts the directions of most variance first, so that the filter's sums can stop sooner."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -22,7 +20,7 @@ def best_turn(comm: Comm, vectors: Vectors, may_rotate: bool) -> Array | None:
     # Axes flatter the pairs that they came from, so other pairs judge them.
     scatters = np.zeros((2, dims, dims) if may_rotate else (2, dims))
     count = min(PAIRS_PER_COLUMN * dims // comm.size + 2, len(vectors))
-    with _one_blas_thread(), np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         for start in range(0, count, PAIRS_AT_ONCE):
             ends = random.integers(len(vectors), size=(2, min(count - start, PAIRS_AT_ONCE)))
             gaps = vectors.exact(ends[0]) - vectors.exact(ends[1])
@@ -56,13 +54,8 @@ def turned(points: Floats, origin: Floats, turn: Array) -> tuple[Floats, Floats]
         return centred @ turn, lengths * (len(turn) + 2) ** 1.5 * 2.0**-52
 
 
-def in_threads(work: Callable[[Any], None], pieces: Iterable[Any], threads: int) -> None:
-    """For work that multiplies matrices, each on one thread."""
-    with _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, pieces))
-
-
-def _one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS's own threads would spin after each product, on the cores that the kernels need."""
     limiter: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
     return limiter
 

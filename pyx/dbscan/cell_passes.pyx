@@ -23,6 +23,7 @@ cdef extern from * nogil:
 cdef class Link(Count):
     """Joins neighbours whose sums are enough."""
     cdef public bint counting
+    cdef public int32_t stand_in  # a core of that component, or -1
     cdef readonly object parents
     cdef int32_t[::1] parent
     cdef int32_t[:, ::1] kept
@@ -32,7 +33,7 @@ cdef class Link(Count):
         """`kept` is room for `Pairs`, as rows of int32."""
         super().__init__(gauge, hosts, room, threads, limit, enough)
         self.parent = self.parents = np.arange(len(self.reach), dtype=np.int32)
-        self.counting, self.kept = True, kept
+        self.counting, self.stand_in, self.kept = True, -1, kept
 
     def roots(self, points):
         cdef const int32_t[::1] items = points.astype(np.int32)
@@ -42,8 +43,13 @@ cdef class Link(Count):
             found[i] = find(&self.parent[0], items[i])
         return np.asarray(found)
 
-    cdef int32_t tag_of(self, int32_t point) noexcept nogil:
+    cdef inline int32_t component_of(self, int32_t point) noexcept nogil:
         return find(&self.parent[0], point) if self.sum_of[point] >= self.enough else NO_TAG
+
+    cdef int32_t tag_of(self, int32_t point) noexcept nogil:
+        """After the count, only cores matter. The others pass for members of a large component."""
+        cdef bint idle = self.stand_in >= 0 and self.sum_of[point] < self.enough
+        return self.component_of(self.stand_in if idle else point)
 
     cdef void take(self, const Pairs *pairs, int count) noexcept nogil:
         cdef Pairs[PANEL] left
@@ -57,7 +63,7 @@ cdef class Link(Count):
             hosts |= pairs[i].hosts
         while hosts:
             lane = pop_bit(&hosts)
-            tag = self.tag_of(pairs.first + lane)
+            tag = self.component_of(pairs.first + lane)
             first_tag = tag if first_tag == NO_TAG else first_tag
             cores |= <uint32_t>(tag != NO_TAG) << lane
             fellows |= <uint32_t>(tag == first_tag) << lane & cores

@@ -72,7 +72,7 @@ cdef class Nearest(Sweep):
         """
         super().__init__(gauge, hosts, room, threads)
         self.mutual, self.ties, self.unit = mutual, ties, 1 / gauge.scale
-        self.first_heap = 0 if mutual else self.size
+        self.needs_sums, self.first_heap = True, 0 if mutual else self.size
         self.name_of = self.names = np.zeros(len(self.reach), np.int64)
         self.heaps = self.lists = np.empty((self.size + room - self.first_heap, count), ENTRY)
         self.locks = np.zeros(len(self.lists), np.int32)

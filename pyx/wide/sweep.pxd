@@ -34,6 +34,7 @@ cdef class Sweep(DeskJob):
     cdef float[::1] tile_reaches, tile_lengths, tile_slacks  # the greatest in each guest tile
     cdef uint8_t[::1] alike  # whether it has one tag
     cdef bint at_home
+    cdef bint needs_sums  # or else only which pairs are in reach
 
     cdef double exact(self, int32_t a, int32_t b, Desk *desk) noexcept nogil
     cdef void summarise(self, Summary *points) noexcept nogil

@@ -3,14 +3,16 @@
 A task is a few tiles of hosts, which it turns into panels. The other tiles pass by, those of the
 same cell first. Leans rule out whole tiles and then single points, as bounds.pxd has it. The rest
 are shifted to the hosts' centre and screened, 32 at a time. A pass gets what may be in reach.
+Where a panel's ball lies within a point's reach, none of those pairs is measured.
 
 Points are numbered by position: the hosts from 0, and guests after them. Each has a reach, which
-may shrink, and perhaps a *tag*. Two points that ever had the same tag have no use for each other.
+may shrink, and perhaps a *tag*. Two points with the same tag have no use for each other, and must
+have the same ever after.
 Any thread may write reaches and what it knows of a tile without atomics, since a stale value only
 costs pairs that need not have been measured.
 """
 
-from mpi_cluster.kernels.simd.panel_filter cimport Meeting
+from mpi_cluster.kernels.simd.panel_filter cimport FAR, Meeting
 from mpi_cluster.kernels.simd.routines cimport pop_bit
 from mpi_cluster.kernels.wide.bounds cimport (
     at_least, at_most, distance_of, is_flat, lean_of_ball, lean_slope, least_lean
@@ -106,18 +108,21 @@ cdef class Sweep(DeskJob):
     cdef void flush(self, Turn *turn) noexcept nogil:
         cdef Meeting *meeting = &turn.desk.meeting
         cdef Summary *panel
-        cdef uint32_t rows, rest
+        cdef uint32_t rows, rest, whole
         cdef int index, row
         cdef float gap
-        cdef float[PANEL] radii
+        cdef float[PANEL] radii, spare  # the least distance to the centre; the reach beyond it
         if not turn.packed:
             self.pack(&self.hosts.copies[turn.tile.first, 0], turn.tile.size, turn.desk.panels)
             turn.packed = True
         for row in range(turn.waiting):
             radii[row] = distance_of(self.shape, turn.totals[row])
+            spare[row] = NO_REACH if self.needs_sums else meeting.reach[row]
+            spare[row] = at_least(self.shape, min(spare[row], FAR), 0)
+            spare[row] -= at_most(self.shape, radii[row], meeting.slack[row])
             radii[row] = at_least(self.shape, radii[row], meeting.slack[row])
         for index in range(turn.panel_count):
-            panel, rows = &turn.panels[index], 0
+            panel, rows, whole = &turn.panels[index], 0, 0
             if panel.tag != NO_TAG:
                 panel.tag = self.tag_of(panel.first)
             for row in range(turn.waiting):
@@ -127,12 +132,18 @@ cdef class Sweep(DeskJob):
                     & (turn.points[row] > panel.first or turn.points[row] < turn.tile.first)
                     & (not same(turn.tags[row], panel.tag))
                 ) << row
+                whole |= <uint32_t>(panel.length <= spare[row]) << row
             if not rows:
                 continue
             meeting.lanes, meeting.lane_reach = panel.size, &self.reaches[panel.first]
             meeting.lane_slack = &self.slacks[panel.first]
-            rows = rest = self.filter.screen(
-                self.shape, meeting, turn.desk.panels + index * PANEL * self.shape.width, rows
+            whole = rest = whole & rows
+            while rest:
+                row = pop_bit(&rest)
+                meeting.possible[row] = meeting.sure[row] = lowest_bits(PANEL)
+            rows = rest = whole | self.filter.screen(
+                self.shape, meeting, turn.desk.panels + index * PANEL * self.shape.width,
+                rows & ~whole,
             )
             if not rows:
                 continue

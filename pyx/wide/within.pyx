@@ -66,18 +66,22 @@ cdef class Count(Within):
     cdef void take(self, const Pairs *pairs, int count) noexcept nogil:
         cdef const int64_t *weights = &self.weight_of[pairs.first]
         cdef int64_t[PANEL] returned
-        cdef int64_t own, total
-        cdef uint32_t hosts, lacking = 0
+        cdef int64_t own, total, together = 0, common = 0  # of the hosts; of those who meet all
+        cdef uint32_t hosts, every = 0, lacking = 0
         cdef int i, lane
         for i in range(count):
-            lacking |= pairs[i].hosts
-        hosts = lacking
+            every |= pairs[i].hosts
+        hosts = every
         while hosts:
             lane = pop_bit(&hosts)
-            returned[lane] = 0
-            lacking ^= <uint32_t>(self.sum_of[pairs.first + lane] >= self.enough) << lane
+            returned[lane], together = 0, together + weights[lane]
+            lacking |= <uint32_t>(self.sum_of[pairs.first + lane] < self.enough) << lane
         for i in range(count):
             hosts, own, total = pairs[i].hosts & lacking, self.weight_of[pairs[i].point], 0
+            if pairs[i].hosts == every:
+                common += own
+                self.add(pairs[i].point, together)
+                continue
             while hosts:
                 returned[pop_bit(&hosts)] += own
             hosts = pairs[i].hosts if self.sum_of[pairs[i].point] < self.enough else 0
@@ -86,4 +90,4 @@ cdef class Count(Within):
             self.add(pairs[i].point, total)
         while lacking:
             lane = pop_bit(&lacking)
-            self.add(pairs.first + lane, returned[lane])
+            self.add(pairs.first + lane, returned[lane] + common)

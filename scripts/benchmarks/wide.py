@@ -60,7 +60,9 @@ def corners(bench: Bench) -> Rows:
         "ten groups 1e7 apart": replace(plain, points=plain.points + offsets),
         "a tenth weigh -1": replace(plain, weights=np.where(rng.random(size) < 0.1, -1, 1)),
         "all in reach": replace(plain, eps=100),
-        "eps * 2.2, min_samples 5000": replace(plain, eps=plain.eps * 2.2, min_samples=5000),
+        "the same, min_samples 20,000": replace(plain, eps=100, min_samples=size // 2),
+        "min_samples 5,000": replace(plain, min_samples=size // 8),
+        "the same, eps * 2.2": replace(plain, eps=plain.eps * 2.2, min_samples=size // 8),
     }
     usual = bench.time(plain.fit)[0]
     for name, case in cases.items():

@@ -131,6 +131,22 @@ def test_dbscan_equals_the_definition(comm, seeds):
             np.testing.assert_array_equal(found.labels, labels, f"seed {seed}")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_min_samples_of_most_points(comm, seed, monkeypatch):
+    """Whole panels are in reach, at eps to the last bit, and too many pairs to keep."""
+    monkeypatch.setattr(wide, "LEAST_KEPT", 0)
+    monkeypatch.setattr(wide, "KEPT_PER_POINT", 0)
+    rng = np.random.default_rng(seed)
+    points = rng.integers(0, 6, (7, 16))[rng.integers(7, size=700)] + rng.integers(0, 2, (700, 1))
+    points, weights = points.astype(float), rng.integers(0, 3, 700) / 1 if seed % 2 else None
+    eps = float(np.sqrt(np.sort(reduced_distances(points[:1], points)[0])[400]))
+    found = fit(Dbscan(eps=eps, min_samples=380), points, comm, weights=weights, threads=2)
+    labels, core = brute_dbscan(points, eps, 380, weights=weights)
+    assert 0 < core.mean() < 1
+    np.testing.assert_array_equal(found.core, core)
+    np.testing.assert_array_equal(found.labels, labels)
+
+
 def test_hdbscan_equals_the_definition(comm, seeds):
     for seed in seeds(18):
         rng, points, keys, weights, reduced = case(seed, 220)

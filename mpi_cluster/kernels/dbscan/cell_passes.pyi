@@ -5,6 +5,7 @@ from mpi_cluster.wide.tiles import Tiles
 
 class Link(Count):
     counting: bool
+    stand_in: int
     parents: Array
     wanted_room: int
     def __init__(

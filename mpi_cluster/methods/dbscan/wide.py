@@ -92,6 +92,8 @@ class Passes:
             keys, sizes = np.append(keys, NO_KEY), np.bincount(components[core], minlength=1)
             largest = self._comm.name_of_most(sizes, keys)
             asking = core & (keys[components] != largest)
+            if core.any():
+                self._link.stand_in = int(np.argmax(components == sizes.argmax()))
         for _ in self._linking(asking):
             pass
 
