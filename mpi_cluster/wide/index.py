@@ -21,6 +21,7 @@ NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to f
 TILES_SEEN = 64
 LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
 LIST_ENTRIES = 1 << 21  # of longer lists, at a time
+FETCHED = 1 << 18  # values, likewise
 
 
 class CellIndex:
@@ -72,9 +73,15 @@ class CellIndex:
 
     def fetch(self, comm: Comm, names: Ints, column: Array) -> Array:
         """The values of named points, from a column by position on their ranks."""
-        route = Route.to_holders(comm, self.starts, names.ravel())
-        asked = route.forward(names.ravel()) - self.starts[comm.rank]
-        return route.back(column[asked]).reshape(names.shape)
+        if comm.size == 1:
+            return column[names]
+        flat, values = names.ravel(), np.empty(names.size, column.dtype)
+        for start in range(0, comm.most(len(flat)), FETCHED):
+            some = flat[start : start + FETCHED]
+            route = Route.to_holders(comm, self.starts, some)
+            asked = route.forward(some) - self.starts[comm.rank]
+            values[start : start + FETCHED] = route.back(column[asked])
+        return values.reshape(names.shape)
 
     def counts(self, comm: Comm, queries: Tiles, limit: float, weights: Ints | None) -> Ints:
         """The weight within a reduced distance of each query."""
@@ -118,7 +125,8 @@ class CellIndex:
             found = _empty(job.lists[job.size * job.mutual :][: visit.guests], arrived)
             visit.host(reach, job.reach, job.size)
             if queries is self.tiles:
-                visit.host(self.names, job.names, job.size)
+                for column in job.columns:
+                    visit.host(column, column, job.size)
             meet()
             job.merge(lists, places[visit.away], visit.back(found))
             reach[visit.away] = np.minimum(

@@ -53,6 +53,7 @@ cdef inline void replace_top(Entry *heap, Py_ssize_t size, Entry entry) noexcept
 
 cdef class Nearest(Sweep):
     cdef readonly object names, lists
+    cdef readonly list columns  # by point: what guests bring when they are others' hosts
     cdef int64_t[::1] name_of
     cdef Entry[:, ::1] heaps
     cdef int32_t[::1] locks
@@ -60,7 +61,7 @@ cdef class Nearest(Sweep):
     cdef readonly bint mutual
     cdef bint ties, finishing, spanning
     cdef double unit
-    cdef const double[::1] floors  # these two are by name
+    cdef const double[::1] floors
     cdef const int32_t[::1] labels
     cdef float[::1] caps  # by label
 
@@ -74,12 +75,15 @@ cdef class Nearest(Sweep):
         self.mutual, self.ties, self.unit = mutual, ties, 1 / gauge.scale
         self.needs_sums, self.first_heap = True, 0 if mutual else self.size
         self.name_of = self.names = np.zeros(len(self.reach), np.int64)
+        self.columns = [self.names]
         self.heaps = self.lists = np.empty((self.size + room - self.first_heap, count), ENTRY)
         self.locks = np.zeros(len(self.lists), np.int32)
 
     def span(self, floors, labels, lightest):
         """Each label has a pair as light as `lightest`. Gives their reaches, which it lowers."""
-        self.spanning, self.floors, self.labels = True, floors, labels
+        self.columns += [np.resize(column, len(self.names)) for column in (floors, labels)]
+        self.floors, self.labels = self.columns[1:]
+        self.spanning = True
         with np.errstate(over="ignore"):
             self.caps = caps = self.gauge.reach(lightest) * np.float32(BEYOND) + np.float32(TINY)
         return caps
@@ -132,12 +136,12 @@ cdef class Nearest(Sweep):
         return (sqrt(reduced) if self.shape.norm == EUCLIDEAN else reduced) * self.shape.scale
 
     cdef inline double floor_of(self, int32_t point) noexcept nogil:
-        return self.floors[self.name_of[point]] if self.spanning else 0
+        return self.floors[point] if self.spanning else 0
 
     cdef int32_t tag_of(self, int32_t point) noexcept nogil:
         if not self.spanning:
             return NO_TAG
-        cdef int32_t label = self.labels[self.name_of[point]]
+        cdef int32_t label = self.labels[point]
         if self.caps[label] < self.reaches[point]:
             self.reaches[point] = self.caps[label]
         return label
@@ -168,7 +172,7 @@ cdef class Nearest(Sweep):
             self.reaches[point] = min(self.reaches[point], self.reach_of(heap.reduced))
 
     cdef void lower_cap(self, int32_t point, double reduced) noexcept nogil:
-        cdef float *cap = &self.caps[self.labels[self.name_of[point]]]
+        cdef float *cap = &self.caps[self.labels[point]]
         cdef Bits old, new
         new.value, old.value = BEYOND * self.reach_of(reduced) + TINY, cap[0]
         while new.bits < old.bits and not swap_if(<int32_t *>cap, old.bits, new.bits):

@@ -88,6 +88,7 @@ def seeds(comm, monkeypatch):
             monkeypatch.setattr(index, "NEARLY_ALL", choose([0, 1, 1]))
             monkeypatch.setattr(index, "MERGED", 3)
             monkeypatch.setattr(index, "LIST_ENTRIES", int(choose([12_000, 1 << 20])))
+            monkeypatch.setattr(index, "FETCHED", 1000)
             monkeypatch.setattr(wide, "LEAST_KEPT", 0)
             monkeypatch.setattr(wide, "KEPT_PER_POINT", int(choose([0, 32, 32])))
             yield seed

@@ -13,6 +13,7 @@ NOBODY: int
 class Nearest(Sweep):
     names: Ints
     lists: Array
+    columns: list[Array]
     mutual: bool
     def __init__(
         self,

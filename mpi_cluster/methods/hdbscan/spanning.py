@@ -69,7 +69,8 @@ def _span_cells(cloud: Cloud, index: CellSearch, min_samples: float, alpha: floa
         starts = comm.starts(count)
         first = int(starts[comm.rank])
     with stage("span"):
-        ends, levels = candidates.join(comm.concatenate(basins.astype(np.int64) + first))
+        sizes = comm.concatenate(np.bincount(basins, minlength=count))
+        ends, levels = candidates.join(basins.astype(np.int64) + first, sizes)
         ranks = np.searchsorted(starts, ends, side="right") - 1
         crossing, own = ranks[:, 0] != ranks[:, 1], (ranks == comm.rank).all(axis=1)
     edges = ends[own] - first, levels[own], ends[crossing], levels[crossing]

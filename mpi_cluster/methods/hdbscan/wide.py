@@ -2,7 +2,7 @@
 
 One pass over the pairs lists each point's few nearest. Those lists give the core distances, the
 climbs, and most of Borůvka's edges: a point searches again only when an edge beyond its list could
-be its component's lightest. Every rank knows every point's core distance and component.
+be its component's lightest. Every rank knows every basin's component.
 """
 
 import numpy as np
@@ -14,21 +14,27 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.wide.index import CellIndex, index_bytes
 
 FEW_SETTLED = 1 / 4  # of the components: with fewer that know their lightest edge, the rest search
-LIST_BYTES, SHARED_BYTES = 850, 60  # for each own point; and for every rank's
+LIST_BYTES, SHARED_BYTES = 850, 4  # for each own point; and for every rank's
 
 
 class Candidates:
-    """Edges from this rank's points, by position, to named ones. Every method is collective."""
+    """Edges from this rank's points, by position, to others'. The calls come in this order.
+
+    All are collective. A target is a point's name until `join`, and then its global basin.
+    """
 
     def __init__(self, comm: Comm, index: CellIndex, cores: Floats, apart: float) -> None:
         """`cores` are reduced. No edge is as heavy as `apart`."""
         self._comm, self._index, self._apart = comm, index, apart
-        self._cores, self._all_cores = cores, comm.concatenate(cores)
-        lists = index.neighbours(comm)
+        self._cores, lists = cores, index.neighbours(comm)
         self._bounds = np.maximum(lists["reduced"][:, 0], cores)  # under all unlisted edges
-        self._sources, self._targets = np.empty(0, np.int32), np.empty(0, np.int64)
-        self._weights = np.empty(0)
-        self._add(np.arange(len(cores)), lists)
+        found = lists["name"] != NOBODY
+        weights = index.fetch(comm, np.where(found, lists["name"], 0), cores)
+        np.maximum(weights, lists["reduced"], out=weights)
+        np.maximum(weights, cores[:, None], out=weights)
+        found &= weights < apart
+        self._sources = np.arange(len(cores), dtype=np.int32).repeat(found.sum(axis=1))
+        self._targets, self._weights = lists["name"][found], weights[found]
 
     def climb(self) -> Array:
         """Each point's basin, numbered from 0 on this rank."""
@@ -39,37 +45,33 @@ class Candidates:
         targets[self._sources[climbs]] = self._targets[climbs] - first  # the nearest comes last
         return _numbered(lowest_connected(size, np.column_stack([np.arange(size), targets])))
 
-    def join(self, basins: Ints) -> tuple[Ints, Floats]:
-        """From every named point's basin, the edges between basins. The same on every rank."""
-        comm, names, labels = self._comm, self._index.names, _numbered_densely(basins)
+    def join(self, basins: Ints, sizes: Ints) -> tuple[Ints, Floats]:
+        """The edges between basins, the same on every rank.
+
+        It takes the own points' global basins, and the sizes of all basins.
+        """
+        comm, self._basins = self._comm, basins
+        labels = np.cumsum(sizes > 0, dtype=np.int32).clip(1) - 1  # each basin's component
+        self._targets = self._index.fetch(comm, self._targets, basins)
         all_ends, all_weights = [np.empty((0, 2), np.int64)], [np.empty(0)]
         while (count := int(labels.max()) + 1) > 1:
-            own = labels[names]
+            own = labels[basins]
             self._keep(own[self._sources] != labels[self._targets])
             lightest = self._lightest(own, count)
             unsure = self._bounds < lightest[own]
             settled = comm.sum(np.bincount(own[unsure], minlength=count)) == 0
-            largest, has_edge = np.bincount(labels).argmax(), lightest < self._apart
+            largest, has_edge = np.bincount(labels, sizes).argmax(), lightest < self._apart
             if (settled & has_edge).sum() < FEW_SETTLED * (has_edge | ~settled).sum():
-                self._search(labels, lightest, np.flatnonzero(unsure & (own != largest)))
+                self._search(own, lightest, np.flatnonzero(unsure & (own != largest)))
                 lightest, spared = self._lightest(own, count), settled[largest]
                 settled[:], settled[largest] = True, spared
             ends = self._ends(own, np.where(settled, lightest, np.inf))
             if not len(ends):
                 break  # what is left is in other groups, or too far apart for float64
-            all_ends.append(basins[ends])
+            all_ends.append(ends)
             all_weights.append(lightest[labels[ends[:, 0]]])
             labels = _numbered(lowest_connected(count, labels[ends].astype(np.int64)))[labels]
         return np.concatenate(all_ends), np.concatenate(all_weights)
-
-    def _add(self, sources: Ints, lists: Array) -> None:
-        targets = lists["name"]
-        weights = np.maximum(lists["reduced"], self._all_cores.take(targets, mode="clip"))
-        np.maximum(weights, self._cores[sources, None], out=weights)
-        near = (weights < self._apart) & (targets != NOBODY)
-        self._sources = np.append(self._sources, sources.astype(np.int32).repeat(near.sum(axis=1)))
-        self._targets = np.append(self._targets, targets[near])
-        self._weights = np.append(self._weights, weights[near])
 
     def _keep(self, kept: Bools) -> None:
         edges = np.flatnonzero(kept)
@@ -83,7 +85,7 @@ class Candidates:
         return self._comm.min(lightest)
 
     def _ends(self, own: Array, weights: Floats) -> Ints:
-        """For each component that has an edge of its given weight, the names at the ends of one."""
+        """For each component that has an edge of its given weight, the basins at the ends of one."""
         comm, components = self._comm, own[self._sources]
         edges, chosen = (
             np.flatnonzero(self._weights == weights[components]),
@@ -92,18 +94,24 @@ class Candidates:
         chosen[components[edges]] = edges
         winners = comm.max(np.where(chosen >= 0, comm.rank, -1))
         edges = chosen[winners == comm.rank]
-        ends = np.column_stack([self._index.names[self._sources[edges]], self._targets[edges]])
+        ends = np.column_stack([self._basins[self._sources[edges]], self._targets[edges]])
         return comm.concatenate(ends)
 
-    def _search(self, labels: Array, lightest: Floats, asking: Ints) -> None:
+    def _search(self, own: Array, lightest: Floats, asking: Ints) -> None:
         """Find these points' lightest edges, or prove them heavier than their components'."""
         comm, index = self._comm, self._index
         job = index.searcher(1, mutual=not index.are_few(comm, len(asking)))
-        caps = job.span(self._all_cores, labels, lightest)
-        found = index.search(comm, job, index.tiles, asking, np.full(len(asking), self._apart))
-        proven = job.proven_by(comm.min(caps))[labels[index.names[asking]]]
-        self._bounds[asking] = np.minimum(found["reduced"][:, 0], proven)
-        self._add(asking, found)
+        caps = job.span(self._cores, own, lightest)
+        found = index.search(comm, job, index.tiles, asking, np.full(len(asking), self._apart))[
+            :, 0
+        ]
+        proven = job.proven_by(comm.min(caps))[own[asking]]
+        self._bounds[asking] = np.minimum(found["reduced"], proven)
+        near = (found["name"] != NOBODY) & (found["reduced"] < self._apart)
+        targets = index.fetch(comm, found["name"][near], self._basins)
+        self._sources = np.append(self._sources, asking[near].astype(np.int32))
+        self._targets = np.append(self._targets, targets)
+        self._weights = np.append(self._weights, found["reduced"][near])
 
 
 def bytes_per_point(dims: int, ranks: int) -> float:
@@ -114,7 +122,3 @@ def bytes_per_point(dims: int, ranks: int) -> float:
 def _numbered(roots: Array) -> Array:
     """From each item's lowest fellow, the number of its set."""
     return np.asarray((np.cumsum(roots == np.arange(len(roots)), dtype=np.int32) - 1)[roots])
-
-
-def _numbered_densely(values: Ints) -> Array:
-    return np.asarray((np.cumsum(np.bincount(values) > 0, dtype=np.int32) - 1)[values])
