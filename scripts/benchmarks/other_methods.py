@@ -10,7 +10,7 @@ from simulated_ranks import Rank, simulate
 
 from benchmarks.commands import call, write_job
 from benchmarks.harness import Bench, Rows, figure
-from benchmarks.ranks import FEW, MANY, ONE_THREAD, POINTS
+from benchmarks.ranks import ONE_THREAD, POINTS
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.run_log import RunLog
@@ -27,6 +27,7 @@ from mpi_cluster.storage.result import read_result
 
 METHODS: list[Method] = [Curd(), GradientGrid(), DensityGrid(), AfDbscan()]
 POINTS_PER_RANK = 10_000
+FEW, MANY = 16, 256  # CURD's many small routes make a thousand simulated ranks take too long
 FILE_STAGES = ("survey", "read", "describe", "write", "hierarchy")
 
 
@@ -58,15 +59,13 @@ def two_ranks(bench: Bench) -> Rows:
             }
 
 
-def simulated(
-    work: Callable[[Cloud], object], points: Array, size: int, memory: bool = False
-) -> list[Rank]:
+def simulated(work: Callable[[Cloud], object], points: Array, size: int) -> list[Rank]:
     shares = np.array_split(points, size)
 
     def rank(comm: Comm, log: RunLog) -> None:
         work(replace(Cloud.of(shares[comm.rank], comm), log=log))
 
-    return simulate(size, rank, memory)
+    return simulate(size, rank)
 
 
 def works_on(points: Array) -> dict[str, Callable[[Cloud], object]]:
@@ -81,24 +80,22 @@ def works_on(points: Array) -> dict[str, Callable[[Cloud], object]]:
 
 
 def weak(bench: Bench) -> Rows:
-    """Simulated, on shuffled blobs2 with as many points a rank: the busiest and the median rank."""
+    """Simulated, on shuffled blobs2 with as many points a rank. Counts are the busiest rank's."""
     firsts: dict[str, Array] = {}
     for size in (FEW, MANY):
         points = WORKLOADS["blobs2"](size * bench.size(POINTS_PER_RANK), bench.seed)[0]
         points = points.astype(np.float32)
         for name, work in works_on(points).items():
-            memory = [rank.peak_memory / 1e6 for rank in simulated(work, points, size, True)]
             ranks = simulated(work, points, size)
-            cpu = [1e3 * rank.total("cpu") for rank in ranks]
-            moved = [(rank.total("sent") + rank.total("received")) / 1e6 for rank in ranks]
-            most, median = np.quantile([cpu, moved, memory], [1, 0.5], axis=1)
-            growth = np.array([most, median]) / firsts.setdefault(name, np.array([most, median]))
+            cpu = max(1e3 * rank.total("cpu") for rank in ranks)
+            moved = max(rank.total("sent") + rank.total("received") for rank in ranks) / 1e6
+            growth = [cpu, moved] / firsts.setdefault(name, np.array([cpu, moved]))
             yield {
                 "method": name,
                 "ranks": f"{size:,}",
-                "CPU (ms), moved and memory (MB)": ", ".join(map(figure, most)),
-                "growth": ", ".join(map(figure, growth[0])),
-                "of the median rank": ", ".join(map(figure, growth[1])),
+                "CPU (ms)": figure(cpu),
+                "moved (MB)": figure(moved),
+                "growth": ", ".join(map(figure, growth)),
             }
 
 

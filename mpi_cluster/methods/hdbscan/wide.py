@@ -85,12 +85,10 @@ class Candidates:
         return self._comm.min(lightest)
 
     def _ends(self, own: Array, weights: Floats) -> Ints:
-        """For each component that has an edge of its given weight, the basins at the ends of one."""
+        """For each component with an edge of its given weight, the basins at the ends of one."""
         comm, components = self._comm, own[self._sources]
-        edges, chosen = (
-            np.flatnonzero(self._weights == weights[components]),
-            np.full(len(weights), -1),
-        )
+        edges = np.flatnonzero(self._weights == weights[components])
+        chosen = np.full(len(weights), -1)
         chosen[components[edges]] = edges
         winners = comm.max(np.where(chosen >= 0, comm.rank, -1))
         edges = chosen[winners == comm.rank]
@@ -102,9 +100,8 @@ class Candidates:
         comm, index = self._comm, self._index
         job = index.searcher(1, mutual=not index.are_few(comm, len(asking)))
         caps = job.span(self._cores, own, lightest)
-        found = index.search(comm, job, index.tiles, asking, np.full(len(asking), self._apart))[
-            :, 0
-        ]
+        limits = np.full(len(asking), self._apart)
+        found = index.search(comm, job, index.tiles, asking, limits)[:, 0]
         proven = job.proven_by(comm.min(caps))[own[asking]]
         self._bounds[asking] = np.minimum(found["reduced"], proven)
         near = (found["name"] != NOBODY) & (found["reduced"] < self._apart)
