@@ -4,13 +4,14 @@ from mpi_cluster.base.exits import warn
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.wording import counted, describe_method, in_bytes, listing, near, table
 from mpi_cluster.command.config import load_config
+from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.plan import Plan, fewest_ranks
 from mpi_cluster.command.summary import named_files
 
 
 def check(config_path: str | None, overrides: list[str], ranks: int | None) -> None:
     plan = Plan.survey(load_config(config_path, overrides), config_path, ranks)
-    if shortage := plan.disk_shortage():
+    if shortage := Footprint(plan).disk_shortage():
         warn(shortage)  # only a warning, since there may be room by the time the job starts
     for warning in plan.warnings:
         warn(warning)
@@ -21,15 +22,15 @@ def check(config_path: str | None, overrides: list[str], ranks: int | None) -> N
 
 
 def describe_plan(plan: Plan) -> str:
-    config, source = plan.config, plan.source
+    config, source, needs = plan.config, plan.source, Footprint(plan)
     files = listing([near(file) for file in source.files])
     ranks = f"{plan.ranks:,}; this input needs at least {fewest_ranks(source.rows):,}"
     memory = (
-        f"about {in_bytes(plan.likely_memory)} per rank, "
-        f"{in_bytes(plan.likely_memory * plan.ranks)} in all "
+        f"about {in_bytes(needs.likely_memory)} per rank, "
+        f"{in_bytes(needs.likely_memory * plan.ranks)} in all "
         f"(this machine has {in_bytes(Seat.here().memory.amount)})"
     )
-    size = f", over {in_bytes(plan.least_result_bytes)}"
+    size = f", over {in_bytes(needs.least_result_bytes)}"
     rows = [
         ("input", f"{source.resolved.dataset} in {files}" if source.resolved.dataset else files),
         ("points", f"{source.rows:,}{', weighted' if source.weighted else ''}"),
@@ -41,7 +42,7 @@ def describe_plan(plan: Plan) -> str:
         ("ranks", f"{ranks} (plan for another number with --ranks)"),
         ("each rank", f"{counted(plan.rows_per_rank, 'point')}; io {plan.preferred_io}"),
         ("memory", memory),
-        ("", f"up to {in_bytes(plan.fragmented_memory)} per rank if most clusters are tiny"),
+        ("", f"up to {in_bytes(needs.fragmented_memory)} per rank if most clusters are tiny"),
         *((name, path + size * (name == "result")) for name, path in named_files(config.output)),
         *(("note", note) for note in plan.notes),
     ]

@@ -14,6 +14,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.clusters.table import ClusterTable, describe
 from mpi_cluster.command.config import load_config
+from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.grouping import shown
 from mpi_cluster.command.outputs import claiming
 from mpi_cluster.command.plan import Plan, scale_of
@@ -94,7 +95,7 @@ def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:
         instruction_set()  # nodes may differ, and one may refuse the set that was asked for
         if comm.rank == 0:
             plan = Plan.survey(load_config(config_path, overrides), config_path, comm.size)
-            if shortage := plan.disk_shortage():
+            if shortage := Footprint(plan).disk_shortage():
                 raise UserError(shortage)
     shared = comm.broadcast(plan)
     assert shared is not None

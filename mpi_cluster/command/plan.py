@@ -1,17 +1,13 @@
 """All that can be known of a job before a point is read. It needs no MPI."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.parameters import declared, listed
-from mpi_cluster.base.wording import in_bytes
-from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.command import particles
 from mpi_cluster.command.extras import Extras
 from mpi_cluster.command.outputs import check_outputs
@@ -21,7 +17,6 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import Space
-from mpi_cluster.storage.atomic import check_place
 from mpi_cluster.storage.screening import Screening
 from mpi_cluster.storage.source import Source
 
@@ -31,12 +26,6 @@ if TYPE_CHECKING:
 
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
-# Measured: Python with its libraries, the buffers for reading and writing, and MPI.
-PROCESS_BYTES = 90_000_000
-MPI_BYTES = 30_000_000
-STORED_LABEL_BYTES = 4  # int32, up to 2^31 clusters
-# Measured, while attaching: for each point of the halos' type, and for each of the other.
-MEMBER_BYTES, ATTACHED_BYTES = 40, 110
 
 
 @dataclass(frozen=True)
@@ -129,56 +118,6 @@ class Plan:
             return self.config.parallel.io
         small = self.source.rows * self.row_bytes < SMALL_INPUT_BYTES
         return "root" if small or self.ranks == 1 else "all"
-
-    @property
-    def least_memory(self) -> int:
-        """Bytes that a rank needs whatever the points are: its rows and their labels."""
-        return self.rows_per_rank * (self.row_bytes + STORED_LABEL_BYTES)
-
-    @property
-    def likely_memory(self) -> int:
-        """An estimate of the busiest rank's peak, in bytes."""
-        dims, scaled = self.source.dims, self.config.input.scale is not None
-        itemsize = 8 if scaled else self.source.dtype.itemsize
-        # The points are copied, with an axis for each of these.
-        roles = len(list(filter(None, [self.source.group, self.source.time])))
-        itemsize = 8 if self.source.time else itemsize
-        working = self.config.method.bytes_per_point(dims, itemsize, self.ranks)
-        working = (working + bool(roles) * dims * itemsize) * (1 + roles / dims)
-        for other in filter(None, self.attached.values()):  # one at a time, after the linking
-            share = other.source.rows / max(self.source.rows, 1)
-            working = max(working, MEMBER_BYTES + share * (other.row_bytes + ATTACHED_BYTES))
-        return self._memory(scaled * 8 * dims + working)
-
-    @property
-    def fragmented_memory(self) -> int:
-        """The same where nearly every point is a cluster, so that their table sets the peak."""
-        table_row = 8 + 24 * self.source.dims
-        copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
-        return max(self._memory(2 * STORED_LABEL_BYTES + copies * table_row), self.likely_memory)
-
-    @property
-    def least_result_bytes(self) -> int:
-        swept = [getattr(self.config.method, key, None) for key in SWEPT_KEYS]
-        copies = 1 + bool(self.source.group) + sum(len(it) for it in swept if isinstance(it, list))
-        return self.source.rows * STORED_LABEL_BYTES * copies
-
-    def disk_shortage(self) -> str | None:
-        """What to tell the user if the result cannot fit."""
-        if self.config.output.path is None:
-            return None
-        folder = check_place(Path(self.config.output.path), overwrite=True)
-        disk = shutil.disk_usage(folder)
-        if disk.total == 0 or disk.free > self.least_result_bytes:  # some mounts report no size
-            return None
-        return (
-            f"The result needs over {in_bytes(self.least_result_bytes)}, but the disk of {folder} "
-            f"has {in_bytes(disk.free)} free. Free some space, or change output.path."
-        )
-
-    def _memory(self, working_bytes: float) -> int:
-        rows = self.rows_per_rank * (self.row_bytes + working_bytes)
-        return int(PROCESS_BYTES + MPI_BYTES * (self.ranks > 1) + rows)
 
 
 def _survey_points(config: Config) -> tuple[Config, Source, dict[str, Source | None]]:

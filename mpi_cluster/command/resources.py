@@ -7,6 +7,7 @@ from mpi_cluster.base.machine import Seat, memory_share
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import automatic_threads
 from mpi_cluster.base.wording import in_bytes
+from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.outputs import Drafts
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
@@ -20,14 +21,14 @@ def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
 
 def check_memory(comm: Comm, log: RunLog, plan: Plan, seat: Seat, seats: list[Seat]) -> None:
     """Refuse a job that cannot fit, and warn of one that may not. Collective."""
-    room = -comm.most(-memory_share(seat, seats))
+    needs, room = Footprint(plan), -comm.most(-memory_share(seat, seats))
     shortage = (
-        f"Each rank needs about {in_bytes(plan.likely_memory)} of memory, but one has only "
+        f"Each rank needs about {in_bytes(needs.likely_memory)} of memory, but one has only "
         f"{in_bytes(room)} as its share. Use more nodes, or ask for more memory."
     )
-    if plan.least_memory > room:
+    if needs.least_memory > room:
         raise UserError(shortage)
-    if plan.likely_memory > room:
+    if needs.likely_memory > room:
         log.warn(shortage)
 
 

@@ -22,10 +22,9 @@ def histograms(cloud: Cloud, space: Space, cut_axes: list[int]) -> dict[str, Arr
     edges = np.outer(extent.lower, 1 - fractions) + np.outer(extent.upper, fractions)
     edges = np.maximum.accumulate(edges, axis=1)
     counts = np.array([np.histogram(*each)[0] for each in zip(projections.T, edges, strict=True)])
+    counts = np.rint(cloud.comm.sum(counts) * (cloud.total / sample.total))
     return {
         "histogram_axes": np.array(axes),
         "histogram_edges": edges,
-        "histograms": np.rint(cloud.comm.sum(counts) * (cloud.total / sample.total)).astype(
-            np.int64
-        ),
+        "histograms": counts.astype(np.int64),
     }

@@ -233,9 +233,8 @@ def _obvious_coordinates(table: Table, settings: InputSettings) -> list[str]:
     if not table.named:
         return names
     widths = {name: table.width(name) for name in names if name not in table.findings.indices}
-    if widths and list(widths) == list(
-        map(str, range(len(widths)))
-    ):  # as pandas saves an array's columns
+    numbered = list(map(str, range(len(widths))))  # as pandas saves an array's columns
+    if widths and list(widths) == numbered:
         return list(widths)
     likely = likely_coordinates(widths)
     lone_array = len(likely) == 1 and widths[likely[0]] > 1

@@ -23,9 +23,8 @@ def fixed_point(cloud: Cloud, weights: Floats, min_samples: int) -> tuple[Ints, 
     else:  # sums stop at min_samples, 16 terms at a time
         weights = np.minimum(weights, min_samples)
         shift = 56 - min_samples.bit_length()
-    return np.ceil(np.ldexp(weights, shift)).astype(np.int64), math.ceil(
-        math.ldexp(min_samples, shift)
-    )
+    least = math.ceil(math.ldexp(min_samples, shift))
+    return np.ceil(np.ldexp(weights, shift)).astype(np.int64), least
 
 
 def summable(cloud: Cloud) -> tuple[Ints | None, int]:

@@ -15,6 +15,7 @@ from benchmarks.harness import Bench, Case, Rows, best_time, figure
 from benchmarks.sweeps import against
 from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
+from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.storage.result import read_result
 
@@ -118,7 +119,7 @@ def files(bench: Bench) -> Rows:
                 "time (s)": figure(seconds),
                 "speedup": figure(first[0] / seconds),
                 "peak (MB)": figure(peak / 1e6),
-                "--check (MB)": figure(plan.likely_memory / 1e6),
+                "--check (MB)": figure(Footprint(plan).likely_memory / 1e6),
                 "share beyond idle": figure((peak - least) / first[1]),
                 "labels": bench.verdict(fault if same else "not the estimator's", "sampled"),
             }

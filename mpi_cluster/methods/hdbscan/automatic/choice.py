@@ -57,9 +57,8 @@ class Chooser:
         self.index = index_for(self.domain)
         self.quiet_cloud = replace(domain.cloud, log=RunLog())  # its stages are part of choosing
         self.unit, distinct = self.index.units(probes.typical_weight), probes.distinct
-        wanted = (
-            [given] if given else [probes.in_weight(k) for k in _ks(distinct, domain.cloud.dims)]
-        )
+        ks = _ks(distinct, domain.cloud.dims)
+        wanted = [given] if given else [probes.in_weight(k) for k in ks]
         self.finest = wanted[0]
         graph = span(self.quiet_cloud, self.index, self.finest)
         self.graphs = [replace(graph, cores=graph.cores.copy())]  # for HDBSCAN to take
