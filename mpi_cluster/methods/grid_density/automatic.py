@@ -100,7 +100,7 @@ class GridBasis:
         slots, codes, counts = occupied(self.sample, axes)
         labels = link(Cloud.of(self.sample), codes, counts, threshold)[0]
         filled = np.count_nonzero(labels != NOISE) / math.prod(axis.cells for axis in axes)
-        return np.append(labels, NOISE)[slots], bool(filled > 1 / 2)
+        return np.append(labels, labels.dtype.type(NOISE))[slots], bool(filled > 1 / 2)
 
 
 def fragment(points: float, threshold: int, rim: float = 1) -> float:
