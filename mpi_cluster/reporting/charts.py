@@ -130,7 +130,7 @@ def _compact(value: float, _: float) -> str:
 
 def data_address(image: Image) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, "png", compress_level=1)
+    image.save(buffer, "png", compress_level=3)  # at 1, zlib-ng leaves speckle 60% larger
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
