@@ -22,9 +22,12 @@ def write_labelled(
     for held in filter(None, (header.vlrs, header.evlrs)):
         held[:] = [record for record in held if record.user_id != "copc"]
     header.add_extra_dim(laspy.ExtraBytesParams(labels.name, labels.dtype, "-1 noise, -2 left out"))
-    with laspy.open(
-        draft, "w", header=header, do_compress=compress, encoding_errors="ignore"
-    ) as file:
+    with (
+        draft.open("w+b") as stream,  # after a failed write, laspy would leave its own open
+        laspy.open(
+            stream, "w", header=header, do_compress=compress, encoding_errors="ignore"
+        ) as file,
+    ):
         dtype = header.point_format.dtype()
         for points in records:
             labelled = with_field(points, dtype, labels.take(len(points)))

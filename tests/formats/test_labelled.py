@@ -393,6 +393,9 @@ def test_a_full_disk_is_one_message_and_no_file(name):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "/out." in caught.value.filename and contents(Path()) == before
+    if name != "frame.hdf5":  # PyTables cannot close a file that it failed to flush
+        held_open = [link.resolve().parent for link in Path("/proc/self/fd").glob("*")]
+        assert Path.cwd() not in held_open
 
 
 def test_an_input_that_is_edited_during_the_job_gets_no_labels(monkeypatch):

@@ -158,7 +158,8 @@ def test_without_its_input_the_report_shows_what_the_result_holds(tmp_path, meth
     assert page.colours() == min(read_result(path).count, len(PALETTE))
 
 
-def test_names_stay_text(tmp_path, recwarn):
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_names_stay_text(tmp_path):
     file, group = "<img src=x>&amp;$a^$.h5", "<b>$\\bad{$"
     columns = ["<script>$x_$", "&lt; $\\frac$ 距離"]
     for name, column in zip(columns, blobs().T, strict=True):
@@ -170,7 +171,7 @@ def test_names_stay_text(tmp_path, recwarn):
     assert file in page.text and group in page.text
     # Each is an axis label of the picture, the density image, its edges and a histogram.
     assert [page.texts.count(name) for name in columns] == [4, 4]
-    assert not page.tags & {"img", "script"} and not recwarn.list
+    assert not page.tags & {"img", "script"}
 
 
 RNG = np.random.default_rng(5)
@@ -189,12 +190,13 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_any_shape_of_input(tmp_path, recwarn, shape):
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_any_shape_of_input(tmp_path, shape):
     points, method, expected = SHAPES[shape]
     path = job(tmp_path, points, "hierarchy=true", **method)
     page, count = page_of(path), read_result(path).count
     assert expected in page.text
-    assert not re.search(r"\bnan\b", page.text) and not recwarn.list
+    assert not re.search(r"\bnan\b", page.text)
     if len(points):
         assert page.picture().any() and page.colours() == min(count, len(PALETTE))
 

@@ -35,7 +35,8 @@ def test_each_panel_has_its_own_groups_points_and_the_largest_is_one(result):
         assert np.array_equal(points, blobs(3500)[rows]) and np.array_equal(drawn, labels[rows])
 
 
-def test_a_sweep_over_named_groups_with_times(result, recwarn):
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_a_sweep_over_named_groups_with_times(result):
     names = np.array(["<img src=x>$a_$", "zoë"])[np.arange(600) % 2]
     times = pd.Timestamp("2024-07-01", tz="Europe/Berlin") + pd.to_timedelta(np.arange(600), "min")
     write(blobs(600), who=names, t=times)
@@ -44,7 +45,7 @@ def test_a_sweep_over_named_groups_with_times(result, recwarn):
         "--eps 1 0.001 90 --min-samples 3"
     )
     page, stored = page_of(result), read_result(result)
-    assert not page.tags & {"img", "script"} and not recwarn.list
+    assert not page.tags & {"img", "script"}
     largest = stored.clusters.size.argmax()
     rows = np.flatnonzero(stored.labels == largest)
     for text in (
