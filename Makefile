@@ -7,10 +7,11 @@
 # MPI comes from the MPICH wheel. Add MPI=site to use the machine's own library and mpirun.
 
 PYTHON ?= python3
-# What the tests run with, which of them run alone, and on how many ranks the others do.
+# What the tests run with, which of them run alone, and which run on how many ranks.
 BIN = $(CURDIR)/.venv/bin
 MARKS = not slow
 RANKS = 2 3
+ON_RANKS = tests
 
 ifeq ($(MPI),site)
   PACKAGE = .[convert]
@@ -56,7 +57,8 @@ test-ranks: $(BUILT) $(TOOLS)
 	for ranks in $(RANKS); do \
 	  echo "On $$ranks ranks:"; \
 	  $(MPIRUN) -n $$ranks $(BIN)/python -P -m mpi4py -m pytest -q -x -p no:cacheprovider \
-	    --with-mpi -m mpi $$(grep -rlwE 'comm|mark.mpi' tests --include='test_*.py' | sort) || exit; \
+	    --with-mpi -m mpi $$(grep -rlwE 'comm|mark.mpi' $(ON_RANKS) --include='test_*.py' | sort) \
+	    || exit; \
 	done
 
 lint: $(TOOLS)
