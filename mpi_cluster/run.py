@@ -39,7 +39,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     gc.freeze()
     gc.enable()
     launch.spare_network_hooks()
-    return run(launch, options.config, options.overrides, options.quiet)
+    return run(launch, options)
 
 
 if __name__ == "__main__":

@@ -116,6 +116,7 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
 
 @dataclass(frozen=True)
 class Arguments:
+    typed: list[str]  # the rest also depends on which files this rank sees
     config: str | None
     overrides: list[str]
     check: bool
@@ -130,9 +131,8 @@ class Parser(argparse.ArgumentParser):
 
 def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
     parser = _parser(program)
-    options = vars(
-        parser.parse_intermixed_args(_joined(sys.argv[1:] if arguments is None else arguments))
-    )
+    typed = sys.argv[1:] if arguments is None else arguments
+    options = vars(parser.parse_intermixed_args(_joined(typed)))
     if options["ranks"] is not None and not options["check"]:
         parser.error("--ranks goes with --check; to run on N ranks, use mpirun -n N")
     if options["ranks"] is not None and options["ranks"] < 1:
@@ -161,7 +161,9 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
         f"{key}={value if key.startswith('method.') else _literal(value)}"
         for key, value in keys.items()
     ]
-    return Arguments(config, overrides + rest, options["check"], options["ranks"], options["quiet"])
+    return Arguments(
+        typed, config, overrides + rest, options["check"], options["ranks"], options["quiet"]
+    )
 
 
 def _joined(words: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.clusters.table import ClusterTable, describe
+from mpi_cluster.command.arguments import Arguments
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.grouping import shown
@@ -35,16 +36,12 @@ from mpi_cluster.storage.writer import blaming
 
 
 def run_job(
-    comm: Comm,
-    log: RunLog,
-    config_path: str | None,
-    overrides: list[str],
-    until_reported: ExitStack,
+    comm: Comm, log: RunLog, arguments: Arguments, until_reported: ExitStack
 ) -> tuple[Summary, Outcome]:
     """`until_reported` takes a result that only the report needs, which draws the outcome."""
     with ExitStack() as publishing:
         with log.stage("survey"):
-            plan = _survey(comm, config_path, overrides)
+            plan = _survey(comm, arguments)
             output, (seat, seats) = plan.config.output, seats_on_node(comm)
             check_memory(comm, log, plan, seat, seats)
             threads = choose_threads(plan.config.parallel.threads, seat, seats)
@@ -82,10 +79,9 @@ def run_job(
     return summary, outcome
 
 
-def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:
+def _survey(comm: Comm, arguments: Arguments) -> Plan:
     """Rank 0 alone looks at the files: other ranks may not see them, and are many."""
-    arguments = config_path, overrides
-    if comm.total(comm.broadcast(arguments) != arguments):
+    if comm.total(comm.broadcast(arguments.typed) != arguments.typed):
         raise UserError(
             "The ranks were given different arguments, but they do one job together. "
             "Launch each job by itself."
@@ -94,7 +90,8 @@ def _survey(comm: Comm, config_path: str | None, overrides: list[str]) -> Plan:
     with comm.agreeing():
         instruction_set()  # nodes may differ, and one may refuse the set that was asked for
         if comm.rank == 0:
-            plan = Plan.survey(load_config(config_path, overrides), config_path, comm.size)
+            config = load_config(arguments.config, arguments.overrides)
+            plan = Plan.survey(config, arguments.config, comm.size)
             if shortage := Footprint(plan).disk_shortage():
                 raise UserError(shortage)
     shared = comm.broadcast(plan)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mpi_cluster.base.machine import usable_cores
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import near
+from mpi_cluster.command.arguments import Arguments
 from mpi_cluster.command.faults import Ending
 from mpi_cluster.command.job import run_job
 from mpi_cluster.command.outputs import OVERWRITE_CURE
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from mpi_cluster.reporting.drawing import Drawing
 
 
-def run(launch: Launch, config_path: str | None, overrides: list[str], quiet: bool) -> int:
+def run(launch: Launch, arguments: Arguments) -> int:
     """Returns the exit status."""
     ending = Ending(launch)
     with launch.one_voice():
@@ -37,11 +38,11 @@ def run(launch: Launch, config_path: str | None, overrides: list[str], quiet: bo
     comm = world.comm if world else Comm()
     log = RunLog()
     if comm.rank == 0:
-        log = progress = Progress(quiet)
+        log = progress = Progress(arguments.quiet)
         ending.make_way = progress.silence
     with ExitStack() as until_reported:
         try:
-            summary, outcome = run_job(comm, log, config_path, overrides, until_reported)
+            summary, outcome = run_job(comm, log, arguments, until_reported)
             summary, drawing = _draw(summary, outcome, log)
         except Exception as error:
             until_reported.close()

@@ -22,6 +22,7 @@ from benchmarks.harness import Bench, Case, Rows, figure
 from mpi_cluster.base.arrays import Array, even_starts
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.command.arguments import parse_arguments
 from mpi_cluster.command.job import run_job
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.methods.dbscan.costs import costs_of
@@ -141,13 +142,14 @@ def _shapes(bench: Bench) -> Iterator[tuple[str, Callable[[int], Case]]]:
 def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
     """The whole job, on nodes that each have this machine's memory."""
     here, hosts = Seat.here(), iter(range(size))
+    arguments = parse_arguments([str(config), ONE_THREAD, "parallel.io=all"], "run")
 
     def seat() -> Seat:
         return replace(here, host=str(next(hosts) // RANKS_PER_NODE))
 
     def job(comm: Comm, log: RunLog) -> None:
         with ExitStack() as stack:
-            run_job(comm, log, str(config), [ONE_THREAD, "parallel.io=all"], stack)
+            run_job(comm, log, arguments, stack)
 
     config.with_name("result.h5").unlink(missing_ok=True)  # or rank 0 would pay to free it
     with (

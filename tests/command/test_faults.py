@@ -269,6 +269,24 @@ def test_ranks_with_different_arguments(job):
     assert "different arguments" in refusal(job.folder, *second, ranks=2)
 
 
+def test_a_config_that_only_rank_0_can_tell_from_an_input(job):
+    (job.folder / "config.yaml").rename(job.folder / "job.cfg")
+    (job.folder / "empty").mkdir()
+    rank = [
+        "-n",
+        "1",
+        sys.executable,
+        *commands.MODULE,
+        "job.cfg",
+        "--overwrite",
+        "parallel.io=root",
+    ]
+    line = [commands.mpirun(), *rank, ":", "-wdir", job.folder / "empty", *rank]
+    env = os.environ | commands.PERMISSIONS
+    subprocess.run(line, cwd=job.folder, env=env, check=True, timeout=commands.PATIENCE)
+    assert read_result(job.result).run.ranks == 2
+
+
 def test_ranks_that_do_not_see_the_input(job):
     done = job.failed(job.start("elsewhere", 1, "survey", "parallel.io=all"))
     assert done.returncode == 2 and "set parallel.io: root" in error_of(done)

@@ -19,7 +19,7 @@ def job(line, comm=None):
     """The summary's text."""
     arguments, log = parse_arguments(shlex.split(line), "run"), RunLog()
     with ExitStack() as stack:
-        summary, _ = run_job(comm or Comm(), log, arguments.config, arguments.overrides, stack)
+        summary, _ = run_job(comm or Comm(), log, arguments, stack)
     return summary.text(log)
 
 
