@@ -272,19 +272,11 @@ def test_ranks_with_different_arguments(job):
 def test_a_config_that_only_rank_0_can_tell_from_an_input(job):
     (job.folder / "config.yaml").rename(job.folder / "job.cfg")
     (job.folder / "empty").mkdir()
-    rank = [
-        "-n",
-        "1",
-        sys.executable,
-        *commands.MODULE,
-        "job.cfg",
-        "--overwrite",
-        "parallel.io=root",
-    ]
-    line = [commands.mpirun(), *rank, ":", "-wdir", job.folder / "empty", *rank]
-    env = os.environ | commands.PERMISSIONS
-    subprocess.run(line, cwd=job.folder, env=env, check=True, timeout=commands.PATIENCE)
-    assert read_result(job.result).run.ranks == 2
+    words = "job.cfg", "--overwrite", "parallel.io=root"
+    second = [":", "-wdir", job.folder / "empty", "-n", "1", sys.executable, *commands.MODULE]
+    done = finish(commands.start(job.folder, *words, *second, *words, ranks=2))
+    assert done.returncode == 0, done.stderr
+    assert read_result(job.result).run.ranks == 3
 
 
 def test_ranks_that_do_not_see_the_input(job):

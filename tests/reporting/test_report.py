@@ -158,7 +158,7 @@ def test_without_its_input_the_report_shows_what_the_result_holds(tmp_path, meth
     assert page.colours() == min(read_result(path).count, len(PALETTE))
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_names_stay_text(tmp_path):
     file, group = "<img src=x>&amp;$a^$.h5", "<b>$\\bad{$"
     columns = ["<script>$x_$", "&lt; $\\frac$ 距離"]
@@ -190,7 +190,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_any_shape_of_input(tmp_path, shape):
     points, method, expected = SHAPES[shape]
     path = job(tmp_path, points, "hierarchy=true", **method)

@@ -35,7 +35,7 @@ def test_each_panel_has_its_own_groups_points_and_the_largest_is_one(result):
         assert np.array_equal(points, blobs(3500)[rows]) and np.array_equal(drawn, labels[rows])
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_a_sweep_over_named_groups_with_times(result):
     names = np.array(["<img src=x>$a_$", "zoë"])[np.arange(600) % 2]
     times = pd.Timestamp("2024-07-01", tz="Europe/Berlin") + pd.to_timedelta(np.arange(600), "min")
