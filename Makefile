@@ -1,8 +1,9 @@
-# make demo       set up .venv, then cluster the bundled points on 8 ranks
-# make test       the same set-up, then the tests, alone and on 2 and 3 ranks
-# make test-slow  the tests that are marked slow, and the others on 5 and 8 ranks
-# make lint       style and types
-# make clean      remove .venv and what was built
+# make demo           set up .venv, then cluster the bundled points on 8 ranks
+# make test           the same set-up, then the tests, alone and on 2 and 3 ranks
+# make test-slow      the tests that are marked slow, and the others on 5 and 8 ranks
+# make lint           style and types
+# make release-check  fresh installs, and the tests on the oldest libraries and the newest Python
+# make clean          remove .venv and what was built
 #
 # MPI comes from the MPICH wheel. Add MPI=site to use the machine's own library and mpirun.
 
@@ -33,7 +34,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BUILT = .venv/built-$(if $(filter site,$(MPI)),site,mpich)
 TOOLS = .venv/tools
 
-.PHONY: demo install test test-slow test-alone test-ranks lint clean
+.PHONY: demo install test test-slow test-alone test-ranks lint release-check clean
 .NOTPARALLEL:
 
 demo: $(BUILT)
@@ -66,6 +67,10 @@ lint: $(TOOLS)
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint pyx
 	.venv/bin/mypy
+
+release-check: demo $(TOOLS)
+	.ci/lowest-versions
+	.ci/newest-python
 
 clean:
 	rm -rf .venv build *.egg-info mpi_cluster/kernels/*.so mpi_cluster/kernels/*/*.so

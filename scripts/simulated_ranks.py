@@ -220,13 +220,13 @@ class _Group:
             array[...] = arrays[roots[0]]
         self.count(messages=self.steps, sent=arrays[0].nbytes, received=arrays[0].nbytes)
 
-    def allgather(self, arrays: list[Array], counts: list[Array], places: list[Array]) -> None:
+    def allgather(self, arrays: list[Array]) -> None:
         """Every rank receives all but its own part, and passes as much on."""
-        for array, count, place in zip(arrays, counts[0], places[0], strict=True):
-            arrays[0][place : place + count] = array[place : place + count]
-        for array in arrays[1:]:
-            array[...] = arrays[0]
-        moved = arrays[0].nbytes - counts[0] * arrays[0].itemsize
+        parts = [array.reshape(len(arrays), -1)[rank] for rank, array in enumerate(arrays)]
+        joined = np.concatenate(parts)
+        for array in arrays:
+            array[...] = joined
+        moved = joined.nbytes - parts[0].nbytes
         self.count(messages=self.steps, sent=moved, received=moved)
 
     def alltoall(self, sent: list[Array], received: list[Array]) -> None:
@@ -311,8 +311,8 @@ class _Communicator:
     def Ibcast(self, array: Array, root: int) -> _Transfer:
         return self._meet(_Group.bcast, array, root)
 
-    def Iallgatherv(self, _: None, message: list[Any]) -> _Transfer:
-        return self._meet(_Group.allgather, message[0], *message[1])
+    def Iallgather(self, _: None, array: Array) -> _Transfer:
+        return self._meet(_Group.allgather, array)
 
     def Ialltoall(self, sent: Array, received: Array) -> _Transfer:
         return self._meet(_Group.alltoall, sent, received)
@@ -387,5 +387,5 @@ class _Datatype:
 
 
 LIBRARY = SimpleNamespace(
-    IN_PLACE=None, BYTE=_Datatype(1), SUM=np.add, MIN=np.minimum, MAX=np.maximum
+    IN_PLACE=None, BYTE=_Datatype(1), SUM=np.add, MIN=np.minimum, MAX=np.maximum, BOR=np.bitwise_or
 )

@@ -1,6 +1,10 @@
 """All communication between ranks. No other module imports mpi4py.
 
 Every method is collective. One process without MPI is the case of one rank.
+
+MPI may use a nonblocking call's arguments until it completes. mpi4py 4.1 keeps them alive for every
+call used here but `Iallreduce` and `Iexscan`, whose arrays must outlive the wait. `Iallgatherv`
+cannot be used at all: mpi4py frees its own copy of the counts on return.
 """
 
 import math
@@ -98,9 +102,9 @@ class Comm:
 
     def before(self, count: int) -> int:
         """This rank's entry of `starts`."""
-        found = np.zeros(1, np.int64)
+        own, found = np.array([count], np.int64), np.zeros(1, np.int64)
         if self.size > 1:
-            self._wait(self._mpi.Iexscan(np.array([count], np.int64), found))
+            self._wait(self._mpi.Iexscan(own, found))
         return int(found[0]) if self.rank else 0
 
     def total(self, count: int) -> int:
@@ -188,25 +192,29 @@ class Comm:
     def _join(self, array: Array, starts: Ints) -> Array:
         if self.size == 1:
             return array
-        joined = np.empty((starts[-1], *array.shape[1:]), array.dtype)
+        row_bytes = array.itemsize * math.prod(array.shape[1:])
+        total, shares = int(starts[-1]) * row_bytes, np.diff(starts)
+        words = np.zeros(-(-total // 8), np.int64)
+        joined = np.ndarray((starts[-1], *array.shape[1:]), array.dtype, words)
         joined[starts[self.rank] : starts[self.rank + 1]] = array
         self.bytes_sent += array.nbytes * (self.size - 1)
-        flat = _bytes(joined)
-        edges = starts * (flat.size // max(len(joined), 1))
-        for done in range(0, flat.size, MESSAGE_LIMIT):
-            window = np.minimum(np.maximum(edges - done, 0), MESSAGE_LIMIT)
-            message = [flat[done : done + MESSAGE_LIMIT], (window[1:] - window[:-1], window[:-1])]
-            self._wait(self._mpi.Iallgatherv(self._library.IN_PLACE, message))
+        if 0 < total <= MESSAGE_LIMIT and (shares == shares[0]).all():
+            self._wait(self._mpi.Iallgather(self._library.IN_PLACE, _bytes(joined)))
+        else:  # each byte is zero on all ranks but its owner
+            self._reduce_in_place(words, self._library.BOR)
         return joined
 
     def _reduce(self, array: Array, operation: str) -> Array:
         if self.size == 1:
             return array
-        library, reduced = self._library, np.array(array, order="C")
+        reduced = np.array(array, order="C")
         self.bytes_sent += reduced.nbytes
-        for piece in _pieces(reduced.reshape(-1)):
-            self._wait(self._mpi.Iallreduce(library.IN_PLACE, piece, getattr(library, operation)))
+        self._reduce_in_place(reduced.reshape(-1), getattr(self._library, operation))
         return reduced
+
+    def _reduce_in_place(self, flat: Array, operation: Any) -> None:
+        for piece in _pieces(flat):
+            self._wait(self._mpi.Iallreduce(self._library.IN_PLACE, piece, operation))
 
     def _wait(self, request: Any) -> None:
         """MPICH's blocking collectives spin, for a whole time slice if ranks share a core."""
