@@ -88,8 +88,10 @@ class StandIn(Estimator):
     def _their_estimator(self, need: str) -> Any:
         theirs = getattr(import_module("sklearn.cluster"), self._stands_for)()  # slow to load
         shared = {name: getattr(self, name) for name in theirs.get_params()}
+        if shared.get("cluster_selection_epsilon") == "auto":  # with a given size, that is 0
+            shared["cluster_selection_epsilon"] = 0.0
         for each in fields(self):
-            value = getattr(self, each.name)
+            value = shared.get(each.name, getattr(self, each.name))
             if each.name in shared:
                 word = isinstance(value, str) and each.name in declared(self._method)
                 only_ours = word and value in ("auto", "geographic")

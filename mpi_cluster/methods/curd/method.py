@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
-from mpi_cluster.base.parameters import AUTO, POSITIVE, Kind, number, one_of, parameter
+from mpi_cluster.base.parameters import AUTO, COUNT, POSITIVE, Kind, number, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.domain.blocks import Domain
@@ -36,6 +36,12 @@ class Curd(Method):
     name: ClassVar[str] = "curd"
     drops_small_itself: ClassVar[bool] = True
 
+    min_cluster_size: int | str = parameter(  # type: ignore[assignment]
+        COUNT | AUTO,
+        "Smaller clusters become noise. auto drops patches of noise if threshold is auto too, and "
+        "is otherwise 1.",
+        "auto",
+    )
     radius: float | str = parameter(
         AUTO | number("a number from 1e-150 to 1e150", lambda value: 1e-150 <= value <= 1e150),
         "How far a candidate reaches. auto is 1/75 of the extent: more for sparse points or many "
@@ -45,8 +51,7 @@ class Curd(Method):
     threshold: float | str = parameter(
         one_of("auto", "paper") | POSITIVE,
         "The points in reach that make a candidate a reference. auto is half the typical "
-        "number, or less where that is safe, and also raises a min_cluster_size of 1, to drop "
-        "patches of noise. paper is rows / candidates.",
+        "number, or less where that is safe. paper is rows / candidates.",
         "auto",
     )
     iterations: int = parameter(
@@ -76,12 +81,12 @@ class Curd(Method):
             scanner, candidates = found
         with log.stage("link"):
             touching = Touching(candidates)
-            threshold, least = self.threshold, self.min_cluster_size
+            threshold, speck = self.threshold, 1
             if around and threshold == "auto":
                 threshold, speck = natural_limits(candidates, touching, around, extent, cloud.total)
-                least = speck if least == 1 else least
             elif isinstance(threshold, str):  # the paper's
                 threshold = cloud.total / candidates.places.total
+            least = speck if isinstance(self.min_cluster_size, str) else self.min_cluster_size
             clusters, count = touching.clusters(threshold)
             dense = clusters != NOISE
         with log.stage("label"):

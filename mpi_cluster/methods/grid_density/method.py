@@ -25,7 +25,14 @@ MAX_COLUMNS = 20  # which leaves 8 cells an axis
 @dataclass(kw_only=True, eq=False, repr=False)
 class DensityGrid(Method):
     name: ClassVar[str] = "grid-density"
+    drops_small_itself: ClassVar[bool] = True
 
+    min_cluster_size: int | str = parameter(  # type: ignore[assignment]
+        COUNT | AUTO,
+        "Smaller clusters become noise. auto drops the fragments along the clusters' rims if "
+        "threshold is auto too, and is otherwise 1.",
+        "auto",
+    )
     cells: int | str = parameter(
         AUTO | COUNT,
         "The number of cells along each axis. auto grows with the number of points. It is finer "
@@ -33,10 +40,7 @@ class DensityGrid(Method):
         "auto",
     )
     threshold: int | str = parameter(
-        AUTO | COUNT,
-        "The least number of points in a dense cell. auto also raises a min_cluster_size of 1, to "
-        "drop the fragments along the clusters' rims.",
-        "auto",
+        AUTO | COUNT, "The least number of points in a dense cell.", "auto"
     )
 
     def check_shape(self, rows: int, dims: int) -> None:
@@ -58,10 +62,13 @@ class DensityGrid(Method):
             cells, threshold, fragments = self._choose(basis)
             slots, codes, counts = occupied(cloud.points, basis.axes(cells), cloud.threads)
         with stage("link"):
-            route, least = in_ranges(cloud.comm, codes), self.min_cluster_size
+            route = in_ranges(cloud.comm, codes)
             counts = route.forward(counts)
             labels, count = link(cloud, route.forward(codes), counts, threshold)
-            if least == 1 < fragments:  # among many small clusters, fragments are smaller too
+            least = 1
+            if not isinstance(self.min_cluster_size, str):
+                least = self.min_cluster_size
+            elif fragments > 1:  # among many small clusters, fragments are smaller too
                 typical = typical_size(cloud.comm, ClusterSums(cloud, labels, count).sizes(counts))
                 least = max(int(min(fragments, SPECK_SHARE * typical)), 1)
         with stage("label"):

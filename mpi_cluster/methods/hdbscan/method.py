@@ -49,11 +49,11 @@ class Hdbscan(MetricMethod):
     cluster_selection_method: str = parameter(
         one_of("eom", "leaf"), "Select the most stable clusters, or the tree's leaves.", "eom"
     )
-    cluster_selection_epsilon: float = parameter(
-        number("a number of at least 0", lambda value: value >= 0),
-        "Clusters that part at less than this distance stay together. With min_cluster_size auto, "
-        "a 0 is raised where rounding, copies or chance would shatter clusters.",
-        0.0,
+    cluster_selection_epsilon: float | str = parameter(
+        number("a number of at least 0", lambda value: value >= 0) | AUTO,
+        "Clusters that part at less than this distance stay together. auto is 0, or more where "
+        "rounding, copies or chance would shatter clusters of an automatic min_cluster_size.",
+        "auto",
     )
     max_cluster_size: int | None = parameter(
         COUNT | NULL, "With eom, no larger cluster is selected for its stability.", None
@@ -81,8 +81,7 @@ class Hdbscan(MetricMethod):
             with cloud.log.stage("index"):
                 domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
                 index = index_for(domain)
-            epsilon = self.cluster_selection_epsilon
-            return self._cluster_with(cloud, domain, index, [], k, least, epsilon)
+            return self._cluster_with(cloud, domain, index, [], k, least, self._given_epsilon)
         with cloud.log.stage("choose"):
             choosers = [Chooser(domain, None if isinstance(k, str) else k)]
         clustering, evidence = self.cluster_as_chosen(cloud, choosers)
@@ -95,10 +94,10 @@ class Hdbscan(MetricMethod):
         """Takes the chooser out of the list, so that its trees can be freed."""
         chooser, least = choosers.pop(), self.min_cluster_size
         with cloud.log.stage("choose"):
-            epsilon, evidence = self.cluster_selection_epsilon, Evidence.of(chooser)
+            epsilon, evidence = self._given_epsilon, Evidence.of(chooser)
             if isinstance(least, str):
                 least = sizes.min_cluster_size(chooser)
-                epsilon = epsilon or sizes.least_split(chooser, least)
+                epsilon = sizes.least_split(chooser, least) if self._may_merge else epsilon
                 least = max(min(least, self.max_cluster_size or least), 2)
             graphs = chooser.graphs if self._divisor == 1 else []
             domain, index, k = chooser.domain, chooser.index, chooser.finest
@@ -107,6 +106,17 @@ class Hdbscan(MetricMethod):
         with cloud.log.stage("check"):
             clustering.facts["clarity"] = evidence.clarity(cloud, clustering)
         return clustering, evidence
+
+    @property
+    def _given_epsilon(self) -> float:
+        epsilon = self.cluster_selection_epsilon
+        return 0.0 if isinstance(epsilon, str) else epsilon
+
+    @property
+    def _may_merge(self) -> bool:
+        """Whether epsilon is ours to choose. It would undo a choice of leaves or of a top size."""
+        plain = self.cluster_selection_method == "eom" and self.max_cluster_size is None
+        return plain and self.cluster_selection_epsilon == "auto"
 
     @property
     def _divisor(self) -> float:
