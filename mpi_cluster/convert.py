@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mpi_cluster.base.exits import exit_status
 from mpi_cluster.base.streams import guard_streams
-from mpi_cluster.formats.base import Options
 from mpi_cluster.formats.conversion import convert
+from mpi_cluster.formats.settings import InputSettings
 
 
 def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.convert") -> int:
@@ -16,7 +16,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
         prog=program,
         description="Write CSV, TSV, Parquet, .npy, LAS, LAZ or a pandas store as plain HDF5.",
     )
-    parser.add_argument("source", metavar="IN", type=Path)
+    parser.add_argument("path", metavar="IN")
     parser.add_argument("target", metavar="OUT.h5", type=Path)
     parser.add_argument("--overwrite", action="store_true", help="replace OUT.h5 if it exists")
     parser.add_argument(
@@ -25,13 +25,11 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     parser.add_argument("--key", help="the frame to take from a pandas store that has several")
     text = parser.add_argument_group("text tables")
     text.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
-    text.add_argument("--encoding", default=Options.encoding, help="default: %(default)s")
-    text.add_argument(
-        "--skip-lines", nargs="+", type=int, default=[], metavar="N", help="counting from 1"
-    )
+    text.add_argument("--encoding", default=InputSettings.encoding, help="default: %(default)s")
+    text.add_argument("--skip-lines", nargs="+", type=int, metavar="N", help="counting from 1")
     options = vars(parser.parse_args(arguments))
-    source, target, overwrite = map(options.pop, ["source", "target", "overwrite"])
-    return exit_status(lambda: print(convert(source, target, overwrite, Options(**options))))
+    target, overwrite = map(options.pop, ["target", "overwrite"])
+    return exit_status(lambda: print(convert(InputSettings(**options), target, overwrite)))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ LAYERS = [
     "run report convert sbatch estimators __init__",
     "command",
     "reporting",
+    "tables",
     "formats",
     "pipeline storage",
     "methods",
@@ -75,7 +76,7 @@ def test_imports_run_one_way(imports):
     ("library", "home"),
     [
         ("mpi4py", "mpi_cluster.parallel.comm"),
-        ("h5py", "mpi_cluster.storage"),
+        ("h5py", ("mpi_cluster.storage", "mpi_cluster.formats.hdf5")),
         ("sklearn", "mpi_cluster.estimators"),
         ("matplotlib", ("mpi_cluster.reporting", "mpi_cluster.scaling.plots")),
     ],

@@ -4,6 +4,9 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 
+# What a cell says, in lower case, where it has no value.
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none"})
+
 
 def decoded(names: Array) -> Array:
     try:

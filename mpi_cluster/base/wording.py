@@ -1,5 +1,6 @@
 """Figures and paths as people read them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -56,3 +57,8 @@ def describe_method(values: Mapping[str, Any]) -> str:
         if value is not None and key != "name" and (key, value) not in IDLE
     ]
     return ", ".join([values["name"], *told])
+
+
+def words_of(name: str) -> set[str]:
+    """Of a column's name, in lower case: pickup and lat, for pickupLat or PICKUP_LAT."""
+    return set(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))

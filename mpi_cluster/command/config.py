@@ -24,9 +24,9 @@ from mpi_cluster.command.settings import (
     ParallelSettings,
 )
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
-from mpi_cluster.storage.settings import InputSettings
 
 Section = TypeVar("Section")
 

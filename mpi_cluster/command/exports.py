@@ -9,7 +9,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, label_type, starts_of
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.record import Outcome
-from mpi_cluster.formats.base import Labels, Records
+from mpi_cluster.formats.reader import Added, Records
 from mpi_cluster.formats.spool import Spool
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
@@ -45,8 +45,9 @@ def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: 
     with access.feeding(labels, dtype) as take:
         for place in np.flatnonzero(writers == comm.rank):
             with blaming(str(copies[place].path)):
-                labelled = Labels(plan.config.output.label_column, dtype, take)
-                copies[place].write(drafts[place], labelled)
+                record = np.dtype([(plan.config.output.label_column, dtype)])
+                added = Added(record, lambda count: take(count).view(record))  # noqa: B023
+                copies[place].write(drafts[place], added)
 
 
 def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> None:

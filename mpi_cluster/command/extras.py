@@ -14,7 +14,8 @@ from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
-from mpi_cluster.storage.source import Column, Source
+from mpi_cluster.tables.columns import Column
+from mpi_cluster.tables.source import Source
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Extras:
     @classmethod
     def of(cls, output: OutputSettings, source: Source) -> "Extras":
         key = "output.statistics"
-        described = [(source.column(n, key), s) for n, s in (output.statistics or {}).items()]
+        described = [
+            (source.schema.values(n, key), s) for n, s in (output.statistics or {}).items()
+        ]
         for column, wanted in described:
             if column.dtype.kind == "M" and set(wanted) - {"min", "max"}:
                 raise UserError(f"{key}: {column.name} holds dates, which have only min and max.")
@@ -53,12 +56,12 @@ class Extras:
                 raise UserError(f"{key} has two columns that would both give {name}. Keep one.")
         weights = ids = None
         if output.average_by is not None:
-            weights = source.weights_column(output.average_by, "output.average_by")
+            weights = source.schema.weights(output.average_by, "output.average_by")
             if not any({"mean", "std"} & set(wanted) for _, wanted in described):
                 raise UserError(f"output.average_by needs a mean or a std in {key}. Add one.")
         if not isinstance(output.members, bool):
-            ids = source.single_column(output.members, "output.members")
-        return cls(described, weights, ids, source.reads_columns_apart)
+            ids = source.schema.single(output.members, "output.members")
+        return cls(described, weights, ids, source.first.seeks_columns)
 
     @property
     def early_columns(self) -> list[Column]:

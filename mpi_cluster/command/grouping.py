@@ -10,7 +10,8 @@ from mpi_cluster.base.arrays import EXACT_INTEGERS, Array
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.groups import Coded
-from mpi_cluster.storage.source import FileColumn, Source
+from mpi_cluster.tables.columns import FileColumn
+from mpi_cluster.tables.source import Source
 
 # Either would be lost in a number: the zeros of 007, and the underscore of 1_2.
 ONLY_AS_TEXT = re.compile(rb"(?m)^0\d|_")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.signatures import check_hdf5_name
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting import check_report_name
@@ -21,10 +22,9 @@ from mpi_cluster.storage.atomic import (
     scratch,
     unfinished,
 )
-from mpi_cluster.storage.signatures import check_hdf5_name
 
 if TYPE_CHECKING:
-    from mpi_cluster.formats.labelled import Copy
+    from mpi_cluster.tables.copies import Copy
 
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 TABLE_SUFFIXES = (".csv", ".parquet", ".geojson")

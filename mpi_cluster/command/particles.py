@@ -3,20 +3,19 @@
 import posixpath
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.readers import HDF5, format_of
-from mpi_cluster.formats.survey import survey_input
-from mpi_cluster.storage.files import expand, opened
-from mpi_cluster.storage.hdf5_source import Hdf5Source
-from mpi_cluster.storage.selection import NoSuchColumn
-from mpi_cluster.storage.settings import BY_FILE, InputSettings
-from mpi_cluster.storage.snapshots import Header, particle_type
-from mpi_cluster.storage.source import Source
+from mpi_cluster.formats.fields import NoSuchColumn
+from mpi_cluster.formats.files import expand
+from mpi_cluster.formats.hdf5.files import opened
+from mpi_cluster.formats.hdf5.reader import Hdf5Reader
+from mpi_cluster.formats.hdf5.snapshots import Header, particle_type
+from mpi_cluster.formats.registry import HDF5, format_of
+from mpi_cluster.formats.settings import BY_FILE, InputSettings
+from mpi_cluster.tables.source import Source
 
 DARK_MATTER = "PartType1/Coordinates"
 KEY = "method.attach"
@@ -25,7 +24,7 @@ KEY = "method.attach"
 def with_dark_matter(settings: InputSettings) -> InputSettings:
     """That is what halos are made of, unless another dataset is named."""
     for path in expand(listed(settings.path)) if settings.dataset is None else []:
-        if format_of(Path(path)) != HDF5:
+        if format_of([path], settings) != HDF5:
             break
         with opened(path) as file:
             if DARK_MATTER in file:
@@ -35,7 +34,7 @@ def with_dark_matter(settings: InputSettings) -> InputSettings:
 
 def attached_sources(source: Source, datasets: list[str]) -> dict[str, Source | None]:
     """By their names in the result. None for a type that has no particles yet, as stars may."""
-    if datasets and not isinstance(source, Hdf5Source):
+    if datasets and source.format != HDF5:
         raise UserError(f"{KEY} names datasets of HDF5 files, unlike {source.files[0]}. Remove it.")
     own, found = str(source.resolved.dataset).strip("/"), {}
     for dataset in (each.strip("/") for each in datasets):
@@ -78,9 +77,9 @@ def _survey(source: Source, dataset: str) -> Source:
     try:
         if isinstance(group, str) and group != BY_FILE:
             settings = replace(
-                settings, group=_beside(survey_input(replace(settings, group=None)), group)
+                settings, group=_beside(Source.survey(replace(settings, group=None)), group)
             )
-        other = survey_input(settings)
+        other = Source.survey(settings)
     except UserError as error:
         raise UserError(f"{KEY}: {error}") from None
     if other.dims != source.dims:
@@ -105,7 +104,7 @@ def _beside(source: Source, name: Any) -> Any:
     """The column of that name that is this type's own, and not another's with as many rows."""
     if not isinstance(name, str):
         return name
-    points = next(iter(cast(Hdf5Source, source).parts.values())).bands[0]
+    points = cast(Hdf5Reader, source.first).points.bands[0]
     return posixpath.join(posixpath.dirname(points.name), posixpath.basename(name))
 
 
@@ -113,7 +112,7 @@ def _has(source: Source, name: int | str, path: int | str) -> bool:
     if particle_type(str(name)) not in (None, particle_type(str(source.resolved.dataset))):
         return False
     try:
-        source.column(path, "output.statistics")
+        source.schema.first_field(path, "output.statistics")
     except NoSuchColumn:
         return False
     return True

@@ -14,15 +14,15 @@ from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.command.settings import Config
 from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.points.angles import planar_warning
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.space import Space
-from mpi_cluster.storage.screening import Screening
-from mpi_cluster.storage.source import Source
+from mpi_cluster.tables.screening import Screening
+from mpi_cluster.tables.source import Source
 
 if TYPE_CHECKING:
-    from mpi_cluster.formats.labelled import Copy
     from mpi_cluster.methods.fof.method import Fof
+    from mpi_cluster.tables.copies import Copy
 
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
@@ -50,7 +50,6 @@ class Plan:
         roles = bool(source.group), bool(source.time)
         pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config), *roles)
         space = config.method.space(source.dims)
-        space.check_names(source.column_names)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         _check_window(config, source)
         sources = [source, *filter(None, others.values())]
@@ -61,10 +60,10 @@ class Plan:
         ]
         copies = []
         if output.labelled:
-            from mpi_cluster.formats.labelled import plan_copies
+            from mpi_cluster.tables.copies import plan_copies
 
             place = output.labelled, output.labelled_is_folder
-            copies = plan_copies(source, *place, output.label_column)
+            copies = plan_copies(source, *place, [output.label_column])
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
         check_outputs(output, copies, space, inputs)
         plans = (cls(config, *reading, [], "", ranks) for reading in readings[1:])
@@ -91,7 +90,8 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        return list(filter(None, [self.space.degrees_warning(self.source.column_names)]))
+        source = self.source
+        return listed(planar_warning(self.space.metric, source.column_names, source.column_units))
 
     @property
     def zones(self) -> dict[str, str]:
@@ -123,8 +123,8 @@ class Plan:
 def _survey_points(config: Config) -> tuple[Config, Source, dict[str, Source | None]]:
     """The config with what the file settles; the points; and the others that are attached."""
     if config.method.name != "fof":
-        return config, survey_input(config.input), {}
-    source = survey_input(particles.with_dark_matter(config.input))
+        return config, Source.survey(config.input), {}
+    source = Source.survey(particles.with_dark_matter(config.input))
     method = cast("Fof", config.method)
     if source.partial and method.periodic == "auto":
         raise UserError(

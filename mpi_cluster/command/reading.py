@@ -20,7 +20,8 @@ from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import Coded, Groups
 from mpi_cluster.points.times import as_times
-from mpi_cluster.storage.screening import KEPT
+from mpi_cluster.tables.columns import Names
+from mpi_cluster.tables.screening import KEPT
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def read_share(
             cloud = replace(cloud, times=as_times(comm, cloud.first_row, times))
     if source.group and group is not None:
         column = Coded.of(group) if names is None else Coded.among(names, group)
-        if source.group.coder and source.group.coder.decimal:
+        if isinstance(source.group, Names) and source.group.coder.decimal:
             column = as_written(access, column, source.group.coder.decimal)
         known, numbers = (
             (known, known.numbers_of(comm, column)) if known else Groups.of(comm, column)
@@ -101,7 +102,7 @@ def read_share(
 def _deal(plan: Plan, access: FileAccess, starts: Ints) -> tuple[Array, list[Array], Array | None]:
     """As `Screening.read`; and, for groups of text, the names that their codes stand for."""
     screening, others, group = plan.screening, plan.extras.early_columns, plan.source.group
-    coder, names = group.coder if group else None, []
+    coder, names = group.coder if isinstance(group, Names) else None, []
 
     def read(start: int, stop: int) -> list[Array]:
         arrays = screening.read(others, start, stop)
@@ -136,7 +137,7 @@ def _read_late(plan: Plan, access: FileAccess, share: Share) -> list[Values]:
 
     def read(start: int, stop: int) -> list[Array]:
         arrays, missing = source.read_columns(columns, start, stop)
-        return [*arrays, *(each.rows for each in missing)]
+        return [*arrays, *missing]
 
     def blank(rows: int) -> list[Array]:
         return [*(each.blank(rows) for each in columns), *(np.empty(rows, bool) for _ in columns)]

@@ -20,11 +20,11 @@ from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.reading import Share
 from mpi_cluster.command.settings import ALWAYS_STORED, Config
 from mpi_cluster.command.summary import Sizes, Summary
+from mpi_cluster.formats.registry import HDF5
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.storage.hdf5_source import Hdf5Source
 from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, TIME_ZONE, StoredHierarchy
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
@@ -147,7 +147,7 @@ def _format_version(plan: Plan) -> int:
     settings = plan.config.input
     keys = {key for key, it in declared(settings).items() if getattr(settings, key) != it.default}
     more_columns = plan.extras.described or plan.attached
-    plain = isinstance(plan.source, Hdf5Source) and keys <= ALWAYS_STORED and not more_columns
+    plain = plan.source.format == HDF5 and keys <= ALWAYS_STORED and not more_columns
     return FIRST_FORMAT if plain else FORMAT_VERSION
 
 

@@ -11,8 +11,8 @@ from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.outputs import Drafts
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats import files
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.storage import files
 
 
 def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:

@@ -23,8 +23,8 @@ from mpi_cluster.base.parameters import (
 )
 from mpi_cluster.base.threads import MAX_THREADS
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.settings import COLUMN, InputSettings
 from mpi_cluster.methods.base import Method
-from mpi_cluster.storage.settings import COLUMN, InputSettings
 
 STATISTICS = ("sum", "mean", "std", "min", "max")
 OUTPUT_FILES = ("path", "labelled", "table", "report")

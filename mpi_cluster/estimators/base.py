@@ -19,8 +19,10 @@ from mpi_cluster.estimators.cluster_table import FittedTable, makings_of, table_
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
+from mpi_cluster.points.angles import latitude_place, planar_warning
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import SCALE, Scale
+from mpi_cluster.points.space import SPHERES
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -74,11 +76,15 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 method, scale = build(self._method, self._method_keys()), self._factors(cloud.dims)
                 space = method.space(cloud.dims)
                 names = list(getattr(self, "feature_names_in_", ()))
-                space.check_names(names)
+                if space.metric in SPHERES and names and latitude_place(names):
+                    raise UserError(
+                        f"metric {space.metric} takes latitude, then longitude, but the columns "
+                        f"are {names[0]}, then {names[1]}. Swap them."
+                    )
             settings = vars(method), np.asarray(scale).tolist()
             if cloud.comm.total(cloud.comm.broadcast(settings) != settings):
                 raise UserError("Every rank must give the estimator the same parameters.")
-            if warning := space.degrees_warning(names):
+            if warning := planar_warning(space.metric, names):
                 cloud.log.warn(warning)
             cloud, forms = with_groups_and_times(replace(cloud, names=names), given)
             self._cluster(cloud, method, scale)

@@ -1,1 +1,1 @@
-"""File formats: reading named columns, and writing an input back with labels."""
+"""Other programs' files. Each format has one `Reader`, which `registry` lists."""

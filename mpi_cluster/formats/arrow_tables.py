@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.texts import decoded
-from mpi_cluster.formats.parquet_columns import FLOATS
-from mpi_cluster.storage.arrow_texts import texts_of
+from mpi_cluster.formats.arrow_columns import FLOATS
+from mpi_cluster.formats.arrow_texts import texts_of
 
 STAMPS = {np.dtype(f"M8[{unit}]"): unit for unit in ("s", "ms", "us", "ns")}
 DICTIONARY_SAMPLE, NEARLY_ALL = 1 << 14, 0.95  # values looked at, and the share of them that differ

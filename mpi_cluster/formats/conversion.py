@@ -4,82 +4,82 @@ from collections import Counter
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, first_rounded
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batch, Findings, Options, Table, as_points
-from mpi_cluster.formats.readers import open_table, reading
+from mpi_cluster.formats.coordinate_names import likely_coordinates
+from mpi_cluster.formats.fields import Field, UnfitColumn
+from mpi_cluster.formats.files import naming
+from mpi_cluster.formats.hdf5.candidates import config_lines
+from mpi_cluster.formats.reader import Findings, Reader
+from mpi_cluster.formats.registry import HDF5, format_of, reader_of
+from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.formats.signatures import check_hdf5_name
 from mpi_cluster.storage.atomic import check_not_input, creating
-from mpi_cluster.storage.candidates import config_lines
 from mpi_cluster.storage.columns import write_columns
-from mpi_cluster.storage.coordinate_names import likely_coordinates
-from mpi_cluster.storage.signatures import check_hdf5_name
+
+Batch: TypeAlias = dict[str, Array]
 
 
-def convert(source: Path, target: Path, overwrite: bool, options: Options) -> str:
+def convert(settings: InputSettings, target: Path, overwrite: bool) -> str:
     """Write `target`, whole or not at all, and return a summary."""
+    source = str(settings.path)
     check_not_input(target, [source])
     check_hdf5_name(target, "The new file")
-    table, written = open_table(source, options), _Written()
+    if (found := format_of([source], settings)) == HDF5:
+        raise UserError(f"{source} is plain HDF5 already. Give it to the job as input.path.")
+    with naming(source):
+        reader = reader_of(found)(Path(source), settings)
+        fields, notes = reader.numbers(settings.columns), reader.findings.notes
+    others = [each.name for each in reader.fields if each.name and not each.numeric]
+    if others and settings.columns is None:
+        notes.append(f"Left out, since they do not hold numbers: {listing(others)}.")
     with creating(target, overwrite, "Choose another name, or pass --overwrite.") as draft:
-        write_columns(draft, map(written.count, _numbers(table, options)))
-    return "\n".join([*table.findings.notes, *written.summary(target, table.findings)])
+        while True:
+            try:
+                written = _Written()
+                write_columns(draft, map(written.count, _batches(reader, fields)))
+                break
+            except UnfitColumn as unfit:
+                if settings.columns or not reader.named or len(fields) == 1:
+                    raise
+                notes.append(f"Left out, since {unfit.fault}.")
+                fields = [each for each in fields if each.name != unfit.name]
+    return "\n".join([*notes, *written.summary(target, reader.findings)])
 
 
-def _numbers(table: Table, options: Options) -> Iterator[Batch]:
-    """The chosen columns, without the rows that are withheld."""
-    notes, withheld, exactness = table.findings.notes, 0, _Exactness(together=not table.named)
-    with reading(table.path):
-        names = [each.name for each in table.choose(options.columns)]
-        others = [each.name for each in table.fields if each.name and not each.numeric]
-        if others and options.columns is None:
-            notes.append(f"Left out, since they do not hold numbers: {listing(others)}.")
-        needed = list(dict.fromkeys([*names, *filter(None, [table.withheld])]))
-        for _, batch in table.batches(needed, optional=options.columns is None):
-            if table.withheld and batch[table.withheld].any():
-                kept = batch[table.withheld] == 0
-                withheld += len(kept) - int(np.count_nonzero(kept))
-                batch = {name: values[kept] for name, values in batch.items()}
-            batch = {name: exactness.plain(name, batch[name]) for name in names if name in batch}
-            for name in list(filter(exactness.is_lost, batch)):
-                fault = f"{name} has long whole numbers, which beside gaps or fractions would round"
-                if options.columns or not table.named or len(batch) == 1:
-                    raise UserError(f"Column {fault}. Pick the others with --columns.")
-                notes.append(f"Left out, since {fault}.")
-                del batch[name]
-                names.remove(name)
-            yield batch if table.named else as_points(batch)
+def _batches(reader: Reader, fields: list[Field]) -> Iterator[Batch]:
+    """Without the rows that are withheld, and with NaN for what is missing."""
+    flags, withheld = [reader.field(name) for name in listed(reader.findings.withheld)], 0
+    needed, long, floats = list(dict.fromkeys([*fields, *flags])), set(), set()
+    with naming(reader.path):
+        for _, cells in reader.read(needed):
+            read, batch = dict(zip(needed, cells, strict=True)), {}
+            kept = read[flags[0]] == 0 if flags and read[flags[0]].any() else slice(None)
+            for field in fields:
+                values, dataset = read[field][kept], field.name if reader.named else "points"
+                if first_rounded(np.asarray(values)):
+                    long.add(dataset)
+                if np.ma.is_masked(values):
+                    values = np.where(np.ma.getmask(values), np.nan, np.asarray(values))
+                if values.dtype.kind == "f":  # in any batch, that makes the whole dataset float64
+                    floats.add(dataset)
+                if dataset in long and dataset in floats:
+                    fault = "has long whole numbers, which beside gaps or fractions would round"
+                    raise UnfitColumn(dataset, f"column {dataset} {fault}")
+                batch[field.name] = np.asarray(values)
+            withheld += len(cells[0]) - len(values)
+            yield batch if reader.named else {"points": np.column_stack(list(batch.values()))}
     if withheld:
-        notes.append(
+        reader.findings.notes.append(
             f"Points left out, since they are flagged as withheld: {withheld:,}. Labels follow the "
             "other points."
         )
-
-
-class _Exactness:
-    """A gap or a fraction, in any batch, makes a whole dataset float64."""
-
-    def __init__(self, together: bool) -> None:
-        self._together = together  # whether all columns go into one dataset
-        self._long: set[str] = set()  # columns with whole numbers that float64 would round
-        self._floats: set[str] = set()
-
-    def plain(self, name: str, values: Array) -> Array:
-        """With NaN in place of a mask."""
-        stored = np.asarray(values)
-        if first_rounded(stored):
-            self._long.add(name)
-        if np.ma.is_masked(values):
-            stored = np.where(np.ma.getmask(values), np.nan, stored)
-        if stored.dtype.kind == "f":
-            self._floats.add(name)
-        return stored
-
-    def is_lost(self, name: str) -> bool:
-        return name in self._long and bool(self._floats if self._together else name in self._floats)
 
 
 class _Written:

@@ -1,6 +1,7 @@
-"""NumPy's .npy: a plain array becomes /points, and a structured one a dataset per field."""
+"""NumPy's .npy: a plain array, whose columns have no names, or a structured one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,59 +9,81 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batches, Field, Labels, Options, Records, Table, row_ranges
-from mpi_cluster.storage.records import extended, with_field
+from mpi_cluster.formats.fields import Field
+from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
+from mpi_cluster.formats.records import extended, with_fields
+from mpi_cluster.formats.settings import InputSettings
+
+ARRAY = "the array"
 
 
-class NpyTable(Table):
+class NpyReader(Reader):
     suffixes = (".npy",)
 
-    def __init__(self, path: Path, options: Options) -> None:
-        super().__init__(path, options)
+    def __init__(self, path: Path, settings: InputSettings) -> None:
+        super().__init__(path, settings)
         array = _mapped(path)
         self.named, self._dtype = bool(array.dtype.names), array.dtype
         if array.ndim not in ((1,) if self.named else (1, 2)):
             raise UserError(f"The array has shape {array.shape}. Reshape it to (rows, columns).")
-        self.rows = len(array)
-        self._shape = array.shape if self.named or array.ndim == 2 else (len(array), 1)
-        self._row_bytes = array[:1].nbytes
-        names = array.dtype.names or map(str, range(self._shape[1]))
-        self.fields = [_field(name, self._type_of(name)) for name in names]
+        self.rows, self._row_bytes = len(array), array[:1].nbytes
+        self._row_shape = array.shape[1:] if self.named or array.ndim == 2 else (1,)
+        self.fields = [_field(name, array.dtype[name]) for name in array.dtype.names or ()] or [
+            replace(_field(str(place), array.dtype), indices=(place,), array=ARRAY)
+            for place in range(self._row_shape[0])
+        ]
 
-    def width(self, name: str) -> int:
-        return int(np.prod(self._type_of(name).shape))
-
-    def batches(self, names: list[str], start: int = 0, optional: bool = False) -> Batches:
-        for low, high in row_ranges(self.rows, self._row_bytes, start):
-            rows = self._slice(low, high)
-            yield low, {name: rows[name] if self.named else rows[:, int(name)] for name in names}
-
-    def records(self) -> Records:
-        from mpi_cluster.formats.arrow_tables import from_arrays
-
-        return (from_arrays(batch) for _, batch in self.batches(self.names))
-
-    def copy(self, others: Sequence[Any], draft: Path, labels: Labels) -> None:
-        """A plain array gets a last column, and a type that holds both."""
+    def coordinates(self, names: Sequence[int | str] | None) -> list[Field]:
+        """Of a plain array they are one field, which is many times quicker to read."""
+        fields = self.numbers(names)
         if self.named:
-            dtype, shape = extended(self._dtype, labels.name, labels.dtype), self._shape
+            return fields
+        indices, every = tuple(each.indices[0] for each in fields), range(len(self.fields))
+        return [replace(fields[0], indices=every if indices == tuple(every) else indices)]
+
+    def read(self, fields: Sequence[Field], start: int = 0, stop: int | None = None) -> Batches:
+        def cells(rows: Array, field: Field) -> Array:
+            if self.named or isinstance(field.indices, range):
+                return rows[field.name] if self.named else rows
+            return rows[:, field.indices[0] if field.width == 1 else field.indices]
+
+        for low, high in row_ranges(self.rows if stop is None else stop, self._row_bytes, start):
+            rows = self._slice(low, high)
+            yield low, [cells(rows, each) for each in fields]
+
+    def copy_obstacle(self, others: Sequence[Any]) -> str | None:
+        if any(
+            it.names != self.names or (self.named and it._dtype != self._dtype) for it in others
+        ):
+            return "the inputs differ in their columns"
+        return None
+
+    def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
+        """A plain array gets last columns, and a type that holds all."""
+        parts, more = [self, *others], [added.dtype[name] for name in added.names]
+        shape: tuple[int, ...] = (sum(part.rows for part in parts),)
+        if self.named:
+            dtype = extended(self._dtype, added.dtype)
         else:
-            kept = np.float64 if self._dtype == np.uint64 else self._dtype
-            dtype, shape = np.result_type(kept, labels.dtype), (self.rows, self._shape[1] + 1)
+            dtype = np.result_type(*(part._dtype for part in parts), *more)
+            shape += (len(self.fields) + len(more),)
         np.lib.format.open_memmap(draft, "w+", dtype, shape)
         with draft.open("r+b") as file:  # a full disk would crash a write through the map
             file.seek(-int(np.prod(shape)) * dtype.itemsize, 2)
-            for low, high in row_ranges(self.rows, self._row_bytes):
-                rows, own = self._slice(low, high), labels.take(high - low)
-                joined = with_field(rows, dtype, own) if self.named else np.c_[rows, own]
-                file.write(joined.astype(dtype, copy=False).tobytes())
-
-    def _type_of(self, name: str) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._dtype[name] if self.named else self._dtype
-        return dtype
+            for part in parts:
+                for low, high in row_ranges(part.rows, part._row_bytes):
+                    rows, own = part._slice(low, high), added.take(high - low)
+                    if self.named:
+                        joined = with_fields(rows, dtype, own)
+                    else:
+                        joined = np.column_stack([rows, *(own[name] for name in added.names)])
+                    file.write(joined.astype(dtype, copy=False).tobytes())
 
     def _slice(self, start: int, stop: int) -> Array:
-        return _mapped(self.path).reshape(self._shape)[start:stop]  # anew, to let pages go
+        mapped = np.asarray(_mapped(self.path))  # anew, to let pages go
+        if len(mapped) != self.rows:
+            raise UserError("It has changed since the job began. Run the job again.")
+        return mapped.reshape(self.rows, *self._row_shape)[start:stop]
 
 
 def _mapped(path: Path) -> Array:
@@ -75,4 +98,5 @@ def _mapped(path: Path) -> Array:
 
 def _field(name: str, dtype: np.dtype[Any]) -> Field:
     readable = dtype.base.kind in "biufM" and dtype.ndim <= 1 and dtype.itemsize > 0
-    return Field(name, dtype.base.newbyteorder("=") if readable else None, text=dtype.kind in "SU")
+    kind, width = dtype.base.newbyteorder("=") if readable else None, int(np.prod(dtype.shape))
+    return Field(name, kind, text=dtype.kind in "SU", indices=range(width))

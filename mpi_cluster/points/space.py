@@ -1,7 +1,6 @@
 """Metrics. Each becomes one of three norms, on coordinates that may be embedded or periodic."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -20,7 +19,6 @@ NORMS = ("euclidean", "manhattan", "chebyshev")
 METRICS = (*NORMS, "cosine", "haversine", "geographic")
 # For latitude and longitude: a half turn in the columns' unit, and the radius in eps's unit.
 SPHERES = {"haversine": (math.pi, 1.0), "geographic": (180.0, EARTH_RADIUS)}
-LATITUDES, LONGITUDES = {"lat", "latitude"}, {"lon", "long", "lng", "longitude"}
 # Kernels find the nearest image of points up to this many periodic boxes apart.
 MOST_SPAN = 1.5
 MANY_COLUMNS = 12  # from here up, cells part points sooner than a tree of boxes
@@ -60,28 +58,6 @@ class Space:
         if scale is None or self.periods is None:
             return self
         return Space(self.metric, tuple((np.array(self.periods) * scale).tolist()))
-
-    def check_names(self, names: Sequence[str]) -> None:
-        """Swapped angles are often in range, and would give wrong distances without a word."""
-        if self.metric not in SPHERES or len(names) != 2:
-            return
-        if LONGITUDES & words_of(names[0]) or LATITUDES & words_of(names[1]):
-            raise UserError(
-                f"metric {self.metric} takes latitude, then longitude, but the columns are "
-                f"{names[0]}, then {names[1]}. Swap them."
-            )
-
-    def degrees_warning(self, names: Sequence[str]) -> str | None:
-        """What to tell a user whose latitudes and longitudes are measured as if on a plane."""
-        latitudes = [name for name in names if LATITUDES & words_of(name)]
-        longitudes = [name for name in names if LONGITUDES & words_of(name) - LATITUDES]
-        if self.metric in SPHERES or not latitudes or not longitudes:
-            return None
-        return (
-            f"The columns {latitudes[0]} and {longitudes[0]} look like degrees, which metric "
-            f"{self.metric} measures as if on a plane. For distances in metres on the globe, use "
-            "metric geographic, with latitude and then longitude as the only columns."
-        )
 
     def check_box(self, box: Sequence[float], cloud: Cloud) -> None:
         """Refuse periods that the file's own box and the points both contradict. Collective.
@@ -206,11 +182,6 @@ class Space:
 
 
 EUCLIDEAN = Space()
-
-
-def words_of(name: str) -> set[str]:
-    """Of a column's name, in lower case: pickup and lat, for pickupLat or PICKUP_LAT."""
-    return set(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))
 
 
 def _directions(cloud: Cloud, lazily: bool) -> Cloud:

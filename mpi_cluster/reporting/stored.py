@@ -7,11 +7,11 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.space import Space
 from mpi_cluster.reporting.rows import Rows
 from mpi_cluster.storage.result import Result, Sliceable
-from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.tables.source import Source
 
 Stored = Result[Sliceable]
 
@@ -44,7 +44,7 @@ def centre_rows(result: Stored) -> Rows:
 
 
 def input_rows(result: Stored) -> Rows:
-    source = survey_input(InputSettings(**result.config["input"]))
+    source = Source.survey(InputSettings(**result.config["input"]))
     if source.fingerprint() != result.fingerprint:
         others = ", or another of its files," if len(source.files) > 1 else ""
         raise UserError(f"The input {source.files[0]}{others} has changed since the job read it.")

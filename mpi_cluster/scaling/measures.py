@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpi_cluster.formats.base import row_ranges
+from mpi_cluster.formats.reader import row_ranges
 from mpi_cluster.scaling.trials import WEAK, Trial
 from mpi_cluster.storage.result import Sliceable, open_result
 

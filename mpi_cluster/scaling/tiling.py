@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Points
+from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.command.settings import Config
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Batch, row_ranges
+from mpi_cluster.formats.reader import row_ranges
+from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.space import NORMS
 from mpi_cluster.storage.atomic import creating
 from mpi_cluster.storage.columns import write_columns
-from mpi_cluster.storage.screening import KEPT, Screening
-from mpi_cluster.storage.settings import InputSettings
-from mpi_cluster.storage.source import Source
+from mpi_cluster.tables.screening import KEPT, Screening
+from mpi_cluster.tables.source import Source
 
 SAMPLE = 1 << 20  # rows, to find where a part of a copy ends
 
@@ -61,7 +61,7 @@ def tiled(config: Config, source: Source, rows: int, folder: Path) -> Config:
     )
 
 
-def _batches(source: Source, rows: int) -> Iterator[Batch]:
+def _batches(source: Source, rows: int) -> Iterator[dict[str, Array]]:
     own = points_in(source)
     copies = -(-rows // own)
     lengths, first_axis = _survey(source)

@@ -1,1 +1,1 @@
-"""HDF5 in and out. No other package imports h5py."""
+"""The result file, and writing files whole or not at all."""

@@ -14,14 +14,9 @@ CHUNK_BYTES = 1 << 20
 
 
 def write_columns(path: Path, batches: Iterable[Mapping[str, Array]]) -> None:
-    """Append each batch's arrays to the datasets of their names, widening types as needed.
-
-    A dataset that some batch lacks is removed.
-    """
+    """Append each batch's arrays to the datasets of their names, widening types as needed."""
     with writing(path, "w") as file:
         for batch in batches:
-            for name in set(file) - set(batch):
-                del file[name]
             for name, values in batch.items():
                 _append(file, name, values)
 

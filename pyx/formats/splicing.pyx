@@ -1,6 +1,6 @@
-"""Adding a cell to the end of each line of a text table, and leaving every other byte alone."""
+"""Adding cells to the end of each line of a text table, and leaving every other byte alone."""
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr, memcpy, memset
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 cdef enum:
     LF = 10
     CR = 13
-    LONGEST_NUMBER = 20
 
 
 cdef inline const char *next_of(const char *start, const char *end, char mark) noexcept nogil:
@@ -39,36 +38,19 @@ def line_ends(bytes lines):
     return result[:count]
 
 
-cdef inline char *put_number(char *out, int64_t value) noexcept nogil:
-    cdef char[LONGEST_NUMBER] digits
-    cdef uint64_t rest = -value if value < 0 else value
-    cdef int count = 0
-    if value < 0:
-        out[0] = b"-"
-        out += 1
-    while count == 0 or rest:
-        digits[count] = 48 + rest % 10
-        rest //= 10
-        count += 1
-    while count:
-        count -= 1
-        out[0] = digits[count]
-        out += 1
-    return out
-
-
 def splice(
     bytes lines,
     const int64_t[::1] ends,
     const int64_t[::1] separators,
     const uint8_t[::1] is_row,
-    const int64_t[::1] labels,
+    const uint8_t[::1] cells,
+    const int64_t[::1] starts,
     char separator,
 ):
-    """The lines, each with so many separators added, and then its label if it ends a row."""
+    """The lines, each with so many separators added, and then its cells if it ends a row."""
     cdef const char *text = lines
     cdef Py_ssize_t line, size = len(lines), done = 0, row = 0
-    memory = np.empty(size + np.sum(separators) + LONGEST_NUMBER * len(labels) + 1, np.uint8)
+    memory = np.empty(size + np.sum(separators) + len(cells) + 1, np.uint8)
     cdef uint8_t[::1] view = memory
     cdef char *first = <char *>&view[0]
     cdef char *out = first
@@ -80,7 +62,8 @@ def splice(
             memset(out, separator, separators[line])
             out += separators[line]
             if is_row[line]:
-                out = put_number(out, labels[row])
+                memcpy(out, &cells[starts[row]], starts[row + 1] - starts[row])
+                out += starts[row + 1] - starts[row]
                 row += 1
         memcpy(out, text + done, size - done)
     return first[:out - first + size - done]

@@ -14,10 +14,10 @@ import yaml
 from benchmarks.harness import Bench, Case, Row, Rows, best_time, figure
 from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
-from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.scaling.launchers import Here
 from mpi_cluster.scaling.tiling import tiled
 from mpi_cluster.storage.result import Result, read_result
+from mpi_cluster.tables.source import Source
 
 KERNEL_STAGES = ("index", "count", "link", "attach")
 MANY_RANKS = 64
@@ -128,7 +128,7 @@ def balance(bench: Bench) -> Rows:
     for case in (case for case in bench.real_sets() if case.points.shape[1] == 3):
         path = write_job(bench.scratch, case)
         config = load_config(str(path), [])
-        large = tiled(config, survey_input(config.input), bench.size(10_000_000), bench.scratch)
+        large = tiled(config, Source.survey(config.input), bench.size(10_000_000), bench.scratch)
         times = []
         for _ in range(min(bench.repeats, 3)):  # the blocks are the same each time
             call("run", path, "--quiet", f"input.path={large.input.path}", ranks=MANY_RANKS)

@@ -15,10 +15,9 @@ from commands import finish, start
 from sources import read_rows
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.base import Options
 from mpi_cluster.formats.conversion import convert
-from mpi_cluster.formats.survey import survey_input
-from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.tables.source import Source
 
 CLEAN = 'name,x,y\n"Bern, BE",1.5,-2\nZürich,30.25,4\nChur,5,1200.125\n'
 NUMBERS = {"x": [1.5, 30.25, 5], "y": [-2, 4, 1200.125]}
@@ -28,7 +27,7 @@ NAN = float("nan")
 
 def converted(source, folder=None, **options):
     target = (folder or source.parent) / "out.h5"
-    convert(source, target, True, Options(**options))
+    convert(InputSettings(str(source), **options), target, True)
     with h5py.File(target) as file:
         return {name: file[name][:] for name in file}
 
@@ -53,7 +52,7 @@ def command(*arguments, **options):
 @pytest.fixture(params=[1, 40, 1 << 20], ids="batches of {} bytes".format)
 def source(request, tmp_path, monkeypatch):
     """A path to write. Each test runs with rows falling into batches in several ways."""
-    for module in ("text_blocks", "pandas_store", "base"):
+    for module in ("text.blocks", "pandas_store.reader", "reader"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
     return tmp_path / "in"
 
@@ -229,7 +228,7 @@ def test_parquet(tmp_path):
 
 
 def summary_of(source, **options):
-    return convert(source, source.with_name("out.h5"), True, Options(**options))
+    return convert(InputSettings(str(source), **options), source.with_name("out.h5"), True)
 
 
 def save_parquet(path, columns, **metadata):
@@ -259,9 +258,9 @@ def test_a_folder_of_parquet_parts(tmp_path):
 def test_uneven_lists_are_left_out_and_named(tmp_path):
     tags = [[1]] * 2000 + [[1, 2]]
     source = save_parquet(tmp_path / "in", {"tags": tags, "v": [None] + [[1.0, 2.0]] * 2000})
-    with patch("mpi_cluster.formats.parquet.BATCH_BYTES", 1):
+    with patch("mpi_cluster.formats.parquet.reader.BATCH_BYTES", 1):
         assert_columns(converted(source), {"v": [[NAN, NAN]] + [[1, 2]] * 2000})
-        assert "differ in length: tags" in summary_of(source)
+        assert "column tags are empty or differ in length" in summary_of(source)
 
 
 def test_an_index_is_no_coordinate(tmp_path):
@@ -338,7 +337,7 @@ def test_las(source, compressed):
 def test_pandas_stores(tmp_path, monkeypatch, layout, zone):
     import pandas as pd
 
-    monkeypatch.setattr("mpi_cluster.formats.pandas_store.BATCH_BYTES", 40)
+    monkeypatch.setattr("mpi_cluster.formats.pandas_store.reader.BATCH_BYTES", 40)
     source = tmp_path / "in.h5"
     times = pd.date_range("2024-01-01", periods=3, tz=zone)
     frame = pd.DataFrame({"name": ["a", "b", "c"], **NUMBERS}, index=times)
@@ -377,7 +376,7 @@ def test_files_of_other_tools(datasets, tmp_path):
         assert_columns(converted(path, tmp_path), pd.read_hdf(path).to_dict("list"))
     path = datasets / "native" / "autzen_trim.laz"
     converted(path, tmp_path)
-    source = survey_input(InputSettings(str(tmp_path / "out.h5"), columns=["x", "y", "z"]))
+    source = Source.survey(InputSettings(str(tmp_path / "out.h5"), columns=["x", "y", "z"]))
     np.testing.assert_array_equal(read_rows(source, 0, source.rows)[0], laspy.read(path).xyz)
 
 
@@ -391,7 +390,9 @@ def test_the_command_replaces_nothing_unasked(tmp_path):
     done = command(source, target, "--overwrite")
     assert "do not hold numbers: name" in done.stdout
     assert "columns: [x, y]" in done.stdout
-    assert read_rows(survey_input(InputSettings(str(target))), 0, 3)[0].tolist() == POINTS["points"]
+    assert (
+        read_rows(Source.survey(InputSettings(str(target))), 0, 3)[0].tolist() == POINTS["points"]
+    )
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

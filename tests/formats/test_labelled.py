@@ -34,7 +34,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 @pytest.fixture(params=[1, 50, 1 << 20], ids="blocks of {} bytes".format)
 def blocks(request, monkeypatch):
-    for module in ("text_blocks", "text_copy"):
+    for module in ("text.blocks", "text.copy"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
 
 
@@ -190,7 +190,7 @@ def write_scan(path, rows=slice(None)):
 
 @pytest.mark.parametrize("name", ["out.laz", "out.las"])
 def test_a_scan_keeps_every_point_dimension_and_record(name, monkeypatch):
-    monkeypatch.setattr("mpi_cluster.formats.las.BATCH_POINTS", 250)
+    monkeypatch.setattr("mpi_cluster.formats.las.reader.BATCH_POINTS", 250)
     scan = write_scan("in.laz")
     assert "10 flagged as withheld" in job(f"in.laz -o {name} {FIT}")
     found = laspy.read(name)
@@ -214,7 +214,7 @@ def test_laz_chunks_of_varying_size_are_read_from_any_row(monkeypatch):
             self.compressor.compress_chunks([chunk.view(np.uint8) for chunk in chunks])
 
     monkeypatch.setattr(lazrsbackend, "LazrsPointWriter", Writer)
-    monkeypatch.setattr("mpi_cluster.formats.las.BATCH_POINTS", 100)
+    monkeypatch.setattr("mpi_cluster.formats.las.reader.BATCH_POINTS", 100)
     write_scan("in.laz")
     np.testing.assert_allclose(read_rows(survey("in.laz"), 350, 500)[0][:, 1], Y[350:500])
 
@@ -315,8 +315,8 @@ def test_npy_and_pandas_keep_their_forms():
 @pytest.mark.parametrize("io", ["root", "all"])
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "laz"])
 def test_ranks_write_the_files_that_one_process_does(comm, shared_folder, monkeypatch, suffix, io):
-    monkeypatch.setattr("mpi_cluster.formats.text_blocks.BATCH_BYTES", 500)
-    monkeypatch.setattr("mpi_cluster.formats.las.BATCH_POINTS", 64)
+    monkeypatch.setattr("mpi_cluster.formats.text.blocks.BATCH_BYTES", 500)
+    monkeypatch.setattr("mpi_cluster.formats.las.reader.BATCH_POINTS", 64)
     line = f"'in*.{suffix}' {FIT} --where 'y > 4' 'output.statistics={{y: [sum, std, min]}}'"
 
     def run(name, comm, io):

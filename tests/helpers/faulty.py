@@ -61,7 +61,7 @@ def pause():
 
 def elsewhere():
     """Be on a node that has none of the input files."""
-    from mpi_cluster.storage import files
+    from mpi_cluster.formats import files
 
     def missing(*_):
         raise FileNotFoundError(2, "No such file or directory")

@@ -7,9 +7,9 @@ import pytest
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.survey import survey_input
-from mpi_cluster.storage.screening import Screening
-from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.tables.screening import Screening
+from mpi_cluster.tables.source import Source
 
 
 def save(path, **datasets):
@@ -21,12 +21,12 @@ def save(path, **datasets):
 
 def survey(path, **keys):
     path = [str(each) for each in path] if isinstance(path, list) else str(path)
-    return survey_input(build(InputSettings, {"path": path, **keys}))
+    return Source.survey(build(InputSettings, {"path": path, **keys}))
 
 
 def read(path, **keys):
     source = pickle.loads(pickle.dumps(survey(path, **keys)))
-    assert survey_input(source.resolved).parts == source.parts
+    assert Source.survey(source.resolved).coordinates == source.coordinates
     return read_rows(source, 0, source.rows)[0]
 
 

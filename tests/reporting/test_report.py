@@ -15,7 +15,7 @@ from pages import Page, page_of
 from PIL import Image
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.survey import survey_input
+from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.reporting import check_replaceable, scene, write_report
 from mpi_cluster.reporting.census import LISTED, Census
 from mpi_cluster.reporting.colours import PALETTE
@@ -23,7 +23,7 @@ from mpi_cluster.reporting.page import draw
 from mpi_cluster.reporting.sections.division import ranks_of
 from mpi_cluster.reporting.sections.findings import curve_ceiling
 from mpi_cluster.storage.result import Clusters, StoredHierarchy, read_result
-from mpi_cluster.storage.settings import InputSettings
+from mpi_cluster.tables.source import Source
 
 DBSCAN = {"name": "dbscan", "eps": 0.3, "min_samples": 5}
 DOOR = ("-m", "mpi_cluster.report")
@@ -41,7 +41,7 @@ def job(folder, points, *overrides, ranks=1, source=None, **method):
 def with_input(result, path, **changes):
     """The result as if it had come from another file."""
     settings = result.config["input"] | {"path": str(path)}
-    fingerprint = survey_input(InputSettings(**settings)).fingerprint()
+    fingerprint = Source.survey(InputSettings(**settings)).fingerprint()
     config = result.config | {"input": settings, "padding": ["x" * 1000] * 100}
     return replace(result, config=config, fingerprint=fingerprint, **changes)
 

@@ -10,11 +10,11 @@ from commands import ROOT, blobs, error_of, finish, mpirun, start, write_job, wr
 from sources import read_rows
 
 from mpi_cluster.command.config import load_config
-from mpi_cluster.formats.survey import survey_input
 from mpi_cluster.scaling.measures import Case, Measure, by_study, disagreeing
 from mpi_cluster.scaling.tables import study_text
 from mpi_cluster.scaling.tiling import tiled
 from mpi_cluster.scaling.trials import Trial
+from mpi_cluster.tables.source import Source
 
 
 def scaling(folder, *arguments):
@@ -78,7 +78,7 @@ def test_tiling_keeps_the_density_and_the_weights(tmp_path):
     write_job(tmp_path, [[0, 0], [1, 5], [3, 1], [4, 2]], {"dataset": "points", "weights": "w"})
     write_points(tmp_path / "points.h5", [1, 2, 3, 4], "w")
     config = load_config(tmp_path / "config.yaml")
-    larger = survey_input(tiled(config, survey_input(config.input), 10, tmp_path).input)
+    larger = Source.survey(tiled(config, Source.survey(config.input), 10, tmp_path).input)
     points, weights = read_rows(larger, 0, larger.rows)
     original = [(0, 0, 1), (1, 5, 2), (3, 1, 3), (4, 2, 4)]
     copies = [(x + 4, y, w) for x, y, w in original] + [(x, y + 5, w) for x, y, w in original[:2]]

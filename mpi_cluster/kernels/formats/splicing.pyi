@@ -2,5 +2,11 @@ from mpi_cluster.base.arrays import Array, Ints
 
 def line_ends(lines: bytes) -> Ints: ...
 def splice(
-    lines: bytes, ends: Ints, separators: Ints, is_row: Array, labels: Ints, separator: int
+    lines: bytes,
+    ends: Ints,
+    separators: Ints,
+    is_row: Array,
+    cells: Array,
+    starts: Ints,
+    separator: int,
 ) -> bytes: ...

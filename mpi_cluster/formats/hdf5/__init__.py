@@ -1,0 +1,1 @@
+"""HDF5, and what netCDF, MATLAB, AnnData and simulation codes keep in it."""

@@ -1,0 +1,1 @@
+"""Frames that pandas saved with `to_hdf`."""

@@ -1,0 +1,1 @@
+"""Parquet, as pandas, Spark and GeoPandas write it."""

@@ -1,0 +1,73 @@
+"""What pandas, Spark and GeoParquet record about a Parquet file's columns."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from mpi_cluster.formats.crs import common_crs, is_geographic
+
+SPARK = b"org.apache.spark.sql.parquet.row.metadata"
+UNNAMED_INDEX = "__index_level_"
+
+
+@dataclass(frozen=True)
+class Geometry:
+    column: str
+    axes: dict[str, int]  # in the order that a job takes them: each name, and its place in x, y, z
+    crs: str | None
+
+
+@dataclass(frozen=True)
+class Metadata:
+    indices: list[str]
+    vectors: list[str]  # Spark's
+    geometry: Geometry | None  # the primary one, if it can be points
+    bookkeeping: list[str]  # columns that hold no data of their own
+
+    @classmethod
+    def of(cls, parts: dict[str, pa.Schema]) -> "Metadata":
+        """Of one table."""
+        schemas = list(parts.values())
+        frames, spark, maps = (_documents(schemas, key) for key in (b"pandas", SPARK, b"geo"))
+        stored = [name for frame in frames for name in frame.get("index_columns", [])]
+        indices = list({name for name in stored if isinstance(name, str)})
+        vectors = [
+            field["name"]
+            for field in (spark[0].get("fields", []) if spark else [])
+            if isinstance(field["type"], dict) and "VectorUDT" in field["type"].get("class", "")
+        ]
+        boxes = [
+            column["covering"]["bbox"]["xmin"][0]
+            for column in (maps[0]["columns"].values() if maps else [])
+            if "covering" in column
+        ]
+        unnamed = [name for name in indices if name.startswith(UNNAMED_INDEX)]
+        return cls(indices, vectors, _geometry(maps, parts) if maps else None, unnamed + boxes)
+
+
+def _documents(schemas: list[pa.Schema], key: bytes) -> list[dict[str, Any]]:
+    texts = [(schema.metadata or {}).get(key) for schema in schemas]
+    return [json.loads(text) for text in dict.fromkeys(texts) if text]
+
+
+def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geometry | None:
+    name = maps[0]["primary_column"]
+    told = maps[0]["columns"][name]
+    shapes = {shape for each in maps for shape in each["columns"][name].get("geometry_types", [])}
+    if told["encoding"] not in ("WKB", "point") or any(s.split()[0] != "Point" for s in shapes):
+        return None
+    crs = common_crs({path: _crs(schema, name) for path, schema in parts.items()})
+    # x is the longitude, whatever order the system gives its axes.
+    axes = {"latitude": 1, "longitude": 0} if crs and is_geographic(crs) else {"x": 0, "y": 1}
+    if any(shape.startswith("Point Z") for shape in shapes):
+        axes["z"] = 2
+    return Geometry(name, {f"{name}.{axis}": place for axis, place in axes.items()}, crs)
+
+
+def _crs(schema: pa.Schema, column: str) -> str | None:
+    """Where the key is left out it is longitude and latitude; where it is null, unknown."""
+    told = [each["columns"].get(column, {}) for each in _documents([schema], b"geo")]
+    crs = told[0].get("crs", "OGC:CRS84") if told else None
+    return json.dumps(crs) if isinstance(crs, dict) else crs

@@ -1,0 +1,211 @@
+"""Parquet: a file, or a folder of parts. A column of equally long lists is several columns."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mpi_cluster.base.arrays import starts_of
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.arrow_columns import (
+    exact_numbers,
+    field_of,
+    is_list,
+    list_lengths,
+    matrix,
+    spark_vectors,
+    wkb_points,
+)
+from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
+from mpi_cluster.formats.files import natural_order
+from mpi_cluster.formats.parquet.metadata import Metadata
+from mpi_cluster.formats.reader import BATCH_BYTES, Batches, BlockReader, Reader, Records
+from mpi_cluster.formats.settings import InputSettings
+
+RECORD_BATCHES = 3  # go into one row group of a copy
+
+
+class _Part(NamedTuple):
+    path: str
+    keys: dict[str, Any]  # from its folders' names, as in year=2024
+    rows: int
+
+
+class ParquetReader(BlockReader):
+    suffixes = (".parquet", ".pq")
+    record_suffix = ".parquet"
+
+    def __init__(self, path: Path, settings: InputSettings) -> None:
+        super().__init__(path, settings)
+        self._parts, schemas = [], []
+        with self._failing():
+            found, whole = _find_parts(path) if path.is_dir() else ({str(path): {}}, [])
+            for name, keys in found.items():
+                with pq.ParquetFile(name) as file:
+                    self._parts.append(_Part(name, keys, file.metadata.num_rows))
+                    schemas.append(file.schema_arrow)
+                    self.compression = _codec(file.metadata) or self.compression
+            self._schema = schemas[0]
+            if whole:
+                self._schema = pa.unify_schemas(whole + schemas, promote_options="permissive")
+            self._metadata = metadata = Metadata.of(dict(zip(found, schemas, strict=True)))
+            empty = pa.Table.from_batches([], self._schema).drop_columns(metadata.bookkeeping)
+            unpacked = _unpacked(empty, metadata).schema
+        self.fields = [field_of(each) for each in unpacked]
+        self.rows = sum(part.rows for part in self._parts)
+        self._lists = {each.name for each in unpacked if is_list(each.type)}
+        self.findings.indices += [*metadata.indices, *self._parts[0].keys]
+        if metadata.geometry:  # a height does not go with degrees
+            self.findings.crs = metadata.geometry.crs
+            axes = list(metadata.geometry.axes)
+            self.findings.coordinates += axes[:2] if axes[0].endswith("latitude") else axes
+
+    def members(self) -> Sequence[Reader]:
+        if not self.path.is_dir():
+            return [self]
+        return [ParquetReader(Path(part.path), self.settings) for part in self._parts]
+
+    def field(self, name: int | str) -> Field:
+        """The first of its lists give a field its width."""
+        found = super().field(name)
+        if found.name not in self._lists:
+            return found
+        with self._failing():
+            for _, table in self._tables(self._stored([found.name])):
+                if lengths := list_lengths(_unpacked(table, self._metadata)[found.name]):
+                    return replace(found, indices=range(max(lengths)))
+        return replace(found, indices=range(0))
+
+    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
+        if not self.rows:
+            yield 0, [np.empty(0) for _ in fields]
+        with self._failing():
+            for first, stored in self._tables(self._stored([it.name for it in fields]), start):
+                table = _unpacked(stored, self._metadata)
+                yield first, [_cells(each, table[each.name]) for each in fields]
+
+    def records(self) -> Records:
+        yield pa.Table.from_batches([], self._schema)
+        with self._failing():
+            for _, table in self._tables(list(self._schema), batches=RECORD_BATCHES):
+                yield pa.Table.from_arrays(table.columns, schema=self._schema)
+
+    def _stored(self, names: list[str]) -> list[pa.Field]:
+        """The columns that these names come from."""
+        stems = {name.rsplit(".", cuts)[0] for name in names for cuts in range(name.count(".") + 1)}
+        return [field for field in self._schema if field.name in stems]
+
+    def _tables(
+        self, fields: list[pa.Field], start: int = 0, batches: int = 1
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """From the row group with row `start`. A column that a part lacks is null there."""
+        firsts = starts_of([part.rows for part in self._parts]).tolist()
+        for part, first in zip(self._parts, firsts, strict=False):
+            if first + part.rows <= start:
+                continue
+            with pq.ParquetFile(part.path, buffer_size=1 << 20, pre_buffer=False) as file:
+                groups = range(file.metadata.num_row_groups)
+                edges = first + starts_of([file.metadata.row_group(g).num_rows for g in groups])
+                groups = groups[int(np.searchsorted(edges[1:], start, "right")) :]
+                first, held = int(edges[groups.start]), set(file.schema_arrow.names)
+                stored = [field.name for field in fields if field.name in held]
+                height = batches * _batch_rows(file.metadata)
+                for batch in _read_ahead(file.iter_batches(height, list(groups), stored)):
+                    columns = [
+                        _as_type(batch[field.name], field.type)
+                        if field.name in held
+                        else pa.repeat(pa.scalar(part.keys.get(field.name), field.type), len(batch))
+                        for field in fields
+                    ]
+                    yield first, pa.Table.from_arrays(columns, [field.name for field in fields])
+                    first += len(batch)
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except pa.ArrowTypeError as error:
+            raise UserError(f"The parts are not of one table ({error}). Name each alone.") from None
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+            fault = "Some part is not Parquet, or is" if self.path.is_dir() else "The file is"
+            raise UserError(f"{fault} truncated or damaged ({error}). Write it again.") from None
+
+
+def _find_parts(folder: Path) -> tuple[dict[str, dict[str, Any]], list[pa.Schema]]:
+    """Each part with its keys, in natural order; and a schema that has the keys."""
+    import pyarrow.dataset as ds  # slow to load
+
+    if (folder / "_delta_log").exists():
+        raise UserError("This is a Delta table, which keeps deleted rows. Export it as Parquet.")
+    found = ds.dataset(folder, format="parquet", partitioning="hive")
+    parts = sorted(found.get_fragments(), key=lambda part: natural_order(part.path))
+    if not parts:
+        raise UserError("This folder holds no Parquet file.")
+    return {p.path: ds.get_partition_keys(p.partition_expression) for p in parts}, [found.schema]
+
+
+def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Decode the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def _cells(field: Field, stored: pa.ChunkedArray) -> Cells:
+    column = stored.chunk(0) if stored.num_chunks == 1 else stored.combine_chunks()
+    if field.text:
+        spelt = column.cast(pa.string()) if pa.types.is_time(column.type) else column
+        return spelt.cast(pa.large_binary())
+    if not is_list(column.type):
+        return exact_numbers(column)
+    if not field.width or not list_lengths(column) <= {field.width}:
+        fault = f"the lists in column {field.name} are empty or differ in length"
+        raise UnfitColumn(field.name, fault)
+    return matrix(column, field.width)
+
+
+def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    return column if column.type == kind else column.cast(kind)
+
+
+def _codec(metadata: pq.FileMetaData) -> str | None:
+    """As a writer names it."""
+    if not metadata.num_row_groups or not metadata.num_columns:
+        return None
+    name: str = metadata.row_group(0).column(0).compression
+    return {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4"}.get(name, name)
+
+
+def _unpacked(table: pa.Table, metadata: Metadata) -> pa.Table:
+    """With vectors as lists, and a column for each axis of the geometry and field of a struct."""
+    names: list[str] = []
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if metadata.geometry and name == metadata.geometry.column:
+            stored = column.combine_chunks()
+            stored = getattr(stored, "storage", stored)  # of an extension type
+            axes = stored.flatten() if pa.types.is_struct(stored.type) else wkb_points(stored).T
+            names += metadata.geometry.axes
+            columns += [axes[place] for place in metadata.geometry.axes.values()]
+        else:
+            names.append(name)
+            columns.append(
+                spark_vectors(column.combine_chunks()) if name in metadata.vectors else column
+            )
+    return pa.Table.from_arrays(columns, names).flatten()
+
+
+def _batch_rows(metadata: pq.FileMetaData) -> int:
+    if metadata.num_row_groups == 0:
+        return 1
+    group = metadata.row_group(0)
+    values = sum(group.column(place).num_values for place in range(group.num_columns))
+    return int(max(BATCH_BYTES * group.num_rows // max(8 * values, 1), 1024))

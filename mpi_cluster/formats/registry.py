@@ -1,0 +1,86 @@
+"""Which reader a file needs. Each is loaded only then, with its library."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from mpi_cluster.base.parameters import declared
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.files import require_file
+from mpi_cluster.formats.hdf5.candidates import holds_only_frames
+from mpi_cluster.formats.hdf5.files import is_hdf5, opened
+from mpi_cluster.formats.reader import Reader
+from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.formats.signatures import HDF5_SUFFIXES, first_bytes, foreign_format
+
+
+@dataclass(frozen=True)
+class Format:
+    words: str  # for its files, in messages
+    reader: str  # the module and the class
+    signatures: tuple[bytes, ...] = ()  # what its files start with, since their names lie
+    keys: tuple[str, ...] = ()  # those of `input` that not every format has
+    extra: str | None = None  # that installs its library
+
+
+HDF5 = Format("HDF5 files", "hdf5.reader.Hdf5Reader", keys=("dataset", "transpose"))
+PANDAS = Format("pandas stores", "pandas_store.reader.PandasReader", keys=("key",), extra="convert")
+PARQUET = Format("Parquet", "parquet.reader.ParquetReader", (b"PAR1",))
+TEXT = Format("text tables", "text.reader.TextReader", keys=("decimal", "encoding", "skip_lines"))
+FORMATS = (
+    HDF5,
+    PANDAS,
+    PARQUET,
+    TEXT,
+    Format("NumPy arrays", "npy.NpyReader", (b"\x93NUMPY",)),
+    Format("LAS and LAZ", "las.reader.LasReader", (b"LASF",)),
+)
+
+
+def format_of(files: list[str], settings: InputSettings) -> Format:
+    """Refuses files of several formats, and keys of another."""
+    formats = {_by_content(Path(file)): file for file in reversed(files)}
+    if len(formats) > 1:
+        raise UserError(
+            f"The inputs {' and '.join(list(formats.values())[:2])} have different formats. "
+            "Make input.path name files of one."
+        )
+    (found,) = formats
+    if found is HDF5:
+        with opened(files[0]) as file:
+            if settings.key is not None or (not settings.dataset and holds_only_frames(file)):
+                found = PANDAS
+    for key, setting in declared(settings).items():
+        owners = [each.words for each in FORMATS if key in each.keys]
+        if owners and key not in found.keys and getattr(settings, key) != setting.default:
+            raise UserError(
+                f"input.{key} is only for {' and '.join(owners)}, unlike {files[0]}. Remove it."
+            )
+    return found
+
+
+def reader_of(found: Format) -> type[Reader]:
+    module, _, name = found.reader.rpartition(".")
+    try:
+        reader: type[Reader] = getattr(import_module(f"{__package__}.{module}"), name)
+    except ModuleNotFoundError as error:
+        if found.extra is None:
+            raise
+        raise UserError(
+            f"Reading {found.words} needs {error.name}. Install the {found.extra} extra: in "
+            f'mpi-cluster\'s folder, run `pip install ".[{found.extra}]"`.'
+        ) from None
+    return reader
+
+
+def _by_content(path: Path) -> Format:
+    if path.is_dir():
+        return PARQUET
+    require_file(path)
+    if is_hdf5(path):
+        return HDF5
+    if foreign := foreign_format(path):
+        raise UserError(f"{path}: This is {foreign}.")
+    start = first_bytes(path)
+    unsigned = HDF5 if path.suffix.lower() in HDF5_SUFFIXES else TEXT  # the first is damaged
+    return next((each for each in FORMATS if start.startswith(each.signatures)), unsigned)

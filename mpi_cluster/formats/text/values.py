@@ -1,0 +1,81 @@
+"""What the cells of a text table's columns stand for: numbers, dates, or only their text."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mpi_cluster.base.arrays import EXACT_INTEGERS
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.arrow_texts import filled
+from mpi_cluster.formats.fields import Field
+from mpi_cluster.formats.reader import Records
+from mpi_cluster.formats.text.cells import WHOLE, is_missing
+from mpi_cluster.formats.text.layout import TextLayout
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+][\d:]+)?)?")
+LONG = EXACT_INTEGERS // 100  # whole numbers so near float64's limit may pass it in later rows
+# Cells that lose nothing as numbers, unlike 007 or a long identifier.
+PLAIN_WHOLE = r"^-?(0|[1-9]\d{0,17})$"
+PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d*)?%s\d+)([eE][-+]?\d+)?$"
+
+
+def field_of(layout: TextLayout, place: int) -> Field:
+    """As the first rows show it. Numbers are float64, unless that would round them."""
+    name = layout.names[place]
+    cells = [row.cells[place] for row in layout.sample if not is_missing(row.cells[place])]
+    if layout.numeric[place]:
+        whole = [abs(int(cell)) for cell in cells if WHOLE.fullmatch(cell)]
+        long = len(whole) == len(cells) and LONG < max(whole, default=0) < 2**63
+        return Field(name, np.dtype(np.int64 if long else np.float64))
+    found = list(filter(None, map(ISO_DATE.fullmatch, cells)))
+    if not cells or len(found) < len(cells):
+        return Field(name, None, text=True)
+    return Field(name, np.dtype("M8[ns]"), "UTC" if found[0]["zone"] else None, True)
+
+
+def require_decoded(cells: pa.Array) -> None:
+    if pc.any(pc.match_substring(cells, "\ufffd")).as_py():
+        raise UserError(
+            "Some of its text is in another encoding, and would be lost. Name that, as with "
+            "--encoding cp1252."
+        )
+
+
+def typed_records(
+    blocks: Callable[[], Iterator[list[pa.Array]]], fields: list[Field], decimal: str
+) -> Records:
+    """A first pass finds the columns whose every cell survives as a number or a date."""
+    kinds = [_candidates(field) for field in fields]
+    for block in blocks():
+        for left, cells in zip(kinds, block, strict=True):
+            require_decoded(cells)
+            while len(left) > 1 and _converted(cells, left[0], decimal) is None:
+                del left[0]
+    names = [field.name for field in fields]
+    for block in blocks():
+        columns = [_converted(c, left[0], decimal) for c, left in zip(block, kinds, strict=True)]
+        yield pa.Table.from_arrays(columns, names)
+
+
+def _candidates(field: Field) -> list[pa.DataType]:
+    if field.numeric:
+        return [pa.int64(), pa.float64(), pa.string()]
+    return [pa.timestamp("ns", field.zone), pa.string()] if field.dtype else [pa.string()]
+
+
+def _converted(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array | None:
+    if kind == pa.string():
+        return cells
+    cells = filled(cells)
+    if not pa.types.is_timestamp(kind):
+        pattern = PLAIN_WHOLE if kind == pa.int64() else PLAIN_NUMBER % re.escape(decimal)
+        if not pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py():
+            return None
+        cells = pc.replace_substring(cells, decimal, ".")
+    try:
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        return None

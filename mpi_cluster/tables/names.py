@@ -1,0 +1,36 @@
+"""A column of text as it is read: a code for each row, and each name kept once."""
+
+from typing import Any
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Bools
+from mpi_cluster.base.texts import MISSING_WORDS
+from mpi_cluster.kernels.points.name_table import NameTable
+from mpi_cluster.points.groups import number_texts
+
+CODE = np.dtype(np.int32)
+
+
+class NameCoder:
+    def __init__(self, decimal: str | None = None) -> None:
+        """With a decimal mark the names look like numbers. Only then is NA missing, not Namibia."""
+        self.decimal = decimal
+        self._words = [word.encode() for word in MISSING_WORDS] if decimal else [b""]
+        self._table: NameTable | None = None  # made when reading, since it does not pickle
+        self._lacking = np.empty(0, bool)
+
+    def codes(self, cells: Any) -> tuple[Array, Bools]:
+        """And which cells are missing."""
+        self._table = table = self._table or NameTable()
+        codes = number_texts(table, cells)
+        new = table.names(len(self._lacking))
+        lacking = np.strings.str_len(new) <= max(map(len, self._words))
+        lacking[lacking] = np.isin(np.strings.lower(new[lacking]), self._words)
+        self._lacking = np.concatenate([self._lacking, lacking])
+        return codes, self._lacking.take(codes)
+
+    def take_names(self) -> Array:
+        """Those that the codes so far stand for. Codes then start again from 0."""
+        table, self._table, self._lacking = self._table or NameTable(), None, self._lacking[:0]
+        return table.names(0)
