@@ -1,4 +1,4 @@
-"""The one error, and the one warning, that users are meant to see."""
+"""The errors, and the one warning, that users are meant to see."""
 
 
 class UserError(ValueError):
@@ -6,6 +6,17 @@ class UserError(ValueError):
 
     Raise it on every rank alike, or inside `Comm.agreeing`, so that no rank is left waiting.
     """
+
+
+class RowError(UserError):
+    """A fault in one row, counted over all ranks. `fault` goes on from "Row 7"."""
+
+    def __init__(self, row: int, fault: str) -> None:
+        super().__init__(int(row), fault)
+        self.row, self.fault = int(row), fault
+
+    def __str__(self) -> str:
+        return f"Row {self.row} (counting from 0) {self.fault}"
 
 
 class ClusteringWarning(UserWarning):

@@ -1,19 +1,23 @@
 """From points to labels: the steps that the command and the estimators share."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.wording import listing
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.errors import UserError
+from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.methods.base import Method
-from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.cloud import ROLES, Cloud
 from mpi_cluster.points.column_scales import Scale, standard_factors
 
 MAX_POINTS_PER_RANK = 2_000_000_000  # as read: it leaves room for a halo under MAX_LOCAL_ROWS
 MAX_COLUMNS = 65_536
+MEND = "Remove or fill such rows."
 
 
 def check_job(
@@ -21,10 +25,8 @@ def check_job(
     rows: int,
     dims: int,
     ranks: int,
-    weighted: bool,
+    roles: Collection[str],
     scale: Scale = None,
-    grouped: bool = False,
-    timed: bool = False,
 ) -> None:
     """Refuse what can be ruled out before any point is read."""
     if not 1 <= dims <= MAX_COLUMNS:
@@ -34,13 +36,14 @@ def check_job(
             f"{rows:,} points need at least {-(-rows // MAX_POINTS_PER_RANK)} ranks: "
             f"one rank holds at most {MAX_POINTS_PER_RANK:,}."
         )
-    if weighted and not method.takes_weights:
-        raise UserError(f"Method {method.name} takes no weights. Remove them, or use dbscan.")
-    if grouped and not method.takes_groups:
-        raise UserError(
-            f"Method {method.name} takes no groups. Remove them, or use dbscan, fof or hdbscan."
-        )
-    method.check_time(timed)
+    for role in roles:
+        if role not in method.reads:
+            others = [name for name in METHODS if role in method_class(name).reads]
+            raise UserError(
+                f"Method {method.name} takes no {ROLES[role]}. Remove them, or use another "
+                f"method: {listing(others)}."
+            )
+    method.check_roles(roles)
     method.check_shape(rows, dims)
     # Factors that are still to be measured must not make a periodic box look too small.
     method.check_units(dims, np.full(dims, np.inf) if isinstance(scale, str) else scale)
@@ -48,8 +51,7 @@ def check_job(
 
 def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Clustering:
     """Cluster a cloud in input units. Collective."""
-    weighted, grouped, timed = (it is not None for it in (cloud.weights, cloud.groups, cloud.times))
-    check_job(method, cloud.total, cloud.dims, cloud.comm.size, weighted, scale, grouped, timed)
+    check_job(method, cloud.total, cloud.dims, cloud.comm.size, cloud.columns, scale)
     with cloud.log.stage("check"):
         cloud = checked(cloud, scale)
     if cloud.total == 0:
@@ -77,17 +79,11 @@ def checked(cloud: Cloud, scale: Floats | None = None) -> Cloud:
 
 
 def _check_finite(cloud: Cloud, fault: str) -> None:
-    suspects: dict[str, Array] = {}
     if cloud.total and not np.isfinite(cloud.bounds).all():
-        suspects[fault] = cloud.points
-    if cloud.weights is not None:
-        suspects["a weight that is NaN or infinite"] = cloud.weights[:, None]
-    if cloud.times is not None and cloud.times.dtype.kind != "i":
-        suspects["a time that is missing or infinite"] = cloud.times[:, None]
-    for what, values in suspects.items():
-        with cloud.comm.agreeing():
-            for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
-                raise UserError(
-                    f"Row {cloud.first_row + row} (counting from 0) has {what}. "
-                    "Remove or fill such rows."
-                )
+        faulty = np.asarray(~np.isfinite(cloud.points).all(axis=1))
+        cloud.refuse_rows(faulty, f"has {fault}. {MEND}")
+    for role, column in cloud.columns.items():
+        if column.dtype.kind != "i":
+            what = "missing" if role == "time" else "NaN"
+            told = f"has a {role.removesuffix('s')} that is {what} or infinite. {MEND}"
+            cloud.refuse_rows(~np.isfinite(column), told)

@@ -5,6 +5,9 @@ from typing import Any
 
 from mpi_cluster.base.arrays import Array, Bools
 
+# What a method may give for each row: its name in `output.columns`, and in `by_row` and the result.
+BY_ROW = {"core": "core", "probability": "probabilities", "outlier_score": "outlier_scores"}
+
 
 @dataclass
 class Clustering:

@@ -47,8 +47,8 @@ class Plan:
         output = config.output
         ranks = ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
-        roles = bool(source.group), bool(source.time)
-        pipeline.check_job(config.method, *shape, ranks, source.weighted, scale_of(config), *roles)
+        roles = [role for role in ("weights", "group", "time") if getattr(source, role)]
+        pipeline.check_job(config.method, *shape, ranks, roles, scale_of(config))
         space = config.method.space(source.dims)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         _check_window(config, source)

@@ -1,6 +1,7 @@
 """What every method is: declared parameters, and a recipe from a cloud to a clustering."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -23,8 +24,8 @@ SWEEP = replace(_LENGTHS, accepts=lambda it: _LENGTHS.accepts(it) and len(it) <=
 @dataclass(kw_only=True, eq=False, repr=False)
 class Method:
     name: ClassVar[str]
-    takes_weights: ClassVar[bool] = False
-    takes_groups: ClassVar[bool] = False
+    reads: ClassVar[tuple[str, ...]] = ()  # which of the cloud's ROLES it takes
+    gives: ClassVar[tuple[str, ...]] = ()  # which of BY_ROW its clustering has
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
 
     min_cluster_size: int = parameter(
@@ -34,10 +35,8 @@ class Method:
     def check_shape(self, rows: int, dims: int) -> None:
         """Raise `UserError` for what the input's shape alone rules out, before any work."""
 
-    def check_time(self, timed: bool) -> None:
-        """The same for whether the points have times."""
-        if timed:
-            raise UserError(f"Method {self.name} takes no time. Remove it, or use dbscan.")
+    def check_roles(self, roles: Collection[str]) -> None:
+        """The same for the roles that the input's columns have, all of which it `reads`."""
 
     def check_units(self, dims: int, scale: Floats | None) -> None:
         """The same for lengths, in columns that will be multiplied by `scale`."""
@@ -63,8 +62,7 @@ class Method:
 class MetricMethod(Method):
     """A method that takes any metric, periodic boxes, weights and groups."""
 
-    takes_weights: ClassVar[bool] = True
-    takes_groups: ClassVar[bool] = True
+    reads: ClassVar[tuple[str, ...]] = ("weights", "group")
 
     metric: str = parameter(one_of(*METRICS), "How distance is measured.", "euclidean")
     periodic: float | list[float | None] | None = parameter(

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import RowError, UserError
 from mpi_cluster.parallel.launch import ranks_per_core
 
 Value = TypeVar("Value")
@@ -181,13 +181,15 @@ class Comm:
         if self.size == 1:
             yield
             return
-        message = None
+        fault: UserError | None = None
         try:
             yield
+        except RowError as error:
+            fault = RowError(error.row, error.fault)
         except UserError as error:
-            message = str(error)
-        if (message := self.first(message)) is not None:
-            raise UserError(message)
+            fault = UserError(str(error))
+        if (fault := self.first(fault)) is not None:
+            raise fault
 
     def _join(self, array: Array, starts: Ints) -> Array:
         if self.size == 1:

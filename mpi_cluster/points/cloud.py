@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.errors import RowError
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.vectors import Vectors
+
+# The roles that a column can have beside the coordinates: each one's key, and its field of `Cloud`.
+ROLES = {"weights": "weights", "group": "groups", "time": "times", "height": "heights"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Cloud:
     names: Sequence[str] = ()  # of the columns, where they have any
     groups: Ints | None = None  # numbered from 0 over all ranks; no cluster spans two
     times: Array | None = None  # datetime64[ns], int64 or float64
+    heights: Floats | None = None  # to climb in place of the density; never scaled
     # Only where `Space.embed` was asked to be lazy: see `Vectors`.
     divisors: Floats | None = None
     divided: int = 0
@@ -51,6 +57,12 @@ class Cloud:
     def dims(self) -> int:
         return int(self.points.shape[1])
 
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Those that it has, by role."""
+        columns = {role: getattr(self, name) for role, name in ROLES.items()}
+        return {role: column for role, column in columns.items() if column is not None}
+
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and highest value of each column over all ranks. Collective at first use."""
@@ -72,11 +84,17 @@ class Cloud:
 
     def part(self, rows: Array, weighted: bool = True) -> "Cloud":
         """The plain cloud of some of each rank's rows. Collective."""
-        weights = self.weights[rows] if weighted and self.weights is not None else None
-        groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))
+        columns: dict[str, Any] = {ROLES[role]: each[rows] for role, each in self.columns.items()}
+        if not weighted:
+            columns["weights"] = None
         part = self.with_points(self.vectors.take(rows).plain())
-        starts = self.comm.starts(len(rows))
-        return replace(part, starts=starts, weights=weights, groups=groups, times=times)
+        return replace(part, starts=self.comm.starts(len(rows)), **columns)
+
+    def refuse_rows(self, faulty: Bools, fault: str) -> None:
+        """Raise `RowError` on every rank, for the first faulty row of any. Collective."""
+        with self.comm.agreeing():
+            if faulty.any():
+                raise RowError(self.first_row + int(faulty.argmax()), fault)
 
     def sample_rows(self, size: int) -> Ints:
         """This rank's local rows in a sample of `size` rows that no rank count changes."""

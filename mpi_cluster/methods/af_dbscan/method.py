@@ -31,6 +31,7 @@ SEED_BYTES = 5  # a point, for the expansion's union-find and its masks
 @dataclass(kw_only=True, eq=False, repr=False)
 class AfDbscan(Method):
     name: ClassVar[str] = "af-dbscan"
+    gives: ClassVar[tuple[str, ...]] = ("core",)
 
     def cluster(self, cloud: Cloud) -> Clustering:
         domain = Domain(cloud, EUCLIDEAN)

@@ -1,5 +1,6 @@
 """DBSCAN, after Ester, Kriegel, Sander and Xu, in the parallel form of Chen, Gao, Luan and Xi."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -22,6 +23,8 @@ LABEL_BYTES = 5  # with the flag of a core
 @dataclass(kw_only=True, eq=False, repr=False)
 class Dbscan(MetricMethod):
     name: ClassVar[str] = "dbscan"
+    reads: ClassVar[tuple[str, ...]] = ("weights", "group", "time")
+    gives: ClassVar[tuple[str, ...]] = ("core",)
 
     eps: float | list[float] | Literal["auto"] = parameter(
         POSITIVE | AUTO | SWEEP,
@@ -39,7 +42,8 @@ class Dbscan(MetricMethod):
         None,
     )
 
-    def check_time(self, timed: bool) -> None:
+    def check_roles(self, roles: Collection[str]) -> None:
+        timed = "time" in roles
         if timed and self.time_eps is None:
             raise UserError("The points have times, so time_eps is needed: how far apart in time.")
         if self.time_eps is not None and not timed:

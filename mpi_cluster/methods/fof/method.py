@@ -34,7 +34,7 @@ OTHER_UNIT = 10  # points that span so many boxes are not in the box's unit
 @dataclass(kw_only=True, eq=False, repr=False)
 class Fof(MetricMethod):
     name: ClassVar[str] = "fof"
-    takes_weights: ClassVar[bool] = False
+    reads: ClassVar[tuple[str, ...]] = ("group",)
 
     min_cluster_size: int = parameter(
         COUNT, "The fewest particles of a halo, not counting attached ones.", 20

@@ -35,6 +35,7 @@ MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need no
 @dataclass(kw_only=True, eq=False, repr=False)
 class Hdbscan(MetricMethod):
     name: ClassVar[str] = "hdbscan"
+    gives: ClassVar[tuple[str, ...]] = ("probability", "outlier_score")
     drops_small_itself: ClassVar[bool] = True
     with_exits: ClassVar[bool] = False  # whether to return where each row leaves the tree
 
@@ -164,9 +165,8 @@ class Hdbscan(MetricMethod):
 
 def _refuse_negative_weights(cloud: Cloud) -> None:
     if cloud.weights is not None:
-        with cloud.comm.agreeing():
-            for row in np.flatnonzero(cloud.weights < 0)[:1]:
-                raise UserError(
-                    f"Row {cloud.first_row + row} (counting from 0) has a negative weight, so "
-                    "clusters would not shrink as the density rises. Use dbscan, or other weights."
-                )
+        cloud.refuse_rows(
+            cloud.weights < 0,
+            "has a negative weight, so clusters would not shrink as the density rises. Use dbscan, "
+            "or other weights.",
+        )
