@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def run_job(
                 summary = summarise(None, plan, access, outcome)
             with comm.agreeing():
                 publishing.close()
-    return summary, outcome
+    return replace(summary, report_mode=drafts.report_mode), outcome
 
 
 def _survey(comm: Comm, arguments: Arguments) -> Plan:

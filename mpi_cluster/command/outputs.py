@@ -14,11 +14,10 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting import check_report_name
 from mpi_cluster.storage.atomic import (
+    Publication,
     answering_for,
     check_not_input,
     check_place,
-    creating,
-    creating_files,
     scratch,
     unfinished,
 )
@@ -35,6 +34,7 @@ class Drafts:
     result: Path | None  # a report alone needs one too
     labelled: list[Path]  # one for each copy
     table: Path | None
+    report_mode: int | None = None  # the permissions of the report that is replaced
 
 
 def check_outputs(
@@ -69,35 +69,42 @@ def claiming(
     """Rank 0 names the drafts at the end. Only the start communicates."""
     drafts, hidden = Drafts(None, [], None), list[Path]()
     with ExitStack() as stack:
+        publication = Publication(stack, output.overwrite, OVERWRITE_CURE)
         with comm.agreeing():
             if comm.rank == 0:
-                drafts, hidden = _claim(stack, output, copies, until_reported)
+                drafts, hidden = _claim(publication, output, copies, until_reported), unfinished()
         drafts, hidden = comm.broadcast((drafts, hidden))
         if comm.rank != 0:  # a rank that aborts the job gives rank 0 no time to clear up
             stack.enter_context(answering_for(hidden))
         yield drafts
+        if comm.rank == 0:
+            publication.publish()
 
 
 def _claim(
-    stack: ExitStack, output: OutputSettings, copies: list["Copy"], until_reported: ExitStack
-) -> tuple[Drafts, list[Path]]:
+    publication: Publication,
+    output: OutputSettings,
+    copies: list["Copy"],
+    until_reported: ExitStack,
+) -> Drafts:
     def claim(path: str) -> Path:
-        draft = stack.enter_context(creating(Path(path), output.overwrite, OVERWRITE_CURE))
+        draft = publication.file(Path(path))
         draft.touch()
         return draft
 
-    result, labelled = claim(output.path) if output.path else None, []
+    result, labelled, report_mode = claim(output.path) if output.path else None, [], None
     if output.report and not result:
         result = until_reported.enter_context(scratch(Path(f"{output.report}.h5")))
         result.touch()
+    # The report is drawn once the others are safe. Till then, the last job's must not pass for it.
+    if output.report and output.overwrite and Path(output.report).exists():
+        report_mode = Path(output.report).stat().st_mode
+        publication.withdraw(Path(output.report))
     if output.labelled and output.labelled_is_folder:
-        folder, paths = Path(output.labelled), [copy.path for copy in copies]
-        labelled = stack.enter_context(
-            creating_files(folder, paths, output.overwrite, OVERWRITE_CURE)
-        )
+        labelled = publication.files(Path(output.labelled), [copy.path for copy in copies])
     elif output.labelled:
         labelled = [claim(output.labelled)]
-    return Drafts(result, labelled, claim(output.table) if output.table else None), unfinished()
+    return Drafts(result, labelled, claim(output.table) if output.table else None, report_mode)
 
 
 def _check_table_name(path: Path, space: Space) -> None:

@@ -101,7 +101,8 @@ def _with_report(summary: Summary, drawing: "Drawing | None", log: RunLog) -> Su
         with log.stage("report"):
             # Another job may have taken the name since it was checked.
             check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
-            for warning in write_report(summary.result, Path(output.report), drawing):
+            files = summary.result, Path(output.report)
+            for warning in write_report(*files, drawing, summary.report_mode):
                 log.warn(warning)
     except Exception as error:
         return _without_report(summary, log, failure_text(error))

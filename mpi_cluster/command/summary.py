@@ -62,6 +62,7 @@ class Summary:
     figures: dict[str, Array]  # as in the result's /run: a row per rank
     output: OutputSettings
     result: Path | None  # to draw a report from
+    report_mode: int | None = None
 
     @property
     def noise(self) -> int:

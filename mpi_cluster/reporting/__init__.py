@@ -51,11 +51,12 @@ def draw_cloud(team: Team, result_path: Path, cloud: Cloud, labels: Array) -> "D
 
 
 def write_report(
-    result_path: Path, report_path: Path, drawing: "Drawing | None" = None
+    result_path: Path, report_path: Path, drawing: "Drawing | None" = None, mode: int | None = None
 ) -> list[str]:
     """Write a result's report over any file but the result and its input. Returns warnings.
 
-    Without the job's own `drawing`, the points are read from the input.
+    Without the job's own `drawing`, the points are read from the input. `mode` has the file's
+    permissions, if not the usual ones.
     """
     check_report_name(report_path)
     with open_result(result_path) as result:
@@ -68,5 +69,8 @@ def write_report(
             content, warnings = draw(
                 result, report_path.suffix.lower() == ".png", SIGNATURE, drawing
             )
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                if mode is not None:
+                    draft.chmod(mode)
+                file.write(content)
     return warnings

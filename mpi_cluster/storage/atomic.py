@@ -1,8 +1,9 @@
 """Files that appear whole or not at all, and replace nothing unless told to.
 
 A file is written under a hidden name beside its own, flushed to disk, and then given its name in
-one step. A lock turns a second writer away at the start. Where the file system has no working
-locks, the last step still lets only one of them win.
+one step. Files that belong together are all flushed, and then all named. A lock turns a second
+writer away at the start. Where the file system has no working locks, the last step still lets only
+one of them win.
 """
 
 import fcntl
@@ -10,6 +11,7 @@ import glob
 import os
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,6 +27,7 @@ ABANDONED_AFTER = 24 * 3600  # seconds without a write
 SWEEPER = 'trap "" HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -rf -- "$@"'
 
 _unfinished: set[Path] = set()
+_naming = threading.Lock()  # a signal's thread waits here until all files have their names
 
 
 def check_place(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Path:
@@ -58,42 +61,87 @@ def check_not_input(paths: Path | Iterable[Path], inputs: Iterable[Path | str]) 
             raise UserError(f"{path} would become a part of the input. Choose another folder.")
 
 
-@contextmanager
-def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Path]:
-    """Yield a hidden path to write, which becomes `path` if the block ends well.
+class Publication:
+    """Drafts that take their names together: all of them or, on any failure, none.
 
-    Missing folders are made. On failure nothing is left. `cure` ends the message that refuses an
-    existing file. The hidden path has the suffix of `path`.
+    Missing folders are made. `cure` ends the message that refuses an existing file.
     """
-    check_place(path, overwrite, cure)
-    with scratch(path) as draft:
-        check_place(path, overwrite, cure)  # the lock's last holder may have just made it
-        yield draft
-        _flush(draft)
-        _publish(draft, path, overwrite, cure)
 
+    def __init__(self, cleanup: ExitStack, overwrite: bool, cure: str = OTHER_NAME) -> None:
+        """Whatever is left unpublished goes when `cleanup` closes."""
+        self._cleanup, self._overwrite, self._cure = cleanup, overwrite, cure
+        self._places: dict[Path, Path] = {}  # by draft
+        self._new_folders: dict[Path, Path] = {}
+        self._outdated: dict[Path, Path] = {}
 
-@contextmanager
-def creating_files(
-    folder: Path, paths: list[Path], overwrite: bool, cure: str
-) -> Iterator[list[Path]]:
-    """`creating`, for any number of files below a folder. A new folder appears with all of them."""
-    new = not folder.exists()
-    with scratch(folder if new else folder / "labelled") as hidden:
+    def file(self, path: Path) -> Path:
+        """A hidden path with the suffix of `path`, at which nothing is yet."""
+        self._check(path)
+        draft = self._cleanup.enter_context(scratch(path))
+        self._check(path)  # the lock's last holder may have just made it
+        self._places[draft] = path
+        return draft
+
+    def files(self, folder: Path, paths: list[Path]) -> list[Path]:
+        """An empty draft for each of any number of files below a folder, under one lock."""
+        new = not folder.exists()
+        hidden = self._cleanup.enter_context(scratch(folder if new else folder / "labelled"))
         drafts = [hidden / path.relative_to(folder) for path in paths]
         for path, draft in zip(paths, drafts, strict=True):
-            check_place(path, overwrite, cure)
+            self._check(path)
             draft.parent.mkdir(parents=True, exist_ok=True)
             draft.touch()
-        yield drafts
-        for draft in drafts:
+        self._places.update(zip(drafts, paths, strict=True))
+        self._new_folders.update({hidden: folder} if new else {})
+        return drafts
+
+    def withdraw(self, path: Path) -> None:
+        """Remove a file as the others are named: it belongs with the ones that they replace."""
+        self._outdated[self._cleanup.enter_context(scratch(path))] = path
+
+    def publish(self) -> None:
+        """All that takes time or may well fail comes first, so that the names change at once."""
+        for draft, path in self._places.items():
             _flush(draft)
-        if new and not folder.exists():
-            hidden.rename(os.path.realpath(folder))
-            return
-        for path, draft in zip(paths, drafts, strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _publish(draft, path, overwrite, cure)
+            if path.exists() and not self._overwrite:
+                raise self._overtaken(path)
+        whole = {hidden: it for hidden, it in self._new_folders.items() if not it.exists()}
+        single = {d: path for d, path in self._places.items() if whole.keys().isdisjoint(d.parents)}
+        moves = [(draft, Path(os.path.realpath(path))) for draft, path in (single | whole).items()]
+        for folder in {target.parent for _, target in moves}:
+            folder.mkdir(parents=True, exist_ok=True)
+        backed_up = {it for draft, it in moves if self._overwrite and _back_up(it, draft)}
+        with _naming, ExitStack() as undo:
+            for draft, path in self._outdated.items():
+                with suppress(FileNotFoundError):
+                    Path(os.path.realpath(path)).rename(draft)
+                    undo.callback(draft.rename, os.path.realpath(path))
+            for draft, target in moves:
+                new = not target.exists()
+                if self._overwrite or draft in whole:
+                    draft.replace(target)
+                elif not _name_if_free(draft, target):
+                    raise self._overtaken(target)
+                if new:
+                    undo.callback(_remove, target)
+                elif target in backed_up:
+                    undo.callback(_backup(draft).replace, target)
+            undo.pop_all()
+
+    def _check(self, path: Path) -> None:
+        check_place(path, self._overwrite, self._cure)
+
+    def _overtaken(self, path: Path) -> UserError:
+        return UserError(f"{path} was made by another job while this one ran. {self._cure}")
+
+
+@contextmanager
+def creating(path: Path, overwrite: bool, cure: str = OTHER_NAME) -> Iterator[Path]:
+    """Yield a hidden path to write, which becomes `path` if the block ends well."""
+    with ExitStack() as cleanup:
+        publication = Publication(cleanup, overwrite, cure)
+        yield publication.file(path)
+        publication.publish()
 
 
 @contextmanager
@@ -112,8 +160,9 @@ def scratch(path: Path) -> Iterator[Path]:
             draft.unlink()
         except OSError as error:
             raise _unwritable(path, error.strerror) from None
-        cleanup.enter_context(answering_for([draft, _hidden(target, "lock")]))
+        cleanup.enter_context(answering_for([draft, _backup(draft), _hidden(target, "lock")]))
         cleanup.callback(_remove, draft)
+        cleanup.callback(_remove, _backup(draft))
         yield draft
 
 
@@ -131,6 +180,7 @@ def unfinished() -> list[Path]:
 
 def remove_unfinished() -> None:
     """For a process that is about to end without leaving its blocks. Any thread may call it."""
+    _naming.acquire()  # for good, so that no naming starts either
     for file in _unfinished.copy():
         with suppress(OSError):
             _remove(file)
@@ -154,14 +204,18 @@ def _flush(draft: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _publish(draft: Path, path: Path, overwrite: bool, cure: str) -> None:
-    target = Path(os.path.realpath(path))
-    if overwrite:
-        with suppress(OSError):
-            shutil.copymode(target, draft)  # a private file stays private
-        draft.replace(target)
-    elif not _name_if_free(draft, target):
-        raise UserError(f"{path} was made by another job while this one ran. {cure}")
+def _backup(draft: Path) -> Path:
+    return draft.with_name(f"{draft.name}~")
+
+
+def _back_up(target: Path, draft: Path) -> bool:
+    """A second link lets the old file come back, and puts off the slow freeing of its blocks."""
+    with suppress(OSError):
+        shutil.copymode(target, draft)  # a private file stays private
+    with suppress(OSError):
+        _backup(draft).hardlink_to(target)
+        return True
+    return False
 
 
 def _remove(draft: Path) -> None:
@@ -195,7 +249,7 @@ def _locking(target: Path, draft: Path) -> Iterator[bool]:
         except OSError:
             locked = False
         try:
-            with _swept_if_killed([draft, lock], file.fileno()):
+            with _swept_if_killed([draft, _backup(draft), lock], file.fileno()):
                 yield locked
         finally:
             lock.unlink(missing_ok=True)

@@ -97,6 +97,29 @@ def test_an_exception_on_every_rank_is_told_once(job, ranks):
     assert done.stderr.count("RuntimeError: injected fault") == 1
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_signal_waits_until_all_outputs_have_their_names(job, ranks):
+    out, parts = job.result.parent, [f"part{number}.npy" for number in range(20)]
+    for name, points in zip(parts, np.array_split(blobs(), 20), strict=True):
+        np.save(job.folder / name, points)
+    for name in (*parts, "table.csv", "report.html"):
+        (out / name).write_bytes(EARLIER)
+    outputs = "output.labelled=out/", "output.table=out/table.csv", "output.report=out/report.html"
+    fault = "stopped_while_naming", 0, "read"
+    done = finish(job.start(*fault, "input.path=part*.npy", *outputs, ranks=ranks))
+    assert "Stopped by SIGTERM" in done.stderr
+    wait_until(lambda: not list(out.glob(".*")))
+    assert {path.name for path in out.iterdir()} == {*parts, "table.csv", "result.h5"}
+    assert EARLIER not in contents(out).values()
+
+
+def test_a_private_report_is_replaced_by_a_private_one(job):
+    report = job.result.with_name("report.html")
+    report.touch(0o600)
+    commands.succeed(job.folder, "output.overwrite=true", "output.report=out/report.html")
+    assert report.stat().st_size and report.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_mistake_that_one_rank_alone_sees_hangs_nobody(job):
     done = job.failed(job.start("lone_mistake", 1, "read"))
     assert "only one rank sees" in error_of(done)

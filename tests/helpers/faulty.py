@@ -41,6 +41,20 @@ def stopped():
     pause()
 
 
+def stopped_while_naming():
+    """Stop every rank once the first output has its name, and give the signal time to act."""
+    replace = Path.replace
+
+    def replace_and_stop(draft, target):
+        Path.replace = replace
+        replace(draft, target)
+        for note in NOTES.glob("pid.*"):
+            os.kill(int(note.read_text()), signal.SIGTERM)
+        time.sleep(0.3)
+
+    Path.replace = replace_and_stop
+
+
 def no_memory():
     """Cap the address space at its present size, so that the job's own allocations fail."""
     pages = int(Path("/proc/self/statm").read_text().split()[0])

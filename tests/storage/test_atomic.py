@@ -3,13 +3,15 @@ import fcntl
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from threading import Barrier
 
 import h5py
 import numpy as np
 import pytest
-from commands import ROOT
+from commands import ROOT, contents
 
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
@@ -50,6 +52,32 @@ def test_a_file_made_meanwhile_is_kept(tmp_path, file_system):
         draft.write_text("ours")
         path.write_text("theirs")
     assert path.read_text() == "theirs" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+@pytest.mark.parametrize("failing", range(4))
+def test_files_that_cannot_all_be_named_are_all_taken_back(folder, monkeypatch, overwrite, failing):
+    Path("parts").mkdir()
+    for name in ("table", "parts/a", "report") if overwrite else ():
+        Path(name).write_text("old")
+    before = contents(folder)
+    with pytest.raises(OSError, match="broken"), ExitStack() as cleanup:
+        publication = atomic.Publication(cleanup, overwrite)
+        publication.withdraw(Path("report"))
+        drafts = [publication.file(Path(name)) for name in ("table", "result")]
+        drafts += publication.files(Path("parts"), [Path("parts/a"), Path("parts/b")])
+        for draft in drafts:
+            draft.write_text("new")
+        for name in ("replace", "rename", "link"):
+            monkeypatch.setattr(os, name, partial(unless, drafts[failing], getattr(os, name)))
+        publication.publish()
+    assert contents(folder) == before
+
+
+def unless(broken, move, source, target):
+    if Path(source) == broken:
+        raise OSError("broken")
+    move(source, target)
 
 
 def test_of_many_that_finish_at_once_one_wins(tmp_path, file_system):
