@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from mpi_cluster.base.exits import MISTAKE
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.version import VERSION
 
 USAGE = """\
@@ -86,7 +87,14 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         "input.group",
         {"metavar": "NAME", "help": "a column, or `file`: no cluster spans two groups"},
     ),
-    "--time": ("input.time", {"metavar": "NAME", "help": "a column of dates or numbers"}),
+    "--time": (
+        "input.time",
+        {
+            "action": "append",
+            "metavar": "NAME",
+            "help": "a column of dates or numbers; or two, of days and of times of day",
+        },
+    ),
     "--time-eps": (
         "method.time_eps",
         {"metavar": "TIME", "help": "the greatest time between neighbours, as 30min for dates"},
@@ -99,8 +107,9 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         "method.metric",
         {
             "metavar": "NAME",
-            "help": "euclidean (default), manhattan, chebyshev, cosine, haversine, or geographic "
-            "for latitude and longitude in degrees with eps in metres",
+            "help": "euclidean, manhattan, chebyshev, cosine, haversine, or geographic "
+            "for latitude and longitude in degrees with eps in metres (default: euclidean, or "
+            "geographic for such columns)",
         },
     ),
     "--dataset": ("input.dataset", {"metavar": "NAME", "help": "of an HDF5 file with several"}),
@@ -144,7 +153,8 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
             rest += filter(OVERRIDE.match, value)
             value = [_index_or_name(each) for each in value if not OVERRIDE.match(each)]
         if key in ("input.group", "input.time") and value:
-            value = _index_or_name(value)
+            names = list(map(_index_or_name, listed(value)))
+            value = names if names[1:] else names[0]
         if value is not None:
             keys[key] = value
     for word in rest:  # as messages and the manual write a key
@@ -175,6 +185,8 @@ def _joined(words: list[str]) -> list[str]:
             joined[-1] = f"[{joined[-1].strip('[],')}, {word.strip(',')}]"
         elif option == "--time-eps" and word.isalpha():
             joined[-1] += f" {word}"
+        elif option == "--time" and not re.search(r"^-|[=*?/]", word):
+            joined += [option, word]
         else:
             joined.append(word)
     return joined

@@ -120,6 +120,7 @@ def _build(values: dict[Any, Any]) -> Config:
         method=_method(_section(values, "method")),
         hierarchy=BOOLEAN.check("hierarchy", hierarchy),
         parallel=_settings(ParallelSettings, parallel, "parallel"),
+        given=frozenset(f"{name}.{key}" for name in SECTIONS for key in _section(values, name)),
     )
 
 

@@ -46,7 +46,8 @@ class Extras:
     def of(cls, output: OutputSettings, source: Source) -> "Extras":
         key = "output.statistics"
         described = [
-            (source.schema.values(n, key), s) for n, s in (output.statistics or {}).items()
+            (source.described(name, key, set(wanted) <= {"min", "max"}), wanted)
+            for name, wanted in (output.statistics or {}).items()
         ]
         for column, wanted in described:
             if column.dtype.kind == "M" and set(wanted) - {"min", "max"}:

@@ -12,6 +12,7 @@ from mpi_cluster.command import particles
 from mpi_cluster.command.extras import Extras
 from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.command.settings import Config
+from mpi_cluster.command.units import with_units
 from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.angles import planar_warning
@@ -44,6 +45,7 @@ class Plan:
     def survey(cls, config: Config, config_path: str | None, ranks: int | None) -> "Plan":
         """Refuse a job that cannot work. Without `ranks`, plan for the fewest that can do it."""
         config, source, others = _survey_points(config)
+        config, source = with_units(config, source)
         output = config.output
         ranks = ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
@@ -51,7 +53,6 @@ class Plan:
         pipeline.check_job(config.method, *shape, ranks, roles, scale_of(config))
         space = config.method.space(source.dims)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
-        _check_window(config, source)
         sources = [source, *filter(None, others.values())]
         outputs = particles.outputs_by_type(output, sources) if sources[1:] else [output]
         readings = [
@@ -135,15 +136,6 @@ def _survey_points(config: Config) -> tuple[Config, Source, dict[str, Source | N
     method = method.in_box(source.box)
     others = particles.attached_sources(source, listed(method.attach))
     return replace(config, method=method), source, others
-
-
-def _check_window(config: Config, source: Source) -> None:
-    window = getattr(config.method, "time_eps", None)
-    if isinstance(window, str) and source.time and source.time.dtype.kind != "M":
-        raise UserError(
-            f"method.time_eps is {window}, but {source.time.name} holds plain numbers, not dates. "
-            "Give it as a number in their unit."
-        )
 
 
 def scale_of(config: Config) -> Scale:

@@ -231,10 +231,11 @@ def _resolved(plan: Plan, outcome: Outcome) -> Config:
         for key, value in outcome.clustering.chosen.items()
         if key in keys
     }
+    found = plan.source.resolved
     others: dict[str, Any] = {"labelled": None, "table": None} if config.output.path else {}
     return replace(
         config,
-        input=replace(plan.source.resolved, scale=None if scale is None else scale.tolist()),
+        input=replace(found, scale=found.scale if scale is None else scale.tolist()),
         output=replace(config.output, report=None, **others),
         method=replace(config.method, **chosen),
     )

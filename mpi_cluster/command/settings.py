@@ -133,6 +133,7 @@ class Config:
     method: Method
     hierarchy: bool = parameter(BOOLEAN, "Build the FCHO tree over the clusters found.", False)
     parallel: ParallelSettings = field(default_factory=ParallelSettings)
+    given: frozenset[str] = frozenset()  # the keys that the user set, such as method.metric
 
     def check_outputs(self) -> None:
         """Refuse a job that would make something and keep it nowhere."""
@@ -149,12 +150,21 @@ class Config:
         if self.hierarchy and not (output.path or output.report):
             raise UserError("The hierarchy goes into the result file. Set output.path too.")
 
+    def value(self, key: str) -> Any:
+        """Of a dotted key; None where the method has no such key."""
+        section, _, name = key.partition(".")
+        return getattr(getattr(self, section), name, None)
+
+    def with_method(self, **keys: Any) -> "Config":
+        return replace(self, method=replace(self.method, **keys))
+
     def method_values(self) -> dict[str, Any]:
         values = {key: getattr(self.method, key) for key in declared(self.method)}
         return {"name": self.method.name, **values}
 
     def to_yaml(self) -> str:
         values = {**asdict(self), "method": self.method_values()}
+        del values["given"]
         for name in ("input", "output"):
             for key, declaration in declared(SECTIONS[name]).items():
                 unset = repr(values[name][key]) == repr(declaration.default)  # column 0 == False

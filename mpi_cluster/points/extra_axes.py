@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, Ints, Points
-from mpi_cluster.base.durations import nanoseconds
+from mpi_cluster.base.durations import NANOSECONDS, nanoseconds
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.points.extra_axes import common_step, widened
 from mpi_cluster.points.cloud import Cloud
@@ -21,6 +21,7 @@ from mpi_cluster.points.space import Space
 LONGEST = 1e100  # products of three lengths within this stay in range
 FLOAT32_INTEGERS, FLOAT32_LONGEST = 2**24, 1e30
 NEAREST = math.sqrt(2)  # the power of two under this many times a value is the nearest to it
+DAY = NANOSECONDS["d"]
 INT64 = np.iinfo(np.int64)
 
 
@@ -52,6 +53,8 @@ def with_time(
     if cloud.times is None or time_eps is None:
         return cloud, space
     times, window = _in_own_unit(cloud.times, time_eps)
+    if cloud.times.dtype.kind == "M" and window < DAY:
+        _require_clocks(cloud, times, time_eps)
     first, last = _range_of(cloud, times)
     reach = min(max(reach, 1 / LONGEST), LONGEST)
     if times.dtype.kind == "f":
@@ -81,6 +84,8 @@ def time_slices(cloud: Cloud, time_eps: float | str | None) -> Ints | None:
     if cloud.times is None or time_eps is None:
         return None
     times, window = _in_own_unit(cloud.times, time_eps)
+    if cloud.times.dtype.kind == "M" and window < DAY:
+        _require_clocks(cloud, times, time_eps)
     halves = times / 2 - _range_of(cloud, times)[0] / 2
     with np.errstate(over="ignore"):
         return np.asarray(np.minimum(halves / (window or 0.5), EXACT_INTEGERS).astype(np.int64))
@@ -106,6 +111,16 @@ def _in_own_unit(times: Array, time_eps: float | str) -> tuple[Array, float]:
             "Give time_eps as a number in their unit."
         )
     return times, float(time_eps) if times.dtype.kind == "f" else math.floor(time_eps)
+
+
+def _require_clocks(cloud: Cloud, times: Ints, time_eps: float | str) -> None:
+    """Among bare days, a short window would take in the whole of each."""
+    if not cloud.comm.total(bool((times[:1] % DAY).any() or (times % DAY).any())):
+        raise UserError(
+            f"The times are days with no time of day, which is too coarse for time_eps {time_eps}. "
+            "Add the column that has it, as in time: [day, clock]. To keep days apart, make them "
+            "the groups instead."
+        )
 
 
 def _span(cloud: Cloud, space: Space) -> float:

@@ -54,7 +54,7 @@ class Space:
     def scaled(self, scale: Floats | None) -> "Space":
         """The space of points whose columns were multiplied by `scale`."""
         if scale is not None and self.metric in SPHERES:
-            raise UserError(f"metric {self.metric} needs true angles: remove input.scale.")
+            raise UserError(f"metric {self.metric} needs true angles. Remove the scale.")
         if scale is None or self.periods is None:
             return self
         return Space(self.metric, tuple((np.array(self.periods) * scale).tolist()))
@@ -170,10 +170,13 @@ class Space:
         with cloud.comm.agreeing():
             for row in np.flatnonzero((np.abs(cloud.points) > most).any(axis=1))[:1]:
                 latitude, longitude = cloud.points[row]
+                name = cloud.names[0].removeprefix("column ") if cloud.names else "0"
                 cure = (
                     "For degrees, with eps in metres, use metric geographic."
                     if self.metric == "haversine"
-                    else "The columns must be latitude, then longitude, in degrees."
+                    else "The columns must be latitude, then longitude, in degrees; input.scale "
+                    "converts another unit. If such values mark an unknown place, leave their "
+                    f"rows out, as with --where '{name} <= 90'."
                 )
                 raise UserError(
                     f"Row {cloud.first_row + row} has latitude {latitude:g} and longitude "

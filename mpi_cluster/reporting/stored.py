@@ -8,7 +8,7 @@ from mpi_cluster.base.arrays import Floats
 from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
-from mpi_cluster.points.space import Space
+from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting.rows import Rows
 from mpi_cluster.storage.result import Result, Sliceable
 from mpi_cluster.tables.source import Source
@@ -30,7 +30,9 @@ def drawn_value(result: Stored, key: str) -> Any:
 
 
 def scale_of(result: Stored) -> Floats:
-    return np.array(result.config["input"].get("scale") or [1] * len(result.column_names), float)
+    """Angles were scaled as they were read."""
+    scale = None if space_of(result).metric in SPHERES else result.config["input"].get("scale")
+    return np.array(scale or [1] * len(result.column_names), float)
 
 
 def reference_rows(result: Stored) -> Rows:
@@ -45,6 +47,7 @@ def centre_rows(result: Stored) -> Rows:
 
 def input_rows(result: Stored) -> Rows:
     source = Source.survey(InputSettings(**result.config["input"]))
+    source = source.scaled() if space_of(result).metric in SPHERES else source
     if source.fingerprint() != result.fingerprint:
         others = ", or another of its files," if len(source.files) > 1 else ""
         raise UserError(f"The input {source.files[0]}{others} has changed since the job read it.")

@@ -84,14 +84,32 @@ class Column:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Scaled(Column):
+    factors: list[float]
+
+    @classmethod
+    def of(cls, column: Column, factors: list[float]) -> "Scaled":
+        return cls(name=column.name, dtype=np.dtype(float), fields=column.fields, factors=factors)
+
+    def put(self, piece: Piece, target: Array) -> Bools | None:
+        absent = super().put(piece, target)
+        target *= dict(self.targets(piece.path, np.array([self.factors])))[piece.field]
+        return absent
+
+
+@dataclass(frozen=True, kw_only=True)
 class CountedDates(Column):
     """Dates that are stored as numbers, in a unit that each file states for itself."""
 
+    units: dict[str, TimeUnit]  # by file
+
+    @property
+    def steps(self) -> list[str]:
+        return list(dict.fromkeys(unit.step for unit in self.units.values()))
+
     def put(self, piece: Piece, target: Array) -> Bools | None:
-        unit = TimeUnit.of(piece.field.unit)
-        assert unit is not None
         values, absent = _unmasked(piece.cells.reshape(target.shape))
-        target[:] = unit.dates(values)
+        target[:] = self.units[piece.path].dates(values)
         return _either(absent, np.isnat(target).any(axis=1))
 
 

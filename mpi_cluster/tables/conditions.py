@@ -34,8 +34,8 @@ FORMS = (
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 BOOLEANS = {"true": 1, "false": 0}
 DAY = re.compile(r"""["']?(\d{1,4}[-/.]\d\d?[-/.]\d|\d{8}\b)""")
-# No word of text has these in it unless it is quoted: they would be meant as further conditions.
-LOGIC = re.compile(r"[<>=]")
+# Without quotes, text that has these in it is more likely meant as several conditions.
+LOGIC = re.compile(r"[<>=|]|&&| (or|OR) ")
 WHOLE = re.compile(r"[-+]?[0-9]{1,20}")
 
 
@@ -62,6 +62,8 @@ class Condition:
         as_text = test in EQUALITIES and (stored.text or all(it != _unquoted(it) for it in words))
         if as_text and (matches := _matches(schema, name, words, text)):
             return cls(text, matches, "==" if test in ("==", "in") else "!=", (True,))
+        if stored.text and not all(map(DAY.match, words)) and stored.dtype is None:
+            raise _malformed(text, "text is compared only with ==, !=, in and not in")
         column = schema.single(name, KEY)
         if column.dtype.kind != "M":
             raise _malformed(text, f"{column.name} holds numbers")

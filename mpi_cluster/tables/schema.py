@@ -150,12 +150,12 @@ def _name(fields: Fields) -> str:
 
 
 def _as_meant(fields: Fields) -> Column:
-    units = [TimeUnit.of(field.unit) for (field,) in fields.values()]
-    if not all(units):
+    units = {path: unit for path, (it,) in fields.items() if (unit := TimeUnit.of(it.unit))}
+    if len(units) < len(fields):
         return _as_stored(fields)
     _require_one_width(fields)
-    dtype = np.result_type(*{unit.dtype for unit in filter(None, units)})
-    return CountedDates(name=_name(fields), dtype=dtype, fields=fields)
+    dtype = np.result_type(*{unit.dtype for unit in units.values()})
+    return CountedDates(name=_name(fields), dtype=dtype, fields=fields, units=units)
 
 
 def _as_stored(fields: Fields) -> Column:

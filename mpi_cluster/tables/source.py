@@ -19,7 +19,7 @@ from mpi_cluster.formats.files import checksum, expand, naming
 from mpi_cluster.formats.reader import Reader
 from mpi_cluster.formats.registry import HDF5, Format, format_of, reader_of
 from mpi_cluster.formats.settings import BY_FILE, InputSettings
-from mpi_cluster.tables.columns import Column, FileColumn, Piece
+from mpi_cluster.tables.columns import Column, CountedDates, FileColumn, Piece, Scaled
 from mpi_cluster.tables.schema import Schema
 
 CHECKSUM_BYTES = 1 << 24  # up to which reading an input once more takes no time to speak of
@@ -120,6 +120,27 @@ class Source:
     @property
     def clustered_columns(self) -> list[Column]:
         return [self.coordinates, *filter(None, [self.weights, self.group, self.time])]
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=[*self.notes, note])
+
+    def scaled(self) -> Self:
+        """With coordinates that are multiplied by `input.scale` as they are read, as angles are."""
+        if not isinstance(self.resolved.scale, list):
+            return self
+        return replace(self, coordinates=Scaled.of(self.coordinates, self.resolved.scale))
+
+    def described(self, name: int | str, key: str, as_dates: bool) -> Column:
+        """A column for statistics. One that is a coordinate is in the coordinates' unit."""
+        column = self.schema.values(name, key)
+        if isinstance(column, CountedDates) and not as_dates:
+            return self.schema.numbers(name, key)
+        points = self.coordinates
+        if isinstance(points, Scaled) and set(column.values) <= set(points.values):
+            return Scaled.of(
+                column, [points.factors[points.values.index(v)] for v in column.values]
+            )
+        return column
 
     def reversed(self) -> Self:
         """With its coordinates, each a column of its own, in the opposite order."""

@@ -73,7 +73,10 @@ def test_degrees_on_a_plane_draw_a_warning(tmp_path):
     write_job(tmp_path, None, {"columns": ["lat", "lon"]}, eps=150, min_samples=2)
     assert plan_of(tmp_path, "method.metric=geographic").warnings == []
     assert plan_of(tmp_path, "input.columns=[plate, lon]").warnings == []
-    assert succeed(tmp_path, ranks=3).stderr.count("use metric geographic") == 1
+    assert (
+        succeed(tmp_path, "method.metric=euclidean", ranks=3).stderr.count("use metric geographic")
+        == 1
+    )
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.PARQUET", "labels.laz", "labels.npy"])

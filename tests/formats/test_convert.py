@@ -411,3 +411,26 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 def test_lines_that_are_no_rows_are_counted(source):
     assert "start no row" not in summary_of(write(source, CLEAN))
     assert "skipped): 2." in summary_of(write(source, CLEAN.replace("Chur", ",,\n\nChur")))
+
+
+def test_a_preamble_is_named_whole(source):
+    preamble = (
+        "Geolife trajectory\nWGS 84\nAltitude is in Feet\nReserved 3\n0,2,255,Track,0,0,2,84\n0\n"
+    )
+    write(source, preamble + "39.98,116.31,0,492,39744.12,2008-10-23,02:53:04\n" * 9)
+    assert "--skip-lines 1 2 3 4 5 6." in refusal(source)
+    assert converted(source, skip_lines=[1, 2, 3, 4, 5, 6], columns=["0"])["points"].shape == (9, 1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        np.random.default_rng(0).normal(0, 20, (500, 4)).astype("f4").tobytes(),
+        np.arange(500, dtype="f4").tobytes(),
+        b"FCS3.0          58    1000",
+    ],
+    ids=["KITTI", "whole numbers", "FCS"],
+)
+def test_another_binary_format_is_called_that(source, content):
+    message = refusal(write(source, content)).removeprefix(str(source))
+    assert "binary" in message and "text" not in message and "encoding" not in message

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from commands import contents
 
+from mpi_cluster import read_result
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.command.arguments import parse_arguments
 from mpi_cluster.command.check import check
@@ -32,3 +33,17 @@ def refused_at_once(line):
         job(line)
     assert str(run.value) == str(checked.value) and contents(Path()) == before
     return str(run.value)
+
+
+def on_rank_0(comm, write, *arguments, **options):
+    """Make an input, while the other ranks wait."""
+    if comm.rank == 0:
+        write(*arguments, **options)
+    comm.total(0)
+
+
+def labels_of(line, comm=None):
+    job(f"{line} -o result.h5 --overwrite", comm)
+    labels = read_result("result.h5").labels.tolist()
+    (comm or Comm()).total(0)  # before a next job replaces it
+    return labels

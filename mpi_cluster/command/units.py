@@ -1,0 +1,82 @@
+"""Where a job's keys meet the units of its columns: angles on a globe, and times."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from mpi_cluster.base.parameters import declared
+from mpi_cluster.command.settings import Config
+from mpi_cluster.errors import UserError
+from mpi_cluster.points.angles import angles_among, latitude_place
+from mpi_cluster.points.space import SPHERES
+from mpi_cluster.tables.columns import CountedDates
+from mpi_cluster.tables.source import Source
+
+# With any of these, a user has a unit of length in mind, which may be degrees or metres.
+LENGTHS = (
+    "input.scale",
+    "method.eps",
+    "method.cluster_selection_epsilon",
+    "method.periodic",
+    "parallel.breakpoints",
+)
+
+
+def with_units(config: Config, source: Source) -> tuple[Config, Source]:
+    config, source = _with_metric(config, source)
+    if config.value("method.metric") in SPHERES and source.dims == 2:
+        source = _latitude_first(source)
+        if isinstance(config.input.scale, list):
+            config, source = (
+                replace(config, input=replace(config.input, scale=None)),
+                source.scaled(),
+            )
+    return _with_window(config, source), source
+
+
+def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
+    """Latitudes and longitudes are measured on a plane only if the user says so."""
+    angles = angles_among(source.column_names, source.column_units)
+    if not angles or "metric" not in declared(config.method) or "method.metric" in config.given:
+        return config, source
+    if source.dims > 2 or any(config.value(key) not in (None, "auto", 0) for key in LENGTHS):
+        alone = f" with --columns {angles[0]} {angles[1]} alone" if source.dims > 2 else ""
+        raise UserError(
+            f"The columns {angles[0]} and {angles[1]} look like degrees, so name the metric. "
+            f"--metric geographic{alone} measures on the globe, in metres, of which a degree has "
+            "111,195. --metric euclidean measures the columns as they are, as if on a plane."
+        )
+    note = f"{angles[0]} and {angles[1]} are degrees, so the metric is geographic, in metres."
+    return config.with_method(metric="geographic"), source.noting(note)
+
+
+def _latitude_first(source: Source) -> Source:
+    names, units = source.column_names, source.column_units
+    place = latitude_place(names, units) if len(source.coordinates.first_fields) == 2 else None
+    if place is None:
+        return source.noting(
+            f"Nothing says which is the latitude, so it is the first, {names[0]}, and {names[1]} "
+            "is the longitude. If that is wrong, swap them in --columns."
+        )
+    if not angles_among(names):
+        source = source.noting(
+            f"{names[place]} is the latitude, and {names[1 - place]} the longitude."
+        )
+    return source.reversed() if place else source
+
+
+def _with_window(config: Config, source: Source) -> Config:
+    window, time = config.value("method.time_eps"), source.time
+    if isinstance(window, str) and time and time.dtype.kind != "M":
+        raise UserError(
+            f"method.time_eps is {window}, but {time.name} holds plain numbers, not dates. "
+            "Give it as a number in their unit."
+        )
+    if isinstance(window, str | None) or not isinstance(time, CountedDates):
+        return config
+    step, *others = time.steps
+    if others:
+        raise UserError(
+            f"The files count {time.name} in different units, so method.time_eps needs its own, "
+            f"as in {window:g} {step}."
+        )
+    return config.with_method(time_eps=f"{Decimal(repr(window)):f} {step}")  # the column's own unit
