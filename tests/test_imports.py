@@ -17,8 +17,8 @@ LAYERS = [
     "pipeline storage",
     "methods",
     "clusters",
+    "neighbours",
     "domain",
-    "wide",
     "points",
     "parallel",
     "base",
@@ -58,7 +58,7 @@ def part(module):
         return name
     if (ROOT / "mpi_cluster" / "methods" / folder).is_dir():
         return "methods"
-    return {"simd": "points", "__init__": "base"}.get(folder, folder)
+    return {"simd": "points", "wide": "neighbours", "__init__": "base"}.get(folder, folder)
 
 
 def test_imports_run_one_way(imports):

@@ -14,6 +14,7 @@ from mpi_cluster.parallel.comm import Comm, Runs
 # larger, so that messages stay long.
 ROUND_BYTES, MOST_ROUND_BYTES = 1 << 23, 1 << 26
 PEER_BYTES = 1 << 15
+FETCHED = 1 << 18  # items that a rank asks others for at a time
 MAX_LOCAL_ROWS = 2**31 - 2**16  # within a rank, rows are 32-bit; kernels read a little past them
 
 Moves: TypeAlias = tuple[Ints, Ints, Ints]  # by run: its length, its place, its start in `rows`
@@ -93,3 +94,21 @@ class Route:
                 buffer = np.empty((places[-1], *arrivals.shape[1:]), arrivals.dtype)
             yield own, (shares[0], places[:-1], starts[0]), buffer, (shares[1], starts[1])
             starts = following
+
+
+def fetch(comm: Comm, starts: Ints, items: Ints, column: Array) -> Array:
+    """`column[items]`, where each rank holds its range of `starts`. Collective.
+
+    A negative item gives any value.
+    """
+    flat, first = items.reshape(-1), starts[comm.rank]
+    values = np.zeros((len(flat), *column.shape[1:]), column.dtype)
+    if len(column):
+        column.take(flat - first if first else flat, axis=0, out=values, mode="clip")
+    if comm.size > 1:
+        abroad = np.flatnonzero((flat >= first + len(column)) | ((flat < first) & (flat >= 0)))
+        for start in range(0, comm.most(len(abroad)), FETCHED):
+            some = abroad[start : start + FETCHED]
+            route = Route.to_holders(comm, starts, flat[some])
+            values[some] = route.back(column[route.forward(flat[some]) - first])
+    return values.reshape(items.shape + column.shape[1:])

@@ -1,5 +1,7 @@
 """Neighbour queries against one rank's embedded points. Distances are reduced: see `Space`."""
 
+from copy import copy
+
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points, large_empty
@@ -42,6 +44,11 @@ class Index(Order):
         rows = np.empty(0, np.int32) if self.tree is None else self.tree.rows
         super().__init__(rows, threads, weights)
 
+    def unweighted(self) -> "Index":
+        plain = copy(self)
+        plain.weights = None
+        return plain
+
     def nearest(
         self, queries: Points, k: int, limits: Floats | float = np.inf
     ) -> tuple[Floats, Array]:
@@ -69,6 +76,14 @@ class Index(Order):
         if self.tree is None:
             return np.empty(0)
         return k_distance.k_distances(self.tree, self.tree, need, self.weights, None)
+
+    def lists(
+        self, queries: Tree | None, k: int, radii: Floats, own: Ints, keys: Ints, ids: Ints
+    ) -> tuple[Floats, Ints]:
+        """See `k_distance.lists`."""
+        if self.tree is None or queries is None:
+            return np.full((len(radii), k), np.inf), np.full((len(radii), k), -1)
+        return k_distance.lists(self.tree, queries, k, radii, own, keys, ids)
 
     def mark_within(self, queries: Points, radii: Floats, marks: Bools) -> None:
         """Set `marks`, by position, for the points nearer to some query than its radius."""

@@ -1,8 +1,9 @@
-"""Each query's distance to its k-th nearest point, with no list of neighbours kept.
+"""Each query's distance to its k-th nearest point, and the points within such a distance.
 
-For a small k, each lane keeps its k smallest distances in a table. For a large k, or weights, each
-row collects distances and selects among them whenever they have doubled. Either way the memory is
-that of one leaf's rows for each thread. Arrays are by position, in the tree or among the queries.
+The distance needs no list of neighbours. For a small k, each lane keeps its k smallest distances in
+a table. For a large k, or weights, each row collects distances and selects among them whenever they
+have doubled. Either way the memory is that of one leaf's rows for each thread. Arrays are by
+position, in the tree or among the queries.
 """
 
 from libc.math cimport INFINITY
@@ -88,7 +89,7 @@ cdef class LeafSearch(Search):
     cdef Tree queries
     cdef double[::1] radii
 
-    cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+    cdef void search(self, Walk *walk, Radii *radii, Node leaf, int thread) noexcept nogil:
         pass
 
     cdef search_all(self, Tree tree, Tree queries, radii):
@@ -107,7 +108,7 @@ cdef class LeafSearch(Search):
             radii.start = index if self.queries is self.tree else self.tree.layout.root
             for row in range(LANES):
                 radii.radius[row] = self.radii[leaf.begin + row] if row < leaf.size else -1
-            self.search(walk, &radii, leaf.size, thread)
+            self.search(walk, &radii, leaf[0], thread)
             for row in range(leaf.size):
                 self.radii[leaf.begin + row] = radii.radius[row] + 0.0  # no zero is negative
 
@@ -158,10 +159,10 @@ cdef class KDistance(LeafSearch):
             rows, guess = failed, INFINITY
         radii.radius = bounds
 
-    cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+    cdef void search(self, Walk *walk, Radii *radii, Node leaf, int thread) noexcept nogil:
         """In open space first: that bounds the radii, and few of them reach a periodic edge."""
         cdef double widest = 0
-        cdef int row
+        cdef int row, size = leaf.size
         walk.reach = -INFINITY
         for _ in range(2):
             check_wrap(walk)
@@ -217,7 +218,7 @@ cdef void mark(Radii *radii, int row, int32_t begin, uint32_t lanes, double *_) 
 cdef class Mark(LeafSearch):
     cdef uint8_t[::1] marks
 
-    cdef void search(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
+    cdef void search(self, Walk *walk, Radii *radii, Node leaf, int thread) noexcept nogil:
         radii.collect, radii.collector = mark, &self.marks[0]
         walk.routines.walk_radii(COLLECT, &walk.probe, radii)
 
@@ -227,3 +228,82 @@ def mark_within(Tree tree, Tree queries, radii, marks):
     cdef Mark job = Mark()
     job.marks = marks.view(np.uint8)
     job.search_all(tree, queries, radii)
+
+
+cdef struct Lists:  # of a leaf's rows, k entries apart
+    double *reduced
+    int64_t *found  # positions, until the leaf is done
+    const int64_t *own  # the rows' keys
+    const int64_t *keys
+    Py_ssize_t k
+    Py_ssize_t counts[LANES]
+
+
+cdef void enlist(
+    Radii *radii, int row, int32_t begin, uint32_t lanes, double *distances
+) noexcept nogil:
+    """By insertion, which is quick because the nearest leaves come first."""
+    cdef Lists *lists = <Lists *>radii.collector
+    cdef double *reduced = lists.reduced + row * lists.k
+    cdef int64_t *found = lists.found + row * lists.k
+    cdef Py_ssize_t lane, place, count = lists.counts[row]
+    cdef double distance
+    cdef int64_t key
+    while lanes:
+        lane = pop_bit(&lanes)
+        distance, key, place = distances[lane] + 0.0, lists.keys[begin + lane], count
+        if key == lists.own[row]:
+            continue
+        if count == lists.k:
+            place -= 1
+            if not precedes(distance, key, reduced[place], lists.keys + found[place]):
+                continue
+        count = place + 1
+        while place and precedes(distance, key, reduced[place - 1], lists.keys + found[place - 1]):
+            reduced[place], found[place] = reduced[place - 1], found[place - 1]
+            place -= 1
+        reduced[place], found[place] = distance, begin + lane
+    lists.counts[row] = count
+
+
+cdef inline bint precedes(double a, int64_t a_key, double b, const int64_t *b_key) noexcept nogil:
+    return a < b or (a == b and a_key < b_key[0])
+
+
+cdef class Listing(LeafSearch):
+    cdef double[:, ::1] reduced
+    cdef int64_t[:, ::1] found
+    cdef const int64_t[::1] own, keys, ids
+
+    cdef void search(self, Walk *walk, Radii *radii, Node leaf, int thread) noexcept nogil:
+        cdef Py_ssize_t row, place, first = leaf.begin, size = leaf.size, k = self.found.shape[1]
+        cdef double widest = 0
+        cdef Lists lists
+        lists.reduced, lists.found = &self.reduced[first, 0], &self.found[first, 0]
+        lists.own, lists.keys, lists.k = &self.own[first], &self.keys[0], k
+        for row in range(size):
+            lists.counts[row], widest = 0, max(widest, radii.radius[row])
+        set_reach(walk, widest)
+        check_wrap(walk)
+        radii.collect, radii.collector = enlist, &lists
+        walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+        for row in range(size):
+            for place in range(row * k, row * k + lists.counts[row]):
+                lists.found[place] = self.ids[lists.found[place]]
+            for place in range(row * k + lists.counts[row], row * k + k):
+                lists.reduced[place], lists.found[place] = INFINITY, -1
+
+
+def lists(Tree tree, Tree queries, Py_ssize_t k, radii, own, keys, ids):
+    """The distances to the k nearest points up to each query's radius, and their `ids`.
+
+    Ties go to the lower of `keys`, and a point that has the query's `own` key is left out. After
+    the last one come infinity and -1.
+    """
+    cdef Listing job = Listing()
+    job.reduced = reduced = large_empty(len(queries) * k, np.float64).reshape(-1, k)
+    job.found = found = large_empty(len(queries) * k, np.int64).reshape(-1, k)
+    job.own, job.keys, job.ids = own, keys, ids
+    with np.errstate(over="ignore"):
+        job.search_all(tree, queries, np.nextafter(radii, np.inf))
+    return reduced, found

@@ -30,7 +30,7 @@ cdef union Bits:  # floats that are not negative have the order of their bits
     int32_t bits
 
 ENTRY = np.dtype([("reduced", "f8"), ("name", "i8")])
-NOBODY = 2 ** 63 - 1  # the name in an empty entry
+UNNAMED = 2 ** 63 - 1  # the name in an empty entry
 # What a point finds beyond its label's lightest pair spares it a search in the next rounds.
 cdef float BEYOND = 1.03
 

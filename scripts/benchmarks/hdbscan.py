@@ -15,8 +15,8 @@ from benchmarks.harness import SMALLER, Bench, Case, Row, Rows, beside, figure
 from benchmarks.peers import FEW_COLUMNS
 from benchmarks.sweeps import SHAPES
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.methods.hdbscan.spanning import span
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import EUCLIDEAN
 

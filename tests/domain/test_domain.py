@@ -12,8 +12,8 @@ from support import my_rows, space_of, spread
 from mpi_cluster.domain import blocks, queries
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.halo import Block
-from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.errors import UserError
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.space import Space
 
 ROWS = 40_000
@@ -114,9 +114,10 @@ def test_searches_equal_brute_force(comm, seed, monkeypatch):
     columns = (sums >= np.minimum(k, sums[:, -1:])).argmax(axis=1)
     assert np.array_equal(index.kth(asker, k), ascending[np.arange(len(order)), columns])
 
-    rows = domain.to_owners(my_rows(np.arange(len(points)), comm))
-    distances, found = index.nearest(asker, ascending[:, -1].copy(), rows, rows)
-    assert np.array_equal(distances, ascending[:, 0]) and np.array_equal(found, order[:, 0])
+    distances, found = index.nearest(asker, k, rows=domain.rows())
+    assert np.array_equal(distances[:, : len(points)], ascending[:, :k])
+    assert np.array_equal(found[:, : len(points)], order[:, :k])
+    assert (found[:, len(points) :] == -1).all()
 
 
 def test_a_block_that_its_halo_overfills_is_refused(comm, monkeypatch):

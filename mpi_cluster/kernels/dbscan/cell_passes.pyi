@@ -1,7 +1,7 @@
 from mpi_cluster.base.arrays import Array, Bools, Ints
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.kernels.wide.within import Count, Within
-from mpi_cluster.wide.tiles import Tiles
+from mpi_cluster.neighbours.wide.tiles import Tiles
 
 class Link(Count):
     counting: bool

@@ -5,10 +5,10 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.kernels.wide.sweep import Sweep
-from mpi_cluster.wide.tiles import Tiles
+from mpi_cluster.neighbours.wide.tiles import Tiles
 
 ENTRY: np.dtype[Any]
-NOBODY: int
+UNNAMED: int
 
 class Nearest(Sweep):
     names: Ints

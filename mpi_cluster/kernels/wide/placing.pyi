@@ -1,7 +1,7 @@
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.points.vectors import Vectors
-from mpi_cluster.wide.tiles import Tiles
 
 def nearest_centres(
     gauge: Gauge,

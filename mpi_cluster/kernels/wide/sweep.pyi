@@ -1,5 +1,5 @@
 from mpi_cluster.base.arrays import Array, Bools
-from mpi_cluster.wide.tiles import Tiles
+from mpi_cluster.neighbours.wide.tiles import Tiles
 
 class Sweep:
     size: int

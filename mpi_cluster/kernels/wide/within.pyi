@@ -1,7 +1,7 @@
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.kernels.wide.sweep import Sweep
-from mpi_cluster.wide.tiles import Tiles
+from mpi_cluster.neighbours.wide.tiles import Tiles
 
 class Within(Sweep):
     def __init__(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Points
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.sampling import first_copies
@@ -19,7 +19,7 @@ FAR = 10  # times the 99th percentile: one such distance would bend the whole fi
 LONE_PILE_EPS = 1e-3  # where all the points coincide, any eps will do
 
 
-def paper_parameters(cloud: Cloud, index: DomainIndex) -> tuple[float, int]:
+def paper_parameters(cloud: Cloud, index: NeighbourIndex) -> tuple[float, int]:
     """eps, and min_samples as the mean size of a neighbourhood."""
     size = min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES)
     queries = cloud.part(cloud.sample_rows(size))

@@ -13,17 +13,16 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Array, Ints
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.halo import Block
-from mpi_cluster.domain.neighbours import k_distance_curve
-from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.kernels.af_dbscan.seeds import expand
 from mpi_cluster.methods.af_dbscan.inflection import paper_parameters
 from mpi_cluster.methods.af_dbscan.shattering import warn_if_shattered
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import driver
-from mpi_cluster.methods.dbscan.linker import TreeLinker
+from mpi_cluster.methods.dbscan.tree_linker import TreeLinker
+from mpi_cluster.neighbours.k_distances import k_distance_curve
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.space import EUCLIDEAN, Space
+from mpi_cluster.points.space import EUCLIDEAN
 
 SEED_BYTES = 5  # a point, for the expansion's union-find and its masks
 
@@ -62,10 +61,8 @@ class AfDbscan(Method):
 class SeededLinker(TreeLinker):
     """Expands by seeds before the exact link pass, and leaves the expansion's counts in `tally`."""
 
-    def __init__(
-        self, tally: Ints, block: Block, space: Space, limit: float, min_samples: int
-    ) -> None:
-        super().__init__(block, space, limit, min_samples)
+    def __init__(self, tally: Ints, domain: Domain, limits: list[float], min_samples: int) -> None:
+        super().__init__(domain, limits, min_samples)
         self._tally = tally
 
     def head_start(self) -> Array:

@@ -13,8 +13,6 @@ from mpi_cluster.base.parameters import AUTO, COUNT, POSITIVE, Kind, number, one
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.neighbourhoods import Neighbourhoods
-from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.points.copies import point_keys
 from mpi_cluster.methods.base import Method
@@ -22,6 +20,8 @@ from mpi_cluster.methods.curd.radius import fewest_candidates, natural_radius, w
 from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates, leading_rows
 from mpi_cluster.methods.curd.threshold import natural_limits
 from mpi_cluster.methods.curd.touching import Touching
+from mpi_cluster.neighbours.neighbourhoods import Neighbourhoods
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent, extent_of
 from mpi_cluster.points.space import EUCLIDEAN

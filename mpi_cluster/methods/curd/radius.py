@@ -2,8 +2,8 @@
 
 import math
 
-from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import extent_of
 from mpi_cluster.points.grid import lattice_steps
@@ -59,14 +59,14 @@ def _many_dimensions(around: Neighbourhoods) -> bool:
     return bool(whole < 2 ** (1 / MANY_DIMENSIONS) * half)
 
 
-def fewest_candidates(cloud: Cloud, index: DomainIndex, radius: float) -> float:
+def fewest_candidates(cloud: Cloud, index: NeighbourIndex, radius: float) -> float:
     """A low estimate: a point is sure to be one if its turn comes first of all in its reach."""
     probes = cloud.part(cloud.sample_rows(COUNT_PROBES))
     counts = cloud.comm.concatenate(index.counts(probes, radius * radius))
     return cloud.total * math.fsum(1 / counts) / len(counts)
 
 
-def widened(cloud: Cloud, index: DomainIndex, radius: float, most: int) -> float:
+def widened(cloud: Cloud, index: NeighbourIndex, radius: float, most: int) -> float:
     """The radius, enlarged until it is sure enough to make at most `most` candidates."""
     while cloud.total > most and fewest_candidates(cloud, index, radius) > most / HEADROOM:
         radius *= 1.5

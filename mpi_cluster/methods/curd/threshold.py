@@ -5,9 +5,9 @@ from bisect import bisect_left
 
 import numpy as np
 
-from mpi_cluster.domain.neighbourhoods import SPECK_SHARE, Neighbourhoods
 from mpi_cluster.methods.curd.scan import Candidates
 from mpi_cluster.methods.curd.touching import Touching
+from mpi_cluster.neighbours.neighbourhoods import SPECK_SHARE, Neighbourhoods
 from mpi_cluster.parallel.order import Ranking, typical_size
 from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.index import Index

@@ -1,1 +1,1 @@
-"""Exact DBSCAN. `driver` has the steps across ranks; a linker does them on one block."""
+"""Exact DBSCAN. `driver` has the steps across ranks; a linker takes them on one kind of index."""

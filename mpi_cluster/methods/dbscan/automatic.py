@@ -7,13 +7,13 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.domain.cells import domain_for
-from mpi_cluster.domain.neighbours import k_distance_curve
+from mpi_cluster.methods.chooser.choice import KS, Chooser
+from mpi_cluster.methods.chooser.verdict import CLEAR, Evidence
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
-from mpi_cluster.methods.hdbscan.automatic.choice import KS, Chooser
-from mpi_cluster.methods.hdbscan.automatic.verdict import CLEAR, Evidence
 from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.neighbours.choice import domain_for
+from mpi_cluster.neighbours.k_distances import k_distance_curve
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import time_slices, with_groups
 from mpi_cluster.points.space import Space

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
-from mpi_cluster.domain.neighbours import mean_weight
 from mpi_cluster.methods.dbscan.driver import dbscan
+from mpi_cluster.neighbours.k_distances import mean_weight
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index

@@ -2,24 +2,53 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import TypeAlias
+from functools import partial, singledispatch
+from typing import Protocol, TypeAlias
 
 from mpi_cluster.base.arrays import Array, Bools, narrowed
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.cells import cell_index, domain_for
-from mpi_cluster.domain.halo import Block
-from mpi_cluster.domain.merge import cluster_keys, number_in_order
-from mpi_cluster.methods.dbscan import wide
+from mpi_cluster.domain.merge import number_in_order
+from mpi_cluster.methods.dbscan.cell_linker import PASS_BYTES, CellLinker
 from mpi_cluster.methods.dbscan.costs import costs_of
-from mpi_cluster.methods.dbscan.linker import EmptyLinker, Linker, TreeLinker
+from mpi_cluster.methods.dbscan.tree_linker import TreeLinker
+from mpi_cluster.neighbours.choice import domain_for, may_use_cells
+from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.wide.index import index_bytes
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import measured_layout, with_groups, with_time
-from mpi_cluster.points.space import MANY_COLUMNS, Space
-from mpi_cluster.points.weights import fixed_point
+from mpi_cluster.points.space import Space
 
-MakeLinker: TypeAlias = Callable[[Block, Space, float, int], Linker]
+
+class Linker(Protocol):
+    """The calls come in this order, and again for each greater limit. All are collective."""
+
+    def count(self, limit: float) -> None:
+        """Find the own points that are core."""
+
+    def share_cores(self) -> None:
+        """Tell the ranks that hold copies of them."""
+
+    def link(self) -> None:
+        """Join neighbouring cores into this rank's components."""
+
+    def first_rows(self) -> Array:
+        """For each component, the first core row of its whole cluster."""
+
+    def attach(self, numbers: Array) -> tuple[Array, Bools]:
+        """From an int32 number per component, each own point's label and whether it is core."""
+
+
+# From a domain, the ascending limits, and min_samples.
+MakeLinker: TypeAlias = Callable[[Domain, list[float], int], Linker]
+
+
+@singledispatch
+def linker_for(domain: Domain, limits: list[float], min_samples: int) -> Linker:
+    return TreeLinker(domain, limits, min_samples)
+
+
+linker_for.register(CellDomain, CellLinker)
 
 
 def dbscan(cloud: Cloud, space: Space, limit: float, min_samples: int) -> Clustering:
@@ -41,7 +70,7 @@ def sweep(
         cloud, space = with_time(cloud, space, time_eps, space.reach(min(limits)))
     reach = space.halo_reach(max(limits))
     domain = domain_for(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
-    return _sweep_domain(domain, limits, min_samples, None)
+    return _sweep_domain(domain, limits, min_samples, linker_for)
 
 
 def cluster_each(
@@ -56,66 +85,43 @@ def cluster_each(
 
 
 def cluster_domain(
-    domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker | None = None
+    domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker = linker_for
 ) -> Clustering:
     """`dbscan`, as the last use of a domain's points."""
     return _sweep_domain(domain, [domain.space.within_group(limit)], min_samples, make_linker)[0]
 
 
 def _sweep_domain(
-    domain: Domain, limits: list[float], min_samples: int, make_linker: MakeLinker | None
+    domain: Domain, limits: list[float], min_samples: int, make_linker: MakeLinker
 ) -> list[Clustering]:
     cloud, space, stage = domain.cloud, domain.space, domain.cloud.log.stage
     layout = measured_layout(domain.layout, space.measured(cloud.dims))
-    if domain.cells is not None:
-        with stage("index"):
-            index = cell_index(domain, max(limits))
-        return wide.sweep(domain, index, limits, min_samples, layout)
-    with stage("scatter" if cloud.comm.size > 1 else "index"):
-        least, weights = min_samples, None
-        if cloud.weights is not None:
-            weights, least = fixed_point(cloud, cloud.weights, min_samples)
-        block = Block(domain, space.halo_reach(max(limits)), weights, last=True)
-    with stage("index"):
-        linker: Linker = EmptyLinker()
-        if block.owned:
-            make_linker = make_linker or partial(TreeLinker, resumes=len(limits) > 1)
-            linker = make_linker(block, space, min(limits), min_samples)
-    found = {}
-    for limit in sorted(set(limits)):
-        labels, count, core = _passes(block, linker, limit, least)
-        if limit == max(limits):
-            linker = EmptyLinker()  # frees the index
+    found, rising = {}, sorted(set(limits))
+    linker = make_linker(domain, rising, min_samples)
+    for limit in rising:
+        with stage("count"):
+            linker.count(limit)
+        with stage("merge"):
+            linker.share_cores()
+        with stage("link"):
+            linker.link()
+        with stage("merge"):
+            numbers, count = number_in_order(cloud.comm, cloud.starts, linker.first_rows())
+        with stage("attach"):
+            numbers, restore = narrowed(numbers, count)
+            labels, core = linker.attach(numbers)
+            if limit == rising[-1]:
+                del linker, numbers  # frees the index
         with stage("gather"):
-            labels, core = domain.to_rows(labels), domain.to_rows(core)
+            labels, core = domain.to_rows(restore(labels)), domain.to_rows(core)
         found[limit] = Clustering(labels, count, core, layout=layout)
     return [replace(found[limit]) for limit in limits]
 
 
-def _passes(block: Block, linker: Linker, limit: float, least: int) -> tuple[Array, int, Bools]:
-    """The own points' labels, the number of clusters, and which points are core."""
-    cloud, stage = block.cloud, block.cloud.log.stage
-    with stage("count"):
-        shared_cores = linker.count(limit, least)
-    with stage("merge"):
-        halo_cores = block.to_halo(shared_cores)
-    with stage("link"):
-        keys, shared, halo = linker.link(halo_cores)
-    with stage("merge"):
-        if cloud.comm.size > 1:
-            keys = cluster_keys(block, keys, shared, halo)
-        numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
-    with stage("attach"):
-        numbers, restore = narrowed(numbers, count)
-        labels, core = linker.attach(numbers)
-        return restore(labels), count, core
-
-
-def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
+def bytes_per_point(dims: int, row_bytes: int, ranks: int, timed: bool = False) -> float:
     """An estimate of the peak beyond the input, for each own point of a rank."""
-    if dims >= MANY_COLUMNS:
-        return wide.bytes_per_point(dims, row_bytes, ranks)
+    received, in_tree = row_bytes * (ranks > 1), 1.3 * row_bytes + 20
+    if may_use_cells(dims, timed=timed):  # the tree then takes only points that need little halo
+        return received + max(index_bytes(dims) + PASS_BYTES, in_tree)
     halo = min(ranks - 1, 0.02 * 1.5 ** min(dims, 64))  # a fit to 8 neighbours in uniform data
-    received = row_bytes if ranks > 1 else 0
-    indexed = 1.3 * row_bytes + 20
-    return (received + indexed) * (1 + halo)
+    return (received + in_tree) * (1 + halo)

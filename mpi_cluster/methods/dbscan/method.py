@@ -83,5 +83,6 @@ class Dbscan(MetricMethod):
 
             return Hdbscan(metric=self.metric).bytes_per_point(dims, itemsize, ranks)
         embedded, row = self.embedded_bytes(dims, itemsize)
+        timed = self.time_eps is not None
         swept = LABEL_BYTES * (len(listed(self.eps)) - 1)
-        return embedded + driver.bytes_per_point(dims, row, ranks) + swept
+        return embedded + driver.bytes_per_point(dims, row, ranks, timed) + swept

@@ -1,13 +1,17 @@
 """DBSCAN's border rule for new points, against the cores of a fit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Points, narrowed
-from mpi_cluster.domain.cells import cell_index, domain_for
 from mpi_cluster.kernels.dbscan import attaching
-from mpi_cluster.methods.dbscan import wide
+from mpi_cluster.kernels.dbscan.cell_passes import Attach
+from mpi_cluster.neighbours.choice import domain_for, index_for
+from mpi_cluster.neighbours.tree import TreeIndex
+from mpi_cluster.neighbours.wide.index import CellIndex
+from mpi_cluster.neighbours.wide.visits import visits
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
 
 
@@ -18,38 +22,58 @@ class BorderRule:
         """At least one core in all, in scaled units, each with its label."""
         cores = space.embed(cores, lazily=True)
         domain = domain_for(cores, space)
-        self._map, self._bounds, self._space, self._limit = domain.map, cores.bounds, space, limit
-        labels = domain.to_owners(labels)
-        self._cells = None if domain.cells is None else cell_index(domain, limit)
-        if self._cells is not None:
-            self._labels = labels[self._cells.tiles.rows]
-            return
-        numbers, self._restore = narrowed(labels, int(labels.max(initial=0)) + 1)
-        self._index = index = Index(domain.points, space, cores.threads)
-        if index.tree is not None:
-            self._known = attaching.Labelling(index.tree, index.by_position(numbers))
+        index, self._bounds, self._space = index_for(domain, limit), cores.bounds, space
+        labels = index.local.by_position(domain.to_owners(labels))
+        self._search = SEARCHES[type(index)](index, labels, limit)
 
     def labels_of(self, cloud: Cloud) -> Array:
         """For each row of a scaled cloud, the lowest label in reach on any rank, or NOISE."""
-        space, asker = self._space, self._space.embed_beside(cloud, self._bounds)
-        if self._cells is not None:
-            tiles = self._cells.place(asker.vectors)
-            return tiles.by_row(
-                wide.lowest_within(cloud.comm, self._cells, self._labels, tiles, self._limit)
-            )
+        return self._search.lowest(self._space.embed_beside(cloud, self._bounds))
+
+
+class TreeSearch:
+    def __init__(self, index: TreeIndex, labels: Array, limit: float) -> None:
+        numbers, self._restore = narrowed(labels, int(labels.max(initial=0)) + 1)
+        self._index, self._limit = index, limit
+        if index.local.tree is not None:
+            self._known = attaching.Labelling(index.local.tree, numbers)
+
+    def lowest(self, asker: Cloud) -> Array:
         asker = asker.plain()
-        if cloud.comm.size == 1:
-            return self._search(asker.points)
-        return self._map.reduce(  # unsigned, which puts NOISE above every label
+        if asker.comm.size == 1:
+            return self._lowest_here(asker.points)
+        return self._index.map.reduce(  # unsigned, which puts NOISE above every label
             asker,
-            space.reach(self._limit),
-            lambda queries: self._search(queries).astype(np.uint64),
+            self._index.space.reach(self._limit),
+            lambda queries: self._lowest_here(queries).astype(np.uint64),
             np.minimum,
             np.full(len(asker.points), NOISE).view(np.uint64),
         ).view(np.int64)
 
-    def _search(self, queries: Points) -> Array:
+    def _lowest_here(self, queries: Points) -> Array:
         if not len(queries):
             return np.empty(0, np.int32)
-        found = attaching.lowest_within(self._known, self._index.tree_of(queries), self._limit)
-        return self._restore(found)
+        asking = self._index.local.tree_of(queries)
+        return self._restore(attaching.lowest_within(self._known, asking, self._limit))
+
+
+class CellSearch:
+    def __init__(self, index: CellIndex, labels: Array, limit: float) -> None:
+        self._index, self._labels, self._limit = index, labels, limit
+
+    def lowest(self, asker: Cloud) -> Array:
+        index, queries = self._index, self._index.place(asker.vectors)
+        job = Attach(index.cells.gauge, index.tiles, index.room, index.threads, self._limit)
+        job.core[: job.size], job.labels[: job.size] = True, self._labels
+        lowest, reach = np.full(len(queries), NOISE), np.full(len(queries), job.reach[0])
+        for visit, meet in visits(asker.comm, job, queries, reach, mutual=False):
+            found = visit.host(lowest, job.labels, job.size)
+            meet()
+            lowest[visit.away] = visit.back(found)
+        return queries.by_row(lowest)
+
+
+SEARCHES: dict[type, Callable[..., TreeSearch | CellSearch]] = {
+    TreeIndex: TreeSearch,
+    CellIndex: CellSearch,
+}

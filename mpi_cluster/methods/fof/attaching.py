@@ -6,8 +6,9 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.methods.fof.method import Fof
+from mpi_cluster.neighbours.tree import TreeIndex
+from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.groups import UNKNOWN
@@ -37,7 +38,7 @@ def attached_labels(method: Fof, cloud: Cloud, labels: Array, others: Cloud) -> 
     limits = np.minimum(method.lengths(cloud)[rows] ** 2, space.within_group(np.inf))
     longest = np.full(len(asked), comm.max(np.array([limits.max(initial=0)]))[0])
     domain = Domain(members, space)
-    columns = map(domain.to_owners, (cloud.first_row + rows, labels[rows], limits))
-    reduced, nearest, limits = TreeIndex(domain).nearest(asker, longest, *columns)
-    found[asked] = np.where(reduced <= limits, nearest, NOISE)
+    reduced, nearest = TreeIndex(domain).nearest(asker, 1, longest, domain.rows())
+    labels, limits = (fetch(comm, members.starts, nearest, it) for it in (labels[rows], limits))
+    found[asked] = np.where(reduced <= limits, labels, NOISE)[:, 0]
     return found

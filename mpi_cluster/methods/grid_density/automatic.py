@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Points
-from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP
 from mpi_cluster.methods.grid_density.cells import link, most_cells, occupied
+from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import SAMPLE_ROWS, Extent, extent_of
 from mpi_cluster.points.grid import Axis, rounding_step

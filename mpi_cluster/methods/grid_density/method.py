@@ -10,12 +10,12 @@ from mpi_cluster.base.parameters import AUTO, COUNT, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import drop_small
-from mpi_cluster.domain.neighbourhoods import SPECK_SHARE
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.labels import relabel
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.grid_density.automatic import GridBasis, fragment
 from mpi_cluster.methods.grid_density.cells import link, most_cells, occupied
+from mpi_cluster.neighbours.neighbourhoods import SPECK_SHARE
 from mpi_cluster.parallel.order import in_ranges, typical_size
 from mpi_cluster.points.cloud import Cloud
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats
-from mpi_cluster.domain.neighbourhoods import LEAST_CLUMP
 from mpi_cluster.kernels.grid_gradient.watershed import basins, join_hills
 from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.methods.grid_gradient.region_kinds import Kinds
 from mpi_cluster.methods.grid_gradient.regions import Regions
+from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP
 
 SIGNIFICANT = 3.0  # standard deviations of the height
 FRINGE_SIGNIFICANT = 4.0  # and of one cell's count

@@ -8,9 +8,9 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.neighbourhoods import SPECK_SHARE, Neighbourhoods
 from mpi_cluster.methods.grid_gradient.cell_shape import nearly_cubes
 from mpi_cluster.methods.grid_gradient.edges import Relief
+from mpi_cluster.neighbours.neighbourhoods import SPECK_SHARE, Neighbourhoods
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.space import EUCLIDEAN

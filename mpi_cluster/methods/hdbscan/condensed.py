@@ -12,12 +12,12 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.hdbscan import lifetimes
 from mpi_cluster.kernels.hdbscan.merge_tree import MergeTree
 from mpi_cluster.kernels.hdbscan.tree_passes import fold_minimum
 from mpi_cluster.methods.hdbscan.spanning import Spanning
+from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
@@ -69,7 +69,7 @@ class CondensedTree:
         return self.agreed(sums[:-1], "sum")
 
 
-def condense(domain: Domain, index: DomainIndex, graph: Spanning, least: int) -> CondensedTree:
+def condense(domain: Domain, index: NeighbourIndex, graph: Spanning, least: int) -> CondensedTree:
     """Pieces of under `least` units fall out. The graph's `cores` become the exits. Collective."""
     cloud, masses = domain.cloud, index.local.weights
     merges = MergeTree(graph.count, graph.ends, graph.levels, cloud.threads)
@@ -163,7 +163,7 @@ def _deaths(
     return tree.agreed(death, "min")
 
 
-def _add_stabilities(tree: CondensedTree, domain: Domain, index: DomainIndex) -> None:
+def _add_stabilities(tree: CondensedTree, domain: Domain, index: NeighbourIndex) -> None:
     """In fixed point, as shares of the λ at each cluster's death, which no point outlives."""
     death, rows = tree.death, index.local.rows
     ends = (death > 0) & (death < np.inf)

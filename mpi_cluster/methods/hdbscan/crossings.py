@@ -7,13 +7,13 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.merge import joined_across, least_of_each
 from mpi_cluster.domain.queries import ask
-from mpi_cluster.domain.search import TreeIndex
 from mpi_cluster.kernels.clusters.cluster_stats import enclose_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch, under_radius
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
 
-MANY_ASKERS = 1 / 8  # of a rank's points: it then pays to send scouts first
-RUN = 32  # points that one scout stands for
+MANY_ASKERS = 1 / 8  # of a rank's points: it then pays to ask once for each run of them first
+RUN = 32  # points
 # An edge that a component of this rank could add. `ends` are global basins.
 OFFER = np.dtype([("weight", "f8"), ("component", "i8"), ("ends", "i8", 2), ("name", "i8")])
 
@@ -27,15 +27,14 @@ class Crossings:
         index: TreeIndex,
         search: EdgeSearch | None,
         cores: Floats,
-        clearances: Floats | None,
         basins: Array,
         first: int,
     ) -> None:
-        """`clearances` is overwritten; it is None on one rank."""
         self._cloud, self._index, self._search = cloud, index, search
         self._cores, self._basins, self._first = cores, basins, first
-        if clearances is not None:  # no edge from a point to another rank is lighter than its floor
-            self._floors = np.maximum(clearances, cores, out=clearances)
+        if cloud.comm.size > 1:  # no edge from a point to another rank is lighter than its floor
+            self._floors = index.clearances()
+            np.maximum(self._floors, cores, out=self._floors)
         # By component: whether it may lie on other ranks too, or be joined to theirs.
         self._outer = np.zeros(int(basins.max(initial=0)) + 1, np.bool_)
         self.latest = np.empty(0, OFFER)  # the crossing edges that this rank adds in this round
@@ -93,7 +92,7 @@ class Crossings:
         cloud, index = self._cloud, self._index
         labels = np.empty(0, np.int32) if self._search is None else self._search.labels
         near = np.flatnonzero(under_radius(self._floors, labels, radii))
-        near = self._scouted(near, names, labels, radii)
+        near = self._screened(near, names, labels, radii)
         points, asking = index.points.take(index.local.rows[near], axis=0), labels[near]
         columns = self._cores[near], names[asking], radii[asking]
         pairs = index.map.reached(cloud, points, index.space.reach(columns[2]), True)
@@ -108,7 +107,7 @@ class Crossings:
         offers = offers[np.argsort(offers["weight"])]
         return np.asarray(offers[np.unique(offers["component"], return_index=True)[1]])
 
-    def _scouted(self, near: Array, names: Ints, labels: Array, radii: Floats) -> Array:
+    def _screened(self, near: Array, names: Ints, labels: Array, radii: Floats) -> Array:
         """Those of the points that are still worth asking for.
 
         In the last rounds a radius can span whole blocks of its own component. So the middle of

@@ -9,23 +9,22 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.cells import domain_for, index_for
-from mpi_cluster.domain.probes import Probes
-from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import MetricMethod
-from mpi_cluster.methods.hdbscan import wide
-from mpi_cluster.methods.hdbscan.automatic import sizes
-from mpi_cluster.methods.hdbscan.automatic.choice import Chooser
-from mpi_cluster.methods.hdbscan.automatic.verdict import Evidence
+from mpi_cluster.methods.chooser import sizes
+from mpi_cluster.methods.chooser.choice import Chooser
+from mpi_cluster.methods.chooser.verdict import Evidence
+from mpi_cluster.methods.hdbscan import cell_edges
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
+from mpi_cluster.neighbours.choice import domain_for, index_for, may_use_cells
+from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.probes import Probes
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
-from mpi_cluster.points.space import MANY_COLUMNS
 from mpi_cluster.points.weights import MORE_THAN_ALL
 
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
@@ -128,7 +127,7 @@ class Hdbscan(MetricMethod):
         self,
         cloud: Cloud,
         domain: Domain,
-        index: DomainIndex,
+        index: NeighbourIndex,
         graphs: list[Spanning],
         k: int,
         least: int,
@@ -159,7 +158,9 @@ class Hdbscan(MetricMethod):
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         embedded, row = self.embedded_bytes(dims, itemsize)
         choosing = CHOOSING_BYTES * ("auto" in (self.min_samples, self.min_cluster_size))
-        indexed = wide.bytes_per_point(dims, ranks) if dims >= MANY_COLUMNS else row + 2 * dims + 55
+        indexed: float = row + 2 * dims + 55  # in the tree
+        if may_use_cells(dims, 0 if isinstance(self.min_samples, str) else self.min_samples):
+            indexed = max(indexed, cell_edges.bytes_per_point(dims, ranks))
         return embedded + row * (ranks > 1) + indexed + choosing
 
 

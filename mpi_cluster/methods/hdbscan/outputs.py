@@ -6,10 +6,10 @@ from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, label_type
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.merge import number_in_order
-from mpi_cluster.domain.search import DomainIndex
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.hdbscan.lifetimes import scores
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW, CondensedTree
+from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import measured_layout
@@ -20,7 +20,7 @@ TABLE = "condensed_tree"
 
 def clustering_of(
     domain: Domain,
-    index: DomainIndex,
+    index: NeighbourIndex,
     tree: CondensedTree,
     holder: Array,
     epsilon: float,
@@ -81,7 +81,7 @@ def _trim_roots(
 
 
 def _table(
-    cloud: Cloud, index: DomainIndex, tree: CondensedTree, label: Array
+    cloud: Cloud, index: NeighbourIndex, tree: CondensedTree, label: Array
 ) -> tuple[dict[str, Array], Ints]:
     """This rank's slice of the whole tree, and the row there of each cluster that it knows.
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
-from mpi_cluster.domain.cells import domain_for, index_for
 from mpi_cluster.methods.hdbscan.outputs import root_reach
+from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -24,15 +25,16 @@ class NearestMember:
         fitted = space.embed(fitted, lazily=True)
         domain = domain_for(fitted, space)
         self._index, self._space, self._k, self._alpha = index_for(domain), space, k, alpha
-        self._rows = domain.to_owners(fitted.first_row + np.arange(len(labels)))
-        self._labels, self._reaches = domain.to_owners(labels), np.append(reaches, -1)
+        self._rows, self._starts = domain.rows(), fitted.starts
+        self._labels, self._reaches = labels, np.append(reaches, -1)
         self._bounds = fitted.bounds
 
     def labels_of(self, cloud: Cloud) -> Array:
         space, alpha = self._space, self._alpha
         asker = space.embed_beside(cloud, self._bounds)
         cores = self._index.kth(asker, self._k)
-        nearest, labels = self._index.nearest(asker, cores, self._rows, self._labels)
+        nearest, rows = (it[:, 0] for it in self._index.nearest(asker, 1, cores, self._rows))
+        labels = fetch(cloud.comm, self._starts, rows, self._labels)
         if alpha != 1:
             cores *= space.reduced(alpha)
         levels = space.distance(np.maximum(cores, nearest)) / alpha

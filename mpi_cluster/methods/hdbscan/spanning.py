@@ -5,18 +5,20 @@ within a rank. In Borůvka's rounds, only points whose radius leaves their block
 """
 
 from dataclasses import dataclass, replace
+from functools import singledispatch
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
-from mpi_cluster.domain.cells import CellSearch
-from mpi_cluster.domain.search import DomainIndex, TreeIndex
 from mpi_cluster.kernels.base.unionfind import lowest_connected
 from mpi_cluster.kernels.clusters.cluster_stats import count_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch
 from mpi_cluster.kernels.points.components import Components
+from mpi_cluster.methods.hdbscan.cell_edges import Candidates
 from mpi_cluster.methods.hdbscan.crossings import Crossings
-from mpi_cluster.methods.hdbscan.wide import Candidates
+from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.tree import TreeIndex
+from mpi_cluster.neighbours.wide.index import CellIndex
 from mpi_cluster.points.cloud import Cloud
 
 
@@ -34,13 +36,13 @@ class Spanning:
     crossing_levels: Floats
 
 
-def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1) -> Spanning:
+def span(cloud: Cloud, index: NeighbourIndex, min_samples: float, alpha: float = 1) -> Spanning:
     """Distances count for 1 / `alpha` beside the core distances, in a norm. Collective."""
-    if isinstance(index, CellSearch):
-        graph = _span_cells(cloud, index, min_samples, alpha)
-    else:
-        assert isinstance(index, TreeIndex)
-        graph = _span_tree(cloud, index, min_samples, alpha)
+    with cloud.log.stage("cores"):
+        cores = index.own_kth(cloud, min_samples)
+        if alpha != 1:
+            cores *= index.space.reduced(alpha)
+    graph = _span(index, cloud, cores)
 
     def levels_of(reduced: Floats) -> Floats:
         distances = index.space.distance(reduced)
@@ -55,15 +57,17 @@ def span(cloud: Cloud, index: DomainIndex, min_samples: float, alpha: float = 1)
         )
 
 
-def _span_cells(cloud: Cloud, index: CellSearch, min_samples: float, alpha: float) -> Spanning:
-    """With reduced distances for levels."""
+@singledispatch
+def _span(index: NeighbourIndex, cloud: Cloud, cores: Floats) -> Spanning:
+    """With reduced distances for levels. Each index has kernels of its own for the edges."""
+    raise NotImplementedError
+
+
+@_span.register
+def _span_cells(index: CellIndex, cloud: Cloud, cores: Floats) -> Spanning:
     comm, space, stage = cloud.comm, index.space, cloud.log.stage
-    with stage("cores"):
-        cores = index.own_kth(cloud, min_samples)
-        if alpha != 1:
-            cores *= space.reduced(alpha)
     with stage("climb"):
-        candidates = Candidates(comm, index.cells, cores, space.apart)
+        candidates = Candidates(comm, index, cores, space.apart)
         basins = candidates.climb()
         count = int(basins.max(initial=0)) + 1
         starts = comm.starts(count)
@@ -77,16 +81,9 @@ def _span_cells(cloud: Cloud, index: CellSearch, min_samples: float, alpha: floa
     return Spanning(cores, basins, count, first, *edges)
 
 
-def _span_tree(cloud: Cloud, index: TreeIndex, min_samples: float, alpha: float) -> Spanning:
-    """With reduced distances for levels."""
+@_span.register
+def _span_tree(index: TreeIndex, cloud: Cloud, cores: Floats) -> Spanning:
     comm, space, tree, stage = cloud.comm, index.space, index.local.tree, cloud.log.stage
-    with stage("cores"):
-        clearances = None
-        if comm.size > 1:
-            clearances = index.local.by_position(index.map.clearances(index.points, cloud.threads))
-        cores = index.own_kth(cloud, min_samples, clearances)
-        if alpha != 1:
-            cores *= space.reduced(alpha)
     with stage("climb"):
         search, basins, count = None, np.empty(0, np.int32), 1
         if tree is not None:
@@ -96,7 +93,7 @@ def _span_tree(cloud: Cloud, index: TreeIndex, min_samples: float, alpha: float)
             basins = found.paint(np.arange(count, dtype=np.int32))
         first = int(comm.starts(count)[comm.rank])
     with stage("span"):
-        crossings = Crossings(cloud, index, search, cores, clearances, basins, first)
+        crossings = Crossings(cloud, index, search, cores, basins, first)
         ends, levels = _boruvka(cloud, search, crossings, basins, count, first, space.apart)
         crossing_ends, crossing_levels = crossings.edges()
     return Spanning(cores, basins, count, first, ends, levels, crossing_ends, crossing_levels)

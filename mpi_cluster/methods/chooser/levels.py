@@ -12,7 +12,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.kernels.base.labels import number_keys
-from mpi_cluster.methods.hdbscan.automatic.peaks import MOST_LEVELS, STEP, Peaks, confidence
+from mpi_cluster.methods.chooser.peaks import MOST_LEVELS, STEP, Peaks, confidence
 from mpi_cluster.parallel.route import Route
 
 POWER = 0.65  # under 1, so that two clusters are worth more than their union

@@ -8,8 +8,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, starts_of
 from mpi_cluster.kernels.wide.sweep import Sweep
+from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.wide.tiles import Tiles
 
 VISITING_VALUES, LEAST_VISITORS = 1 << 19, 512
 

@@ -9,8 +9,8 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.methods.hdbscan.automatic.choice import WIDE, Chooser
-from mpi_cluster.methods.hdbscan.automatic.peaks import confidence
+from mpi_cluster.methods.chooser.choice import WIDE, Chooser
+from mpi_cluster.methods.chooser.peaks import confidence
 from mpi_cluster.points.cloud import Cloud
 
 CLEAR = 0.5

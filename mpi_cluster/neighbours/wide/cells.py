@@ -9,23 +9,18 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.neighbours.wide import turning
+from mpi_cluster.neighbours.wide.centres import Centres
+from mpi_cluster.neighbours.wide.tiles import Tiles, cut_into_tiles
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.points.space import MANY_COLUMNS, Space
+from mpi_cluster.points.space import Space
 from mpi_cluster.points.vectors import Vectors
-from mpi_cluster.wide import turning
-from mpi_cluster.wide.centres import Centres
-from mpi_cluster.wide.tiles import Tiles, cut_into_tiles
 
-LEAST_POINTS = 200  # with fewer, the tree is quicker
 JUDGED_POINTS = 20_000  # with fewer, a sample says little of how a tree would do
 SAMPLE = 64
 DETOUR = 2  # times as far as its nearest centre, a stray may be from that of the strays
 UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
 WIDEST = 1e9  # times the unit, either way: the squares of much more would not fit float32
-
-
-def may_suit(space: Space, dims: int, total: int) -> bool:
-    return space.measured(dims) >= MANY_COLUMNS and total >= LEAST_POINTS and not space.window
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class Cells:
 
     @classmethod
     def of(cls, comm: Comm, vectors: Vectors, space: Space, threads: int) -> "Cells | None":
-        """For points that `may_suit`. None if the tree suits them better after all. Collective."""
+        """None if the tree suits the points better. Collective."""
         total, dims = comm.total(len(vectors)), vectors.points.shape[1]
         count = -(-SAMPLE * len(vectors) // total)
         rows = np.random.default_rng(comm.rank).integers(len(vectors) or 1, size=count)

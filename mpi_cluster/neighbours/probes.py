@@ -8,8 +8,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, even_starts
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.distinct import DistinctDomain
-from mpi_cluster.domain.search import DomainIndex
+from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.grid import lattice_steps
 from mpi_cluster.points.index import Index
@@ -24,7 +23,7 @@ class Probes:
 
     def __init__(self, domain: Domain) -> None:
         self._cloud, self._space = domain.cloud, domain.space
-        comm, hashes = domain.cloud.comm, domain.vectors.keys(domain.cloud.threads)
+        comm, hashes = domain.cloud.comm, domain.hashes
         size = max(min(SAMPLE_POINTS, SAMPLE_VALUES // domain.cloud.dims), QUERIES)
         share = min(size / domain.cloud.total, 1)
         while True:  # copies of a point have one hash, and lie on one rank
@@ -53,7 +52,7 @@ class Probes:
 
     def compact(self, domain: Domain) -> Domain:
         """Each point once, with its copies as weight, if most points have some."""
-        return DistinctDomain(domain) if self.usual_copies > 1 else domain
+        return domain.distinct() if self.usual_copies > 1 else domain
 
     @cached_property
     def resolution(self) -> float:
@@ -75,7 +74,7 @@ class Probes:
         start, stop = even_starts(len(queries), comm.size)[comm.rank : comm.rank + 2]
         return comm.concatenate(search(Cloud.of(queries[start:stop], comm, self._cloud.threads)))
 
-    def radii(self, index: DomainIndex, weight: float) -> Floats:
+    def radii(self, index: NeighbourIndex, weight: float) -> Floats:
         """The distances within which they have so much weight."""
         return self._space.distance(self.ask(lambda asker: index.kth(asker, weight)))
 

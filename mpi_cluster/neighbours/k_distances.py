@@ -8,7 +8,8 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.search import DomainIndex, TreeIndex
+from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -28,7 +29,7 @@ def mean_weight(cloud: Cloud) -> float:
 
 
 def k_distance_curve(
-    cloud: Cloud, space: Space, k: float, index: DomainIndex | None = None
+    cloud: Cloud, space: Space, k: float, index: NeighbourIndex | None = None
 ) -> Floats:
     """Ascending, in the unit of eps. A point is its own first. Collective.
 

@@ -5,44 +5,48 @@ from dataclasses import replace
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
-from mpi_cluster.kernels.wide.nearest import ENTRY, NOBODY, Nearest
+from mpi_cluster.kernels.wide.nearest import ENTRY, UNNAMED, Nearest
 from mpi_cluster.kernels.wide.within import Count
+from mpi_cluster.neighbours.index import NOBODY, NeighbourIndex
+from mpi_cluster.neighbours.wide import turning
+from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.wide.tiles import Tiles
+from mpi_cluster.neighbours.wide.visits import room_for_guests, visits
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.parallel.order import in_ranges
+from mpi_cluster.parallel.route import fetch
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Order
 from mpi_cluster.points.vectors import Vectors
 from mpi_cluster.points.weights import MORE_THAN_ALL
-from mpi_cluster.wide import turning
-from mpi_cluster.wide.cells import Cells
-from mpi_cluster.wide.tiles import Tiles
-from mpi_cluster.wide.visits import room_for_guests, visits
 
 PAIRS_TO_REDO = 32  # for each point and column: with fewer, better copies would not pay
 NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to fill their tiles
 TILES_SEEN = 64
 LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
 LIST_ENTRIES = 1 << 21  # of longer lists, at a time
-FETCHED = 1 << 18  # values, likewise
 
 
-class CellIndex:
-    """Its methods are collective. It keeps no communicator, and serves any on the same ranks.
+class CellIndex(NeighbourIndex):
+    """Beyond the interface, its arrays are by position in the tiles."""
 
-    Arrays are by position in the tiles. A point's *name* is its position among all ranks' points.
-    """
-
-    def __init__(
-        self, comm: Comm, cells: Cells, vectors: Vectors, keys: Array, threads: int, limit: float
-    ) -> None:
-        """`keys` are from `cells`. Searches are expected to go as far as the reduced `limit`."""
-        self.cells, self.threads, self.starts = cells, threads, comm.starts(len(vectors))
-        self.tiles = cells.place(vectors, keys, limit, threads)
-        self.names = self.starts[comm.rank] + np.arange(len(vectors))
-        self.room = room_for_guests(vectors.points.shape[1])
-        self._limit = limit
+    def __init__(self, domain: CellDomain, limit: float) -> None:
+        """Searches are expected to go as far as the reduced `limit`."""
+        super().__init__(domain)
+        self.cells, self.threads, self._limit = domain.cells, domain.cloud.threads, limit
+        self.tiles = self.cells.place(domain.vectors, domain.keys, limit, self.threads)
+        self._refit(domain)
+        self.local = Order(self.tiles.rows, self.threads, self.weights)
+        self.ids = self.first + np.arange(domain.owned)
+        self.room = room_for_guests(domain.cloud.dims)
         self._lists: Array | None = None
-        reach, dims = float(cells.gauge.reach(np.array(limit))), vectors.points.shape[1]
+
+    def _refit(self, domain: CellDomain) -> None:
+        """Turn the copies, or merge cells, where the bounds leave many pairs to be measured."""
+        comm, cells, vectors = domain.cloud.comm, self.cells, domain.vectors
+        reach = float(cells.gauge.reach(np.array(self._limit)))
         left, left_nearby = self._shares_left(comm, reach, min(reach, cells.usual_distance))
-        if left * self.starts[-1] / 2 <= PAIRS_TO_REDO * dims:
+        if left * self.starts[-1] / 2 <= PAIRS_TO_REDO * domain.cloud.dims:
             return
         turn, merged = None, MERGED if left_nearby > NEARLY_ALL else 1
         if cells.gauge.periods is None:
@@ -50,7 +54,7 @@ class CellIndex:
         if turn is not None or merged > 1:
             del self.tiles
             self.cells = replace(cells, turn=turn, merged=merged)
-            self.tiles = self.cells.place(vectors, keys, limit, threads)
+            self.tiles = self.cells.place(vectors, domain.keys, self._limit, self.threads)
 
     def _shares_left(self, comm: Comm, *reaches: float) -> Floats:
         """An estimate of the share of the pairs that the tiles' leans leave, for each reach."""
@@ -71,20 +75,8 @@ class CellIndex:
         keys = self.cells.keys(vectors, self.threads)
         return self.cells.place(vectors, keys, self._limit, self.threads)
 
-    def fetch(self, comm: Comm, names: Ints, column: Array) -> Array:
-        """The values of named points, from a column by position on their ranks."""
-        if comm.size == 1:
-            return column[names]
-        flat, values = names.ravel(), np.empty(names.size, column.dtype)
-        for start in range(0, comm.most(len(flat)), FETCHED):
-            some = flat[start : start + FETCHED]
-            route = Route.to_holders(comm, self.starts, some)
-            asked = route.forward(some) - self.starts[comm.rank]
-            values[start : start + FETCHED] = route.back(column[asked])
-        return values.reshape(names.shape)
-
-    def counts(self, comm: Comm, queries: Tiles, limit: float, weights: Ints | None) -> Ints:
-        """The weight within a reduced distance of each query."""
+    def counts(self, asker: Cloud, limit: float) -> Ints:
+        comm, queries, weights = asker.comm, self.place(asker.vectors), self.local.weights
         job = Count(self.cells.gauge, self.tiles, self.room, self.threads, limit, MORE_THAN_ALL)
         job.weights[: job.size] = 1 if weights is None else weights
         job.sums[: job.size] = MORE_THAN_ALL
@@ -93,13 +85,42 @@ class CellIndex:
             found = visit.host(np.zeros_like(sums), job.sums, job.size)
             meet()
             sums[visit.away] += visit.back(found)
-        return sums
+        return queries.by_row(sums)
+
+    def kth(self, asker: Cloud, k: float) -> Floats:
+        queries = self.place(asker.vectors)
+        return queries.by_row(self._kth(asker.comm, queries, self._need(k)))
+
+    def own_kth(self, cloud: Cloud, k: float) -> Floats:
+        return self._kth(cloud.comm, self.tiles, self._need(k))
+
+    def nearest(
+        self, asker: Cloud, k: int, limits: Floats | float = np.inf, rows: Ints | None = None
+    ) -> tuple[Floats, Ints]:
+        queries, job = self.place(asker.vectors), self.searcher(k, ties=rows is not None)
+        if rows is not None:
+            job.names[: job.size] = self.local.by_position(rows)
+        bounds = np.broadcast_to(limits, len(queries))[queries.rows]
+        lists = self.search(asker.comm, job, queries, np.arange(len(queries)), bounds)
+        return _ascending(queries.by_row(lists))
+
+    def lists(self, cloud: Cloud, k: int, keys: Ints, exact: bool = True) -> tuple[Floats, Ints]:
+        """While they are searched, points go by their keys' places in order, which settle ties."""
+        comm, job = cloud.comm, self.searcher(k, mutual=True, ties=True)
+        route = in_ranges(comm, keys)
+        order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
+        job.names[: job.size] = route.back(starts[comm.rank] + np.argsort(order))
+        bounds = np.full(job.size, np.nextafter(self.space.apart, 0))
+        lists = self.search(comm, job, self.tiles, np.arange(job.size), bounds)
+        reduced, places = _ascending(lists)
+        ids = fetch(comm, starts, places, route.forward(self.ids)[order])
+        return reduced, np.where(places == NOBODY, NOBODY, ids)
 
     def searcher(self, count: int, mutual: bool = False, ties: bool = False) -> Nearest:
         """For `search`. Not collective."""
         room = min(self.room, LIST_ENTRIES // count + 1)
         job = Nearest(self.cells.gauge, self.tiles, room, self.threads, count, mutual, ties)
-        job.names[: job.size] = self.names
+        job.names[: job.size] = self.ids
         return job
 
     def search(
@@ -134,23 +155,6 @@ class CellIndex:
             )
         return lists[asking] if job.mutual and len(asking) < len(lists) else lists
 
-    def nearest(
-        self, comm: Comm, queries: Tiles, limits: Floats, ranking: Ints
-    ) -> tuple[Floats, Ints]:
-        """The reduced distance to each query's nearest point within its limit, and its name.
-
-        Of equals, it is the lowest by `ranking`. Where there is none, they are infinity and 0.
-        """
-        job, order = self.searcher(1, ties=True), np.argsort(ranking)
-        job.names[: job.size] = ranking * comm.size + comm.rank
-        best = self.search(comm, job, queries, np.arange(len(queries)), limits)[:, 0]
-        found, names = np.flatnonzero(best["name"] != NOBODY), np.zeros(len(best), np.int64)
-        places, ranks = np.divmod(best["name"][found], comm.size)
-        route = Route(comm, ranks)
-        asked = order[np.searchsorted(ranking, route.forward(places), sorter=order)]
-        names[found] = route.back(self.names[asked])
-        return np.where(best["name"] != NOBODY, best["reduced"], np.inf), names
-
     def neighbours(self, comm: Comm, count: int = LISTED) -> Array:
         """Each own point's list of at least `count` nearest others, which is kept."""
         if self._lists is None or self._lists.shape[1] < count:
@@ -159,15 +163,14 @@ class CellIndex:
             self._lists = self.search(comm, job, self.tiles, everyone, np.full(job.size, np.inf))
         return self._lists
 
-    def kth(self, comm: Comm, queries: Tiles, need: int, weights: Ints | None) -> Floats:
-        """The reduced distance at which each query has `need` points in reach, or that weight."""
-        total, count = int(self.starts[-1]), need
+    def _kth(self, comm: Comm, queries: Tiles, need: int) -> Floats:
+        total, count, weights = int(self.starts[-1]), need, self.local.weights
         if weights is not None:  # a guess, which grows for the queries that it fails
-            count = min(-(-need * total // max(comm.total(int(weights.sum())), 1)), total)
+            count = min(-(-need * total // max(self.total, 1)), total)
         radii, asking = np.full(len(queries), np.nan), np.arange(len(queries))
         if queries is self.tiles and count <= MOST_LISTED:
             lists, own = self.neighbours(comm, count), 1 if weights is None else weights
-            radii = np.where(own >= need, 0, self._reaching(comm, lists, need - own, weights))
+            radii = np.where(own >= need, 0, self._reaching(comm, lists, need - own))
             asking, count = np.flatnonzero(np.isnan(radii)), 4 * lists.shape[1]
         keeping = queries is self.tiles and self._lists is None and min(count, total) > LISTED
         if keeping:
@@ -177,21 +180,21 @@ class CellIndex:
             for start in range(0, most, step):
                 some = asking[start : start + step]
                 lists = self.search(comm, job, queries, some, np.full(len(some), np.inf))
-                radii[some] = self._reaching(comm, lists, need, weights)
+                radii[some] = self._reaching(comm, lists, need)
                 if keeping:
-                    kept[some] = _without_own(lists[:, -LISTED - 1 :], self.names[some])
+                    kept[some] = _without_own(lists[:, -LISTED - 1 :], self.ids[some])
             if count >= total:
                 break
             asking, count = np.flatnonzero(np.isnan(radii)), 4 * count
         return np.where(np.isnan(radii), np.inf, radii)
 
-    def _reaching(self, comm: Comm, lists: Array, need: int | Ints, weights: Ints | None) -> Floats:
+    def _reaching(self, comm: Comm, lists: Array, need: int | Ints) -> Floats:
         """Where each list has so much weight; NaN if it is too short to tell."""
-        reduced, names = lists["reduced"][:, ::-1], lists["name"][:, ::-1]
-        if weights is None:
-            return np.array(reduced[:, need - 1])
-        listed = self.fetch(comm, np.where(names == NOBODY, 0, names), weights)
-        enough = (listed.cumsum(axis=1) >= np.reshape(need, (-1, 1))) | (names == NOBODY)
+        if self.local.weights is None:
+            return np.array(lists["reduced"][:, -need])
+        reduced, ids = _ascending(lists)
+        listed = fetch(comm, self.starts, ids, self.local.weights)
+        enough = (listed.cumsum(axis=1) >= np.reshape(need, (-1, 1))) | (ids == NOBODY)
         found = reduced[np.arange(len(lists)), enough.argmax(axis=1)]
         return np.where(enough[:, -1], found, np.nan)
 
@@ -201,6 +204,12 @@ def index_bytes(dims: int) -> int:
     return 4 * (dims + -dims % 16) + 64
 
 
+def _ascending(lists: Array) -> tuple[Floats, Ints]:
+    """The kernel's lists, as the interface gives them."""
+    reduced, names = lists["reduced"][:, ::-1], lists["name"][:, ::-1]
+    return np.where(names == UNNAMED, np.inf, reduced), np.where(names == UNNAMED, NOBODY, names)
+
+
 def _without_own(lists: Array, names: Ints) -> Array:
     """Each list less its own point; or less the first, where copies have crowded that out."""
     own = (lists["name"] == names[:, None]).argmax(axis=1)
@@ -208,5 +217,5 @@ def _without_own(lists: Array, names: Ints) -> Array:
 
 
 def _empty(lists: Array, bounds: Floats) -> Array:
-    lists["reduced"], lists["name"] = bounds[:, None], NOBODY
+    lists["reduced"], lists["name"] = bounds[:, None], UNNAMED
     return lists

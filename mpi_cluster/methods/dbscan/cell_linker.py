@@ -1,4 +1,4 @@
-"""DBSCAN for many columns, on cells. Arrays are by position in the index.
+"""DBSCAN's passes on cells, for many columns. Arrays are by position in the index.
 
 The count measures each pair once, on one rank, and keeps those that link and attach will need.
 Only where a large min_samples makes them too many do those passes measure again.
@@ -9,72 +9,41 @@ from functools import partial
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints, label_type
-from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.merge import NO_KEY, joined_across, number_in_order
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints
+from mpi_cluster.domain.merge import NO_KEY, joined_across
 from mpi_cluster.kernels.dbscan.cell_passes import Attach, Link
 from mpi_cluster.kernels.wide.within import Count, Within
-from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.wide.index import CellIndex
+from mpi_cluster.neighbours.wide.visits import Visit, visits
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.weights import MORE_THAN_ALL, fixed_point
-from mpi_cluster.wide.index import CellIndex, index_bytes
-from mpi_cluster.wide.tiles import Tiles
-from mpi_cluster.wide.visits import Visit, visits
 
 KEPT_PER_POINT, LEAST_KEPT = 32, 1 << 20  # entries of 12 bytes, each for up to 32 pairs
 PASS_BYTES = 120  # a point, with a few such entries
 
 
-def sweep(
-    domain: Domain,
-    index: CellIndex,
-    limits: list[float],
-    min_samples: int,
-    layout: dict[str, Array],
-) -> list[Clustering]:
-    """A clustering for each reduced limit. Collective."""
-    cloud, order, stage = domain.cloud, index.tiles.rows, domain.cloud.log.stage
-    with stage("index"):
-        weights, least = np.ones(len(order), np.int64), min_samples
-        if cloud.weights is not None:
-            weights, least = fixed_point(cloud, cloud.weights, min_samples)
-            weights = domain.to_owners(weights)[order]
-        rows = domain.to_owners(cloud.first_row + np.arange(len(cloud.points)))[order]
-    found = []
-    for limit in limits:
-        with stage("count"):
-            passes = Passes(cloud.comm, index, limit, min(least, MORE_THAN_ALL))
-            core = passes.count(weights)
-        with stage("link"):
-            passes.link(core, rows)
-        with stage("merge"):
-            keys, components = passes.first_rows(rows)
-            numbers, count = number_in_order(cloud.comm, cloud.starts, keys)
-        with stage("attach"):
-            labels = passes.attach(core, np.append(numbers, NOISE)[components])
-            del passes
-        with stage("gather"):
-            labels = domain.to_rows(index.tiles.by_row(labels).astype(label_type(count)))
-            core = domain.to_rows(index.tiles.by_row(core))
-            found.append(Clustering(labels, count, core, layout=layout))
-    return found
+class CellLinker:
+    """A `Linker`."""
 
-
-class Passes:
-    """For one limit. The calls come in this order, and all are collective."""
-
-    def __init__(self, comm: Comm, index: CellIndex, limit: float, least: int) -> None:
-        self._comm, self._index, self._size, self._least = comm, index, len(index.tiles), least
-        self._setting = index.cells.gauge, index.tiles, index.room, index.threads, limit
+    def __init__(self, domain: CellDomain, limits: list[float], min_samples: int) -> None:
+        cloud, self._size, least = domain.cloud, domain.owned, min_samples
+        with cloud.log.stage("index"):
+            self._comm, self._index = cloud.comm, CellIndex(domain, limits[-1])
+            by_position = self._index.local.by_position
+            self._weights = np.ones(self._size, np.int64)
+            if cloud.weights is not None:
+                weights, least = fixed_point(cloud, cloud.weights, min_samples)
+                self._weights = by_position(domain.to_owners(weights))
+            self._rows, self._least = by_position(domain.rows()), min(least, MORE_THAN_ALL)
         self._room = np.empty((max(KEPT_PER_POINT * self._size, LEAST_KEPT), 3), np.int32)
-        self._link = Link(*self._setting, least, self._room)
-        self._kept: list[tuple[Visit | None, Array]] | None = None
-        self._bridges = [np.empty((0, 2), np.int64)]  # a guest's name, and a position here
 
-    def count(self, weights: Ints) -> Bools:
-        """Which points are core."""
-        job, size = self._link, self._size
+    def count(self, limit: float) -> None:
+        index, size, weights = self._index, self._size, self._weights
+        self._setting = index.cells.gauge, index.tiles, index.room, index.threads, limit
+        self._link = job = Link(*self._setting, self._least, self._room)
+        self._kept: list[tuple[Visit | None, Array]] | None = None
+        self._bridges = [np.empty((0, 2), np.int64)]  # a guest's id, and a position here
         job.weights[:size] = weights.clip(0)
         job.sums[:size] = job.weights[:size] - self._debts(weights)
         kept, done = [], 0
@@ -83,13 +52,16 @@ class Passes:
             done = job.wanted_room
         if not self._comm.total(done > len(self._room)):
             self._kept = kept
-        return np.asarray(job.sums[:size] >= self._least)
+        self._core: Bools = job.sums[:size] >= self._least
 
-    def link(self, core: Bools, rows: Ints) -> None:
-        self._link.counting, asking = False, core
+    def share_cores(self) -> None:
+        """No rank keeps copies: guests bring their counts with them."""
+
+    def link(self) -> None:
+        self._link.counting, asking, core = False, self._core, self._core
         if self._kept is None:  # what the largest cluster lacks, its neighbours will find
-            keys, components = self.first_rows(rows)
-            keys, sizes = np.append(keys, NO_KEY), np.bincount(components[core], minlength=1)
+            keys, components = np.append(self.first_rows(), NO_KEY), self._components
+            sizes = np.bincount(components[core], minlength=1)
             largest = self._comm.name_of_most(sizes, keys)
             asking = core & (keys[components] != largest)
             if core.any():
@@ -97,28 +69,25 @@ class Passes:
         for _ in self._linking(asking):
             pass
 
-    def first_rows(self, rows: Ints) -> tuple[Ints, Array]:
-        """The first core row of each component's whole cluster; each point's component, or -1."""
-        comm, job = self._comm, self._link
-        cores = np.flatnonzero(job.sums[: self._size] >= self._least)
+    def first_rows(self) -> Array:
+        comm, job, cores = self._comm, self._link, np.flatnonzero(self._core)
         roots = job.roots(cores)
-        numbers = np.full(self._size, -1)
+        self._components = numbers = np.full(self._size, -1)
         numbers[cores[roots == cores]] = np.arange(np.count_nonzero(roots == cores))
         numbers[cores] = numbers[roots]
         keys = np.full(numbers.max(initial=-1) + 1, NO_KEY)
-        np.minimum.at(keys, numbers[cores], rows[cores])
+        np.minimum.at(keys, numbers[cores], self._rows[cores])
         names, hosts = np.concatenate(self._bridges).T
         if comm.total(len(names)):
             route = Route.to_holders(comm, self._index.starts, names)
-            theirs = route.forward(names) - self._index.starts[comm.rank]
+            theirs = route.forward(names) - self._index.first
             pairs = np.column_stack([keys[numbers[theirs]], route.forward(keys[numbers[hosts]])])
             keys = joined_across(comm, keys, pairs)
-        return keys, numbers
+        return keys
 
-    def attach(self, core: Bools, labels: Ints) -> Ints:
-        """From the cores' labels, everyone's."""
-        job, size = Attach(*self._setting), self._size
-        job.core[:size], job.labels[:size] = core, labels
+    def attach(self, numbers: Array) -> tuple[Array, Bools]:
+        job, size, core = Attach(*self._setting), self._size, self._core
+        job.core[:size], job.labels[:size] = core, np.append(numbers, NOISE)[self._components]
         few_borders = self._index.are_few(self._comm, int((~core).sum()))
         for visit, meet in self._meetings(job, ~core if few_borders else core):
             if visit is not None:
@@ -127,7 +96,8 @@ class Passes:
             meet()
             if visit is not None:
                 job.labels[visit.away] = _lower(job.labels[visit.away], visit.back(guests))
-        return job.labels[:size]
+        by_row = self._index.local.by_row
+        return by_row(job.labels[:size].astype(np.int32)), by_row(core)
 
     def _debts(self, weights: Ints) -> Ints | int:
         """What the negative weights in each point's reach take away."""
@@ -151,8 +121,8 @@ class Passes:
             visit.host(job.weights, job.weights, size)
             sums = visit.host(job.sums, job.sums, size)
             before, guests = sums.copy(), size + np.arange(len(sums))
-            # Guests that are joined at home are joined here too, under the name of their root.
-            names = visit.forward(self._index.names[job.roots(visit.away)])
+            # Guests that are joined at home are joined here too, under the id of their root.
+            names = visit.forward(self._index.ids[job.roots(visit.away)])
             _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
             job.parents[guests] = size + firsts[places]
             meet()
@@ -179,25 +149,6 @@ class Passes:
             yield from visits(comm, job, tiles, reach, mutual=True)
 
 
-def lowest_within(
-    comm: Comm, index: CellIndex, labels: Array, queries: Tiles, limit: float
-) -> Ints:
-    """For each query, the lowest label of the indexed points in reach, or NOISE. Collective."""
-    job = Attach(index.cells.gauge, index.tiles, index.room, index.threads, limit)
-    job.core[: job.size], job.labels[: job.size] = True, labels
-    lowest, reach = np.full(len(queries), NOISE), np.full(len(queries), job.reach[0])
-    for visit, meet in visits(comm, job, queries, reach, mutual=False):
-        found = visit.host(lowest, job.labels, job.size)
-        meet()
-        lowest[visit.away] = visit.back(found)
-    return lowest
-
-
 def _lower(labels: Ints, others: Ints) -> Ints:
     """With NOISE above every label."""
     return np.minimum(labels.view(np.uint64), others.view(np.uint64)).view(np.int64)
-
-
-def bytes_per_point(dims: int, row_bytes: int, ranks: int) -> float:
-    """An estimate of the peak beyond the input, for each own point of a rank."""
-    return row_bytes * (ranks > 1) + index_bytes(dims) + PASS_BYTES

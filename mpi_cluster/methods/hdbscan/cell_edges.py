@@ -9,9 +9,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.base.unionfind import lowest_connected
-from mpi_cluster.kernels.wide.nearest import NOBODY
+from mpi_cluster.kernels.wide.nearest import UNNAMED
+from mpi_cluster.neighbours.wide.index import CellIndex, index_bytes
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.wide.index import CellIndex, index_bytes
+from mpi_cluster.parallel.route import fetch
 
 FEW_SETTLED = 1 / 4  # of the components: with fewer that know their lightest edge, the rest search
 LIST_BYTES, SHARED_BYTES = 850, 4  # for each own point; and for every rank's
@@ -20,7 +21,7 @@ LIST_BYTES, SHARED_BYTES = 850, 4  # for each own point; and for every rank's
 class Candidates:
     """Edges from this rank's points, by position, to others'. The calls come in this order.
 
-    All are collective. A target is a point's name until `join`, and then its global basin.
+    All are collective. A target is a point's id until `join`, and then its global basin.
     """
 
     def __init__(self, comm: Comm, index: CellIndex, cores: Floats, apart: float) -> None:
@@ -28,8 +29,8 @@ class Candidates:
         self._comm, self._index, self._apart = comm, index, apart
         self._cores, lists = cores, index.neighbours(comm)
         self._bounds = np.maximum(lists["reduced"][:, 0], cores)  # under all unlisted edges
-        found = lists["name"] != NOBODY
-        weights = index.fetch(comm, np.where(found, lists["name"], 0), cores)
+        found = lists["name"] != UNNAMED
+        weights = fetch(comm, index.starts, np.where(found, lists["name"], 0), cores)
         np.maximum(weights, lists["reduced"], out=weights)
         np.maximum(weights, cores[:, None], out=weights)
         found &= weights < apart
@@ -38,7 +39,7 @@ class Candidates:
 
     def climb(self) -> Array:
         """Each point's basin, numbered from 0 on this rank."""
-        size, first = len(self._cores), self._index.starts[self._comm.rank]
+        size, first = len(self._cores), self._index.first
         own = (self._targets >= first) & (self._targets < first + size)
         climbs = own & (self._weights <= self._cores[self._sources])
         targets = np.arange(size)
@@ -52,7 +53,7 @@ class Candidates:
         """
         comm, self._basins = self._comm, basins
         labels = np.cumsum(sizes > 0, dtype=np.int32).clip(1) - 1  # each basin's component
-        self._targets = self._index.fetch(comm, self._targets, basins)
+        self._targets = fetch(comm, self._index.starts, self._targets, basins)
         all_ends, all_weights = [np.empty((0, 2), np.int64)], [np.empty(0)]
         while (count := int(labels.max()) + 1) > 1:
             own = labels[basins]
@@ -104,8 +105,8 @@ class Candidates:
         found = index.search(comm, job, index.tiles, asking, limits)[:, 0]
         proven = job.proven_by(comm.min(caps))[own[asking]]
         self._bounds[asking] = np.minimum(found["reduced"], proven)
-        near = (found["name"] != NOBODY) & (found["reduced"] < self._apart)
-        targets = index.fetch(comm, found["name"][near], self._basins)
+        near = (found["name"] != UNNAMED) & (found["reduced"] < self._apart)
+        targets = fetch(comm, index.starts, found["name"][near], self._basins)
         self._sources = np.append(self._sources, asking[near].astype(np.int32))
         self._targets = np.append(self._targets, targets)
         self._weights = np.append(self._weights, found["reduced"][near])

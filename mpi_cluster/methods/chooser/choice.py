@@ -8,14 +8,14 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.cells import index_for
-from mpi_cluster.domain.probes import Probes
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
-from mpi_cluster.methods.hdbscan.automatic.levels import best_level, full_worth
-from mpi_cluster.methods.hdbscan.automatic.peaks import Ladder, Peaks
-from mpi_cluster.methods.hdbscan.automatic.piles import without_piles
+from mpi_cluster.methods.chooser.levels import best_level, full_worth
+from mpi_cluster.methods.chooser.peaks import Ladder, Peaks
+from mpi_cluster.methods.chooser.piles import without_piles
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
+from mpi_cluster.neighbours.choice import index_for
+from mpi_cluster.neighbours.probes import Probes
 
 # A small k keeps small clusters and narrow gaps, and a large one sees through noise. Each costs a
 # fit, so inputs of over FEW_VALUES get the first two. Data as WIDE as embeddings gets the first:

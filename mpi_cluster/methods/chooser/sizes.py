@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mpi_cluster.methods.hdbscan.automatic.choice import STRICT, Chooser
-from mpi_cluster.methods.hdbscan.automatic.peaks import MOST_LEVELS
+from mpi_cluster.methods.chooser.choice import STRICT, Chooser
+from mpi_cluster.methods.chooser.peaks import MOST_LEVELS
 
 TINY = 1e-3  # of the points: chance clusters this small can together outweigh their parent
 

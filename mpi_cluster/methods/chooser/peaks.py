@@ -13,7 +13,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above, fold_sum
-from mpi_cluster.methods.hdbscan.automatic.piles import flatten_piles
+from mpi_cluster.methods.chooser.piles import flatten_piles
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW, CondensedTree
 
 STEP = 1 / 32  # well under the scatter of the density at any k tried

@@ -10,17 +10,20 @@ from sklearn.base import clone
 from support import fit, my_rows, once, space_of, spread
 
 from mpi_cluster import DBSCAN, HDBSCAN, pipeline
-from mpi_cluster.domain.cells import CellDomain, cell_index, domain_for, index_for
 from mpi_cluster.kernels.base.cpu import instruction_sets
-from mpi_cluster.methods.dbscan import wide
+from mpi_cluster.methods.dbscan import cell_linker
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.neighbours import choice
+from mpi_cluster.neighbours.choice import domain_for, index_for
+from mpi_cluster.neighbours.wide import cells, centres, index, visits
+from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.parallel import route
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.vectors import Vectors
-from mpi_cluster.wide import cells, centres, index, visits
 
 
 def clumps(rng, n, dims, count=9):
@@ -88,9 +91,9 @@ def seeds(comm, monkeypatch):
             monkeypatch.setattr(index, "NEARLY_ALL", choose([0, 1, 1]))
             monkeypatch.setattr(index, "MERGED", 3)
             monkeypatch.setattr(index, "LIST_ENTRIES", int(choose([12_000, 1 << 20])))
-            monkeypatch.setattr(index, "FETCHED", 1000)
-            monkeypatch.setattr(wide, "LEAST_KEPT", 0)
-            monkeypatch.setattr(wide, "KEPT_PER_POINT", int(choose([0, 32, 32])))
+            monkeypatch.setattr(route, "FETCHED", 1000)
+            monkeypatch.setattr(cell_linker, "LEAST_KEPT", 0)
+            monkeypatch.setattr(cell_linker, "KEPT_PER_POINT", int(choose([0, 32, 32])))
             yield seed
 
     return each
@@ -135,8 +138,8 @@ def test_dbscan_equals_the_definition(comm, seeds):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_min_samples_of_most_points(comm, seed, monkeypatch):
     """Whole panels are in reach, at eps to the last bit, and too many pairs to keep."""
-    monkeypatch.setattr(wide, "LEAST_KEPT", 0)
-    monkeypatch.setattr(wide, "KEPT_PER_POINT", 0)
+    monkeypatch.setattr(cell_linker, "LEAST_KEPT", 0)
+    monkeypatch.setattr(cell_linker, "KEPT_PER_POINT", 0)
     rng = np.random.default_rng(seed)
     points = rng.integers(0, 6, (7, 16))[rng.integers(7, size=700)] + rng.integers(0, 2, (700, 1))
     points, weights = points.astype(float), rng.integers(0, 3, 700) / 1 if seed % 2 else None
@@ -175,10 +178,10 @@ def test_queries_equal_brute_force(comm, seeds):
         kth = ascending[range(len(order)), (masses[order].cumsum(axis=1) >= k).argmax(axis=1)]
         np.testing.assert_array_equal(found.kth(asker, k), kth, f"seed {seed}")
 
-        rows = domain.to_owners(my_rows(np.arange(len(points)), comm))
-        least, nearest = found.nearest(asker, ascending[:, 0].copy(), rows, rows)
-        np.testing.assert_array_equal(least, ascending[:, 0], f"seed {seed}")
-        np.testing.assert_array_equal(nearest, order[:, 0], f"seed {seed}")
+        least, nearest = found.nearest(asker, 3, ascending[:, 1].copy(), domain.rows())
+        reached = ascending[:, :3] <= ascending[:, 1:2]
+        np.testing.assert_array_equal(least, np.where(reached, ascending[:, :3], np.inf))
+        np.testing.assert_array_equal(nearest, np.where(reached, order[:, :3], -1), f"seed {seed}")
 
         limit = comm.broadcast(kth[-1])
         near, labels = reduced <= limit, rng.integers(0, 9, len(points))
@@ -220,7 +223,7 @@ def test_cells_give_what_the_tree_gives(comm, method, groups, monkeypatch):
     cloud = replace(spread(points, comm, 2), groups=numbers)
     monkeypatch.setattr(centres, "FIRST_CENTRES", 0.1)
     found = pipeline.cluster(cloud, method)
-    monkeypatch.setattr(cells, "LEAST_POINTS", np.inf)
+    monkeypatch.setattr(choice, "LEAST_POINTS", np.inf)
     expected = pipeline.cluster(cloud, method)
     assert found.chosen == expected.chosen and found.count > 1
     np.testing.assert_array_equal(found.labels, expected.labels)
@@ -266,7 +269,7 @@ def test_cells_leave_few_pairs_of_clumps_in_noise():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(40, 128))[np.arange(8000) % 40] + rng.normal(size=(8000, 128)) / 2
     points[:200] = rng.normal(size=(200, 128))
-    tiles = (found := cell_index(domain_for(spread(points, Comm()), Space()), 50)).tiles
+    tiles = (found := index_for(domain_for(spread(points, Comm()), Space()), 50)).tiles
     sizes, leans = np.diff(tiles.starts), tiles.leans[:, tiles.cells]
     left = leans + leans.T <= found.cells.gauge.reach(np.array(50.0))
     assert sizes @ left @ sizes < 0.1 * len(points) ** 2

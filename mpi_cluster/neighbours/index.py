@@ -1,0 +1,77 @@
+"""The questions that every index answers."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Order
+from mpi_cluster.points.weights import in_units
+
+NOBODY = -1  # in a list that has run out of points; its distance is infinite
+
+
+class NeighbourIndex(ABC):
+    """Of a domain's points. Distances are reduced: see `Space`.
+
+    Every search is collective, and each rank brings its own queries, as the cloud `asker`. An index
+    keeps no communicator, so it serves any later call on the same ranks.
+
+    It holds a rank's points in an order of its own, `local`. A point's *id* is its position in that
+    order, counted on through the ranks from `starts`.
+    """
+
+    local: Order
+
+    def __init__(self, domain: Domain) -> None:
+        cloud, self.space = domain.cloud, domain.space
+        self.starts = cloud.comm.starts(domain.owned)
+        self.first = int(self.starts[cloud.comm.rank])
+        self.weights, self._shift = domain.masses  # of the own points, in `units`
+        self._weighted, self.total = cloud.weights is not None, int(self.starts[-1])
+        if self.weights is not None:
+            self.total = cloud.comm.total(int(self.weights.sum()))
+
+    def units(self, weight: float) -> int:
+        return in_units(weight, self._shift)
+
+    def weight_of(self, units: Array) -> Array:
+        return np.ldexp(units.astype(np.float64), -self._shift) if self._weighted else units
+
+    @abstractmethod
+    def counts(self, asker: Cloud, limit: float) -> Ints:
+        """The `units` within a distance of each query."""
+
+    @abstractmethod
+    def kth(self, asker: Cloud, k: float) -> Floats:
+        """The distance at which each query has `k` points in reach, or that much weight.
+
+        If all the points are too few, it is where it has them all.
+        """
+
+    @abstractmethod
+    def nearest(
+        self, asker: Cloud, k: int, limits: Floats | float = np.inf, rows: Ints | None = None
+    ) -> tuple[Floats, Ints]:
+        """The distances to each query's `k` nearest points up to its limit, and their `rows`.
+
+        Those are any ascending numbers for the own points, which no other rank uses. The lower
+        wins a tie. Without them, only the distances mean anything.
+        """
+
+    @abstractmethod
+    def own_kth(self, cloud: Cloud, k: float) -> Floats:
+        """`kth` of the indexed points, by position."""
+
+    @abstractmethod
+    def lists(self, cloud: Cloud, k: int, keys: Ints, exact: bool = True) -> tuple[Floats, Ints]:
+        """By position, the distances to the `k` nearest others in each point's group; their ids.
+
+        The points must be distinct. Of equally near ones, that with the lower of `keys`, which are
+        by position, comes first. Unless `exact`, an index may miss a few to save much time.
+        """
+
+    def _need(self, k: float) -> int:
+        return min(self.units(k), max(self.total, 1))
