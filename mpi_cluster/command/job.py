@@ -27,7 +27,7 @@ from mpi_cluster.command.summary import Summary
 from mpi_cluster.domain.histograms import histograms
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_set
-from mpi_cluster.neighbours.k_distances import k_distance_curve
+from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.nodes import seats_on_node

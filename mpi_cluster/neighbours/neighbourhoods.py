@@ -10,9 +10,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.domain.queries import ask
-from mpi_cluster.kernels.points.copies import first_with_key, point_keys
+from mpi_cluster.neighbours.probes import lowest_hashes
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.parallel.order import to_rank_0
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 
 PROBES = 1024  # a median over them is good to about 1%
@@ -55,21 +56,21 @@ class Neighbourhoods:
 
     @classmethod
     def of(
-        cls, domain: Domain, index: Index | None = None, keys: Array | None = None
+        cls, domain: Domain, index: TreeIndex | None = None, hashes: Array | None = None
     ) -> "Neighbourhoods":
-        """Collective. `index` and `keys` are those of the domain's own points, if at hand."""
-        comm, threads, distinct = domain.cloud.comm, domain.cloud.threads, domain.cloud.total
-        points, keys = domain.points, point_keys(domain.points, threads) if keys is None else keys
-        rows = lowest_keys(keys, PROBES / distinct)
-        firsts, copies = _first_copies(keys[rows])
-        probes = points[rows[firsts]]
-        if comm.total(len(probes)) < MOSTLY_DISTINCT * min(PROBES, distinct):
-            firsts, copies = _first_copies(keys)
-            points, keys, index = points.take(firsts, axis=0), keys[firsts], None
-            distinct = comm.total(len(points))
-            rows = lowest_keys(keys, PROBES / distinct)
-            probes, copies = points[rows], copies[rows]
-        sizes, radii = _radii(domain, probes, points, keys, index, distinct)
+        """Collective. `index` and `hashes` are the domain's, if at hand."""
+        comm, distinct = domain.cloud.comm, domain.cloud.total
+        hashes = domain.hashes if hashes is None else hashes
+        rows = lowest_hashes(hashes, PROBES / distinct)
+        _, firsts, copies = np.unique(hashes[rows], return_index=True, return_counts=True)
+        rows = rows[firsts]
+        if comm.total(len(rows)) < MOSTLY_DISTINCT * min(PROBES, distinct):
+            domain, index = domain.distinct(), None
+            hashes, distinct = domain.hashes, comm.total(domain.owned)
+            rows = lowest_hashes(hashes, PROBES / distinct)
+            copies = domain.copies[rows]
+        probes = domain.points[rows]
+        sizes, radii = _radii(domain, probes, hashes, index, distinct)
         route, found = to_rank_0(comm, len(probes)), None
         radii, copies, probes = (route.forward(each) for each in (radii, copies, probes))
         if comm.rank == 0:
@@ -87,23 +88,24 @@ class Neighbourhoods:
 
 
 def _radii(
-    domain: Domain, probes: Points, points: Points, keys: Array, index: Index | None, distinct: int
+    domain: Domain, probes: Points, hashes: Array, index: TreeIndex | None, distinct: int
 ) -> tuple[Ints, Floats]:
     """The sizes, and by own probe the radius that holds each."""
-    comm, threads, known = domain.cloud.comm, domain.cloud.threads, NEIGHBOURS // THINNING
-    sizes, levels = [np.arange(1, NEIGHBOURS + 1)], [points]
+    comm, known = domain.cloud.comm, NEIGHBOURS // THINNING
+    sizes, levels = [np.arange(1, NEIGHBOURS + 1)], [domain]
     while sizes[-1][-1] < distinct:
-        rows = lowest_keys(keys, 1 / THINNING ** len(levels))
+        rows = lowest_hashes(hashes, 1 / THINNING ** len(levels))
         sizes.append(THINNING ** len(levels) * sizes[0][known:])
-        keys = keys[rows]
-        levels.append(levels[-1].take(rows, axis=0))
+        hashes = hashes[rows]
+        levels.append(levels[-1].part(rows))
+    asker = Cloud.of(probes, comm, domain.cloud.threads)
     reduced: list[Floats] = []
     for level in reversed(levels):  # each search bounds the next, which has its points and more
-        if comm.size > 1 and comm.total(len(level)) <= FEW:
-            found = Index(comm.concatenate(level)).nearest(probes, NEIGHBOURS)[0]
+        if comm.size > 1 and comm.total(level.owned) <= FEW:
+            found = Index(comm.concatenate(level.points)).nearest(probes, NEIGHBOURS)[0]
         else:
-            own = index if index and level is points else Index(level, threads=threads)
-            found = _nearest(domain, own, probes, reduced[0][:, -1] if reduced else np.inf)
+            own = index if index and level is domain else TreeIndex(level)
+            found = own.nearest(asker, NEIGHBOURS, reduced[0][:, -1] if reduced else np.inf)[0]
         reduced.insert(0, found)
     joined = np.hstack([reduced[0], *(each[:, known:] for each in reduced[1:])])
     return np.concatenate(sizes), np.sqrt(np.maximum.accumulate(joined, axis=1))
@@ -157,41 +159,3 @@ def _repeats(copies: Ints, radii: Floats) -> float:
         return float(np.quantile(copies, ODD_PILES, method="lower"))
     usual = np.minimum(copies, np.quantile(copies, 1 - ODD_PILES, method="lower"))
     return int(np.square(usual).sum()) / int(usual.sum())
-
-
-def lowest_keys(keys: Array, share: float) -> Ints:
-    """The rows in that lowest share of all possible keys, whatever their order or rank."""
-    return np.arange(len(keys)) if share >= 1 else np.flatnonzero(keys < np.uint64(share * 2**64))
-
-
-def _first_copies(keys: Array) -> tuple[Ints, Ints]:
-    """The first row of each key, and its number of rows. Copies of a point share a block."""
-    copies = np.bincount(first_with_key(keys))
-    rows = np.flatnonzero(copies)
-    return rows, copies[rows]
-
-
-def _nearest(domain: Domain, index: Index, probes: Points, bounds: Floats | float) -> Floats:
-    """The reduced distances from this rank's probes to the NEIGHBOURS nearest of all ranks."""
-    reduced, asker = index.nearest(probes, NEIGHBOURS)[0], domain.cloud
-    if asker.comm.size == 1:
-        return reduced
-
-    def answer(queries: Points, bounds: Floats) -> list[Array]:
-        """Only for those with any point in bounds: in many columns, a far search is slow."""
-        found = np.full((len(queries), NEIGHBOURS), np.inf)
-        near = np.flatnonzero(index.kth(queries, 1, bounds) < bounds)
-        found[near] = index.nearest(queries[near], NEIGHBOURS)[0]
-        return [found]
-
-    bounds = np.minimum(reduced[:, -1], np.nextafter(bounds, np.inf))
-    pairs = domain.map.reached(asker, probes, domain.space.reach(bounds), others=True)
-    for rows, (found,) in ask(asker, pairs, answer, probes, bounds):
-        answers, places = np.nonzero(found < reduced[rows, -1:])
-        bettered = np.unique(rows[answers])
-        owners = np.append(bettered.repeat(NEIGHBOURS), rows[answers])
-        values = np.append(reduced[bettered], found[answers, places])
-        order = np.lexsort((values, owners))
-        starts = np.searchsorted(owners[order], bettered)
-        reduced[bettered] = values[order[starts[:, None] + np.arange(NEIGHBOURS)]]
-    return reduced

@@ -1,88 +1,86 @@
-"""A sample of the distinct points, chosen by their coordinates and not by their rows."""
+"""A few points that ask an index for their neighbours, on behalf of all."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, even_starts
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points, even_starts
+from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.grid import lattice_steps
-from mpi_cluster.points.index import Index
+from mpi_cluster.points.space import Space
 
-SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
-QUERIES = 512
-ORDINARY = 0.95  # of the points: the few that are heavier do not set the typical weight
+MOST_NEIGHBOURS = 1024  # a curve that needs more is of a thinned cloud
+THINNED = 256  # neighbours that stand for them there
+CURVE_POINTS = (50, 500)  # least and most
+CURVE_VALUES = 8000  # points times columns: with many columns, each query reads every point
+WEIGHT_SAMPLE = 4096
 
 
+@dataclass(frozen=True)
 class Probes:
-    """The same on every rank. Every method is collective."""
+    """Each rank asks for its own, and all get every answer. Every method is collective."""
 
-    def __init__(self, domain: Domain) -> None:
-        self._cloud, self._space = domain.cloud, domain.space
-        comm, hashes = domain.cloud.comm, domain.hashes
-        size = max(min(SAMPLE_POINTS, SAMPLE_VALUES // domain.cloud.dims), QUERIES)
-        share = min(size / domain.cloud.total, 1)
-        while True:  # copies of a point have one hash, and lie on one rank
-            rows = np.flatnonzero(hashes <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
-            keys, firsts, places = np.unique(hashes[rows], return_index=True, return_inverse=True)
-            if share == 1 or comm.total(len(keys)) >= size // 2:
-                break
-            share = min(4 * share, 1)
-        masses, shift = domain.masses
-        weights = copies = np.bincount(places, minlength=len(keys))
-        if masses is not None:
-            weights = np.zeros(len(keys), np.int64)
-            np.add.at(weights, places, masses[rows])
-        tallies = np.column_stack([keys.view(np.int64), copies, weights])
-        keys, copies, weights = comm.concatenate(tallies).T
-        order = np.argsort(keys.view(np.uint64))
-        self.points = comm.concatenate(domain.vectors.take(rows[firsts]).plain())[order]
-        self.distinct = round(len(order) / share)  # exact for a small input
-        copies, weights = copies[order], weights[order]
-        self.usual_copies = int(np.quantile(copies, 0.5, method="lower"))
-        self.typical_weight = self.usual_copies * _typical(np.ldexp(weights, -shift) / copies)
+    asker: Cloud
 
-    def in_weight(self, points: float) -> int:
-        """A min_samples that stands for so many typical points."""
-        return max(round(min(points * self.typical_weight, 2**61)), 1)
+    @classmethod
+    def by_row(cls, cloud: Cloud, size: int) -> "Probes":
+        return cls(cloud.part(cloud.sample_rows(size)))
 
-    def compact(self, domain: Domain) -> Domain:
-        """Each point once, with its copies as weight, if most points have some."""
-        return domain.distinct() if self.usual_copies > 1 else domain
+    @classmethod
+    def shared(cls, cloud: Cloud, points: Points) -> "Probes":
+        """Of `points` that every rank has."""
+        comm = cloud.comm
+        start, stop = even_starts(len(points), comm.size)[comm.rank : comm.rank + 2]
+        return cls(Cloud.of(points[start:stop], comm, cloud.threads))
 
-    @cached_property
-    def resolution(self) -> float:
-        """The distance across one cell of the lattice that the columns were rounded to; or 0."""
-        steps = lattice_steps(self.points)
-        steps[self._space.measured(len(steps)) :] = 0
-        reduced = Index(np.zeros((1, len(steps))), self._space).nearest(steps[None], 1)[0]
-        return float(self._space.distance(reduced)[0, 0])
+    def counts(self, index: NeighbourIndex, limit: float) -> Array:
+        """The points, or their weight, within a reduced distance."""
+        return index.weight_of(self.asker.comm.concatenate(index.counts(self.asker, limit)))
 
-    @cached_property
-    def gaps(self) -> Floats:
-        """From some of the probes to the nearest other, where that is neither 0 nor infinite."""
-        reduced = Index(self.points, self._space).nearest(self.points[:QUERIES], 2)[0][:, 1]
-        return self._space.distance(reduced[(reduced > 0) & (reduced < self._space.apart)])
+    def radii(self, index: NeighbourIndex, k: float) -> Floats:
+        """In the unit of eps: the distances within which they have `k` points, or that weight."""
+        return index.space.distance(self.asker.comm.concatenate(index.kth(self.asker, k)))
 
-    def ask(self, search: Callable[[Cloud], Array]) -> Array:
-        """The answers for some of the probes, of which each rank asks a share."""
-        comm, queries = self._cloud.comm, self.points[:QUERIES]
-        start, stop = even_starts(len(queries), comm.size)[comm.rank : comm.rank + 2]
-        return comm.concatenate(search(Cloud.of(queries[start:stop], comm, self._cloud.threads)))
-
-    def radii(self, index: NeighbourIndex, weight: float) -> Floats:
-        """The distances within which they have so much weight."""
-        return self._space.distance(self.ask(lambda asker: index.kth(asker, weight)))
+    def nearest(self, index: NeighbourIndex, k: int) -> Floats:
+        """The reduced distances to the `k` nearest."""
+        return self.asker.comm.concatenate(index.nearest(self.asker, k)[0])
 
 
-def _typical(weights: Floats) -> float:
-    """The weight that one row counts for in a density's scatter, after Kish."""
-    if not weights.any():
-        return 1.0
-    most = np.quantile(weights[weights > 0], ORDINARY, method="lower")
-    shares = np.minimum(weights / most, 1)
-    return float(most * math.fsum(shares**2) / math.fsum(shares))
+def lowest_hashes(hashes: Array, share: float) -> Ints:
+    """A sample that no order of the rows changes: the points in that share of all hashes."""
+    if share >= 1:
+        return np.arange(len(hashes))
+    return np.flatnonzero(hashes < np.uint64(share * 2**64))
+
+
+def index_for_probes(cloud: Cloud, space: Space) -> TreeIndex:
+    """One that is quick to build, and leaves no trace in the run's log. Collective."""
+    return TreeIndex(Domain(replace(cloud, log=RunLog(), breakpoints=None), space))
+
+
+def mean_weight(cloud: Cloud) -> float:
+    """Of a sample, with negative weights as 0: it turns a weight into rows. Collective."""
+    if cloud.weights is None:
+        return 1
+    weights = cloud.comm.concatenate(cloud.weights[cloud.sample_rows(WEIGHT_SAMPLE)]).clip(0)
+    return math.fsum(weights / len(weights))
+
+
+def k_distance_curve(
+    cloud: Cloud, space: Space, k: float, index: NeighbourIndex | None = None
+) -> Floats:
+    """The ascending `radii` of a sample, by which people choose eps. Collective.
+
+    It is exact up to MOST_NEIGHBOURS points of mean weight, and an estimate beyond. `index` is
+    the cloud's own, if there is one.
+    """
+    probes = Probes.by_row(cloud, int(np.clip(CURVE_VALUES // cloud.dims, *CURVE_POINTS)))
+    needed = min(k / (mean_weight(cloud) or math.inf), cloud.total)
+    if needed > MOST_NEIGHBOURS:
+        thinned = cloud.part(cloud.sample_rows(math.ceil(cloud.total * THINNED / needed)))
+        cloud, k, index = thinned, k * thinned.total / cloud.total, None
+    return np.sort(probes.radii(index or index_for_probes(cloud, space), k))

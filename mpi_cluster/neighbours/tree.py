@@ -77,8 +77,8 @@ class TreeIndex(NeighbourIndex):
         return reduced, found
 
     def lists(self, cloud: Cloud, k: int, keys: Ints, exact: bool = True) -> tuple[Floats, Ints]:
-        local, last = self.local.unweighted(), np.nextafter(self.space.apart, 0)
-        radii = np.minimum(local.own_kth(k + 1), last)
+        local = self.local.unweighted()
+        radii = np.minimum(local.own_kth(k + 1), self.space.within_group(np.inf))
         ids = self.first + np.arange(len(keys))
         reduced, found = local.lists(local.tree, k, radii, keys, keys, ids)
         if cloud.comm.size > 1:
@@ -125,7 +125,7 @@ class TreeIndex(NeighbourIndex):
             np.minimum.at(radii, rows, found)
         positions, ranks = np.divmod(np.unique(np.concatenate(wanted)), comm.size)
         route = Route(comm, ranks, local.rows[positions], asker.threads)
-        weights = None if local.weights is None else route.forward(self.weights)
+        weights = None if local.weights is None else route.forward(np.asarray(self.weights))
         return Index(route.forward(self.points), space, asker.threads, weights), route
 
 

@@ -17,13 +17,12 @@ from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.neighbours import choice
 from mpi_cluster.neighbours.choice import domain_for, index_for
-from mpi_cluster.neighbours.wide import cells, centres, index, visits
+from mpi_cluster.neighbours.wide import centres, index, visits
 from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.parallel import route
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
-from mpi_cluster.points.vectors import Vectors
 
 
 def clumps(rng, n, dims, count=9):
@@ -103,13 +102,13 @@ def test_no_pair_is_nearer_than_its_leans():
     proven = 0
     for seed in range(18):
         _, points, keys, _, reduced = case(seed, 400)
-        space, vectors = space_of(keys), Vectors(points)
-        found = cells.Cells.of(Comm(), vectors, space, 1)
+        domain = domain_for(spread(points, Comm()), space_of(keys))
         limit = np.inf if seed % 5 else 0
-        tiles = index.CellIndex(Comm(), found, vectors, found.keys(vectors, 1), 1, limit).tiles
+        tiles = index_for(domain, limit).tiles
+        scale = domain.cells.gauge.scale
         tile = np.repeat(np.arange(len(tiles.cells)), np.diff(tiles.starts))
         leans = tiles.leans[tile][:, tiles.cells[tile]]
-        distances = space.distance(reduced[np.ix_(tiles.rows, tiles.rows)]) * found.gauge.scale
+        distances = domain.space.distance(reduced[np.ix_(tiles.rows, tiles.rows)]) * scale
         assert (leans + leans.T <= distances).all()
         proven += np.mean(leans + leans.T > distances / 2)
     assert proven > 1

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Points
 from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.probes import Probes
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.sampling import first_copies
@@ -22,11 +23,11 @@ LONE_PILE_EPS = 1e-3  # where all the points coincide, any eps will do
 def paper_parameters(cloud: Cloud, index: NeighbourIndex) -> tuple[float, int]:
     """eps, and min_samples as the mean size of a neighbourhood."""
     size = min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES)
-    queries = cloud.part(cloud.sample_rows(size))
-    curve = EUCLIDEAN.distance(np.sort(cloud.comm.concatenate(index.kth(queries, K))))
+    probes = Probes.by_row(cloud, size)
+    curve = np.sort(probes.radii(index, K))
     eps = _eps_of(curve[np.isfinite(curve)]) or _within_piles(cloud.sample(size))
-    neighbours = cloud.comm.total(int(index.counts(queries, EUCLIDEAN.reduced(eps)).sum()))
-    return eps, max(round(neighbours / queries.total), 1)
+    counts = probes.counts(index, EUCLIDEAN.reduced(eps))
+    return eps, max(round(int(counts.sum()) / len(counts)), 1)
 
 
 def _within_piles(sample: Points) -> float:

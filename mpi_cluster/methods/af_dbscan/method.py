@@ -19,7 +19,7 @@ from mpi_cluster.methods.af_dbscan.shattering import warn_if_shattered
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.tree_linker import TreeLinker
-from mpi_cluster.neighbours.k_distances import k_distance_curve
+from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import EUCLIDEAN

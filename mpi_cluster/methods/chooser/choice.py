@@ -14,8 +14,8 @@ from mpi_cluster.methods.chooser.peaks import Ladder, Peaks
 from mpi_cluster.methods.chooser.piles import without_piles
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
+from mpi_cluster.neighbours.census import Census
 from mpi_cluster.neighbours.choice import index_for
-from mpi_cluster.neighbours.probes import Probes
 
 # A small k keeps small clusters and narrow gaps, and a large one sees through noise. Each costs a
 # fit, so inputs of over FEW_VALUES get the first two. Data as WIDE as embeddings gets the first:
@@ -52,17 +52,17 @@ class Chooser:
 
     def __init__(self, domain: Domain, given: int | None) -> None:
         """With a `given` min_samples, only that tree is read."""
-        self.probes = probes = Probes(domain)
-        self.domain = probes.compact(domain)
+        self.census = census = Census(domain)
+        self.domain = census.compact(domain)
         self.index = index_for(self.domain)
         self.quiet_cloud = replace(domain.cloud, log=RunLog())  # its stages are part of choosing
-        self.unit, distinct = self.index.units(probes.typical_weight), probes.distinct
+        self.unit, distinct = self.index.units(census.typical_weight), census.distinct
         ks = _ks(distinct, domain.cloud.dims)
-        wanted = [given] if given else [probes.in_weight(k) for k in ks]
+        wanted = [given] if given else [census.in_weight(k) for k in ks]
         self.finest = wanted[0]
         graph = span(self.quiet_cloud, self.index, self.finest)
         self.graphs = [replace(graph, cores=graph.cores.copy())]  # for HDBSCAN to take
-        self._levelled = without_piles(domain, probes, self.index, graph.cores)
+        self._levelled = without_piles(domain, census, self.index, graph.cores)
         self.has_piles = self._levelled is not None
         self._seen, self._seen_index = self._levelled or (self.domain, self.index)
         self._radii: dict[float, Floats] = {}
@@ -90,7 +90,7 @@ class Chooser:
         margins = self._seen_index.local.by_row(margins)
         if self._levelled:
             # A large pile is no peak in these trees, yet it is not chance.
-            large = self._levelled[0].copies > max(KS) * self.probes.usual_copies
+            large = self._levelled[0].copies > max(KS) * self.census.usual_copies
             margins[large] = np.maximum(margins[large], STRICT)
         return self._seen.to_rows(margins)
 
@@ -112,7 +112,7 @@ class Chooser:
         return tree.comm.total(mass) / max(self._seen_index.total, 1)
 
     def _read(self, min_samples: int, graph: Spanning | None = None) -> Reading:
-        index, weight = self._seen_index, self.probes.typical_weight
+        index, weight = self._seen_index, self.census.typical_weight
         k, graph = min_samples / weight, graph or span(self.quiet_cloud, index, min_samples)
         tree = condense(self._seen, index, graph, index.units(max(3, k / 2) * weight))
         ladder = Ladder(self.floor, self._dimension(k), float(np.median(self.radii(min_samples))))
@@ -125,19 +125,19 @@ class Chooser:
     def radii(self, weight: float) -> Floats:
         """Of the probes, among the points that the trees are of."""
         if weight not in self._radii:
-            self._radii[weight] = self.probes.radii(self._seen_index, weight)
+            self._radii[weight] = self.census.probes.radii(self._seen_index, weight)
         return self._radii[weight]
 
     def _least_distance(self) -> float:
         """Under it, distances tell of rounding or of copies, and not of density."""
-        radii = np.concatenate([self.radii(self.finest), self.probes.gaps])
+        radii = np.concatenate([self.radii(self.finest), self.census.gaps])
         radii = radii[(radii > 0) & (radii < math.inf)]
-        return max(self.probes.resolution, float(radii.min()) / 2 if len(radii) else 1.0)
+        return max(self.census.resolution, float(radii.min()) / 2 if len(radii) else 1.0)
 
     def _dimension(self, k: float) -> float:
         """From how the radius grows between k / 2 and k points, as Levina and Bickel have it."""
-        many = max(round(min(k, self.probes.distinct)), KS[0])
-        few, weight = many // 2, self.probes.typical_weight
+        many = max(round(min(k, self.census.distinct)), KS[0])
+        few, weight = many // 2, self.census.typical_weight
         near, far = self.radii(few * weight), self.radii(many * weight)
         telling = (near > self.floor) & (far < math.inf)
         growth = math.fsum(np.log(far[telling] / near[telling])) / max(telling.sum(), 1)

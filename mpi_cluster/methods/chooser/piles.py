@@ -9,9 +9,9 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
+from mpi_cluster.neighbours.census import Census
 from mpi_cluster.neighbours.choice import index_for
 from mpi_cluster.neighbours.index import NeighbourIndex
-from mpi_cluster.neighbours.probes import Probes
 
 FEW_PILED = 0.01  # of the points
 
@@ -23,14 +23,14 @@ def flatten_piles(tree: CondensedTree, levels: Array, birth: Array, usual: int) 
 
 
 def without_piles(
-    whole: Domain, probes: Probes, index: NeighbourIndex, cores: Floats
+    whole: Domain, census: Census, index: NeighbourIndex, cores: Floats
 ) -> tuple[Domain, NeighbourIndex] | None:
     """The points, each with the usual copies; None if there is no need. Collective."""
     masses, piled = index.local.weights, cores == 0
     mass = int(piled.sum() if masses is None else masses[piled].sum())
     if whole.cloud.comm.total(mass) <= FEW_PILED * index.total:
         return None
-    levelled = whole.distinct(probes.usual_copies)
+    levelled = whole.distinct(census.usual_copies)
     index = index_for(levelled)
-    rounded = np.median(probes.radii(index, probes.in_weight(2))) <= probes.resolution
+    rounded = np.median(census.probes.radii(index, census.in_weight(2))) <= census.resolution
     return None if rounded else (levelled, index)

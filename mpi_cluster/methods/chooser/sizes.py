@@ -27,7 +27,7 @@ def min_cluster_size(chooser: Chooser) -> int:
         typical = np.quantile(sides, 0.5, weights=sides, method="inverted_cdf")
         by_chance = min(1.5 * math.log(points), typical / 2)  # groups this small abound
         size = min(size, max(sides.min() / 2, by_chance))
-    return max(chooser.probes.in_weight(size), 2)
+    return max(chooser.census.in_weight(size), 2)
 
 
 def least_split(chooser: Chooser, least_size: int) -> float:

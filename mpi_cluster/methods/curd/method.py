@@ -69,7 +69,7 @@ class Curd(Method):
             extent.check_scale()
             keys, around = point_keys(domain.points, cloud.threads), None
             if "auto" in (self.radius, self.threshold):
-                around = Neighbourhoods.of(domain, index.local, keys)
+                around = Neighbourhoods.of(domain, index, keys)
             leading = leading_rows(keys, cloud.total)
             del keys
             radius = self._radius(domain, index, around)
@@ -134,7 +134,7 @@ class Curd(Method):
 
 def _too_small(domain: Domain, index: TreeIndex, radius: float) -> UserError:
     cloud = domain.cloud
-    natural = natural_radius(cloud, Neighbourhoods.of(domain, index.local))
+    natural = natural_radius(cloud, Neighbourhoods.of(domain, index))
     start = max(1.5 * radius, natural / 100)
     return UserError(
         f"radius {radius:g} makes more than {MAX_CANDIDATES:,} candidates, which is the limit. "

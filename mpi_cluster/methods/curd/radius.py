@@ -4,6 +4,7 @@ import math
 
 from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP, Clumps, Neighbourhoods
+from mpi_cluster.neighbours.probes import Probes
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import extent_of
 from mpi_cluster.points.grid import lattice_steps
@@ -61,8 +62,7 @@ def _many_dimensions(around: Neighbourhoods) -> bool:
 
 def fewest_candidates(cloud: Cloud, index: NeighbourIndex, radius: float) -> float:
     """A low estimate: a point is sure to be one if its turn comes first of all in its reach."""
-    probes = cloud.part(cloud.sample_rows(COUNT_PROBES))
-    counts = cloud.comm.concatenate(index.counts(probes, radius * radius))
+    counts = Probes.by_row(cloud, COUNT_PROBES).counts(index, radius * radius)
     return cloud.total * math.fsum(1 / counts) / len(counts)
 
 

@@ -14,7 +14,7 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.base.labels import fold_rows
 from mpi_cluster.kernels.curd import balls
 from mpi_cluster.kernels.points.copies import first_with_key, point_keys
-from mpi_cluster.neighbours.neighbourhoods import lowest_keys
+from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
@@ -40,7 +40,7 @@ class Candidates:
 
 def leading_rows(keys: Array, total: int) -> Ints:
     """The own points that go first, from the `point_keys` of all the own points."""
-    return lowest_keys(keys, LEADING_ROWS / total)
+    return lowest_hashes(keys, LEADING_ROWS / total)
 
 
 class Scanner:

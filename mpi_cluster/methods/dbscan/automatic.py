@@ -13,7 +13,7 @@ from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.neighbours.choice import domain_for
-from mpi_cluster.neighbours.k_distances import k_distance_curve
+from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import time_slices, with_groups
 from mpi_cluster.points.space import Space
@@ -53,7 +53,7 @@ def choose_and_cluster(
 
 def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> tuple[float, int]:
     """Fills in whichever is None."""
-    space, probes, index = chooser.domain.space, chooser.probes, chooser.index
+    space, census, index = chooser.domain.space, chooser.census, chooser.index
     found, k = _best(chooser, min_samples)
     if eps is None:
         rounded = float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(found, 1e150))))
@@ -62,9 +62,9 @@ def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> 
         return eps, k
     # With the user's eps, keep the share of the points that is core.
     share = np.mean(chooser.radii(k) <= found) * PLAIN_CORES
-    counts = probes.ask(lambda asker: index.counts(asker, space.within_group(space.reduced(eps))))
-    needed = float(np.quantile(index.weight_of(counts), 1 - share, method="lower"))
-    return eps, max(round(min(needed, 2**61)), probes.in_weight(2))
+    counts = census.probes.counts(index, space.within_group(space.reduced(eps)))
+    needed = float(np.quantile(counts, 1 - share, method="lower"))
+    return eps, max(round(min(needed, 2**61)), census.in_weight(2))
 
 
 def evidence_for_one_eps(chooser: Chooser) -> Evidence:
@@ -80,9 +80,9 @@ def _best(chooser: Chooser, min_samples: int | None) -> tuple[float, int]:
     if chooser.stands_out:
         return chooser.best.eps, chooser.best.min_samples
     if chooser.in_piles:  # so each is a cluster
-        gaps = chooser.probes.gaps
+        gaps = chooser.census.gaps
         return float(gaps.min()) / 2 if len(gaps) else 1.0, min_samples or 2
-    k = min_samples or chooser.probes.in_weight(min(KS[1], max(chooser.probes.distinct // 3, 2)))
+    k = min_samples or chooser.census.in_weight(min(KS[1], max(chooser.census.distinct // 3, 2)))
     radii = chooser.radii(k)
     radii = radii[radii < math.inf]  # the others' groups are too small for any eps
     eps = float(np.quantile(radii, PLAIN_CORES, method="higher")) if len(radii) else 0

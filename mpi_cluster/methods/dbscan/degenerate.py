@@ -6,10 +6,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.methods.dbscan.driver import dbscan
-from mpi_cluster.neighbours.k_distances import mean_weight
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.neighbours.probes import Probes, index_for_probes, mean_weight
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
 
 LEAST_POINTS = 32  # fewer can be judged by eye
@@ -86,13 +84,9 @@ def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> flo
 
 def _distances(sample: Cloud, space: Space, others: int) -> Floats:
     """From a few of the points to themselves and their nearest others, reduced. Collective."""
-    comm, step = sample.comm, sample.total // PROBES or 1
-    probes = comm.concatenate(sample.points[-sample.first_row % step :: step])
-    found = Index(sample.points, space).nearest(probes, others + 1)[0]
-    mergers = Route(comm, np.arange(len(probes)) * comm.size // len(probes))
-    by_rank = mergers.forward(found).reshape(comm.size, -1, others + 1)
-    found = by_rank.swapaxes(0, 1).reshape(-1, comm.size * (others + 1))
-    return comm.concatenate(np.sort(found)[:, : others + 1].clip(max=1e300))
+    step = sample.total // PROBES or 1
+    probes = Probes(sample.part(np.arange(-sample.first_row % step, len(sample.points), step)))
+    return probes.nearest(index_for_probes(sample, space), others + 1).clip(max=1e300)
 
 
 def _quantile(values: Floats, share: float) -> float:

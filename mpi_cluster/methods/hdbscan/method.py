@@ -19,9 +19,9 @@ from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
+from mpi_cluster.neighbours.census import Census
 from mpi_cluster.neighbours.choice import domain_for, index_for, may_use_cells
 from mpi_cluster.neighbours.index import NeighbourIndex
-from mpi_cluster.neighbours.probes import Probes
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
@@ -79,7 +79,7 @@ class Hdbscan(MetricMethod):
         domain = domain_for(cloud, space, neighbours=0 if isinstance(k, str) else k)
         if not isinstance(k, str) and not isinstance(least, str):
             with cloud.log.stage("index"):
-                domain = Probes(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
+                domain = Census(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
                 index = index_for(domain)
             return self._cluster_with(cloud, domain, index, [], k, least, self._given_epsilon)
         with cloud.log.stage("choose"):

@@ -33,11 +33,11 @@ class NearestMember:
         space, alpha = self._space, self._alpha
         asker = space.embed_beside(cloud, self._bounds)
         cores = self._index.kth(asker, self._k)
-        nearest, rows = (it[:, 0] for it in self._index.nearest(asker, 1, cores, self._rows))
-        labels = fetch(cloud.comm, self._starts, rows, self._labels)
+        nearest, rows = self._index.nearest(asker, 1, cores, self._rows)
+        labels = fetch(cloud.comm, self._starts, rows[:, 0], self._labels)
         if alpha != 1:
             cores *= space.reduced(alpha)
-        levels = space.distance(np.maximum(cores, nearest)) / alpha
+        levels = space.distance(np.maximum(cores, nearest[:, 0])) / alpha
         return np.where(levels <= self._reaches[labels], labels, NOISE)
 
 

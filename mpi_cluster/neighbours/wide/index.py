@@ -110,11 +110,11 @@ class CellIndex(NeighbourIndex):
         route = in_ranges(comm, keys)
         order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
         job.names[: job.size] = route.back(starts[comm.rank] + np.argsort(order))
-        bounds = np.full(job.size, np.nextafter(self.space.apart, 0))
+        bounds = np.full(job.size, self.space.within_group(np.inf))
         lists = self.search(comm, job, self.tiles, np.arange(job.size), bounds)
         reduced, places = _ascending(lists)
         ids = fetch(comm, starts, places, route.forward(self.ids)[order])
-        return reduced, np.where(places == NOBODY, NOBODY, ids)
+        return reduced, np.where(reduced == np.inf, NOBODY, ids)
 
     def searcher(self, count: int, mutual: bool = False, ties: bool = False) -> Nearest:
         """For `search`. Not collective."""
