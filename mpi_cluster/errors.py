@@ -16,7 +16,7 @@ class RowError(UserError):
         self.row, self.fault = int(row), fault
 
     def __str__(self) -> str:
-        return f"Row {self.row} (counting from 0) {self.fault}"
+        return f"Row {self.row} {self.fault}"
 
 
 class ClusteringWarning(UserWarning):

@@ -12,6 +12,7 @@ IDLE = (
     ("min_cluster_size", 1),
     ("cluster_selection_method", "eom"),
     ("cluster_selection_epsilon", 0),
+    ("attach_reach", 1),
     ("allow_single_cluster", False),
 )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mpi_cluster.base.arrays import Array, Bools
 
-# What a method may give for each row: its name in `output.columns`, and in `by_row` and the result.
+# What a method may give for each row: its name in `output.columns`, and in `row_columns`.
 BY_ROW = {"core": "core", "probability": "probabilities", "outlier_score": "outlier_scores"}
 
 
@@ -25,3 +25,8 @@ class Clustering:
     layout: dict[str, Array] = field(default_factory=dict)  # histograms and blocks, for /run
     # One for each listed value, with its own `chosen`. All else above is then the first one's.
     sweep: list["Clustering"] = field(default_factory=list)
+
+    @property
+    def row_columns(self) -> dict[str, Array]:
+        """`by_row`, with `core`."""
+        return ({} if self.core is None else {"core": self.core}) | self.by_row

@@ -31,14 +31,15 @@ def describe_plan(plan: Plan) -> str:
         f"(this machine has {in_bytes(Seat.here().memory.amount)})"
     )
     size = f", over {in_bytes(needs.least_result_bytes)}"
+    attached = {step.name: step.screening for step in plan.attached}
     rows = [
         ("input", f"{source.resolved.dataset} in {files}" if source.resolved.dataset else files),
         ("points", f"{source.rows:,}{', weighted' if source.weighted else ''}"),
         ("columns", f"{source.dims:,}, read as {source.dtype}: {listing(source.column_names)}"),
-        *((role, it.name) for role, it in [("group", source.group), ("time", source.time)] if it),
-        *(("attach", f"{it.source.rows:,} of {name}") for name, it in plan.attached.items() if it),
+        *((role, it.name) for role, it in source.roles.items() if role != "weights"),
+        *(("attach", f"{it.source.rows:,} of {name}") for name, it in attached.items() if it),
         *(("where", condition.text) for condition in plan.screening.conditions),
-        ("method", describe_method(config.method_values())),
+        ("method", describe_method(config.method.section)),
         ("ranks", f"{ranks} (plan for another number with --ranks)"),
         ("each rank", f"{counted(plan.rows_per_rank, 'point')}; io {plan.preferred_io}"),
         ("memory", memory),

@@ -1,70 +1,77 @@
 """Writing the labelled files and the cluster table. Everything here is collective."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, label_type, starts_of
-from mpi_cluster.command.plan import Plan
-from mpi_cluster.command.record import Outcome
+from mpi_cluster.base.arrays import Array, starts_of
+from mpi_cluster.command.added_columns import AddedColumns
+from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.formats.reader import Added, Records
-from mpi_cluster.formats.spool import Spool
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.space import SPHERES
 from mpi_cluster.storage.writer import blaming
 
+if TYPE_CHECKING:
+    from mpi_cluster.tables.copies import Copy
+
 TABLE_VALUES = 1 << 20  # in one piece
+BY_AXIS = ("centroid", "lower", "upper")
 
 
 @contextmanager
-def spooling(folder: Path, plan: Plan, access: FileAccess) -> Iterator[None]:
+def spooling(drafts: list[Path], copies: list["Copy"], access: FileAccess) -> Iterator[None]:
     """From the reading to the writing. It does not communicate."""
-    with closing(Spool(folder)) as spool:
-        if access.comm.rank == 0 or _ranks_share(plan, access):
-            for original in (original for copy in plan.copies for original in copy.originals):
+    with ExitStack() as stack:
+        if drafts and (access.comm.rank == 0 or _ranks_share(copies, access)):
+            from mpi_cluster.formats.spool import Spool
+
+            spool = stack.enter_context(closing(Spool(drafts[0].parent)))
+            for original in (original for copy in copies for original in copy.originals):
                 original.expect_copy(spool)
         yield
 
 
-def write_labelled(drafts: list[Path], plan: Plan, access: FileAccess, outcome: Outcome) -> None:
+def write_labelled(
+    drafts: list[Path], copies: list["Copy"], added: AddedColumns, outcome: Outcome
+) -> None:
     """Where ranks may write, each of several files is written by the rank that read its middle."""
-    comm, labels, copies = access.comm, outcome.labels, plan.copies
+    comm, access, records = outcome.cloud.comm, outcome.share.access, added.records(outcome)
     writers = np.zeros(len(copies), np.int64)
-    if _ranks_share(plan, access):
-        edges, shares = starts_of([copy.rows for copy in copies]), comm.starts(len(labels))
+    if _ranks_share(copies, access):
+        edges, shares = starts_of([copy.rows for copy in copies]), comm.starts(len(records))
         writers = np.searchsorted(shares[1:-1], (edges[:-1] + edges[1:]) // 2, "right")
         own = np.diff(edges.clip(*shares[comm.rank : comm.rank + 2]))
-        labels = Route(comm, np.repeat(writers, own)).forward(labels)
+        records = Route(comm, np.repeat(writers, own)).forward(records)
     else:
         access = FileAccess(comm, "root")
-    dtype = np.dtype(label_type(outcome.clustering.count))
-    with access.feeding(labels, dtype) as take:
+    with access.feeding(records, records.dtype) as take:
         for place in np.flatnonzero(writers == comm.rank):
             with blaming(str(copies[place].path)):
-                record = np.dtype([(plan.config.output.label_column, dtype)])
-                added = Added(record, lambda count: take(count).view(record))  # noqa: B023
-                copies[place].write(drafts[place], added)
+                copies[place].write(drafts[place], Added(records.dtype, take))
 
 
-def write_table(draft: Path, plan: Plan, access: FileAccess, outcome: Outcome) -> None:
+def write_table(draft: Path, name: str, outcome: Outcome) -> None:
     """Rank 0 writes it, in pieces whose bounds no rank count changes."""
-    columns, zones = _table_columns(plan, outcome), plan.zones
-    if str(plan.config.output.table).lower().endswith(".csv"):
-        columns = {name: _brief(access.comm, each) for name, each in columns.items()}
+    comm, columns, suffix = outcome.cloud.comm, _table_columns(outcome), Path(name).suffix.lower()
+    if suffix == ".csv":
+        columns = {name: _brief(comm, each) for name, each in columns.items()}
     rows = np.rec.fromarrays(columns.values(), [(n, c.dtype) for n, c in columns.items()])
     count, step = outcome.clustering.count, max(TABLE_VALUES // len(columns), 1)
-    with FileAccess(access.comm, "root").feeding(rows, rows.dtype) as take:
-        if access.comm.rank == 0:
+    with FileAccess(comm, "root").feeding(rows, rows.dtype) as take:
+        if comm.rank == 0:
             from mpi_cluster.formats.arrow_tables import from_arrays
 
+            zones = {name: zone for name, zone in outcome.zones.items() if zone}
             pieces = (take(min(step, count - done)) for done in range(0, max(count, 1), step))
             tables = (from_arrays({n: each[n] for n in columns}, zones) for each in pieces)
-            with blaming(str(plan.config.output.table)):
-                _write_tables(draft, tables, plan, list(columns))
+            with blaming(name):
+                _write_tables(draft, suffix, tables, outcome.space.metric, list(columns))
 
 
 def _brief(comm: Comm, column: Array) -> Array:
@@ -76,38 +83,31 @@ def _brief(comm: Comm, column: Array) -> Array:
     return column
 
 
-def _ranks_share(plan: Plan, access: FileAccess) -> bool:
-    return access.io == "all" and len(plan.copies) > 1 and access.comm.size > 1
+def _ranks_share(copies: list["Copy"], access: FileAccess) -> bool:
+    return access.io == "all" and len(copies) > 1 and access.comm.size > 1
 
 
-def _write_tables(draft: Path, tables: Records, plan: Plan, names: list[str]) -> None:
+def _write_tables(draft: Path, suffix: str, tables: Records, metric: str, names: list[str]) -> None:
     from mpi_cluster.formats.arrow_tables import write_csv, write_parquet
     from mpi_cluster.formats.geojson import write_geojson
 
-    suffix = Path(str(plan.config.output.table)).suffix.lower()
     if suffix == ".csv":
         write_csv(draft, tables)
     elif suffix == ".parquet":
         write_parquet(draft, tables, None)
     else:
         latitude, longitude = [name for name in names if name.startswith("centroid_")][:2]
-        write_geojson(draft, tables, latitude, longitude, SPHERES[plan.space.metric][0])
+        write_geojson(draft, tables, latitude, longitude, SPHERES[metric][0])
 
 
-def _table_columns(plan: Plan, outcome: Outcome) -> dict[str, Array]:
-    table = outcome.table
-    axes = [name.removeprefix("column ") for name in plan.source.column_names]
-
-    def flat(name: str, values: Array, endings: list[str]) -> Iterator[tuple[str, Array]]:
+def _table_columns(outcome: Outcome) -> dict[str, Array]:
+    """With a column for each axis or value of the wide ones."""
+    axes = [name.removeprefix("column ") for name in outcome.cloud.names]
+    columns = {"cluster": outcome.table.first + np.arange(len(outcome.table.size))}
+    for name, values in outcome.cluster_columns.items():
         if values.ndim == 1:
-            yield name, values
-        else:
-            yield from zip((f"{name}_{each}" for each in endings), values.T, strict=False)
-
-    columns = {"cluster": table.first + np.arange(len(table.size)), "size": table.size}
-    columns |= outcome.origins
-    for name in ("centroid", "lower", "upper"):
-        columns.update(flat(name, getattr(table, name), axes))
-    for name, values in outcome.statistics.items():
-        columns.update(flat(name, values, list(map(str, range(int(np.prod(values.shape[1:])))))))
+            columns[name] = values
+            continue
+        endings = axes if name in BY_AXIS else range(values.shape[1])
+        columns.update(zip((f"{name}_{each}" for each in endings), values.T, strict=True))
     return columns

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpi_cluster.base.wording import in_bytes
-from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.storage.atomic import check_place
 
@@ -24,7 +23,7 @@ class Footprint:
     @property
     def least_memory(self) -> int:
         """Bytes that a rank needs whatever the points are: its rows and their labels."""
-        return self.plan.rows_per_rank * (self.plan.row_bytes + STORED_LABEL_BYTES)
+        return self.plan.rows_per_rank * (self.plan.screening.row_bytes + STORED_LABEL_BYTES)
 
     @property
     def likely_memory(self) -> int:
@@ -37,7 +36,7 @@ class Footprint:
         itemsize = 8 if source.time else itemsize
         working = self.plan.config.method.bytes_per_point(dims, itemsize, self.plan.ranks)
         working = (working + bool(roles) * dims * itemsize) * (1 + roles / dims)
-        for other in filter(None, self.plan.attached.values()):  # one at a time, after the linking
+        for other in filter(None, (step.screening for step in self.plan.attached)):  # each in turn
             share = other.source.rows / max(source.rows, 1)
             working = max(working, MEMBER_BYTES + share * (other.row_bytes + ATTACHED_BYTES))
         return self._memory(scaled * 8 * dims + working)
@@ -51,9 +50,7 @@ class Footprint:
 
     @property
     def least_result_bytes(self) -> int:
-        swept = [getattr(self.plan.config.method, key, None) for key in SWEPT_KEYS]
-        values = sum(len(it) for it in swept if isinstance(it, list))
-        copies = 1 + bool(self.plan.source.group) + values
+        copies = 1 + bool(self.plan.source.group) + self.plan.config.method.levels
         return self.plan.source.rows * STORED_LABEL_BYTES * copies
 
     def disk_shortage(self) -> str | None:
@@ -70,5 +67,5 @@ class Footprint:
         )
 
     def _memory(self, working_bytes: float) -> int:
-        rows = self.plan.rows_per_rank * (self.plan.row_bytes + working_bytes)
+        rows = self.plan.rows_per_rank * (self.plan.screening.row_bytes + working_bytes)
         return int(PROCESS_BYTES + MPI_BYTES * (self.plan.ranks > 1) + rows)

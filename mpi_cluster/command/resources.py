@@ -1,5 +1,8 @@
 """Fitting a plan to the ranks that it runs on: their cores, their memory, the files they see."""
 
+import os
+import sys
+
 import numpy as np
 
 from mpi_cluster.base.arrays import even_starts, starts_of
@@ -17,6 +20,13 @@ from mpi_cluster.parallel.comm import Comm
 
 def choose_threads(setting: int | str, seat: Seat, seats: list[Seat]) -> int:
     return setting if isinstance(setting, int) else automatic_threads(seat, seats)
+
+
+def limit_readers(threads: int) -> None:
+    """Left alone, the libraries of LAZ and Arrow start a thread per core in every rank."""
+    os.environ.setdefault("RAYON_NUM_THREADS", str(threads))
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.set_cpu_count(threads)
 
 
 def check_memory(comm: Comm, log: RunLog, plan: Plan, seat: Seat, seats: list[Seat]) -> None:

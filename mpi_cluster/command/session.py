@@ -11,9 +11,9 @@ from mpi_cluster.base.wording import near
 from mpi_cluster.command.arguments import Arguments
 from mpi_cluster.command.faults import Ending
 from mpi_cluster.command.job import run_job
+from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.outputs import OVERWRITE_CURE
 from mpi_cluster.command.progress import Progress
-from mpi_cluster.command.record import Outcome
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm, World

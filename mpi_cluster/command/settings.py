@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mpi_cluster.base import yaml_text
 from mpi_cluster.base.parameters import (
     AUTO,
@@ -22,23 +24,20 @@ from mpi_cluster.base.parameters import (
     whole,
 )
 from mpi_cluster.base.threads import MAX_THREADS
+from mpi_cluster.clusters.clustering import BY_ROW
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import COLUMN, InputSettings
 from mpi_cluster.methods.base import Method
+from mpi_cluster.points.column_scales import Scale
 
 STATISTICS = ("sum", "mean", "std", "min", "max")
+LEVELS = "levels"
 OUTPUT_FILES = ("path", "labelled", "table", "report")
 # A stored config spells these out. It has the others only where they are set, so that the first
 # release still reads the results of jobs that it could have done.
 ALWAYS_STORED = {
-    "path",
-    "dataset",
-    "columns",
-    "transpose",
-    "scale",
-    "weights",
-    "overwrite",
-    "report",
+    "input": {"path", "dataset", "columns", "transpose", "scale", "weights"},
+    "output": {"path", "overwrite", "report"},
 }
 
 _THREADS = number(
@@ -63,6 +62,12 @@ STATISTICS_BY_COLUMN = Kind(
     ),
     lambda value: {name: list(dict.fromkeys(listed(some))) for name, some in value.items()},
 )
+_ADDED = one_of(*BY_ROW, LEVELS)
+ADDED_COLUMNS = Kind(
+    f"some of {', '.join([*BY_ROW, LEVELS])}",
+    lambda value: value == [] or (_ADDED | list_of(_ADDED, "")).accepts(value),
+    lambda value: list(dict.fromkeys(listed(value))) or None,
+)
 LABEL_NAME = Kind(
     "a name of up to 32 letters, digits and underscores",
     lambda value: isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z]\w{0,31}", value, re.A)),
@@ -83,6 +88,9 @@ class OutputSettings:
         None,
     )
     label_column: str = parameter(LABEL_NAME, "The name of that column.", "cluster")
+    columns: list[str] | None = parameter(
+        ADDED_COLUMNS | NULL, "More columns for the labelled file, where the method has them.", None
+    )
     table: str | None = parameter(
         TEXT | NULL, "A row for each cluster, as .csv, .parquet or .geojson.", None
     )
@@ -135,6 +143,11 @@ class Config:
     parallel: ParallelSettings = field(default_factory=ParallelSettings)
     given: frozenset[str] = frozenset()  # the keys that the user set, such as method.metric
 
+    @property
+    def scale(self) -> Scale:
+        scale = self.input.scale
+        return np.array(scale) if isinstance(scale, list) else scale
+
     def check_outputs(self) -> None:
         """Refuse a job that would make something and keep it nowhere."""
         output = self.output
@@ -143,6 +156,8 @@ class Config:
                 "The job has no output: output.path is missing, and so are output.labelled and "
                 "output.table. Set one, or pass -o FILE or --table FILE."
             )
+        if output.columns and not output.labelled:
+            raise UserError("output.columns go into the labelled file. Set output.labelled too.")
         if output.members is not False and not output.path:
             raise UserError("output.members go into the result file. Set output.path too.")
         if output.statistics and not (output.path or output.table or output.report):
@@ -158,17 +173,13 @@ class Config:
     def with_method(self, **keys: Any) -> "Config":
         return replace(self, method=replace(self.method, **keys))
 
-    def method_values(self) -> dict[str, Any]:
-        values = {key: getattr(self.method, key) for key in declared(self.method)}
-        return {"name": self.method.name, **values}
-
     def to_yaml(self) -> str:
-        values = {**asdict(self), "method": self.method_values()}
+        values = {**asdict(self), "method": self.method.section}
         del values["given"]
         for name in ("input", "output"):
             for key, declaration in declared(SECTIONS[name]).items():
                 unset = repr(values[name][key]) == repr(declaration.default)  # column 0 == False
-                if unset and key not in ALWAYS_STORED:
+                if unset and key not in ALWAYS_STORED[name]:
                     del values[name][key]
         return yaml_text.dump(values)
 

@@ -23,6 +23,7 @@ from mpi_cluster.methods.hdbscan.outputs import TABLE
 from mpi_cluster.methods.hdbscan.prediction import NearestMember, cluster_reaches
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import Scale
+from mpi_cluster.points.left_out import Kept
 from mpi_cluster.points.space import NORMS, Space
 
 INFINITE, MISSING = -2, -3  # scikit-learn's labels for rows with infinity, and with NaN
@@ -111,7 +112,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
             fitted = self._fitted_cloud(cloud, self._points, self._weights)
             fitted, space = replace(fitted, groups=vars(self).get("_groups")), Space(**self._space)
             labels = labels_at(fitted, space, cut, least, self.min_samples_, self._alpha)
-        return _restored(labels.astype(np.int64), self._faults, self._faults)
+        return _kept(self._faults).restored(labels.astype(np.int64), self._faults)
 
     @property
     def condensed_tree_(self) -> Array:
@@ -145,8 +146,10 @@ class HDBSCAN(StandIn, Predictor, _Method):
             raise UserError("X has no row of finite numbers.")
         if self.store_centers and cloud.comm.size > 1:
             raise UserError("store_centers needs all rows in one process. Remove it, or comm.")
-        scale = pipeline.scale_factors(finite, given)
-        result = pipeline.cluster(finite, method, scale)
+        kept = _kept(faults, cloud.first_row)
+        with kept.naming_input_rows(finite):
+            scale = pipeline.scale_factors(finite, given)
+            result = pipeline.cluster(finite, method, scale)
         self._keep(finite, method, scale, result)
         scores, self._tree = result.by_row, result.tables[TABLE]
         self._points, self._faults = finite.points.copy(), faults
@@ -159,10 +162,10 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._offsets = cloud.first_row, cloud.total, first_node
         if self.store_centers:
             self._keep_centres(finite, result, method.space(cloud.dims), scale)
-        self.labels_ = _restored(self.labels_, faults, faults)
+        self.labels_ = kept.restored(self.labels_, faults)
         unknown = None if faults is None else np.where(faults == MISSING, np.nan, 0)
-        self.probabilities_ = _restored(scores["probabilities"], faults, unknown)
-        self.outlier_scores_ = _restored(scores["outlier_scores"], faults, 1)
+        self.probabilities_ = kept.restored(scores["probabilities"], unknown)
+        self.outlier_scores_ = kept.restored(scores["outlier_scores"], 1)
 
     def _keep_centres(
         self, cloud: Cloud, result: Clustering, space: Space, scale: Floats | None
@@ -182,7 +185,9 @@ class HDBSCAN(StandIn, Predictor, _Method):
 
     def _labels_of(self, cloud: Cloud) -> Ints:
         finite, faults = _finite_part(cloud)
-        return _restored(super()._labels_of(finite), faults, faults)
+        kept = _kept(faults, cloud.first_row)
+        with kept.naming_input_rows(finite):
+            return kept.restored(super()._labels_of(finite), faults)
 
     def _method_keys(self) -> dict[str, Any]:
         ALGORITHMS.check("algorithm", self.algorithm)
@@ -230,10 +235,5 @@ def _finite_part(cloud: Cloud) -> tuple[Cloud, Ints | None]:
     return cloud.part(np.flatnonzero(faults == 0)), faults
 
 
-def _restored(values: Array, faults: Ints | None, others: Any) -> Array:
-    """From values for the finite rows to values for all."""
-    if faults is None:
-        return values
-    restored = np.full(len(faults), others, values.dtype)
-    restored[faults == 0] = values
-    return restored
+def _kept(faults: Ints | None, first: int = 0) -> Kept:
+    return Kept(None if faults is None else faults == 0, first)

@@ -86,8 +86,10 @@ class Reader:
         if empty := [Path(path).name for path in files if path not in readers]:
             notes.append(f"Read as empty, having only a header: {listing(empty)}.")
         first = next(iter(readers.values()))
+        height = as_spelt(str(settings.height), first._places)
+        stated = [name for name in first.findings.coordinates if name != height]
         with naming(first.path):
-            wanted = settings.columns or first.findings.coordinates or first._obvious_coordinates()
+            wanted = settings.columns or stated or first._obvious_coordinates()
         names = list(dict.fromkeys(as_spelt(str(name), first._places) for name in wanted))
         guessed = not settings.columns and not first.findings.coordinates
         if guessed and first.named and names != first.names:

@@ -14,6 +14,7 @@ from mpi_cluster.base.parameters import (
     parameter,
     whole,
 )
+from mpi_cluster.points.cloud import ROLES
 from mpi_cluster.points.column_scales import SCALE
 
 COLUMN = TEXT | whole(0)
@@ -63,6 +64,9 @@ class InputSettings:
         "method.time_eps.",
         None,
     )
+    height: int | str | None = parameter(
+        COLUMN | NULL, "peaks: a column to climb in place of the density, such as z.", None
+    )
     date_order: str | None = parameter(
         one_of("dmy", "mdy", "ymd") | NULL,
         "Of dates in text such as 03/04/2020, where the column leaves a doubt.",
@@ -92,4 +96,4 @@ class InputSettings:
     @property
     def roles(self) -> list[int | str]:
         """The columns that have another use, and so are coordinates only if they are listed."""
-        return [*listed(self.weights), *listed(self.group), *listed(self.time)]
+        return [name for role in ROLES for name in listed(getattr(self, role))]

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats
-from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, list_of, one_of, parameter
+from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, declared, list_of, one_of, parameter
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import MANY_COLUMNS, METRICS, NORMS, SPHERES, Space
@@ -20,17 +21,62 @@ _LENGTHS = list_of(POSITIVE, f"a list of up to {MOST_SWEPT} positive numbers")
 SWEEP = replace(_LENGTHS, accepts=lambda it: _LENGTHS.accepts(it) and len(it) <= MOST_SWEPT)
 
 
+class Box(Protocol):
+    """What an input's files say of the simulation box that its points lie in."""
+
+    @property
+    def sides(self) -> tuple[float, ...]:
+        """For each axis; empty where they say nothing."""
+
+    @property
+    def partial(self) -> bool:
+        """Whether it has more points than these."""
+
+    @property
+    def parts_are_groups(self) -> bool:
+        """Whether each file is a group, though it holds only a part of the box."""
+
+    def resolved_share(self) -> float:
+        """Under 1 in a zoom: the share of its mass that lies where these points do."""
+
+
 # Estimators inherit these fields, and need scikit-learn's own repr and identity.
 @dataclass(kw_only=True, eq=False, repr=False)
 class Method:
     name: ClassVar[str]
     reads: ClassVar[tuple[str, ...]] = ()  # which of the cloud's ROLES it takes
     gives: ClassVar[tuple[str, ...]] = ()  # which of BY_ROW its clustering has
+    dataset: ClassVar[str | None] = None  # the one to read, where the files have it
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
 
     min_cluster_size: int = parameter(
         COUNT, "Smaller clusters become noise, and the rest are renumbered in order.", 1
     )
+
+    @property
+    def section(self) -> dict[str, Any]:
+        """Its section of a config."""
+        return {"name": self.name} | {key: getattr(self, key) for key in declared(self)}
+
+    @property
+    def levels(self) -> int:
+        """How many values the key that is a list has; 0 if none is one."""
+        swept = (getattr(self, key, None) for key in SWEPT_KEYS)
+        return max((len(each) for each in swept if isinstance(each, list)), default=0)
+
+    @property
+    def attached(self) -> list[str]:
+        """Other datasets, whose points `attached_labels` labels after the clustering."""
+        return []
+
+    def in_box(self, box: Box) -> Self:
+        """With what it takes from the files. Raises `UserError` if it needs more."""
+        return self
+
+    def repeating(self, chosen: dict[str, Any]) -> Self:
+        """With the values that give the same labels again, from its clustering's `chosen`."""
+        kinds = {key: each.metadata["kind"] for key, each in declared(self).items()}
+        return replace(self, **{k: kinds[k].plain(v) for k, v in chosen.items() if k in kinds})
 
     def check_shape(self, rows: int, dims: int) -> None:
         """Raise `UserError` for what the input's shape alone rules out, before any work."""
@@ -47,6 +93,10 @@ class Method:
 
     def cluster(self, cloud: Cloud) -> Clustering:
         """Collective. The cloud has at least one point, and every coordinate is finite."""
+        raise NotImplementedError
+
+    def attached_labels(self, cloud: Cloud, labels: Array, others: Cloud) -> Array:
+        """Collective. Both clouds are scaled alike."""
         raise NotImplementedError
 
     def cluster_nothing(self) -> Clustering:

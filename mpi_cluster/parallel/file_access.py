@@ -31,9 +31,9 @@ class FileAccess:
     def deal(
         self,
         starts: Ints,
-        read: Callable[[int, int], list[Array]],
-        blank: Callable[[int], list[Array]],
-    ) -> list[Array]:
+        read: Callable[[int, int], dict[str, Array]],
+        blank: Callable[[int], dict[str, Array]],
+    ) -> dict[str, Array]:
         """This rank's rows of some columns, which `read(start, stop)` gets. Collective.
 
         `blank(rows)` makes columns of the same form. A proxy reads one share at a time and its
@@ -41,7 +41,7 @@ class FileAccess:
         """
         fault = None
 
-        def share(rank: int) -> list[Array]:
+        def share(rank: int) -> dict[str, Array]:
             nonlocal fault
             start, stop = starts[rank : rank + 2].tolist()
             # Its own rows are read last but come first, and the first faulty row is to be named.
@@ -56,8 +56,8 @@ class FileAccess:
             self._send(share(client), client)
         mine = share(self.comm.rank)
         if self.proxy != self.comm.rank:
-            for column in mine:
-                self.comm.exchange({}, {self.proxy: column})
+            for key in sorted(mine):
+                self.comm.exchange({}, {self.proxy: mine[key]})
         with self.comm.agreeing():
             if fault is not None:
                 raise fault
@@ -80,7 +80,7 @@ class FileAccess:
             if self.proxy == self.comm.rank:
                 yield first + row, piece
             else:
-                self._send([piece], self.proxy)
+                self.comm.exchange({self.proxy: piece}, {})
         for client in self.clients:
             for row in range(starts[client], starts[client + 1], step):
                 piece = np.empty((min(step, starts[client + 1] - row), *shape), dtype)
@@ -118,6 +118,6 @@ class FileAccess:
             if fault is not None:
                 raise fault
 
-    def _send(self, columns: list[Array], rank: int) -> None:
-        for column in columns:
-            self.comm.exchange({rank: column}, {})
+    def _send(self, columns: dict[str, Array], rank: int) -> None:
+        for key in sorted(columns):
+            self.comm.exchange({rank: columns[key]}, {})

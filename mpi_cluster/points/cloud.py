@@ -94,7 +94,7 @@ class Cloud:
         """Raise `RowError` on every rank, for the first faulty row of any. Collective."""
         with self.comm.agreeing():
             if faulty.any():
-                raise RowError(self.first_row + int(faulty.argmax()), fault)
+                raise RowError(self.first_row + int(faulty.argmax()), f"(counting from 0) {fault}")
 
     def sample_rows(self, size: int) -> Ints:
         """This rank's local rows in a sample of `size` rows that no rank count changes."""

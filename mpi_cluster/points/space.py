@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import RowError, UserError
 from mpi_cluster.kernels.points.embedding import on_sphere, row_lengths, unit_rows
 from mpi_cluster.points.cloud import Cloud
 
@@ -178,9 +178,10 @@ class Space:
                     "converts another unit. If such values mark an unknown place, leave their "
                     f"rows out, as with --where '{name} <= 90'."
                 )
-                raise UserError(
-                    f"Row {cloud.first_row + row} has latitude {latitude:g} and longitude "
-                    f"{longitude:g}, out of range for metric {self.metric}. {cure}"
+                raise RowError(
+                    cloud.first_row + row,
+                    f"has latitude {latitude:g} and longitude "
+                    f"{longitude:g}, out of range for metric {self.metric}. {cure}",
                 )
 
 
@@ -195,9 +196,10 @@ def _directions(cloud: Cloud, lazily: bool) -> Cloud:
     directions, zero_row = unit_rows(cloud.points, cloud.threads)
     with cloud.comm.agreeing():
         if zero_row >= 0:
-            raise UserError(
-                f"Row {cloud.first_row + zero_row} is all zeros, so it has no cosine distance. "
-                "Remove such rows, or use another metric."
+            raise RowError(
+                cloud.first_row + zero_row,
+                "is all zeros, so it has no cosine distance. Remove such rows, or use another "
+                "metric.",
             )
     return cloud.with_points(directions)
 

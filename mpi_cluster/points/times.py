@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import RowError
 from mpi_cluster.parallel.comm import Comm
 
 INSTANTS = np.dtype("M8[ns]")
@@ -23,8 +23,9 @@ def as_times(comm: Comm, first_row: int, values: Array) -> Array:
     with comm.agreeing():
         for row in np.flatnonzero(beyond)[:1]:
             limit = YEARS_TOLD if kind == "M" else "below 2^63"
-            raise UserError(
-                f"Row {first_row + row} (counting from 0) has the time {values[row]}, but times "
-                f"must be {limit}. Mend it, or leave the row out."
+            raise RowError(
+                first_row + row,
+                f"(counting from 0) has the time {values[row]}, but times "
+                f"must be {limit}. Mend it, or leave the row out.",
             )
     return np.ascontiguousarray(values, INSTANTS if kind == "M" else "f8" if kind == "f" else "i8")

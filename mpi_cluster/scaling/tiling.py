@@ -18,15 +18,17 @@ from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.space import NORMS
 from mpi_cluster.storage.atomic import creating
 from mpi_cluster.storage.columns import write_columns
-from mpi_cluster.tables.screening import KEPT, Screening
-from mpi_cluster.tables.source import Source
+from mpi_cluster.tables.screening import CAUSES, KEPT, Screening
+from mpi_cluster.tables.source import POINTS, Source
 
 SAMPLE = 1 << 20  # rows, to find where a part of a copy ends
 
 
 def require_tileable(config: Config, source: Source) -> None:
-    if source.group or source.time or config.method.name == "fof":
-        raise UserError("--weak and --sizes copy only the points: not groups, times or a box.")
+    if set(source.roles) - {"weights"} or config.method.name == "fof":
+        raise UserError(
+            "--weak and --sizes copy only the points: not groups, times, heights or a box."
+        )
     space = config.method.space(source.dims)
     if space.metric not in NORMS or space.periods is not None:
         raise UserError(
@@ -81,9 +83,9 @@ def _pieces(source: Source, row_bytes: int) -> Iterator[tuple[Points, Floats | N
     """The points that a job clusters, and their weights."""
     screening = Screening.of(source)
     for start, stop in row_ranges(source.rows, row_bytes):
-        causes, points, *weights = screening.read([], start, stop)
-        if (kept := causes == KEPT).any():
-            yield points[kept], weights[0][kept, 0] if source.weighted else None
+        read = screening.read(start, stop)
+        if (kept := read[CAUSES] == KEPT).any():
+            yield read[POINTS][kept], read["weights"][kept, 0] if source.weighted else None
 
 
 def _survey(source: Source) -> tuple[Floats, Floats]:

@@ -1,6 +1,5 @@
 """Which rows a job clusters, and why it leaves the others out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,23 +14,33 @@ if TYPE_CHECKING:
     from mpi_cluster.tables.conditions import Condition
 
 KEPT = 0
-CAUSE = np.dtype(np.uint16)
+CAUSES, CAUSE = "causes", np.dtype(np.uint16)
+
+
+def absent_key(key: str) -> str:
+    return f"absent {key}"
 
 
 @dataclass(frozen=True)
 class Screening:
     source: Source
     conditions: list["Condition"]
+    needed: dict[str, Column]  # a row that lacks one of these is refused or left out
+    others: dict[str, Column]
 
     @classmethod
-    def of(cls, source: Source) -> "Screening":
+    def of(cls, source: Source, others: dict[str, Column] | None = None) -> "Screening":
         own = [f"{withheld} == 0" for withheld in listed(source.first.findings.withheld)]
-        texts = dict.fromkeys(own + listed(source.resolved.where))
-        if not texts:
-            return cls(source, [])
-        from mpi_cluster.tables.conditions import Condition
+        conditions = []
+        if texts := dict.fromkeys(own + listed(source.resolved.where)):
+            from mpi_cluster.tables.conditions import Condition
 
-        return cls(source, [Condition.parse(text, source.schema) for text in texts])
+            conditions = [Condition.parse(text, source.schema) for text in texts]
+        return cls(source, conditions, source.clustered_columns, others or {})
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(column.row_bytes for column in (self.needed | self.others).values())
 
     @property
     def skips_missing(self) -> bool:
@@ -41,20 +50,21 @@ class Screening:
     def causes(self) -> list[str]:
         """In words, for the numbers from 1. A row counts under the first that it has."""
         causes = [f"failing {condition.text}" for condition in self.conditions]
-        if self.source.first.findings.withheld:
+        if causes and self.source.first.findings.withheld:
             causes[0] = "flagged as withheld"
         return [*causes, "with a missing value"]
 
-    def blank(self, others: Sequence[Column], rows: int) -> list[Array]:
+    def blank(self, rows: int) -> dict[str, Array]:
         """Arrays of the form that `read` gives."""
-        values = [column.blank(rows) for column in (*self.source.clustered_columns, *others)]
-        return [np.empty(rows, CAUSE), *values, *(np.empty(rows, bool) for _ in others)]
+        values = {key: column.blank(rows) for key, column in (self.needed | self.others).items()}
+        absent = {absent_key(key): np.empty(rows, bool) for key in self.others}
+        return {CAUSES: np.empty(rows, CAUSE)} | values | absent
 
-    def read(self, others: Sequence[Column], start: int, stop: int) -> list[Array]:
-        """Each row's cause or KEPT; the clustered columns; `others`; and where each is missing."""
+    def read(self, start: int, stop: int) -> dict[str, Array]:
+        """Each column by its key; each row's cause or KEPT; and where the `others` are missing."""
         tested = [condition.column for condition in self.conditions]
-        needed = [*tested, *self.source.clustered_columns]
-        arrays, absent = self.source.read_columns([*needed, *others], start, stop)
+        needed = [*tested, *self.needed.values()]
+        arrays, absent = self.source.read_columns([*needed, *self.others.values()], start, stop)
         causes = np.zeros(stop - start, CAUSE)
         for place, condition in reversed(list(enumerate(self.conditions))):
             failing: Bools = ~(condition.holds(arrays[place][:, 0]) | absent[place])
@@ -67,4 +77,6 @@ class Screening:
             for row in np.flatnonzero(causes == len(self.causes))[:1].tolist():
                 column = next(column for column, rows in lacking if rows[row])
                 raise self.source.refusal(column, start + row)
-        return [causes, *arrays[len(tested) :], *absent[len(needed) :]]
+        keys = [*self.needed, *self.others, *map(absent_key, self.others)]
+        values = arrays[len(tested) :] + absent[len(needed) :]
+        return {CAUSES: causes} | dict(zip(keys, values, strict=True))

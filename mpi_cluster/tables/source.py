@@ -19,9 +19,11 @@ from mpi_cluster.formats.files import checksum, expand, naming
 from mpi_cluster.formats.reader import Reader
 from mpi_cluster.formats.registry import HDF5, Format, format_of, reader_of
 from mpi_cluster.formats.settings import BY_FILE, InputSettings
+from mpi_cluster.points.cloud import ROLES
 from mpi_cluster.tables.columns import Column, CountedDates, FileColumn, Piece, Scaled
 from mpi_cluster.tables.schema import Schema
 
+POINTS = "points"  # the coordinates' key among the roles
 CHECKSUM_BYTES = 1 << 24  # up to which reading an input once more takes no time to speak of
 
 
@@ -41,6 +43,7 @@ class Source:
     weights: Column | None = None
     group: Column | None = None
     time: Column | None = None
+    height: Column | None = None
 
     @classmethod
     def survey(cls, settings: InputSettings) -> Self:
@@ -118,8 +121,12 @@ class Source:
         return self.weights is not None
 
     @property
-    def clustered_columns(self) -> list[Column]:
-        return [self.coordinates, *filter(None, [self.weights, self.group, self.time])]
+    def roles(self) -> dict[str, Column]:
+        return {role: column for role in ROLES if (column := getattr(self, role))}
+
+    @property
+    def clustered_columns(self) -> dict[str, Column]:
+        return {POINTS: self.coordinates} | self.roles
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=[*self.notes, note])
@@ -154,24 +161,23 @@ class Source:
         )
 
     def _with_roles(self) -> Self:
-        """With the weights, the group and the time that its settings name."""
+        """With the columns that its settings name."""
         schema, given = self.schema, self.resolved
-        return replace(
-            self,
-            weights=None
-            if given.weights is None
-            else schema.weights(given.weights, "input.weights"),
-            group=None if given.group is None else self._group(given.group),
-            time=None if given.time is None else schema.times(given.time, "input.time"),
-        )
+        kinds = {"group": self._group, "time": schema.times}  # the others are plain numbers
+        columns: dict[str, Any] = {
+            role: kinds.get(role, schema.weights)(name, f"input.{role}")
+            for role in ROLES
+            if (name := getattr(given, role)) is not None
+        }
+        return replace(self, **columns)
 
-    def _group(self, name: int | str) -> Column:
+    def _group(self, name: Any, key: str) -> Column:
         """A lone file's own column `file` counts."""
         if name != BY_FILE:
-            return self.schema.names(name, "input.group")
+            return self.schema.names(name, key)
         if len(self.files) == 1:
             with suppress(UserError):
-                return self.schema.names(name, "input.group")
+                return self.schema.names(name, key)
         starts = starts_of(list(self.file_rows.values()))
         return FileColumn(name=BY_FILE, dtype=starts.dtype, fields={}, starts=starts)
 
@@ -220,7 +226,7 @@ class Source:
         for path, first, _ in self._files_with(0, self.rows):
             found = {
                 row: column
-                for column in reversed(self.clustered_columns)
+                for column in reversed(self.clustered_columns.values())
                 for field in column.fields.get(path, ())
                 if (row := self.readers[path].first_unstored(field)) is not None
             }

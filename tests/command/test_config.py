@@ -105,7 +105,7 @@ def test_overrides(load):
         (CLEAN + "  min_sample: 2\n", "Unknown key method.min_sample. Did you mean min_samples?"),
         (CLEAN + "  nam: dbscan\n", "Did you mean name?"),
         (CLEAN + "  name: DBSCAN\n", "method.name must be one of dbscan,"),
-        (CLEAN + "  name: curd\n", "method.eps is a key of dbscan, not of curd"),
+        (CLEAN + "  name: curd\n", "method.eps is a key of dbscan and fof, not of curd"),
         (CLEAN + "  threads: 2\n", "Did you mean parallel.threads?"),
         (CLEAN + "  hierarchy: true\n", "It belongs at the top level"),
         (CLEAN + "metric: cosine\n", "Did you mean method.metric?"),

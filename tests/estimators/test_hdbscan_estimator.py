@@ -122,3 +122,10 @@ def test_medoids_are_members():
 def test_a_bad_keyword_is_named(keys):
     with pytest.raises(UserError, match=next(iter(keys))):
         HDBSCAN(**keys).fit(X)
+
+
+def test_a_refused_row_is_counted_among_those_that_are_not_finite_too(comm):
+    points, weights = np.arange(24.0).reshape(12, 2), np.ones(12)
+    points[[1, 5], 0], weights[9] = np.nan, -1
+    with pytest.raises(ValueError, match="Row 9 "):
+        HDBSCAN(comm=comm._mpi).fit(my_rows(points, comm), sample_weight=my_rows(weights, comm))

@@ -18,7 +18,8 @@ def missing_rows(path, **keys):
     """Read in three pieces, as ranks do."""
     source = survey(path, **keys)
     edges = [0, source.rows // 3, source.rows // 2, source.rows]
-    pieces = [source.read_columns(source.clustered_columns, *edges[n : n + 2]) for n in range(3)]
+    columns = list(source.clustered_columns.values())
+    pieces = [source.read_columns(columns, *edges[n : n + 2]) for n in range(3)]
     return np.flatnonzero(np.concatenate([np.any(each, 0) for _, each in pieces])).tolist()
 
 

@@ -32,8 +32,8 @@ def read(path, **keys):
 
 def read_rows(source, start, stop):
     """The points and their weights."""
-    _, points, *weights = Screening.of(source).read([], start, stop)
-    return points, weights[0][:, 0] if weights else None
+    read = Screening.of(source).read(start, stop)
+    return read["points"], read["weights"][:, 0] if source.weighted else None
 
 
 def refusal(path, **keys):

@@ -58,10 +58,10 @@ def halos(points, linking=0.2, periodic=BOX):
     return by_first_row(links, 8)
 
 
-def attached(gas, dark, labels):
-    reduced = reduced_distances(gas, dark[labels >= 0], periodic=BOX)
-    nearest = labels[labels >= 0][reduced.argmin(axis=1)]
-    return np.where(reduced.min(axis=1) <= length_of(len(dark)) ** 2, nearest, -1)
+def attached(gas, dark, labels, reach=1):
+    reduced = reduced_distances(gas, dark, periodic=BOX)
+    near = reduced.min(axis=1) <= (reach * length_of(len(dark))) ** 2
+    return np.where(near, labels[reduced.argmin(axis=1)], -1)
 
 
 @pytest.mark.parametrize("io", ["root", "all"])
@@ -132,6 +132,9 @@ def test_mistakes(folder):
     write(Comm(), "parts", 2, dark)
     for line, words in {
         "parts.0.hdf5": "only part of a snapshot",
+        "'parts.*.hdf5' --group file": "halos would be cut",
+        "'parts.*.hdf5' --group file --eps 1": "halos would be cut",
+        "snap.0.hdf5 --eps 1 --linking 0.2": "Keep one",
         "none.0.hdf5": "Set method.periodic",
         "zero.0.hdf5": "Set method.periodic",
         "snap.0.hdf5 method.attach=PartType1": "is input.dataset",
@@ -140,7 +143,12 @@ def test_mistakes(folder):
         "snap.0.hdf5 method.attach=PartType0 output.statistics.Mass=sum": "named Mass",
     }.items():
         assert words in refused_at_once(f"{line} {FOF}")
-    for line, words in {"small.0.hdf5": "own unit", "snap.0.hdf5 --linking 3": "over half"}.items():
+    for line, words in {
+        "small.0.hdf5": "own unit",
+        "snap.0.hdf5 --linking 3": "over half",
+        "snap.0.hdf5 --eps 9": "more than half",
+        "snap.0.hdf5 method.attach=PartType0 method.attach_reach=20": "attach_reach",
+    }.items():
         with pytest.raises(UserError, match=words):
             job(f"{line} {FOF}")
 
@@ -173,3 +181,89 @@ def test_attached_particles_join_only_their_own_group(comm, shared_folder):
         expected[others == run] = attached(gas[others == run], dark[own], result.labels[own])
     assert np.array_equal(result.labels, each_alone(groups, lambda rows: halos(dark[rows])))
     assert np.array_equal(result.attached["PartType0"].labels, expected) and expected.max() > 1
+
+
+def test_gas_nearest_to_a_particle_in_no_halo_is_in_none(comm, shared_folder):
+    halo, lone = [[x / 8, 1, 1] for x in range(8)], [2.125, 1, 1]
+    gas = np.array([[x, 1, 1] for x in (1.25, 1.5, 1.75, 15.25, 14)])
+    write(comm, "snap", 1, np.array([*halo, lone]), gas)
+    for reach, expected in (1, [0, 0, -1, 0, -1]), (4, [0, 0, -1, 0, 0]), (0.5, [0] + [-1] * 4):
+        keys = f"--eps 1 method.attach=PartType0 method.attach_reach={reach} --overwrite"
+        job(f"snap.0.hdf5 {FOF} {keys}", comm)
+        assert read_result("out.h5").attached["PartType0"].labels.tolist() == expected
+        comm.total(0)
+
+
+@pytest.mark.parametrize("box", [BOX, None])
+def test_a_length_in_place_of_the_spacing(comm, shared_folder, box):
+    write(comm, "snap", 2, dark := particles(600, 6), box=box)
+    job(f"snap.0.hdf5 {FOF} --eps 0.3 0.5 --report out.html", comm)  # a cut-out will do
+    result = read_result("out.h5")
+    for labels, eps in zip(result.sweep.labels, [0.3, 0.5], strict=True):
+        expected = by_first_row(brute_apart(dark[:300], eps, 1, periodic=box), 8)
+        assert np.array_equal(labels, expected) and expected.max() > 1
+    assert result.sweep.eps.tolist() == [0.3, 0.5] and "linking" not in result.method
+
+
+def write_zoom(comm, masses, table=False, code=b"GADGET"):
+    """8,000 fine particles in a cube of side 10, in a box of 80. `masses` has each type's."""
+    if comm.rank != 0:
+        return
+    rng = np.random.default_rng(0)
+    with h5py.File("zoom.hdf5", "w") as file:
+        header = file.create_group("Header").attrs
+        header.update(BoxSize=80, Code=code, MassTable=np.zeros(7))
+        header["NumPart_Total"] = [len(masses.get(kind, ())) for kind in range(7)]
+        for kind, each in masses.items():
+            file[f"PartType{kind}/Coordinates"] = rng.uniform(35, 45, (len(each), 3))
+            if not table and np.isfinite(each).all():
+                file[f"PartType{kind}/Masses"] = each
+        if table:
+            header["MassTable"] = [masses.get(kind, [0])[0] for kind in range(7)]
+
+
+FINE, COARSE = np.ones(8000), np.full(511, 8000.0)
+
+
+@pytest.mark.parametrize(
+    ("masses", "options", "length"),
+    [
+        ({1: FINE, 2: COARSE}, {}, 0.1),
+        ({1: FINE, 2: COARSE}, {"table": True}, 0.1),
+        ({1: FINE, 2: np.full(56, 1000.0), 3: COARSE[:4], 5: COARSE[:500]}, {}, 0.1),
+        ({0: FINE[:7000] / 6, 1: FINE * 5 / 6, 2: COARSE, 4: FINE[:999] / 6, 5: [1 / 6]}, {}, 0.1),
+        ({0: np.append(FINE, COARSE) / 6, 1: FINE * 5 / 6, 2: COARSE * 5 / 6}, {}, 0.1),
+        ({0: FINE / 5, 1: FINE, 4: FINE, 5: [3.0], 6: FINE / 50}, {}, 0.8),
+        ({1: FINE, 3: [3.0]}, {"code": b"SWIFT"}, 0.8),
+    ],
+    ids=["zoom", "table", "levels", "baryons", "coarse gas", "full box", "sinks"],
+)
+def test_the_spacing_of_a_zoom_is_that_of_its_masses(comm, shared_folder, masses, options, length):
+    write_zoom(comm, masses, **options)
+    job(f"zoom.hdf5 {FOF}", comm)
+    found = read_result("out.h5").method["eps"]
+    assert found == (0.8 if length == 0.8 else pytest.approx(length, rel=1e-12))
+
+
+def test_a_zoom_without_masses_needs_a_length(folder):
+    write_zoom(Comm(), {1: FINE, 2: COARSE * np.nan})
+    assert "method.eps" in refused_at_once(f"zoom.hdf5 {FOF}")
+
+
+@pytest.mark.parametrize("stars", ["two types", "no totals", "empty group", "empty datasets"])
+def test_a_snapshot_without_stars(comm, shared_folder, stars):
+    write(comm, "snap", 1, dark := particles(500, 7), dark)
+    if comm.rank == 0:
+        with h5py.File("snap.0.hdf5", "a") as file:
+            if stars == "two types":  # as Gadget-4 can be built
+                file["Header"].attrs["NumPart_Total"] = [500, 500]
+            elif stars == "no totals":
+                del file["Header"].attrs["NumPart_Total"]
+            else:
+                group = file.create_group("PartType4")
+                group.update({"Coordinates": np.empty((0, 3))} if "datasets" in stars else {})
+    wanted = "'output.statistics={Masses: [sum], Velocities: [mean]}' output.members=ParticleIDs"
+    types = "'method.attach=[PartType0/Coordinates, PartType4/Coordinates]'"
+    assert "no PartType4 to attach" in job(f"snap.0.hdf5 {FOF} {wanted} {types}", comm)
+    result = read_result("out.h5")
+    assert result.count > 2 and not result.statistics["PartType4_size"].any()

@@ -1,0 +1,40 @@
+"""What every step is: planned from the config and the input, and then run on the outcome."""
+
+from typing import Self
+
+from mpi_cluster.command.outcome import Outcome
+from mpi_cluster.command.reading import Share
+from mpi_cluster.command.settings import Config
+from mpi_cluster.tables.columns import Column
+from mpi_cluster.tables.source import Source
+
+
+class Step:
+    """Rank 0 plans it and sends it to the others. `check` and `run` are collective."""
+
+    stage = "describe"
+
+    @classmethod
+    def planned(cls, config: Config, source: Source) -> Self | None:
+        """None if the job does not ask for it. Raises `UserError` for what could not work."""
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """Those to read with the points, under keys of its own."""
+        return {}
+
+    @property
+    def rereads(self) -> bool:
+        """Whether it goes back to the input."""
+        return False
+
+    def check(self, share: Share) -> None:
+        """Refuse faulty rows, before the clustering."""
+
+    def run(self, outcome: Outcome) -> None:
+        raise NotImplementedError
+
+
+def columns_of(steps: list[Step]) -> dict[str, Column]:
+    return {key: column for step in steps for key, column in step.columns.items()}
