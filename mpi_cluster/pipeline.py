@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
-from mpi_cluster.base.wording import listing
-from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.base.wording import counted, listing
+from mpi_cluster.clusters.assignment import assign_noise
+from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
+from mpi_cluster.clusters.sweep import at_each_level
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS, method_class
@@ -55,11 +58,23 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
     with cloud.log.stage("check"):
         cloud = checked(cloud, scale)
     if cloud.total == 0:
-        return method.cluster_nothing()
-    clustering = method.cluster(cloud)
-    if not method.drops_small_itself and method.min_cluster_size > 1:
+        nothing = method.cluster_nothing()
+        return nothing if nothing.sweep else method.with_levels([nothing] * max(method.levels, 1))
+    clustering, least = method.cluster(cloud), method.min_cluster_size
+    if not method.drops_small_itself and least > 1:
         with cloud.log.stage("drop small"):
-            clustering = drop_small(cloud, clustering, method.min_cluster_size)
+            clustering = at_each_level(clustering, partial(drop_small, cloud, least=least))
+    if method.noise == "assign":
+        with cloud.log.stage("assign"):
+            clustering = _assigned(cloud, method, clustering)
+    return clustering
+
+
+def _assigned(cloud: Cloud, method: Method, clustering: Clustering) -> Clustering:
+    assign = partial(assign_noise, *method.measured(cloud, clustering))
+    clustering = at_each_level(clustering, assign)
+    if moved := cloud.comm.total(int(clustering.by_row[ASSIGNED].sum())):
+        cloud.log.note(f"{counted(moved, 'noise point')} took the label of the nearest cluster.")
     return clustering
 
 

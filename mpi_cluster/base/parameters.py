@@ -13,6 +13,8 @@ from mpi_cluster.errors import UserError
 
 Declared = TypeVar("Declared")
 
+MOST_LEVELS = 256
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -21,12 +23,14 @@ class Kind:
     description: str
     accepts: Callable[[Any], bool]
     plain: Callable[[Any], Any] = lambda value: value
+    sweeps: bool = False  # whether a list asks for one clustering for each of its values
 
     def __or__(self, other: "Kind") -> "Kind":
         return Kind(
             f"{self.description} or {other.description}",
             lambda value: self.accepts(value) or other.accepts(value),
             lambda value: (self if self.accepts(value) else other).plain(value),
+            self.sweeps or other.sweeps,
         )
 
     def check(self, key: str, value: Any) -> Any:
@@ -68,6 +72,14 @@ def list_of(item: Kind, description: str) -> Kind:
         return listed and len(value) > 0 and all(map(item.accepts, value))
 
     return Kind(description, accepts, lambda value: [item.plain(each) for each in value])
+
+
+def levels_of(item: Kind, plural: str) -> Kind:
+    """A list that gives several levels in one run: see `Method.with_levels`."""
+    kind = list_of(item, f"a list of up to {MOST_LEVELS} {plural}")
+    return Kind(
+        kind.description, lambda it: kind.accepts(it) and len(it) <= MOST_LEVELS, kind.plain, True
+    )
 
 
 AUTO = one_of("auto")

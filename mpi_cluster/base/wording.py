@@ -10,6 +10,7 @@ NAMES_LISTED = 40
 IDLE = (
     ("adaptive", False),
     ("min_cluster_size", 1),
+    ("noise", "keep"),
     ("cluster_selection_method", "eom"),
     ("cluster_selection_epsilon", 0),
     ("attach_reach", 1),

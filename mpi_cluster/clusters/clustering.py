@@ -7,6 +7,7 @@ from mpi_cluster.base.arrays import Array, Bools
 
 # What a method may give for each row: its name in `output.columns`, and in `row_columns`.
 BY_ROW = {"core": "core", "probability": "probabilities", "outlier_score": "outlier_scores"}
+ASSIGNED = "assigned"  # in `by_row`: the rows that were noise before `noise: assign`
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Clustering:
     found: dict[str, Array] = field(default_factory=dict)  # for /method's datasets, input units
     labelled: tuple[str, ...] = ()  # which of `found` hold cluster labels, to renumber with them
     layout: dict[str, Array] = field(default_factory=dict)  # histograms and blocks, for /run
-    # One for each listed value, with its own `chosen`. All else above is then the first one's.
+    # One for each listed value, whose `chosen` has that value. All else above is the first one's.
     sweep: list["Clustering"] = field(default_factory=list)
 
     @property

@@ -38,10 +38,6 @@ def drop_small(
     cloud: Cloud, clustering: Clustering, least: int, weighted: bool = False
 ) -> Clustering:
     """Make noise of clusters under `least` rows, or that weight, and renumber the rest in order."""
-    if clustering.sweep:
-        sweep = [drop_small(cloud, each, least, weighted) for each in clustering.sweep]
-        labels, count, core = sweep[0].labels, sweep[0].count, sweep[0].core
-        return replace(clustering, labels=labels, count=count, core=core, sweep=sweep)
     if least <= 1 or clustering.count == 0:
         return clustering
     sums = ClusterSums(cloud, clustering.labels, clustering.count)
@@ -55,7 +51,10 @@ def drop_small(
     for name in clustering.labelled:
         renumbered = ClusterSums(cloud, found[name].ravel(), clustering.count).relabelled(numbers)
         found[name] = renumbered.reshape(found[name].shape).astype(found[name].dtype)
-    return replace(clustering, labels=labels, count=count, core=core, found=found)
+    by_row = dict(clustering.by_row)
+    if "probabilities" in by_row:
+        by_row["probabilities"] = by_row["probabilities"] * (labels != NOISE)
+    return replace(clustering, labels=labels, count=count, core=core, by_row=by_row, found=found)
 
 
 def describe(cloud: Cloud, labels: Array, count: int, space: Space) -> ClusterTable:

@@ -23,7 +23,7 @@ from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.left_out import Kept
-from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, TIME_ZONE
+from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, SECOND_FORMAT, TIME_ZONE
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 
@@ -119,10 +119,12 @@ def write_result(draft: Path, config: Config, fingerprint: str, outcome: Outcome
 
 def _format_version(config: Config, outcome: Outcome) -> int:
     """The first format, wherever its readers would take the file rightly."""
+    if outcome.clustering.sweep and "eps" not in outcome.clustering.sweep[0].chosen:
+        return FORMAT_VERSION  # a reader of format 2 needs /sweep/eps
     settings = config.input
     keys = {key for key, it in declared(settings).items() if getattr(settings, key) != it.default}
     plain = outcome.share.source.format == HDF5 and keys <= ALWAYS_STORED["input"]
-    return FIRST_FORMAT if plain and not outcome.columns else FORMAT_VERSION
+    return FIRST_FORMAT if plain and not outcome.columns else SECOND_FORMAT
 
 
 def _spread_datasets(outcome: Outcome) -> Datasets:

@@ -8,7 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Array, Floats, Ints
-from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, number, one_of, parameter
+from mpi_cluster.base.parameters import (
+    AUTO,
+    COUNT,
+    NULL,
+    POSITIVE,
+    listed,
+    number,
+    one_of,
+    parameter,
+)
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.by_row import ByRow
@@ -36,6 +45,7 @@ CUT = number("a finite distance", lambda _: True)
 class _Method(Hdbscan):
     with_exits: ClassVar[bool] = True
 
+    min_samples: Any = parameter(COUNT | AUTO | NULL, "None is min_cluster_size.", None)
     alpha: float = parameter(POSITIVE, "Distances are divided by it; core distances are not.", 1.0)
 
     def check_shape(self, rows: int, dims: int) -> None:
@@ -45,6 +55,10 @@ class _Method(Hdbscan):
 
     def cluster(self, cloud: Cloud) -> Clustering:
         k = self.min_samples
+        if k is None:  # then each level needs a tree of its own
+            sizes = listed(self.min_cluster_size)
+            methods = (replace(self, min_cluster_size=it, min_samples=it) for it in sizes)
+            return self.with_levels([each.cluster(cloud) for each in methods], also=["min_samples"])
         if cloud.weights is None and not isinstance(k, str) and k > cloud.total:
             raise UserError(f"min_samples ({k}) must be at most the {cloud.total} rows of X.")
         return super().cluster(cloud)
@@ -55,8 +69,9 @@ class HDBSCAN(StandIn, Predictor, _Method):
     """Exact HDBSCAN, with scikit-learn's keywords and defaults.
 
     Edges of one length are cut together, so the clusters do not depend on the order of the rows.
-    After `fit`: `labels_`, `probabilities_`, `outlier_scores_` and `condensed_tree_`. `algorithm`,
-    `leaf_size` and `copy` change nothing, except in fits that are handed to scikit-learn.
+    After `fit`: `labels_`, `probabilities_`, `outlier_scores_` and `condensed_tree_`. With a list
+    of `min_cluster_size`, `sweep_` has a clustering for each, and all else is of the first.
+    `algorithm`, `leaf_size` and `copy` change nothing, except in fits handed to scikit-learn.
     """
 
     _method = _Method
@@ -111,7 +126,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
                 least = COUNT.check("min_cluster_size", min_cluster_size)
             fitted = self._fitted_cloud(cloud, self._points, self._weights)
             fitted, space = replace(fitted, groups=vars(self).get("_groups")), Space(**self._space)
-            labels = labels_at(fitted, space, cut, least, self.min_samples_, self._alpha)
+            labels = labels_at(fitted, space, cut, least, self._first_k, self._alpha)
         return _kept(self._faults).restored(labels.astype(np.int64), self._faults)
 
     @property
@@ -163,9 +178,15 @@ class HDBSCAN(StandIn, Predictor, _Method):
         if self.store_centers:
             self._keep_centres(finite, result, method.space(cloud.dims), scale)
         self.labels_ = kept.restored(self.labels_, faults)
+        if result.sweep:
+            self.sweep_.labels = np.array([kept.restored(it, faults) for it in self.sweep_.labels])
         unknown = None if faults is None else np.where(faults == MISSING, np.nan, 0)
         self.probabilities_ = kept.restored(scores["probabilities"], unknown)
         self.outlier_scores_ = kept.restored(scores["outlier_scores"], 1)
+
+    @property
+    def _first_k(self) -> int:
+        return int(listed(self.min_samples_)[0])
 
     def _keep_centres(
         self, cloud: Cloud, result: Clustering, space: Space, scale: Floats | None
@@ -181,7 +202,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
     def _make_rule(self, cloud: Cloud, space: Space) -> NearestMember:
         fitted = self._fitted_cloud(cloud, self._points, self._weights)
         reaches = cluster_reaches(cloud.comm, self._tree, self._epsilon)
-        return NearestMember(fitted, space, self._labels, reaches, self.min_samples_, self._alpha)
+        return NearestMember(fitted, space, self._labels, reaches, self._first_k, self._alpha)
 
     def _labels_of(self, cloud: Cloud) -> Ints:
         finite, faults = _finite_part(cloud)
@@ -192,8 +213,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
     def _method_keys(self) -> dict[str, Any]:
         ALGORITHMS.check("algorithm", self.algorithm)
         CENTRES.check("store_centers", self.store_centers)
-        k = self.min_cluster_size if self.min_samples is None else self.min_samples
-        return super()._method_keys() | {"min_samples": k}
+        return super()._method_keys()
 
     def _foreign_need(self, X: Any) -> str | None:
         if need := super()._foreign_need(X):

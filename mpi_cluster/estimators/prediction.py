@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, Points
-from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.assignment import AssigningRule
+from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.inputs import cloud_of
@@ -35,7 +36,11 @@ class Predictor(Estimator):
         if not self.n_clusters_:
             return np.full(len(cloud.points), NOISE)
         if cloud.comm.total(not self._rules):
-            self._rules[:] = [self._make_rule(cloud, Space(**self._space))]
+            rule = self._make_rule(cloud, space := Space(**self._space))
+            if (members := vars(self).get("_members")) is not None:
+                fitted, labels = self._fitted_cloud(cloud, members), self._labels
+                rule = AssigningRule(rule.labels_of, fitted, space, labels[labels != NOISE])
+            self._rules[:] = [rule]
         return as_int64(self._rules[0].labels_of(cloud), cloud.threads)
 
     def _make_rule(self, cloud: Cloud, space: Space) -> Rule:
@@ -59,6 +64,10 @@ class Predictor(Estimator):
         self._rules: list[Rule] = []  # filled at the first call, which may change no attribute
         self._space = dict(vars(method.space(cloud.dims).scaled(scale)))
         self._labels = result.labels  # the caller may edit `labels_`
+        self._members = None
+        if ASSIGNED in result.by_row:  # the rule is the method's own, and assigns afterwards
+            self._labels = np.where(result.by_row[ASSIGNED], NOISE, result.labels)
+            self._members = cloud.points[self._labels != NOISE]
         self._scale, self._ranks = scale, cloud.comm.size
 
     def __getstate__(self) -> dict[str, Any]:

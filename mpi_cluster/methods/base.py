@@ -8,17 +8,24 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
-from mpi_cluster.base.parameters import COUNT, NULL, POSITIVE, declared, list_of, one_of, parameter
+from mpi_cluster.base.parameters import (
+    COUNT,
+    NULL,
+    POSITIVE,
+    declared,
+    levels_of,
+    list_of,
+    one_of,
+    parameter,
+)
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import MANY_COLUMNS, METRICS, NORMS, SPHERES, Space
 
 PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
-MOST_SWEPT = 256
-_LENGTHS = list_of(POSITIVE, f"a list of up to {MOST_SWEPT} positive numbers")
-SWEEP = replace(_LENGTHS, accepts=lambda it: _LENGTHS.accepts(it) and len(it) <= MOST_SWEPT)
+SWEEP = levels_of(POSITIVE, "positive numbers")
 
 
 class Box(Protocol):
@@ -48,21 +55,47 @@ class Method:
     gives: ClassVar[tuple[str, ...]] = ()  # which of BY_ROW its clustering has
     dataset: ClassVar[str | None] = None  # the one to read, where the files have it
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
+    level_advice: ClassVar[str] = ""  # for the report: how to choose among the values of a list
 
     min_cluster_size: int = parameter(
         COUNT, "Smaller clusters become noise, and the rest are renumbered in order.", 1
     )
+    noise: str = parameter(
+        one_of("keep", "assign"),
+        "With assign, each noise point takes the label of the nearest clustered point.",
+        "keep",
+    )
+
+    @property
+    def swept_key(self) -> str | None:
+        """The key whose list asks for several levels, if any does."""
+        keys = (key for key, it in declared(self).items() if it.metadata["kind"].sweeps)
+        return next((key for key in keys if isinstance(getattr(self, key), list)), None)
+
+    @property
+    def levels(self) -> int:
+        """How many values that list has; 0 if there is none."""
+        return len(getattr(self, self.swept_key)) if self.swept_key else 0
+
+    def with_levels(self, found: list[Clustering], also: Collection[str] = ()) -> Clustering:
+        """The answer, from a clustering for each value of `swept_key`, or from the only one.
+
+        All but the first need only their labels and count. `also` names others of their `chosen`
+        that differ from level to level.
+        """
+        if (key := self.swept_key) is None:
+            return found[0]
+        columns = {key: getattr(self, key)} | {it: [f.chosen[it] for f in found] for it in also}
+        sweep = [
+            replace(each, chosen={name: values[row] for name, values in columns.items()})
+            for row, each in enumerate(found)
+        ]
+        return replace(found[0], chosen=found[0].chosen | columns, sweep=sweep)
 
     @property
     def section(self) -> dict[str, Any]:
         """Its section of a config."""
         return {"name": self.name} | {key: getattr(self, key) for key in declared(self)}
-
-    @property
-    def levels(self) -> int:
-        """How many values the key that is a list has; 0 if none is one."""
-        swept = (getattr(self, key, None) for key in SWEPT_KEYS)
-        return max((len(each) for each in swept if isinstance(each, list)), default=0)
 
     @property
     def attached(self) -> list[str]:
@@ -90,6 +123,11 @@ class Method:
     def space(self, dims: int) -> Space:
         """How the method measures distance between rows of the input."""
         return Space()
+
+    def measured(self, cloud: Cloud, found: Clustering) -> tuple[Cloud, Space]:
+        """The cloud embedded lazily, with axes that keep groups and times apart. Collective."""
+        space = self.space(cloud.dims).scaled(cloud.scale)
+        return with_groups(space.embed(cloud, lazily=True), space, cloud.groups)
 
     def cluster(self, cloud: Cloud) -> Clustering:
         """Collective. The cloud has at least one point, and every coordinate is finite."""

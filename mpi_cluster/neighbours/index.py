@@ -58,7 +58,8 @@ class NeighbourIndex(ABC):
         """The distances to each query's `k` nearest points up to its limit, and their `rows`.
 
         Those are any ascending numbers for the own points, which no other rank uses. The lower
-        wins a tie. Without them, only the distances mean anything.
+        wins a tie. Without them, only the distances mean anything. This search alone heeds a
+        time window.
         """
 
     @abstractmethod

@@ -70,7 +70,8 @@ class TreeIndex(NeighbourIndex):
         for asked, answers in ask(asker, pairs, answer, queries, bounds):
             reduced[asked], found[asked] = answers
         np.minimum(bounds, reduced[:, -1], out=bounds)
-        asking, ranks = self.map.reached(asker, queries, self.space.reach(bounds))
+        reach = np.maximum(self.space.reach(bounds), self.space.halo_reach(0))
+        asking, ranks = self.map.reached(asker, queries, reach)
         abroad = ranks != homes[asking]
         for asked, answers in ask(asker, (asking[abroad], ranks[abroad]), answer, queries, bounds):
             _merge(reduced, found, asked, *answers)

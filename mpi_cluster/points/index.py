@@ -99,4 +99,5 @@ class Index(Order):
 
     def _build(self, points: Points) -> Tree:
         space = self._space
-        return Tree(np.ascontiguousarray(points), space.norm, space.periods, self._threads)
+        setting = np.ascontiguousarray(points), space.norm, space.periods, self._threads
+        return Tree(*setting, window=space.window, grain=space.grain)

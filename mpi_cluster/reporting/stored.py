@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
-from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.space import SPHERES, Space
@@ -26,7 +25,11 @@ def space_of(result: Stored) -> Space:
 def drawn_value(result: Stored, key: str) -> Any:
     """A key of the method. Of a sweep, it is the first value, whose labels are drawn."""
     value = result.method[key]
-    return value[0] if key in SWEPT_KEYS and isinstance(value, list) else value
+    return value[0] if result.sweep and key in result.sweep.values else value
+
+
+def in_metres(result: Stored, key: str) -> bool:
+    return key == "eps" and result.method.get("metric") == "geographic"
 
 
 def scale_of(result: Stored) -> Floats:

@@ -16,7 +16,7 @@ from mpi_cluster.base.texts import decoded
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage.opening import open_to_read
 
-FIRST_FORMAT, FORMAT_VERSION = 1, 2
+FIRST_FORMAT, SECOND_FORMAT, FORMAT_VERSION = 1, 2, 3
 DATE_UNIT = "time_unit_since_1970"  # an attribute of whole numbers that are dates
 TIME_ZONE = "time_zone"  # another of theirs, if they have one
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
@@ -60,14 +60,19 @@ class Groups(Generic[Column]):
 
 @dataclass(frozen=True)
 class Sweep(Generic[Column]):
-    """One row per listed value. `largest` is the size of its largest cluster."""
+    """One row per listed value. The `values` are attributes too, such as `eps`."""
 
-    eps: Floats
+    key: str  # of the method, which was given the list
+    values: dict[str, Array]  # of that key first, and of any that follow from it
     labels: Column
     clusters: Ints
     noise: Ints
-    largest: Ints
-    linking: Floats | None = None
+    largest: Ints  # the size of the largest cluster
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in vars(self).get("values", ()):
+            raise AttributeError(name)
+        return self.values[name]
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,7 @@ class Result(Generic[Column]):
     fingerprint: str = field(repr=False)  # of the input
     probabilities: Column | None = field(default=None, repr=False)
     outlier_scores: Column | None = field(default=None, repr=False)
+    assigned: Column | None = field(default=None, repr=False)  # by `noise: assign`
     condensed_tree: StoredCondensedTree[Column] | None = field(default=None, repr=False)
     left_out: dict[str, int] = field(default_factory=dict)  # rows, by cause
     statistics: dict[str, Column] = field(default_factory=dict, repr=False)  # as z_mean
@@ -226,8 +232,7 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
     statistics, about = columns("clusters"), file["input"]
     own = [each.name for each in fields(Clusters) if each.name in statistics]
     clusters = Clusters(**{name: statistics.pop(name) for name in own})
-    swept = file.get("sweep", {}).items()
-    sweep: dict[str, Any] = {n: column(it) if n == "labels" else it[()] for n, it in swept}
+    config = yaml.safe_load(file.attrs["config"])
     causes = _texts(about["left_out_causes"]) if "left_out" in about else []
     return Result(
         path=path,
@@ -238,13 +243,14 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         core=optional("core"),
         probabilities=optional("probabilities"),
         outlier_scores=optional("outlier_scores"),
+        assigned=optional("assigned"),
         condensed_tree=StoredCondensedTree(**columns("condensed_tree")) if condensed else None,
         clusters=clusters,
         statistics=statistics,
         members=members("members"),
         groups=Groups(**columns("groups")) if "groups" in file else None,
         time_zone=file.get("clusters/first_time", about).attrs.get(TIME_ZONE),
-        sweep=Sweep(**sweep) if sweep else None,
+        sweep=_sweep(file["sweep"], config["method"], column) if file.get("sweep") else None,
         attached={
             name: Attached(column(it["labels"]), members(f"{it.name}/members"))
             for name, it in file.get("attached", {}).items()
@@ -257,10 +263,19 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         else None,
         run=_run(file["run"]),
         version=file.attrs["version"],
-        config=yaml.safe_load(file.attrs["config"]),
+        config=config,
         column_names=_texts(file["input/column_names"]),
         fingerprint=file["input"].attrs["fingerprint"],
     )
+
+
+def _sweep(
+    group: h5py.Group, method: dict[str, Any], column: Callable[[Any], Column]
+) -> Sweep[Column]:
+    values = {name: each[()] for name, each in group.items() if name != "labels"}
+    counts = [values.pop(name) for name in ("clusters", "noise", "largest")]
+    key = next(name for name in method if name in values and isinstance(method[name], list))
+    return Sweep(key, {key: values[key]} | values, column(group["labels"]), *counts)
 
 
 def _run(group: h5py.Group) -> Run:

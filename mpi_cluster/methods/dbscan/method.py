@@ -16,6 +16,8 @@ from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
+from mpi_cluster.points.extra_axes import with_time
+from mpi_cluster.points.space import Space
 
 LABEL_BYTES = 5  # with the flag of a core
 
@@ -25,6 +27,10 @@ class Dbscan(MetricMethod):
     name: ClassVar[str] = "dbscan"
     reads: ClassVar[tuple[str, ...]] = ("weights", "group", "time")
     gives: ClassVar[tuple[str, ...]] = ("core",)
+    level_advice: ClassVar[str] = (
+        "A good eps usually lies where the number of clusters holds steady: after the noise has "
+        "fallen, and before the largest cluster leaps as others run into it."
+    )
 
     eps: float | list[float] | Literal["auto"] = parameter(
         POSITIVE | AUTO | SWEEP,
@@ -68,14 +74,15 @@ class Dbscan(MetricMethod):
             if len(given) == 1:
                 with cloud.log.stage("check"):
                     warn_if_degenerate(cloud, space, given[0], self.min_samples, found[0].labels)
-        if not isinstance(self.eps, list):
-            return found[0]
-        return replace(found[0], chosen=found[0].chosen | {"eps": given}, sweep=found)
+        return self.with_levels(found)
 
     def cluster_nothing(self) -> Clustering:
-        nothing = replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
-        values = self.eps if isinstance(self.eps, list) else []
-        return replace(nothing, sweep=[replace(nothing, chosen={"eps": eps}) for eps in values])
+        return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))
+
+    def measured(self, cloud: Cloud, found: Clustering) -> tuple[Cloud, Space]:
+        cloud, space = super().measured(cloud, found)
+        limit = space.within_group(space.reduced(listed(found.chosen["eps"])[0]))
+        return with_time(cloud, space, self.time_eps, space.reach(limit))
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         if "auto" in (self.eps, self.min_samples):
@@ -84,5 +91,5 @@ class Dbscan(MetricMethod):
             return Hdbscan(metric=self.metric).bytes_per_point(dims, itemsize, ranks)
         embedded, row = self.embedded_bytes(dims, itemsize)
         timed = self.time_eps is not None
-        swept = LABEL_BYTES * (len(listed(self.eps)) - 1)
+        swept = LABEL_BYTES * max(self.levels - 1, 0)
         return embedded + driver.bytes_per_point(dims, row, ranks, timed) + swept

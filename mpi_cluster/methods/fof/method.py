@@ -38,6 +38,10 @@ class Fof(MetricMethod):
     name: ClassVar[str] = "fof"
     reads: ClassVar[tuple[str, ...]] = ("group",)
     dataset: ClassVar[str] = "PartType1/Coordinates"  # the dark matter
+    level_advice: ClassVar[str] = (
+        "Halo catalogues usually take 0.2 mean spacings. Where the largest cluster leaps, links "
+        "have begun to bridge separate halos."
+    )
 
     min_cluster_size: int = parameter(
         COUNT, "The fewest particles of a halo, not counting attached ones.", 20
@@ -184,13 +188,12 @@ class Fof(MetricMethod):
         return [_by_first_row(cloud, each) for each in joined]
 
     def _named(self, found: list[Clustering], unit: float) -> Clustering:
-        every = {"linking": listed(self._given)} if self.eps is None else {}
-        every["eps"] = [each * unit for each in listed(self._given)]
+        key = "linking" if self.eps is None else "eps"
         found = [
-            replace(each, chosen={key: values[level] for key, values in every.items()})
-            for level, each in enumerate(found)
+            replace(each, chosen={key: value, "eps": value * unit})
+            for each, value in zip(found, listed(self._given), strict=True)
         ]
-        return replace(found[0], chosen=every, sweep=found) if self.levels else found[0]
+        return self.with_levels(found, also=["eps"])
 
     def _check_span(self, cloud: Cloud) -> None:
         lower, upper = cloud.bounds

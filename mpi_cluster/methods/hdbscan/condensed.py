@@ -6,6 +6,7 @@ tree, which every rank builds and condenses alike. All clusters further down sta
 and so do the points. As in Morozov and Weber, "Distributed merge trees".
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -71,21 +72,45 @@ class CondensedTree:
 
 def condense(domain: Domain, index: NeighbourIndex, graph: Spanning, least: int) -> CondensedTree:
     """Pieces of under `least` units fall out. The graph's `cores` become the exits. Collective."""
+    return next(condense_each(domain, index, graph, [least]))
+
+
+def condense_each(
+    domain: Domain, index: NeighbourIndex, graph: Spanning, sizes: list[int]
+) -> Iterator[CondensedTree]:
+    """`condense` for each of the `sizes` in turn. They share the merges and the points' nodes."""
+    merges = MergeTree(graph.count, graph.ends, graph.levels, domain.cloud.threads)
+    located = *merges.locate(graph.basins, graph.cores, index.local.weights), graph.cores
+    for least in sizes[:-1]:
+        yield _condensed(domain, index, graph, merges, least, *map(np.copy, located))
+    last = [_condensed(domain, index, graph, merges, sizes[-1], *located)]
+    del graph, merges, located  # so that they are freed while the caller has the last tree
+    yield last.pop()
+
+
+def _condensed(
+    domain: Domain,
+    index: NeighbourIndex,
+    graph: Spanning,
+    merges: MergeTree,
+    least: int,
+    clusters: Array,
+    node_masses: Ints,
+    exits: Floats,
+) -> CondensedTree:
+    """The last three are overwritten. They come in as each point's node and core distance."""
     cloud, masses = domain.cloud, index.local.weights
-    merges = MergeTree(graph.count, graph.ends, graph.levels, cloud.threads)
-    clusters, node_masses = merges.locate(graph.basins, graph.cores, masses)
     ends = graph.crossing_ends - graph.first
     mine = (ends >= 0) & (ends < graph.count)
     # With ranks, basin 0 is pinned too: a rank with no crossing edge joins the others at infinity.
     pinned = np.append(ends[mine], np.zeros(min(cloud.comm.size - 1, 1), np.int64))
     parent, birth, mass, crossed = merges.condense(node_masses, least, pinned)
     tips = np.empty(len(clusters), np.bool_)
-    merges.assign(clusters, graph.cores, tips)
-    tree = CondensedTree(cloud.comm, clusters, graph.cores, parent, birth, mass)
+    merges.assign(clusters, exits, tips)
+    tree = CondensedTree(cloud.comm, clusters, exits, parent, birth, mass)
     if cloud.comm.size > 1:
         touched = np.full(ends.shape, -1)
         touched[mine] = merges.clusters_of(ends[mine])
-        del merges
         tree = _with_shared(cloud, tree, crossed, touched, graph, masses, least, tips)
     tree.death = _deaths(cloud, tree, np.flatnonzero(tips), masses, least)
     tree.grouped = domain.space.apart < np.inf

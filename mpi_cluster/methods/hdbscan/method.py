@@ -6,7 +6,18 @@ from typing import ClassVar
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, NULL, number, one_of, parameter, whole
+from mpi_cluster.base.parameters import (
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    NULL,
+    levels_of,
+    listed,
+    number,
+    one_of,
+    parameter,
+    whole,
+)
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.errors import UserError
@@ -15,8 +26,8 @@ from mpi_cluster.methods.chooser import sizes
 from mpi_cluster.methods.chooser.choice import Chooser
 from mpi_cluster.methods.chooser.verdict import Evidence
 from mpi_cluster.methods.hdbscan import cell_edges
-from mpi_cluster.methods.hdbscan.condensed import condense
-from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of
+from mpi_cluster.methods.hdbscan.condensed import condense_each
+from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of, labels_only
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.neighbours.census import Census
@@ -28,6 +39,7 @@ from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.weights import MORE_THAN_ALL
 
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
+LEVEL_BYTES = 12  # a point, for the tree of one level beside the graph
 MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need not be counted singly
 
 
@@ -37,9 +49,16 @@ class Hdbscan(MetricMethod):
     gives: ClassVar[tuple[str, ...]] = ("probability", "outlier_score")
     drops_small_itself: ClassVar[bool] = True
     with_exits: ClassVar[bool] = False  # whether to return where each row leaves the tree
+    level_advice: ClassVar[str] = (
+        "A greater min_cluster_size merges small clusters into their neighbours, or leaves them "
+        "as noise. Clusters that last over a wide range of it are the ones to trust."
+    )
 
-    min_cluster_size: int | str = parameter(  # type: ignore[assignment]
-        whole(2) | AUTO, "The fewest points, or the least weight, that make a cluster.", "auto"
+    min_cluster_size: int | list[int] | str = parameter(  # type: ignore[assignment]
+        whole(2) | AUTO | levels_of(whole(2), "such numbers"),
+        "The fewest points, or the least weight, that make a cluster. A list gives one clustering "
+        "for each value.",
+        "auto",
     )
     min_samples: int | str = parameter(
         COUNT | AUTO,
@@ -62,9 +81,9 @@ class Hdbscan(MetricMethod):
 
     def check_shape(self, rows: int, dims: int) -> None:
         most, least = self.max_cluster_size, self.min_cluster_size
-        if most is not None and not isinstance(least, str) and most < least:
+        if most is not None and not isinstance(least, str) and most < max(listed(least)):
             raise UserError(
-                f"max_cluster_size {most:,} is under min_cluster_size {self.min_cluster_size:,}, "
+                f"max_cluster_size {most:,} is under min_cluster_size {max(listed(least)):,}, "
                 "so no cluster could be selected. Change one of them."
             )
 
@@ -130,23 +149,31 @@ class Hdbscan(MetricMethod):
         index: NeighbourIndex,
         graphs: list[Spanning],
         k: int,
-        least: int,
+        least: int | list[int],
         epsilon: float,
     ) -> Clustering:
         """`graphs` is empty, or hands over the one for `k`."""
         enough = index.units(k) <= index.total
         graph = graphs.pop() if graphs else span(cloud, index, k if enough else 1, self._divisor)
-        with cloud.log.stage("condense"):
-            tree = condense(domain, index, graph, index.units(least) if enough else MORE_THAN_ALL)
-            del graph
-        with cloud.log.stage("select"):
-            most = self.max_cluster_size and index.units(self.max_cluster_size)
-            leaves = self.cluster_selection_method == "leaf"
-            holder = select(tree, Preference(leaves, epsilon, most, self.allow_single_cluster))
-        with cloud.log.stage("label"):
-            clustering = clustering_of(domain, index, tree, holder, epsilon, self.with_exits)
+        # The first comes last, when the graph is no longer needed and can make room for its scores.
+        masses = [index.units(each) if enough else MORE_THAN_ALL for each in listed(least)[::-1]]
+        trees, found = condense_each(domain, index, graph, masses), list[Clustering]()
+        del graph
+        most = self.max_cluster_size and index.units(self.max_cluster_size)
+        leaves = self.cluster_selection_method == "leaf"
+        for to_come in reversed(range(len(masses))):
+            with cloud.log.stage("condense"):
+                tree = next(trees)
+            with cloud.log.stage("select"):
+                holder = select(tree, Preference(leaves, epsilon, most, self.allow_single_cluster))
+            with cloud.log.stage("label"):
+                selection = domain, index, tree, holder, epsilon
+                if to_come:
+                    found.append(labels_only(*selection))
+                else:
+                    first = clustering_of(*selection, self.with_exits)
         chosen = {"min_cluster_size": least, "min_samples": k, "cluster_selection_epsilon": epsilon}
-        return replace(clustering, chosen=chosen)
+        return self.with_levels([replace(first, chosen=chosen), *found[::-1]])
 
     def cluster_nothing(self) -> Clustering:
         floats, whole_numbers = np.empty(0), np.empty(0, np.int64)
@@ -161,7 +188,8 @@ class Hdbscan(MetricMethod):
         indexed: float = row + 2 * dims + 55  # in the tree
         if may_use_cells(dims, 0 if isinstance(self.min_samples, str) else self.min_samples):
             indexed = max(indexed, cell_edges.bytes_per_point(dims, ranks))
-        return embedded + row * (ranks > 1) + indexed + choosing
+        levels = LEVEL_BYTES * (self.levels > 1) + 4 * max(self.levels - 1, 0)
+        return embedded + row * (ranks > 1) + indexed + choosing + levels
 
 
 def _refuse_negative_weights(cloud: Cloud) -> None:

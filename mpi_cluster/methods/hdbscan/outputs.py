@@ -28,16 +28,13 @@ def clustering_of(
 ) -> Clustering:
     """`holder` is from `select`. The tree's points are used up. Collective."""
     cloud, threads, back = domain.cloud, domain.cloud.threads, domain.to_rows
-    deepest, first_row = tree.least_below(tree.death), tree.first_row
+    deepest = tree.least_below(tree.death)
     clusters, exits = index.local.by_row(tree.clusters), index.local.by_row(tree.exits)
     del tree.clusters, tree.exits
-    outside = np.empty(0, np.intp)
-    if cloud.comm.total(bool(tree.roots[holder[holder >= 0]].any())):
+    outside, first_row = np.empty(0, np.intp), tree.first_row
+    if _has_root(tree, holder):
         outside, first_row = _trim_roots(domain, tree, holder, epsilon, clusters, exits)
-    selected = np.flatnonzero((holder == np.arange(len(holder))) & (first_row != NO_ROW))
-    numbers, count = number_in_order(cloud.comm, cloud.starts, first_row[selected])
-    label = np.full(len(holder) + 1, NOISE, label_type(count))  # the last is for no holder
-    label[selected] = numbers
+    label, count = _numbered(cloud, holder, first_row)
     table, nodes = _table(cloud, index, tree, label[:-1])
 
     labels = look_up(clusters, label[holder], 0, threads)
@@ -54,6 +51,31 @@ def clustering_of(
         by_row[name] = back(column)
     layout = measured_layout(domain.layout, domain.space.measured(cloud.dims))
     return Clustering(back(labels), count, by_row=by_row, tables={TABLE: table}, layout=layout)
+
+
+def labels_only(
+    domain: Domain, index: NeighbourIndex, tree: CondensedTree, holder: Array, epsilon: float
+) -> Clustering:
+    """`clustering_of`, without the work for the scores and the table."""
+    if _has_root(tree, holder):
+        whole = clustering_of(domain, index, tree, holder, epsilon, with_exits=False)
+        return Clustering(whole.labels, whole.count)
+    label, count = _numbered(domain.cloud, holder, tree.first_row)
+    labels = look_up(tree.clusters, label[holder], 0, domain.cloud.threads)
+    return Clustering(domain.to_rows(index.local.by_row(labels)), count)
+
+
+def _has_root(tree: CondensedTree, holder: Array) -> bool:
+    return bool(tree.comm.total(bool(tree.roots[holder[holder >= 0]].any())))
+
+
+def _numbered(cloud: Cloud, holder: Array, first_row: Ints) -> tuple[Array, int]:
+    """Each cluster's label, and then NOISE for no holder; and the number of labels."""
+    selected = np.flatnonzero((holder == np.arange(len(holder))) & (first_row != NO_ROW))
+    numbers, count = number_in_order(cloud.comm, cloud.starts, first_row[selected])
+    label = np.full(len(holder) + 1, NOISE, label_type(count))
+    label[selected] = numbers
+    return label, count
 
 
 def root_reach(death: Length, epsilon: float) -> Length | float:

@@ -5,7 +5,6 @@ from typing import Any
 
 from mpi_cluster.base import yaml_text
 from mpi_cluster.base.wording import IDLE, counted, describe_left_out
-from mpi_cluster.clusters.sweep import SWEPT_KEYS
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -17,7 +16,7 @@ from mpi_cluster.reporting.markup import (
     tag,
     tiles,
 )
-from mpi_cluster.reporting.stored import Stored, drawn_value
+from mpi_cluster.reporting.stored import Stored, drawn_value, in_metres
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
@@ -109,14 +108,14 @@ def _parameters(result: Stored) -> dict[str, Any]:
 
 
 def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
-    unit = " m" if key == "eps" and result.method.get("metric") == "geographic" else ""
+    unit = " m" if in_metres(result, key) else ""
     origin = "chosen from the data" if key in result.automatic else "as set"
     if result.method["name"] == "fof":
         origin = FOF_ORIGINS.get(key, origin)
     if key == "time_eps" and not isinstance(result.method[key], str) and _has_dates(result):
         unit = " s"
-    if key in SWEPT_KEYS and result.sweep and origin == "as set":
-        origin = f"the first of {len(result.sweep.eps):,}"
+    if result.sweep and key in result.sweep.values and origin == "as set":
+        origin = f"the first of {len(result.sweep.clusters):,}"
     return readable(drawn_value(result, key)) + unit, f"{key}, {origin}"
 
 

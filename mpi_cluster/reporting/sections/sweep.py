@@ -3,41 +3,36 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.methods import method_class
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.markup import Html, percent, readable, section, table, tag
-from mpi_cluster.reporting.stored import Stored
+from mpi_cluster.reporting.stored import Stored, in_metres
 from mpi_cluster.reporting.style import ACCENT, MARK, THIRD
 
 HEIGHT = 250
 WIDE_RANGE = 30  # the ratio from which an axis is logarithmic
 MOST_MARKERS = 40
-ADVICE = {
-    "eps": "A good eps usually lies where the number of clusters holds steady: after the noise has "
-    "fallen, and before the largest cluster leaps as others run into it.",
-    "linking": "Halo catalogues usually take 0.2 mean spacings. Where the largest cluster leaps, "
-    "links have begun to bridge separate halos.",
-}
 
 
 def sweep_section(result: Stored) -> str:
     sweep, points = result.sweep, result.points
-    if sweep is None or len(sweep.eps) < 2 or not points:
+    if sweep is None or len(sweep.clusters) < 2 or not points:
         return ""
-    key, values = ("eps", sweep.eps) if sweep.linking is None else ("linking", sweep.linking)
-    name = key + ", m" * (result.method.get("metric") == "geographic")
+    names = [key + ", m" * in_metres(result, key) for key in sweep.values]
+    name, values = names[0], sweep.values[sweep.key]
     charts = [
         _curve(name, values, sweep.clusters, "Clusters"),
         _curve(name, values, sweep.noise / points, "Noise"),
         _curve(name, values, sweep.largest / points, "The largest cluster"),
     ]
+    advice = method_class(result.method["name"]).level_advice
     told = (
-        f"{ADVICE[key]} The rest of this page shows the first value listed, "
-        f"{readable(float(values[0]))}, which is red here."
+        f"{advice} The rest of this page shows the first value listed, "
+        f"{readable(values[0].item())}, which is red here."
     )
-    lengths = {} if sweep.linking is None else {"length": sweep.eps}
     rows = [
         [
-            *(readable(float(each[row])) for each in (values, *lengths.values())),
+            *(readable(each[row].item()) for each in sweep.values.values()),
             f"{sweep.clusters[row]:,}",
             percent(sweep.noise[row], points),
             f"{sweep.largest[row]:,}",
@@ -46,10 +41,10 @@ def sweep_section(result: Stored) -> str:
         ]
         for row in np.argsort(values, kind="stable").tolist()
     ]
-    heads = [name, *lengths, "clusters", "noise", "largest", "its share", "row of /sweep/labels"]
+    heads = [*names, "clusters", "noise", "largest", "its share", "row of /sweep/labels"]
     drawn = tag("div", *charts, class_="thirds")
     return section(
-        "Choosing eps" if key == "eps" else "Choosing the linking length",
+        f"Choosing {sweep.key}",
         tag("p", told),
         drawn,
         table(heads, rows, "figures"),
