@@ -62,6 +62,20 @@ def time_windows(bench: Bench) -> Rows:
         yield {"set": "one place", "times": f"years, in {label}"} | _ratio(bench, visits, plain)
 
 
+def levels(bench: Bench) -> Rows:
+    """Five values of min_cluster_size, and then `noise: assign`, beside one plain run."""
+    for name in ("blobs2", "uniform3", "walks5"):
+        points, eps, k = WORKLOADS[name](bench.size(USUAL_SIZE) // 2, bench.seed)
+        one, dbscan = Hdbscan(min_samples=10, min_cluster_size=10), Dbscan(eps=eps, min_samples=k)
+        for label, plain, keys in (
+            ("five levels", one, {"min_cluster_size": [10, 30, 100, 300, 1000]}),
+            ("noise: assign", one, {"noise": "assign"}),
+            ("noise: assign", dbscan, {"noise": "assign"}),
+        ):
+            sides = _run(replace(plain, **keys), points), _run(plain, points)
+            yield {"set": name, "method": plain.name, "with": label} | _ratio(bench, *sides)
+
+
 def _run(method: Method, points: Array, **columns: Any) -> Callable[[], Any]:
     def cluster() -> Any:
         cloud = replace(Cloud.of(points, threads=usable_cores()), **columns)
@@ -75,4 +89,4 @@ def _ratio(bench: Bench, ours: Callable[[], Any], plain: Callable[[], Any]) -> R
     return {"time (s)": figure(seconds), "x plain": figure(seconds / usual)}
 
 
-SUITES = {"groups": groups, "time": time_windows}
+SUITES = {"groups": groups, "time": time_windows, "levels": levels}

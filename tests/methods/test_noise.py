@@ -81,10 +81,10 @@ def test_every_method_assigns_in_the_command(comm, shared_folder, name):
 def test_predict_assigns_what_the_rule_leaves(comm, model, dims):
     rng = np.random.default_rng(dims)
     points = rng.normal(size=(4, dims))[np.arange(700) % 4] * 5
-    points += rng.normal(size=points.shape) * rng.choice([0.2, 3], (700, 1), p=[0.8, 0.2])
+    points += rng.normal(size=points.shape) * rng.choice([0.2, 9], (700, 1), p=[0.8, 0.2])
     fitted, new = points[:500], points[500:]
     kept = type(model)(**model.get_params()).fit(fitted)
-    model = type(model)(**model.get_params() | {"noise": "assign", "comm": comm.mpi})
+    model = type(model)(**model.get_params() | {"noise": "assign", "comm": comm._mpi})
     model.fit(my_rows(fitted, comm))
     if model.metric == "cosine":
         points = points / np.linalg.norm(points, axis=1, keepdims=True)

@@ -152,7 +152,7 @@ def test_reading_what_is_not_a_result(tmp_path):
     with pytest.raises(UserError, match="not a result"):
         read_result(path)
     with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 99
     with pytest.raises(UserError, match="Upgrade"):
         read_result(path)
 

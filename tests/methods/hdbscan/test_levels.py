@@ -56,5 +56,5 @@ def test_the_summary_the_result_and_the_report_name_the_key(folder):
         assert file.attrs["format_version"] == 3
     text = page_of(folder / "out.h5").text
     assert "Choosing min_cluster_size" in text and "50 min_cluster_size, the first of 2" in text
-    job(f"{line} --overwrite --where 'x > 999'")
+    job(f"{line} --overwrite --where '0 > 999'")
     assert read_result("out.h5").sweep.labels.shape == (2, 500)
