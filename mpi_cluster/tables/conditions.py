@@ -66,7 +66,10 @@ class Condition:
             raise _malformed(text, "text is compared only with ==, !=, in and not in")
         column = schema.single(name, KEY)
         if column.dtype.kind != "M":
-            raise _malformed(text, f"{column.name} holds numbers")
+            spelt = schema.is_spelt(name, KEY)
+            raise _malformed(
+                text, f"{column.name} holds numbers{', and text needs quotes' * spelt}"
+            )
         moments = [_moment(word, column, text) for word in words]
         if isinstance(column, SpeltDates) and not any(each.tzinfo for each in moments):
             # Text has an offset in each row, as of summer time, and no zone that holds for all.
@@ -98,8 +101,7 @@ def _matches(schema: Schema, name: Name, words: list[str], text: str) -> Column 
     from mpi_cluster.tables.dates import NoDates  # these load Arrow
     from mpi_cluster.tables.matches import Matches
 
-    fields = schema.texts(name, KEY)
-    if not next(iter(fields.values()))[0].text:
+    if not schema.is_spelt(name, KEY):
         return None
     if all(map(DAY.match, words)):
         with suppress(NoDates):
@@ -107,7 +109,7 @@ def _matches(schema: Schema, name: Name, words: list[str], text: str) -> Column 
                 return None
     if any(LOGIC.search(word) for word in words if word == _unquoted(word)):
         raise _malformed(text)
-    any_case = all(word.lower() in BOOLEANS for word in words)
+    fields, any_case = schema.texts(name, KEY), all(word.lower() in BOOLEANS for word in words)
     plain = tuple(word.lower() if any_case else _unquoted(word).strip() for word in words)
     return Matches(
         name=str(name), dtype=np.dtype(bool), fields=fields, words=plain, any_case=any_case

@@ -183,8 +183,9 @@ def _first_offset(head: dict[str, pa.Array], name: str, first: str, clocks: bool
         raise NoDates(f"Column {name} starts with {first[:60]!r}, {NO_CLOCK}, or name another.")
     with_days = f"Name the column of days too, as in time: [day, {name}]"
     cure = with_days if CLOCK.match(first) else "Name another"
+    held = "dates" if first.isdecimal() else "numbers or dates"
     raise NoDates(
-        f"Column {name} does not hold numbers or dates like 2024-05-17 or 2024-05-17 "
+        f"Column {name} does not hold {held} like 2024-05-17 or 2024-05-17 "
         f"08:30:00+02:00: it starts with {first[:60]!r}. {cure}."
     )
 

@@ -74,6 +74,10 @@ class Schema:
         with naming(key):
             return _first(self._fields(name))
 
+    def is_spelt(self, name: Name, key: str) -> bool:
+        """Whether it is stored as text, as numbers are in a text table."""
+        return _first(self.texts(name, key)).text
+
     def texts(self, name: Name, key: str) -> Fields:
         """The fields as they are spelt, where they are stored so."""
         with naming(key):
