@@ -7,8 +7,9 @@ position, in the tree or among the queries.
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.quantile cimport value_reaching
 from mpi_cluster.kernels.points.search cimport (
@@ -230,68 +231,105 @@ def mark_within(Tree tree, Tree queries, radii, marks):
     job.search_all(tree, queries, radii)
 
 
-cdef struct Lists:  # of a leaf's rows, k entries apart
-    double *reduced
-    int64_t *found  # positions, until the leaf is done
-    const int64_t *own  # the rows' keys
+cdef struct Entry:
+    double reduced
+    int32_t position
+
+cdef struct Lists:  # of a leaf's rows, each with `room` entries; then as many to sort them in
+    Entry *entries
+    int32_t *codes
     const int64_t *keys
-    Py_ssize_t k
+    Py_ssize_t kept, room
     Py_ssize_t counts[LANES]
 
 
 cdef void enlist(
     Radii *radii, int row, int32_t begin, uint32_t lanes, double *distances
 ) noexcept nogil:
-    """By insertion, which is quick because the nearest leaves come first."""
     cdef Lists *lists = <Lists *>radii.collector
-    cdef double *reduced = lists.reduced + row * lists.k
-    cdef int64_t *found = lists.found + row * lists.k
-    cdef Py_ssize_t lane, place, count = lists.counts[row]
-    cdef double distance
-    cdef int64_t key
+    cdef Entry *entries = lists.entries + row * lists.room
+    cdef Py_ssize_t lane, count = lists.counts[row]
+    if count + LANES > lists.room:  # only where many tie
+        memcpy(entries, in_order(lists, row, radii.radius[row]), lists.kept * sizeof(Entry))
+        count = lists.kept
     while lanes:
         lane = pop_bit(&lanes)
-        distance, key, place = distances[lane] + 0.0, lists.keys[begin + lane], count
-        if key == lists.own[row]:
-            continue
-        if count == lists.k:
-            place -= 1
-            if not precedes(distance, key, reduced[place], lists.keys + found[place]):
-                continue
-        count = place + 1
-        while place and precedes(distance, key, reduced[place - 1], lists.keys + found[place - 1]):
-            reduced[place], found[place] = reduced[place - 1], found[place - 1]
-            place -= 1
-        reduced[place], found[place] = distance, begin + lane
+        entries[count] = Entry(distances[lane], begin + lane)
+        count += 1
     lists.counts[row] = count
 
 
-cdef inline bint precedes(double a, int64_t a_key, double b, const int64_t *b_key) noexcept nogil:
-    return a < b or (a == b and a_key < b_key[0])
+cdef Entry *in_order(Lists *lists, int row, double radius) noexcept nogil:
+    """A row's entries, sorted.
+
+    Each is first placed by counting the rounded distances below its own, which has no branch to
+    mispredict. Insertion then mends what the rounding left tied.
+    """
+    cdef const Entry *entries = lists.entries + row * lists.room
+    cdef Entry *ordered = lists.entries + LANES * lists.room
+    cdef int32_t *codes = lists.codes
+    cdef int32_t i, j, place, count = lists.counts[row], padded = (count + 3) & ~3
+    cdef double scale = <double>((1 << 30) // lists.room) / radius if radius > 1e-290 else 0
+    cdef Entry entry
+    for i in range(count):
+        codes[i] = <int32_t>(entries[i].reduced * scale) * count + i
+    codes[count] = codes[count + 1] = codes[count + 2] = INT32_MAX
+    for i in range(count):
+        place = 0
+        for j in range(padded):
+            place += codes[j] < codes[i]
+        ordered[place] = entries[i]
+    for i in range(1, count):
+        entry, j = ordered[i], i
+        while j and precedes(entry, ordered[j - 1], lists.keys):
+            ordered[j], j = ordered[j - 1], j - 1
+        ordered[j] = entry
+    return ordered
+
+
+cdef inline bint precedes(Entry a, Entry b, const int64_t *keys) noexcept nogil:
+    return a.reduced <= b.reduced and (a.reduced < b.reduced or keys[a.position] < keys[b.position])
 
 
 cdef class Listing(LeafSearch):
     cdef double[:, ::1] reduced
     cdef int64_t[:, ::1] found
     cdef const int64_t[::1] own, keys, ids
+    cdef uint8_t[:, ::1] entries  # by thread
+    cdef int32_t[:, ::1] codes
 
     cdef void search(self, Walk *walk, Radii *radii, Node leaf, int thread) noexcept nogil:
-        cdef Py_ssize_t row, place, first = leaf.begin, size = leaf.size, k = self.found.shape[1]
         cdef double widest = 0
+        cdef int row
         cdef Lists lists
-        lists.reduced, lists.found = &self.reduced[first, 0], &self.found[first, 0]
-        lists.own, lists.keys, lists.k = &self.own[first], &self.keys[0], k
-        for row in range(size):
+        lists.entries, lists.codes = <Entry *>&self.entries[thread, 0], &self.codes[thread, 0]
+        lists.keys, lists.kept = &self.keys[0], self.found.shape[1] + 1
+        lists.room = self.codes.shape[1] - LANES
+        for row in range(leaf.size):
             lists.counts[row], widest = 0, max(widest, radii.radius[row])
         set_reach(walk, widest)
         check_wrap(walk)
         radii.collect, radii.collector = enlist, &lists
         walk.routines.walk_radii(COLLECT, &walk.probe, radii)
-        for row in range(size):
-            for place in range(row * k, row * k + lists.counts[row]):
-                lists.found[place] = self.ids[lists.found[place]]
-            for place in range(row * k + lists.counts[row], row * k + k):
-                lists.reduced[place], lists.found[place] = INFINITY, -1
+        for row in range(leaf.size):
+            self.write(
+                leaf.begin + row, in_order(&lists, row, radii.radius[row]), lists.counts[row]
+            )
+
+    cdef inline void write(
+        self, Py_ssize_t query, const Entry *entries, Py_ssize_t count
+    ) noexcept nogil:
+        cdef double *reduced = &self.reduced[query, 0]
+        cdef int64_t *found = &self.found[query, 0]
+        cdef Py_ssize_t i, place = 0, k = self.found.shape[1]
+        cdef Entry entry
+        for i in range(count):
+            entry = entries[i]
+            if place < k and (entry.reduced or self.keys[entry.position] != self.own[query]):
+                reduced[place], found[place] = entry.reduced + 0.0, self.ids[entry.position]
+                place += 1
+        for i in range(place, k):
+            reduced[i], found[i] = INFINITY, -1
 
 
 def lists(Tree tree, Tree queries, Py_ssize_t k, radii, own, keys, ids):
@@ -304,6 +342,9 @@ def lists(Tree tree, Tree queries, Py_ssize_t k, radii, own, keys, ids):
     job.reduced = reduced = large_empty(len(queries) * k, np.float64).reshape(-1, k)
     job.found = found = large_empty(len(queries) * k, np.int64).reshape(-1, k)
     job.own, job.keys, job.ids = own, keys, ids
+    room = k + 1 + 2 * LANES
+    job.entries = np.empty((tree.threads, (LANES + 2) * room * sizeof(Entry)), np.uint8)
+    job.codes = np.empty((tree.threads, room + LANES), np.int32)
     with np.errstate(over="ignore"):
         job.search_all(tree, queries, np.nextafter(radii, np.inf))
     return reduced, found
