@@ -25,14 +25,11 @@ from mpi_cluster.tables.source import Source
 @dataclass(frozen=True)
 class Attach(Step):
     stage = "other types"
+    rereads = True
 
     name: str
     screening: Screening | None  # None for a type that has no particles
     steps: list[Step]
-
-    @property
-    def rereads(self) -> bool:
-        return True
 
     @property
     def notes(self) -> list[str]:

@@ -13,6 +13,7 @@ class Step:
     """Rank 0 plans it and sends it to the others. `check` and `run` are collective."""
 
     stage = "describe"
+    rereads = False  # whether it goes back to the input
 
     @classmethod
     def planned(cls, config: Config, source: Source) -> Self | None:
@@ -23,11 +24,6 @@ class Step:
     def columns(self) -> dict[str, Column]:
         """Those to read with the points, under keys of its own."""
         return {}
-
-    @property
-    def rereads(self) -> bool:
-        """Whether it goes back to the input."""
-        return False
 
     def check(self, share: Share) -> None:
         """Refuse faulty rows, before the clustering."""

@@ -26,7 +26,7 @@ class Statistics(Step):
     described: dict[str, Column]
     wanted: dict[str, list[str]]  # by the same keys
     weights: dict[str, Column]  # empty, or under WEIGHTS
-    late: bool  # whether the described columns wait until the method has freed its memory
+    rereads: bool  # the described columns then wait until the method has freed its memory
 
     @classmethod
     def planned(cls, config: Config, source: Source) -> Self | None:
@@ -49,11 +49,7 @@ class Statistics(Step):
 
     @property
     def columns(self) -> dict[str, Column]:
-        return self.weights if self.late else self.described | self.weights
-
-    @property
-    def rereads(self) -> bool:
-        return self.late
+        return self.weights if self.rereads else self.described | self.weights
 
     def check(self, share: Share) -> None:
         for key, (cells, absent) in share.values(self.weights).items():
