@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
-from mpi_cluster.base.wording import counted, listing
+from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.assignment import assign_noise
 from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
 from mpi_cluster.clusters.sweep import at_each_level
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.errors import UserError
-from mpi_cluster.methods import METHODS, method_class
+from mpi_cluster.methods import methods_that
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.cloud import ROLES, Cloud
 from mpi_cluster.points.column_scales import Scale, standard_factors
@@ -41,10 +41,9 @@ def check_job(
         )
     for role in roles:
         if role not in method.reads:
-            others = [name for name in METHODS if role in method_class(name).reads]
             raise UserError(
                 f"Method {method.name} takes no {ROLES[role]}. Remove them, or use another "
-                f"method: {listing(others)}."
+                f"method: {methods_that('reads', role)}."
             )
     method.check_roles(roles)
     method.check_shape(rows, dims)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import LEFT_OUT, Array, label_type
-from mpi_cluster.base.wording import listing
 from mpi_cluster.clusters.clustering import BY_ROW
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.settings import LEVELS, Config
 from mpi_cluster.errors import UserError
-from mpi_cluster.methods import METHODS, method_class
+from mpi_cluster.methods import methods_that
 
 KEY = "output.columns"
 
@@ -27,10 +26,9 @@ class AddedColumns:
         others = [name for name in wanted or () if name != LEVELS]
         for name in others:
             if name not in method.gives:
-                givers = [each for each in METHODS if name in method_class(each).gives]
                 raise UserError(
                     f"{KEY} has {name}, which method {method.name} does not give. Remove it, or "
-                    f"use another method: {listing(givers)}."
+                    f"use another method: {methods_that('gives', name)}."
                 )
         if label in others:
             raise UserError(f"output.label_column and {KEY} both have {label}. Change the first.")

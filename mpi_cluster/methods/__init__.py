@@ -1,6 +1,7 @@
 """The clustering methods. Each has a folder of its name, whose `method` has the class listed."""
 
 from importlib import import_module
+from typing import Literal
 
 from mpi_cluster.methods.base import Method
 
@@ -20,3 +21,8 @@ def method_class(name: str) -> type[Method]:
     module = import_module(f"{__name__}.{name.replace('-', '_')}.method")
     found: type[Method] = getattr(module, METHODS[name])
     return found
+
+
+def methods_that(verb: Literal["reads", "gives"], column: str) -> str:
+    """Their names, for a message."""
+    return ", ".join(name for name in METHODS if column in getattr(method_class(name), verb))

@@ -220,8 +220,9 @@ def _back_up(target: Path, draft: Path) -> bool:
 
 def _remove(draft: Path) -> None:
     if draft.is_dir():
-        shutil.rmtree(draft)
-    draft.unlink(missing_ok=True)
+        shutil.rmtree(draft, ignore_errors=True)  # a signal's thread may be at it too
+    else:
+        draft.unlink(missing_ok=True)
 
 
 def _unwritable(path: Path, cause: str | None) -> UserError:
