@@ -57,7 +57,8 @@ class Plan:
             from mpi_cluster.tables.copies import plan_copies
 
             place = output.labelled, output.labelled_is_folder
-            copies = plan_copies(source, *place, added.names)
+            may_replace = output.overwrite and "output.label_column" in config.given
+            copies = plan_copies(source, *place, added.names, may_replace)
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
         check_outputs(output, copies, space, inputs)
         checksums = source.part_checksums() if ranks > 1 else (False, [])

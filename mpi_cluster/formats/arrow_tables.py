@@ -48,6 +48,8 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
     if values.dtype in STAMPS and not np.isnat(values).any():
         return to_arrow(values.view(np.int64)).cast(pa.timestamp(STAMPS[values.dtype], zone))
+    if values.dtype.kind == "b":
+        return to_arrow(values.view(np.uint8)).cast(pa.bool_())
     if values.dtype.kind not in "iuf":
         column = pa.array(values)
         return column.cast(pa.timestamp(column.type.unit, zone)) if zone else column
@@ -55,8 +57,16 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
+def with_records(table: pa.Table, records: Array) -> pa.Table:
+    """Each field takes the place of a column of its name, or else comes last."""
+    for name in records.dtype.names or ():
+        place, new = table.schema.get_field_index(name), (name, to_arrow(records[name]))
+        table = table.append_column(*new) if place < 0 else table.set_column(place, *new)
+    return table
+
+
 def write_parquet(
-    draft: Path, tables: Iterable[pa.Table], schema: pa.Schema | None, compression: str = "snappy"
+    draft: Path, tables: Iterable[pa.Table], schema: pa.Schema | None, **options: Any
 ) -> None:
     """Without a `schema`, all have the first one's."""
     import pyarrow.parquet as pq
@@ -65,10 +75,9 @@ def write_parquet(
     first = next(tables)
     schema = schema or first.schema
     first = first if len(first) else next(filter(len, tables), first)
-    repetitive = [name for name in first.column_names if not _is_varied(first[name])]
-    with pq.ParquetWriter(
-        draft, schema, compression=compression, use_dictionary=repetitive
-    ) as file:
+    pairs = zip(first.column_names, first.columns, strict=True)
+    repetitive = [name for name, column in pairs if not _is_varied(column)]
+    with pq.ParquetWriter(draft, schema, use_dictionary=repetitive, **options) as file:
         for table in filter(len, chain([first], tables)):
             file.write_table(table if table.schema == schema else table.cast(schema), len(table))
 

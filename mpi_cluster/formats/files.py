@@ -7,8 +7,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from mpi_cluster.errors import UserError
+
+COPIED_BYTES = 1 << 23  # at a time
 
 
 def expand(patterns: list[str]) -> list[str]:
@@ -51,6 +54,13 @@ def checksum(path: str | Path, by_content: bool, before: int = 0) -> int:
     status = Path(path).stat()
     stamp = repr((status.st_size, int(status.st_mtime))).encode()
     return zlib.crc32(Path(path).read_bytes() if by_content else stamp, before)
+
+
+def copy_bytes(path: Path, span: range, target: BinaryIO) -> None:
+    with path.open("rb") as file:
+        file.seek(span.start)
+        for start in span[::COPIED_BYTES]:
+            target.write(file.read(min(COPIED_BYTES, span.stop - start)))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.arrays import Array, first_rounded
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field
 from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
@@ -51,11 +51,16 @@ class NpyReader(Reader):
             rows = self._slice(low, high)
             yield low, [cells(rows, each) for each in fields]
 
-    def copy_obstacle(self, others: Sequence[Any]) -> str | None:
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
         if any(
             it.names != self.names or (self.named and it._dtype != self._dtype) for it in others
         ):
             return "the inputs differ in their columns"
+        parts, more = [self, *others], "f4" if added[1:] else "i1"  # labels alone are whole
+        if not self.named and np.result_type(*(it._dtype for it in parts), more).kind == "f":
+            whole = [it for it in parts if it._dtype.kind in "iu" and it._dtype.itemsize == 8]
+            if any(first_rounded(it._slice(0, it.rows)) for it in whole):
+                return "an array that holds the labels too would round its long whole numbers"
         return None
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:

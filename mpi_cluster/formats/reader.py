@@ -28,6 +28,7 @@ Batches: TypeAlias = Iterator[tuple[int, list[Cells]]]  # a first row, and each 
 Records: TypeAlias = Iterator["pa.Table"]
 
 BATCH_BYTES = 1 << 23
+MEANING = "-1 noise, -2 left out"  # of the labels, where a format describes its columns
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class Added:
-    """The columns to add to a copy of an input."""
+    """The columns to add to a copy of an input. Each takes the place of any of its name."""
 
     dtype: np.dtype[Any]  # of a record with a field for each
     take: Callable[[int], Array]  # the records of the next so many rows
@@ -62,6 +63,12 @@ class Added:
     @property
     def names(self) -> list[str]:
         return list(self.dtype.names or ())
+
+    def beside(self, table: "pa.Table") -> "pa.Table":
+        """The next rows of the input, with theirs."""
+        from mpi_cluster.formats.arrow_tables import with_records
+
+        return with_records(table, self.take(len(table)))
 
 
 class Reader:
@@ -73,8 +80,6 @@ class Reader:
     decimal: str | None = None  # the mark of a format that stores numbers as text
     seeks_columns = False  # whether columns cost no more to read apart than together
     suffixes: tuple[str, ...] = ()  # of files that `copy_with` writes, beside the input's own
-    record_suffix: str | None = None  # where its records are all of it: the format for them
-    compression = "snappy"  # for its records, as Parquet
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
         self.path, self.settings, self.findings = path, settings, Findings()
@@ -207,8 +212,8 @@ class Reader:
             suffix == self.path.suffix.lower() and suffix not in (".csv", ".parquet")
         )
 
-    def copy_obstacle(self, others: Sequence[Any]) -> str | None:
-        """Why it cannot be copied into one file, with these following it."""
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
+        """Why it cannot be copied whole into one file, with these columns and files added."""
         return "files of this format cannot be joined" if others else None
 
     def expect_copy(self, spool: "Spool") -> None:

@@ -5,14 +5,18 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.files import naming
-from mpi_cluster.formats.reader import Added, Reader
+from mpi_cluster.formats.reader import Added, Reader, Records
 from mpi_cluster.tables.source import Source
+from mpi_cluster.tables.time_units import TimeUnit
 
 KEY = "output.labelled"
 CSV, PARQUET = ".csv", ".parquet"
@@ -33,20 +37,17 @@ class Copy:
     def write(self, draft: Path, added: Added) -> None:
         first, *others = self.originals
         with naming(first.path):
+            parts = [partial(_dated_records, each) for each in self.originals]
             if self.written_as is None:
                 first.copy_with(added, draft, others)
-                return
-            from mpi_cluster.formats.arrow_tables import common_schema, write_csv, write_parquet
+            elif self.written_as == CSV:
+                from mpi_cluster.formats.arrow_tables import write_csv
 
-            tables = (_labelled(t, added) for each in self.originals for t in each.records())
-            if self.written_as == CSV:
-                write_csv(draft, tables)
-                return
-            schema = None
-            if others:
-                heads = (next(each.records()).slice(0, 0) for each in self.originals)
-                schema = common_schema([_labelled(head, added).schema for head in heads])
-            write_parquet(draft, tables, schema, first.compression)
+                write_csv(draft, (added.beside(it) for records in parts for it in records()))
+            else:
+                from mpi_cluster.formats.parquet.copy import write_labelled
+
+                write_labelled(draft, parts, added)
 
 
 class _Empty(Reader):
@@ -59,52 +60,71 @@ class _Empty(Reader):
         shutil.copyfile(self.path, draft)
 
 
-def _labelled(table: Any, added: Added) -> Any:
+def _dated_records(reader: Reader) -> Records:
+    """CF times become dates, since neither CSV nor Parquet would keep their unit."""
+    from mpi_cluster.formats.arrow_columns import exact_numbers
     from mpi_cluster.formats.arrow_tables import to_arrow
 
-    records = added.take(len(table))
-    for name in added.names:
-        table = table.append_column(name, to_arrow(records[name]))
-    return table
+    units = {it: TimeUnit.of(it.unit) for it in reader.fields if it.numeric and it.width == 1}
+    dated = {field.name: unit for field, unit in units.items() if unit}
+    for table in reader.records():
+        for name, unit in dated.items():
+            counts = exact_numbers(table[name].combine_chunks())
+            dates = unit.dates(np.asarray(counts))
+            dates[np.ma.getmaskarray(counts)] = np.datetime64("NaT")
+            if counts.dtype.kind != "f" and unit.counts_seconds:  # no fraction for a CSV to spell
+                dates = dates.astype("M8[s]")
+            table = table.set_column(table.schema.get_field_index(name), name, to_arrow(dates))
+        yield table
 
 
-def plan_copies(source: Source, path: str, is_folder: bool, added: list[str]) -> list[Copy]:
-    """In row order. Refuses what could not be written with the `added` columns."""
+def plan_copies(
+    source: Source, path: str, is_folder: bool, added: list[str], may_replace: bool = False
+) -> list[Copy]:
+    """In row order. Refuses what could not be written with the `added` columns.
+
+    `may_replace` holds for the first, the labels. An input that has those is an earlier copy, so it
+    then holds for the others too.
+    """
     originals = list(source.readers.values())
-    if is_folder:
-        members = {member.path: member for each in originals for member in each.members()}
-        root = os.path.commonpath(list(map(_folder_of, listed(source.resolved.path))))
-        copies = [
-            _copy(
-                Path(path, os.path.relpath(file, root)), [members.get(file) or _Empty(file)], True
-            )
-            for file in map(Path, source.files)
-        ]
-    else:
-        copies = [_copy(Path(path), originals, False)]
     for original in originals:
-        for label in filter(original.has_column, added):
-            raise UserError(
-                f"{original.path} has a column named {label} already, which would be lost. Name "
-                f"the new one otherwise, as with output.label_column={label}_2."
-            )
-    return copies
+        held = list(filter(original.has_column, added))
+        if held and not (may_replace and held[0] == added[0]):
+            raise UserError(_clash(original, held[0], held[0] == added[0]))
+    if not is_folder:
+        return [_copy(Path(path), originals, added, False)]
+    members = {member.path: member for each in originals for member in each.members()}
+    root = os.path.commonpath(list(map(_folder_of, listed(source.resolved.path))))
+    return [
+        _copy(Path(path, os.path.relpath(it, root)), [members.get(it) or _Empty(it)], added, True)
+        for it in map(Path, source.files)
+    ]
+
+
+def _clash(original: Reader, name: str, is_label: bool) -> str:
+    cure = (
+        f"Name the new one otherwise, as with output.label_column={name}_2; or, to replace it in "
+        f"the copy, give output.label_column={name} and --overwrite."
+    )
+    cure = cure if is_label else "Rename it, or leave it out of output.columns."
+    return f"{original.path} has a column named {name} already, which would be lost. {cure}"
 
 
 def _folder_of(path: str) -> str:
     return os.path.normpath(Path.cwd() / (path if Path(path).is_dir() else Path(path).parent))
 
 
-def _copy(path: Path, originals: list[Reader], keeps_name: bool) -> Copy:
+def _copy(path: Path, originals: list[Reader], added: list[str], keeps_name: bool) -> Copy:
     first, *others = originals
     suffix = path.suffix.lower()
-    own = keeps_name or first.copies_as(suffix)
-    if own and first.record_suffix is None:
-        if obstacle := first.copy_obstacle(others):
-            cure = "Name a folder, ending in /" if others else "Name a .parquet or .csv file"
+    if keeps_name or first.copies_as(suffix):
+        if obstacle := first.copy_obstacle(added, others):
+            plain = " or ".join(it for it in (PARQUET, CSV) if not first.copies_as(it))
+            alone = others and not first.copy_obstacle(added, [])
+            cure = "Name a folder, ending in /" if alone else f"Name a {plain} file"
             raise UserError(f"{KEY} cannot be {path.name}: {obstacle}. {cure}.")
         return Copy(path, originals, None)
-    if not own and suffix not in (CSV, PARQUET):
+    if suffix not in (CSV, PARQUET):
         choices = dict.fromkeys([first.path.suffix, *first.suffixes, CSV, PARQUET])
         raise UserError(
             f"{KEY} is written in the input's own format, or as CSV or Parquet. End {path.name} in "
@@ -115,8 +135,7 @@ def _copy(path: Path, originals: list[Reader], keeps_name: bool) -> Copy:
             f"{KEY} cannot be one file: the inputs differ in their columns. Name a folder, ending "
             "in /."
         )
-    written_as = first.record_suffix if own else suffix
     for name, count in Counter(filter(None, first.names)).items():
-        if count > 1 and written_as == PARQUET:
+        if count > 1 and suffix == PARQUET:
             raise UserError(f"{first.path} has several columns named {name}. Rename them.")
-    return Copy(path, originals, written_as)
+    return Copy(path, originals, suffix)

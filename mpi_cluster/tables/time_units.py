@@ -63,6 +63,11 @@ class TimeUnit:
         """Microseconds drop the rounding error of a fraction of a day."""
         return np.dtype("M8[ns]" if self.step == "ns" or self.origin % 1000 else "M8[us]")
 
+    @property
+    def counts_seconds(self) -> bool:
+        """Whether every whole count is a whole second."""
+        return not (NANOSECONDS[self.step] % NANOSECONDS["s"] or self.origin % NANOSECONDS["s"])
+
     def dates(self, counts: Array) -> Array:
         """NaT for what no date can hold, as xarray's own NaT is."""
         tick = NANOSECONDS[np.datetime_data(self.dtype)[0]]

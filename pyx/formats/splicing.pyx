@@ -1,4 +1,4 @@
-"""Adding cells to the end of each line of a text table, and leaving every other byte alone."""
+"""Adding cells to the lines of a text table, or finding some, and leaving other bytes alone."""
 
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr, memcpy, memset
@@ -6,8 +6,11 @@ from libc.string cimport memchr, memcpy, memset
 import numpy as np
 
 cdef enum:
+    TAB = 9
     LF = 10
     CR = 13
+    SPACE = 32
+    QUOTE = 34
 
 
 cdef inline const char *next_of(const char *start, const char *end, char mark) noexcept nogil:
@@ -67,3 +70,44 @@ def splice(
                 row += 1
         memcpy(out, text + done, size - done)
     return first[:out - first + size - done]
+
+
+def cell_spans(
+    bytes lines,
+    const int64_t[::1] ends,
+    const uint8_t[::1] is_row,
+    const uint8_t[::1] skipped,
+    const int64_t[::1] slots,
+    char separator,
+):
+    """Where each row's cells start and stop, for the columns whose slot is not -1.
+
+    Quotation marks count as in Python's csv. A blank as the separator stands for any run of blanks.
+    """
+    cdef const char *text = lines
+    result = np.zeros((np.count_nonzero(is_row) + 1, np.max(slots) + 1, 2), np.int64)
+    cdef int64_t[:, :, ::1] spans = result
+    cdef Py_ssize_t line, at = 0, start = 0, row = 0, column = 0
+    cdef bint quoted = False, may_open = True, blank, parts
+    with nogil:
+        for line in range(ends.shape[0]):
+            if not quoted:
+                start, column, may_open = at, 0, True
+            while at <= ends[line] and not skipped[line]:
+                blank = text[at] == SPACE or text[at] == TAB
+                parts = at == ends[line] or text[at] == separator or (blank and separator == SPACE)
+                if text[at] == QUOTE and (quoted or may_open):
+                    quoted, may_open = not quoted, True  # a second one opens it again
+                elif parts and not quoted:
+                    if at > start or separator != SPACE:
+                        if column < slots.shape[0] and slots[column] >= 0:
+                            spans[row, slots[column], 0] = start
+                            spans[row, slots[column], 1] = at
+                        column += 1
+                    start, may_open = at + 1, True
+                else:
+                    may_open = may_open and text[at] == SPACE
+                at += 1
+            at = ends[line] + 1 + (text[ends[line]] == CR and text[ends[line] + 1] == LF)
+            row += is_row[line]
+    return result[:row]

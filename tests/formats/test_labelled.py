@@ -14,8 +14,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import blobs, contents, reference
+from commands import contents, reference
 from jobs import job, refused_at_once
+from labelling import FIT, LABELS, POINTS, X, Y
 from laspy._compression import lazrsbackend
 from sources import read_rows, save, survey
 
@@ -23,10 +24,6 @@ from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
 from mpi_cluster.pipeline import cluster
 
-POINTS = blobs(600).round(2)
-LABELS = reference(POINTS, 0.505, 5)[0]
-X, Y = POINTS.T
-FIT = "--eps 0.505 --min-samples 5"
 PAIRS = "--eps 1 --min-samples 2 --columns x y"
 
 pytestmark = pytest.mark.usefixtures("folder")

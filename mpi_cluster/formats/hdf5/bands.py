@@ -14,7 +14,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.formats.hdf5.files import prepare_to_read
-from mpi_cluster.formats.hdf5.producers import is_categorical
+from mpi_cluster.formats.hdf5.producers import codes_of, values_of
+from mpi_cluster.formats.hdf5.verbatim import has_bit_fields, read_rows
 
 TILE_BYTES = 1 << 21  # stays in cache between the read and the copy
 TILE_CHUNKS = 2048  # HDF5 takes some kilobytes for each chunk that one read touches
@@ -65,30 +66,36 @@ def read_bands(
 
 def _dataset(node: h5py.HLObject, bands: list[Band]) -> "_Records | _Matrix":
     matrix = isinstance(node, h5py.Dataset) and node.ndim == 2 and node.dtype.kind in "biuf"
-    return _Matrix(node, bands) if matrix else _Records(node, bands)
+    return _Matrix(node, bands) if matrix and not has_bit_fields(node) else _Records(node, bands)
 
 
 class _Records:
     """A dataset with one item for each row: a number, a short array, a record or a text."""
 
     def __init__(self, node: h5py.HLObject, bands: list[Band]) -> None:
-        self._bands, self._categories = bands, None
-        if is_categorical(node):
-            names = node["categories"][()]
+        self._bands, self._categories, self._mask = bands, None, None
+        if coded := codes_of(node):
+            names = values_of(coded[1])[()]
             names = names if names.dtype.kind in "OS" else names.astype(bytes)
-            node, self._categories = node["codes"], np.append(names, b"")
+            node, self._categories = coded[0], np.append(names, b"")
+        elif isinstance(node, h5py.Group):
+            node, self._mask = values_of(node), node["mask"]
         prepare_to_read(node)
         # Whole records need no conversion, which makes them the faster read, unless they hold text.
         fields = list({band.field for band in bands if band.field})
         self._view = node.fields(fields) if fields and node.dtype.hasobject else node
+        self._verbatim = node if has_bit_fields(node) else None
         self.height = node.chunks[0] if node.chunks else 1
         self.most_rows = self.height * TILE_CHUNKS if node.chunks else len(node)
         self.row_bytes = node.dtype.itemsize * int(np.prod(node.shape[1:]))
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
-        items = self._view[start:stop]
+        items = read_rows(self._verbatim, start, stop) if self._verbatim else self._view[start:stop]
         if self._categories is not None:
             items = self._categories[items]
+        elif self._mask is not None:
+            items = np.ma.array(items, mask=self._mask[start:stop])
+            items = items.filled(b"") if items.dtype.kind in "OS" else items
         elif items.dtype == "S1" and items.ndim == 2:  # as netCDF has text
             items = items.view(f"S{items.shape[1]}")
         for band in self._bands:

@@ -1,72 +1,100 @@
-"""An HDF5 input with labels: a field of its table of points, or a dataset beside its columns."""
+"""An HDF5 input with labels: fields of a compound table, or datasets of a group."""
 
-import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from h5py import h5d, h5o, h5p, h5t
 
 from mpi_cluster.formats.hdf5.bands import Band
-from mpi_cluster.formats.hdf5.files import opened
+from mpi_cluster.formats.hdf5.conventions import Addition, announce, stored_type
+from mpi_cluster.formats.hdf5.files import prepare_to_read
 from mpi_cluster.formats.hdf5.producers import is_matlab
-from mpi_cluster.formats.reader import Added
+from mpi_cluster.formats.hdf5.verbatim import (
+    compound_of,
+    copy_attributes,
+    members_of,
+    read_rows,
+    require_room,
+    write_rows,
+)
+from mpi_cluster.formats.reader import Added, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.storage.columns import writing
+from mpi_cluster.storage.opening import open_to_read
 
-PIECE_BYTES = 1 << 23
-SPARE_BYTES = 1 << 20  # for HDF5's own records
+CHUNK_ROWS = 1 << 16
 
 
 def write_labelled(path: Path, home: str, points: Band, added: Added, draft: Path) -> None:
-    """The whole file, byte for byte but for `home`: the points' compound dataset or group."""
+    """The whole file, byte for byte but for `home`."""
     shutil.copyfile(path, draft)
-    rows, compound = points.rows, points.field is not None
-    with opened(path) as file:
-        old, attributes = file[home], dict(file[home].attrs)
-        matlab = is_matlab(file[points.dataset])
-        kind = extended(old.dtype, added.dtype) if compound else added.dtype
-        storage = _storage(old) if compound else {}
-    step = max(PIECE_BYTES // kind.itemsize, 1)
-    _require_room(draft, rows * kind.itemsize + SPARE_BYTES)
-    with writing(draft, "r+") as copy:
-        if compound:
-            del copy[home]
-            copy.create_dataset(home, (rows,), kind, **storage).attrs.update(attributes)
-        for name in [] if compound else added.names:
-            new = copy[home].create_dataset(name, (1, rows) if matlab else (rows,), kind[name])
-            new.attrs.update({"MATLAB_class": np.bytes_(kind[name].name)} if matlab else {})
-        for start in range(0, rows, step):
-            values, own = added.take(min(step, rows - start)), slice(start, start + step)
+    with open_to_read(path) as file:
+        old, model = file[home], file[points.dataset]
+        compound = isinstance(old, h5py.Dataset)
+        row_bytes = added.dtype.itemsize + (old.dtype.itemsize if compound else 0)
+        require_room(draft, points.rows * row_bytes)
+        with writing(draft, "r+") as copy:
             if compound:
-                with opened(path) as file:
-                    copy[home][own] = with_fields(file[home][own], kind, values)
-            for name in [] if compound else added.names:
-                copy[home][name][..., own] = values[name]
+                _add_fields(old, copy, home, added)
+            else:
+                _add_datasets(copy[home], model, points, added)
+            same = copy.get(points.dataset, model)
+            announce(Addition(copy[home], added.dtype, same, points.row_axis))
 
 
-def _require_room(draft: Path, more: int) -> None:
-    """Meet a full disk or quota here, since HDF5 would crash on it."""
-    size = draft.stat().st_size
-    with draft.open("r+b") as file:
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), size, more)
-        file.truncate(size)
+def _add_fields(old: h5py.Dataset, copy: h5py.File, home: str, added: Added) -> None:
+    """With the old table's types, chunks, filters and attributes."""
+    dtype, members = extended(old.dtype, added.dtype), members_of(old.id.get_type())
+    members |= {name: stored_type(added.dtype[name], old) for name in added.names}
+    stored, storage = compound_of(dtype, members), _storage(old, added)
+    prepare_to_read(old)
+    del copy[home]
+    copy[home] = new = h5py.Dataset(h5d.create(copy.id, None, stored, old.id.get_space(), storage))
+    copy_attributes(old, new)
+    for low, high in row_ranges(len(old), dtype.itemsize):
+        write_rows(new, low, with_fields(read_rows(old, low, high), dtype, added.take(high - low)))
 
 
-def _storage(dataset: h5py.Dataset) -> dict[str, Any]:
-    if not dataset.chunks:
-        return {}
-    packed = dataset.id.get_create_plist().get_nfilters() > dataset.shuffle + dataset.fletcher32
-    known = dataset.compression in ("gzip", "lzf")
-    return {
-        "chunks": dataset.chunks,
-        "maxshape": dataset.maxshape,
-        "shuffle": dataset.shuffle,
-        "fletcher32": dataset.fletcher32,
-        "compression": dataset.compression if known else "gzip" if packed else None,
-    }
+def _storage(old: h5py.Dataset, added: Added) -> h5p.PropDCID:
+    storage = before = old.id.get_create_plist()
+    if not set(added.names).isdisjoint(old.dtype.names):  # its fill value may fit no longer
+        storage = h5p.create(h5p.DATASET_CREATE)
+        for place in range(before.get_nfilters()):
+            storage.set_filter(*before.get_filter(place)[:3])
+    if old.chunks:  # again, since the layout holds the size of a row
+        storage.set_chunk(old.chunks)
+    else:  # and not compact, which the longer rows may not fit
+        storage.set_layout(h5d.CONTIGUOUS)
+    return storage
+
+
+def _add_datasets(group: h5py.Group, model: Any, points: Band, added: Added) -> None:
+    """They can grow if the points can, as along an unlimited dimension of netCDF's."""
+    shape: tuple[int, ...] = (points.rows,)
+    storage: dict[str, Any] = {}
+    if is_matlab(model):  # a column, unless the points' own vectors are rows
+        shape = model.shape if model.size == points.rows else (1, points.rows)
+    elif isinstance(model, h5py.Dataset) and model.maxshape[points.row_axis] is None:
+        storage = {"maxshape": (None,), "chunks": (min(max(points.rows, 1), CHUNK_ROWS),)}
+    for name in added.names:
+        if name in group:
+            _remove(group, name)
+        group.create_dataset(name, shape, stored_type(added.dtype[name], model).dtype, **storage)
+    for low, high in row_ranges(points.rows, added.dtype.itemsize):
+        values, rows = added.take(high - low), tuple(np.s_[low:high] if n > 1 else 0 for n in shape)
+        for name in added.names if high else ():
+            group[name][rows] = values[name].astype(group[name].dtype)
+
+
+def _remove(group: h5py.Group, name: str) -> None:
+    for dimension in getattr(group[name], "dims", ()):
+        for scale in dimension.values():
+            dimension.detach_scale(scale)
+    del group[name]
 
 
 def is_self_contained(file: h5py.File) -> bool:
@@ -79,3 +107,25 @@ def is_self_contained(file: h5py.File) -> bool:
         return (isinstance(node, h5py.Dataset) and bool(node.is_virtual or node.external)) or None
 
     return not file.visititems_links(elsewhere)
+
+
+def is_referred_to(target: h5py.HLObject) -> bool:
+    """Whether a second name or a reference would be left behind if it were written anew."""
+    file = target.file
+
+    def refers(_: str, node: Any) -> bool | None:
+        return any(each and file[each] == target for each in _references(node)) or None
+
+    if h5o.get_info(target.id).rc > 1 or "DIMENSION_LIST" in target.attrs:
+        return True
+    return bool(refers("/", file) or file.visititems(refers))
+
+
+def _references(node: Any) -> Iterator[h5py.Reference]:
+    def holds_some(stored: Any) -> bool:
+        return stored.shape is not None and stored.get_type().get_class() == h5t.REFERENCE
+
+    for name in node.attrs:
+        yield from np.ravel(node.attrs[name]) if holds_some(node.attrs.get_id(name)) else ()
+    if isinstance(node, h5py.Dataset) and holds_some(node.id):
+        yield from np.ravel(node[()])

@@ -12,6 +12,7 @@ from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.coverage import Coverage, coverage
 from mpi_cluster.formats.hdf5.encoding import Encoding, unit_of
 from mpi_cluster.formats.hdf5.layouts import is_text
+from mpi_cluster.formats.hdf5.producers import values_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,7 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
     covered: dict[tuple[str, int], Coverage] = {}
     fields = []
     for name, band in bands.items():
-        node, kind, runs, cause = file[band.dataset], band.dtype.kind, [], ""
+        node, kind, runs, cause = values_of(file[band.dataset]), band.dtype.kind, [], ""
         if kind in "biufM":  # text that was never written is empty
             if band.place not in covered:
                 covered[band.place] = coverage(node, band.row_axis)

@@ -15,11 +15,12 @@ import numpy as np
 
 from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.producers import (
+    codes_of,
     column_order,
     disguise,
     is_bookkeeping,
-    is_categorical,
     is_matlab,
+    values_of,
 )
 
 
@@ -42,12 +43,15 @@ class Members:
         """A member that holds numbers. Here (1, n) is a column, as MATLAB writes one."""
         if isinstance(self.node, h5py.Dataset):
             return _field(self.path, self.node, name)
-        dataset = self.node.get(name)
+        dataset, path = self.node.get(name), posixpath.join(self.path, name)
         if not isinstance(dataset, h5py.Dataset):
-            return None
+            values = values_of(dataset)
+            if values is dataset or not _is_numeric(values.dtype):
+                return None
+            return Band(path, None, 0, len(values), range(1), values.dtype)
         flat = dataset.ndim == 2 and 1 in dataset.shape
         transpose = dataset.shape[0] == 1 if flat else self.transpose
-        return _array(posixpath.join(self.path, name), dataset, transpose)
+        return _array(path, dataset, transpose)
 
     def text(self, name: str) -> Band | None:
         """A member with a text or a date for each row."""
@@ -55,10 +59,9 @@ class Members:
             if name not in self.names or not is_text(self.node.dtype[name]):
                 return None
             return Band(self.path, name, 0, len(self.node), range(1), self.node.dtype[name])
-        node, path = self.node.get(name), posixpath.join(self.path, name)
-        if is_categorical(node):
-            rows = len(node["codes"])
-            return Band(path, None, 0, rows, range(1), h5py.string_dtype())
+        node, path = values_of(self.node.get(name)), posixpath.join(self.path, name)
+        if coded := codes_of(node):
+            return Band(path, None, 0, len(coded[0]), range(1), h5py.string_dtype())
         if not isinstance(node, h5py.Dataset) or not is_text(_dtype(node)):
             return None
         letters = node.ndim == 2 and node.dtype == "S1"  # as netCDF has text

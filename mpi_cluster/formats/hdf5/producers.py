@@ -1,13 +1,17 @@
-"""What MATLAB, AnnData, netCDF and pandas say of the things that they put into an HDF5 file."""
+"""What MATLAB, AnnData, netCDF and others say of the things that they put into an HDF5 file."""
+
+import posixpath
 
 import h5py
 
 from mpi_cluster.formats.hdf5.encoding import text_attribute
 
 SPARSE_MEMBERS = ({"data", "indices", "indptr"}, {"data", "ir", "jc"})
-CODED_COLUMNS = {"categorical", "nullable-integer", "nullable-boolean"}
+NULLABLE_COLUMNS = {"nullable-integer", "nullable-boolean", "nullable-string-array"}
+CODED_COLUMNS = {"categorical", *NULLABLE_COLUMNS}
 # AnnData's points are its observations. These have a row for each variable, or none.
-NOT_OBSERVATIONS = {"var", "varm", "varp", "obsp", "uns", "raw.var", "raw.varm"}
+VARIABLES = {"var", "varm", "varp", "raw.var", "raw.varm"}
+NOT_OBSERVATIONS = {*VARIABLES, "obsp", "uns"}
 
 
 def is_pandas_store(node: h5py.HLObject | None) -> bool:
@@ -17,6 +21,21 @@ def is_pandas_store(node: h5py.HLObject | None) -> bool:
 def is_matlab(dataset: h5py.Dataset) -> bool:
     """If so, it is stored with its axes reversed."""
     return "MATLAB_class" in dataset.attrs
+
+
+def is_netcdf(dataset: h5py.Dataset) -> bool:
+    return "_NCProperties" in dataset.file.attrs or "_Netcdf4Dimid" in dataset.attrs
+
+
+def is_pytable(node: h5py.HLObject) -> bool:
+    return text_attribute(node, "CLASS") == "TABLE"
+
+
+def dimension_of(node: h5py.HLObject, axis: int) -> h5py.Dataset | None:
+    """The dimension scale of an axis, which is netCDF's dimension."""
+    if not isinstance(node, h5py.Dataset):
+        return None
+    return node if node.is_scale and not axis else next(iter(node.dims[axis].values()), None)
 
 
 def disguise(node: h5py.HLObject) -> str | None:
@@ -44,16 +63,44 @@ def is_bookkeeping(node: h5py.HLObject) -> bool:
     )
 
 
-def is_categorical(node: h5py.HLObject | None) -> bool:
-    """AnnData's: its `codes` are places among its `categories`, or -1."""
-    return isinstance(node, h5py.Group) and text_attribute(node, "encoding-type") == "categorical"
+def codes_of(node: h5py.HLObject | None) -> tuple[h5py.Dataset, h5py.HLObject] | None:
+    """Of AnnData's categorical column: places, or -1, and the categories that they are among."""
+    if isinstance(node, h5py.Group) and text_attribute(node, "encoding-type") == "categorical":
+        return node["codes"], node["categories"]
+    older = node.attrs.get("categories") if isinstance(node, h5py.Dataset) else None
+    return (node, node.file[older]) if node and isinstance(older, h5py.Reference) else None
+
+
+def values_of(node: h5py.HLObject) -> h5py.HLObject:
+    """Itself, unless it is AnnData's nullable column, which has a `mask` beside them."""
+    nullable = isinstance(node, h5py.Group) and "mask" in node
+    nullable = nullable and text_attribute(node, "encoding-type") in NULLABLE_COLUMNS
+    return node["values"] if nullable else node
+
+
+def annotations_of(file: h5py.File, path: str, row_axis: int) -> str | None:
+    """AnnData's table for the rows of an array: `obs`, or `var` where the points are variables."""
+    steps = path.strip("/").split("/")
+    table = "var" if bool(row_axis) == VARIABLES.isdisjoint(steps) else "obs"
+    for depth in reversed(range(0 if "uns" in steps else len(steps))):  # MuData nests several
+        root = posixpath.join("/", *steps[:depth])
+        found = [file.get(posixpath.join(root, name)) for name in (table, "var")]
+        if all(map(_is_frame, found)):
+            return posixpath.join(root, table)
+    return None
+
+
+def _is_frame(node: h5py.HLObject | None) -> bool:
+    if isinstance(node, h5py.Dataset):  # before AnnData 0.7
+        return node.id.get_type().get_class() == h5py.h5t.COMPOUND and "X" in node.parent
+    return node is not None and text_attribute(node, "encoding-type") == "dataframe"
 
 
 def is_aside(file: h5py.File, path: str) -> bool:
     """Whether a place holds no points, though it may hold arrays."""
     steps = path.strip("/").split("/")
     anndata = not NOT_OBSERVATIONS.isdisjoint(steps) and "obs" in file and "var" in file
-    return anndata or steps[-1].startswith("#") or steps[-1] == "__categories"
+    return anndata or steps[-1].startswith(("#", "_i_")) or steps[-1] == "__categories"
 
 
 def column_order(group: h5py.Group) -> list[str]:
@@ -61,4 +108,5 @@ def column_order(group: h5py.Group) -> list[str]:
     names = [name for name in group if isinstance(name, str)]
     if text_attribute(group, "encoding-type") != "dataframe":
         return names
-    return [name for name in group.attrs.get("column-order", names) if name in names]
+    order = [text_attribute(group, "_index"), *group.attrs.get("column-order", names)]
+    return [name for name in dict.fromkeys(order) if name in names]

@@ -15,12 +15,13 @@ from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.coordinate_names import POINT_ARRAYS
 from mpi_cluster.formats.fields import Field, NoSuchColumn
-from mpi_cluster.formats.hdf5.bands import read_bands
+from mpi_cluster.formats.hdf5.bands import Band, read_bands
 from mpi_cluster.formats.hdf5.candidates import advice
-from mpi_cluster.formats.hdf5.copy import is_self_contained, write_labelled
+from mpi_cluster.formats.hdf5.copy import is_referred_to, is_self_contained, write_labelled
 from mpi_cluster.formats.hdf5.fields import BandField, ConstantField, fields_of
 from mpi_cluster.formats.hdf5.files import opened
 from mpi_cluster.formats.hdf5.layouts import Members, looks_transposed
+from mpi_cluster.formats.hdf5.producers import annotations_of, dimension_of
 from mpi_cluster.formats.hdf5.selection import Selection, select, select_column, sole_candidate
 from mpi_cluster.formats.hdf5.snapshots import MASSES, Header, check_snapshots, particle_type
 from mpi_cluster.formats.reader import Added, Batches, Parts, Reader, row_ranges
@@ -62,7 +63,11 @@ class Hdf5Reader(Reader):
     @cached_property
     def fields(self) -> list[Field]:  # type: ignore[override]
         with opened(self.path) as file:
-            return [*fields_of(file, self._beside(file).with_rows(self.rows))]
+            bands: dict[str, Band] = {}
+            for table in dict.fromkeys([self._annotations(file), self.home]):
+                for name, band in self._columns(file, table).items():
+                    bands[band.name.lstrip("/") if name in bands else name] = band
+            return [*fields_of(file, bands)]
 
     def field(self, name: int | str) -> Field:
         """It may lie anywhere in the file, or be an index into the points' array."""
@@ -114,20 +119,50 @@ class Hdf5Reader(Reader):
 
     def has_column(self, name: str) -> bool:
         with opened(self.path) as file:
-            home = file[self.home]
-            return name in (home if isinstance(home, h5py.Group) else home.dtype.names)
+            return name in self._places or name in self._label_group(file)
 
-    def copy_obstacle(self, others: Sequence[Any]) -> str | None:
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
         with opened(self.path) as file:
             if not is_self_contained(file):
                 return f"{self.path} keeps data in other files, which a copy would lack"
-        return super().copy_obstacle(others)
+            if self.home.startswith("/#refs#"):
+                return "the points are within a cell array, where MATLAB would not find labels"
+            group = self._label_group(file)
+            for name in (name for name in added if name in group):
+                if name not in self._places or getattr(group[name], "is_scale", False):
+                    return f"its {name} is more than a column, so it cannot be replaced"
+        return super().copy_obstacle(added, others)
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
-        write_labelled(self.path, self.home, self.points.bands[0], added, draft)
+        write_labelled(self.path, self._label_home, self.points.bands[0], added, draft)
 
-    def _beside(self, file: h5py.File) -> Members:
-        return Members(self.home, file[self.home], self.settings.transpose)
+    @cached_property
+    def _label_home(self) -> str:
+        """A compound table that cannot be written anew has its labels beside it."""
+        with opened(self.path) as file:
+            table = file[home := self._annotations(file)]
+            tied = isinstance(table, h5py.Dataset) and is_referred_to(table)
+        return posixpath.dirname(home) if tied else home
+
+    def _label_group(self, file: h5py.File) -> Any:
+        home = file[self._label_home]
+        return home if isinstance(home, h5py.Group) else {}
+
+    def _annotations(self, file: h5py.File) -> str:
+        """The table that describes the points' rows: AnnData's, or else their own."""
+        points = self.points.bands[0]
+        table = annotations_of(file, points.name, points.row_axis)
+        return table if table and self._columns(file, table) else self.home
+
+    def _columns(self, file: h5py.File, table: str) -> dict[str, Band]:
+        """Its members with a row for each point. Another dimension may be as long by chance."""
+
+        def dimension(band: Band) -> h5py.Dataset | None:
+            return dimension_of(file[band.dataset], band.row_axis)
+
+        own = dimension(self.points.bands[0])
+        members = Members(table, file[table], self.settings.transpose).with_rows(self.rows)
+        return {n: it for n, it in members.items() if own is None or dimension(it) in (None, own)}
 
 
 def _select_parts(

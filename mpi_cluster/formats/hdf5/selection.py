@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 import h5py
 
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.coordinate_names import named_coordinates
@@ -21,7 +22,7 @@ from mpi_cluster.formats.hdf5.candidates import (
     require_reachable,
 )
 from mpi_cluster.formats.hdf5.layouts import Members, describe, find
-from mpi_cluster.formats.hdf5.producers import is_matlab
+from mpi_cluster.formats.hdf5.producers import annotations_of, is_matlab
 from mpi_cluster.formats.settings import InputSettings
 
 Columns = Sequence[int | str]
@@ -90,7 +91,8 @@ def select_column(
     held = find(file, dataset, transpose)
     if isinstance(held, Band) and isinstance(name, int):
         return replace(held, indices=(_index(file, held, name),))
-    for path in places_of(dataset, name):
+    annotations = listed(annotations_of(file, points.name, points.row_axis))
+    for path in [*(posixpath.join(it, str(name)) for it in annotations), *places_of(dataset, name)]:
         require_reachable(file, path)
         table = find(file, posixpath.dirname(path), transpose)
         if not isinstance(table, Members):

@@ -14,7 +14,8 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.crs import EAST, NORTH
 from mpi_cluster.formats.fields import Field
-from mpi_cluster.formats.las.copy import write_labelled
+from mpi_cluster.formats.las.copy import waveforms_of, write_labelled
+from mpi_cluster.formats.las.header import complete, descriptors
 from mpi_cluster.formats.las.systems import system_of
 from mpi_cluster.formats.reader import Added, Batches, BlockReader, Records
 from mpi_cluster.formats.settings import InputSettings
@@ -48,7 +49,11 @@ class LasReader(BlockReader):
             Field(name, each.dtype, indices=range(each.size), unit=units.get(name, ""))
             for name, each in values.items()
         ]
-        self._form = empty.array.dtype, header.scales.tolist(), header.offsets.tolist()
+        scalings = [header, *header.point_format.extra_dimensions]
+        scaled = [np.ravel([it.scales, it.offsets]).tolist() for it in scalings]
+        self._form = empty.array.dtype, scaled, units["gps_time"]
+        self._standard = {*SCALED.values(), *header.point_format.standard_dimension_names}
+        self._has_waveforms = bool(waveforms_of(path, header))
         self._spool: Spool | None = None
         self.findings.coordinates += SCALED.values()
         self.findings.withheld = "withheld"
@@ -69,9 +74,13 @@ class LasReader(BlockReader):
         for _, points in self._points():
             yield from_arrays({name: np.asarray(points[name]) for name in self.names})
 
-    def copy_obstacle(self, others: Sequence[Any]) -> str | None:
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
         if any(other._form != self._form for other in others):
             return "the inputs differ in their dimensions, scales or offsets"
+        if others and any(it._has_waveforms for it in (self, *others)):
+            return "each input's points refer to its own waveforms"
+        for name in self._standard.intersection(added):
+            return f"{name} is a standard dimension, which cannot hold labels"
         return None
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
@@ -80,7 +89,7 @@ class LasReader(BlockReader):
         compress = {".laz": True, ".las": False}.get(draft.suffix.lower(), self._compressed)
         records = (points.array for table in (self, *others) for _, points in table._points())
         try:
-            write_labelled(header, records, draft, compress, added)
+            write_labelled(self.path, header, records, draft, compress, added)
         except lazrs.LazrsError as error:  # it hides the system's own error
             raise OSError(errno.EIO, f"{error}, as on a full disk") from None
 
@@ -115,7 +124,8 @@ class LasReader(BlockReader):
     @contextmanager
     def _opened(self) -> Iterator[laspy.LasReader]:
         try:
-            with laspy.open(self.path) as file:
+            with laspy.open(self.path, read_evlrs=False) as file:
+                complete(self.path, file.header)
                 yield file
         except UserError:
             raise
@@ -138,9 +148,8 @@ def _compressor(header: laspy.LasHeader) -> bytes:
 def _no_data(header: laspy.LasHeader) -> dict[str, Array]:
     """The stored value that marks each extra dimension as missing, where it has one."""
     return {
-        extra.format_name(): extra.no_data
-        for record in header.vlrs.get("ExtraBytesVlr")
-        for extra in record.extra_bytes_structs
+        name: extra.no_data
+        for name, extra in descriptors(header).items()
         if extra.data_type and extra.no_data is not None
     }
 

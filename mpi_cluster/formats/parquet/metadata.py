@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mpi_cluster.formats.crs import common_crs, is_geographic
@@ -30,7 +31,7 @@ class Metadata:
     def of(cls, parts: dict[str, pa.Schema]) -> "Metadata":
         """Of one table."""
         schemas = list(parts.values())
-        frames, spark, maps = (_documents(schemas, key) for key in (b"pandas", SPARK, b"geo"))
+        frames, spark, maps = (documents(schemas, key) for key in (b"pandas", SPARK, b"geo"))
         stored = [name for frame in frames for name in frame.get("index_columns", [])]
         indices = list({name for name in stored if isinstance(name, str)})
         vectors = [
@@ -47,9 +48,27 @@ class Metadata:
         return cls(indices, vectors, _geometry(maps, parts) if maps else None, unnamed + boxes)
 
 
-def _documents(schemas: list[pa.Schema], key: bytes) -> list[dict[str, Any]]:
+def documents(schemas: list[pa.Schema], key: bytes) -> list[dict[str, Any]]:
     texts = [(schema.metadata or {}).get(key) for schema in schemas]
     return [json.loads(text) for text in dict.fromkeys(texts) if text]
+
+
+def joined_metadata(parts: dict[str, pa.Schema]) -> dict[bytes, bytes]:
+    """The first part's, with GeoParquet's account of each geometry made to hold for all."""
+    metadata = dict(next(iter(parts.values())).metadata or {})
+    maps = documents(list(parts.values()), b"geo")
+    for name, first in maps[0]["columns"].items() if maps[1:] else ():
+        told = [each["columns"][name] for each in maps if name in each["columns"]]
+        common_crs({path: _crs(schema, name) for path, schema in parts.items()})
+        shapes, boxes = ([it.get(key) for it in told] for key in ("geometry_types", "bbox"))
+        first["geometry_types"] = sorted(set().union(*shapes)) if all(shapes) else []  # unknown
+        first.pop("bbox", None)
+        if all(boxes) and len(set(map(len, boxes))) == 1:
+            lower, upper = np.hsplit(np.array(boxes), 2)
+            if (lower <= upper).all():  # or else one crosses the antimeridian
+                first["bbox"] = [*lower.min(axis=0).tolist(), *upper.max(axis=0).tolist()]
+        metadata[b"geo"] = json.dumps(maps[0]).encode()
+    return metadata
 
 
 def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geometry | None:
@@ -68,6 +87,6 @@ def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geomet
 
 def _crs(schema: pa.Schema, column: str) -> str | None:
     """Where the key is left out it is longitude and latitude; where it is null, unknown."""
-    told = [each["columns"].get(column, {}) for each in _documents([schema], b"geo")]
+    told = [each["columns"].get(column, {}) for each in documents([schema], b"geo")]
     crs = told[0].get("crs", "OGC:CRS84") if told else None
     return json.dumps(crs) if isinstance(crs, dict) else crs

@@ -24,8 +24,10 @@ from mpi_cluster.formats.arrow_columns import (
 )
 from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
 from mpi_cluster.formats.files import natural_order
-from mpi_cluster.formats.parquet.metadata import Metadata
-from mpi_cluster.formats.reader import BATCH_BYTES, Batches, BlockReader, Reader, Records
+from mpi_cluster.formats.parquet.copy import write_labelled
+from mpi_cluster.formats.parquet.int96 import Int96
+from mpi_cluster.formats.parquet.metadata import Metadata, joined_metadata
+from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Reader, Records
 from mpi_cluster.formats.settings import InputSettings
 
 RECORD_BATCHES = 3  # go into one row group of a copy
@@ -39,22 +41,25 @@ class _Part(NamedTuple):
 
 class ParquetReader(BlockReader):
     suffixes = (".parquet", ".pq")
-    record_suffix = ".parquet"
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
         super().__init__(path, settings)
-        self._parts, schemas = [], []
+        self._parts, self._schemas, self._writing = [], dict[str, pa.Schema](), dict[str, Any]()
         with self._failing():
             found, whole = _find_parts(path) if path.is_dir() else ({str(path): {}}, [])
+            self._int96 = Int96.of(list(found))
             for name, keys in found.items():
-                with pq.ParquetFile(name) as file:
+                with pq.ParquetFile(name, coerce_int96_timestamp_unit=self._int96.unit) as file:
                     self._parts.append(_Part(name, keys, file.metadata.num_rows))
-                    schemas.append(file.schema_arrow)
-                    self.compression = _codec(file.metadata) or self.compression
+                    schema = _schema_of(file)  # equal ones are held and sent once
+                    last = next(reversed(self._schemas.values()), schema)
+                    self._schemas[name] = last if last.equals(schema, True) else schema
+                    self._writing |= _codec(file.metadata)
+            schemas = list(self._schemas.values())
             self._schema = schemas[0]
             if whole:
-                self._schema = pa.unify_schemas(whole + schemas, promote_options="permissive")
-            self._metadata = metadata = Metadata.of(dict(zip(found, schemas, strict=True)))
+                self._schema = pa.unify_schemas(schemas + whole, promote_options="permissive")
+            self._metadata = metadata = Metadata.of(self._schemas)
             empty = pa.Table.from_batches([], self._schema).drop_columns(metadata.bookkeeping)
             unpacked = _unpacked(empty, metadata).schema
         self.fields = [field_of(each) for each in unpacked]
@@ -96,6 +101,33 @@ class ParquetReader(BlockReader):
             for _, table in self._tables(list(self._schema), batches=RECORD_BATCHES):
                 yield pa.Table.from_arrays(table.columns, schema=self._schema)
 
+    def has_column(self, name: str) -> bool:
+        return name in self._schema.names
+
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
+        if any(other._schema.names != self._schema.names for other in others):
+            return "the inputs differ in their columns"
+        if len(set(self._schema.names)) < len(self._schema):
+            return "several of its columns have one name"
+        for name in self._parts[0].keys.keys() & added:
+            return f"{name} is in the names of its folders, so it cannot be replaced"
+        self._joined_metadata(others)  # refuses geometries in several systems
+        units = {it._int96.unit for it in (self, *others) if it._int96.columns}
+        if len(units) > 1 or any(it._int96.rounds for it in (self, *others)):
+            return "its INT96 times have both nanoseconds and years outside 1678 to 2261"
+        return None
+
+    def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
+        options = self._writing | {"use_deprecated_int96_timestamps": self._int96.are_all_times}
+        tables = [each.records for each in (self, *others)]
+        write_labelled(draft, tables, added, self._joined_metadata(others), **options)
+
+    def _joined_metadata(self, others: Sequence[Any]) -> dict[bytes, bytes]:
+        """A part with no rows has no extent."""
+        parts = [(part, it._schemas[part.path]) for it in (self, *others) for part in it._parts]
+        filled = {part.path: schema for part, schema in parts if part.rows}
+        return joined_metadata(filled or self._schemas)
+
     def _stored(self, names: list[str]) -> list[pa.Field]:
         """The columns that these names come from."""
         stems = {name.rsplit(".", cuts)[0] for name in names for cuts in range(name.count(".") + 1)}
@@ -109,7 +141,12 @@ class ParquetReader(BlockReader):
         for part, first in zip(self._parts, firsts, strict=False):
             if first + part.rows <= start:
                 continue
-            with pq.ParquetFile(part.path, buffer_size=1 << 20, pre_buffer=False) as file:
+            with pq.ParquetFile(
+                part.path,
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit=self._int96.unit,
+            ) as file:
                 groups = range(file.metadata.num_row_groups)
                 edges = first + starts_of([file.metadata.row_group(g).num_rows for g in groups])
                 groups = groups[int(np.searchsorted(edges[1:], start, "right")) :]
@@ -138,7 +175,7 @@ class ParquetReader(BlockReader):
 
 
 def _find_parts(folder: Path) -> tuple[dict[str, dict[str, Any]], list[pa.Schema]]:
-    """Each part with its keys, in natural order; and a schema that has the keys."""
+    """Each part with its keys, in natural order; and a schema of the keys."""
     import pyarrow.dataset as ds  # slow to load
 
     if (folder / "_delta_log").exists():
@@ -147,7 +184,9 @@ def _find_parts(folder: Path) -> tuple[dict[str, dict[str, Any]], list[pa.Schema
     parts = sorted(found.get_fragments(), key=lambda part: natural_order(part.path))
     if not parts:
         raise UserError("This folder holds no Parquet file.")
-    return {p.path: ds.get_partition_keys(p.partition_expression) for p in parts}, [found.schema]
+    keys = {part.path: ds.get_partition_keys(part.partition_expression) for part in parts}
+    named = {name for each in keys.values() for name in each}
+    return keys, [pa.schema(field for field in found.schema if field.name in named)]
 
 
 def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -176,12 +215,19 @@ def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
     return column if column.type == kind else column.cast(kind)
 
 
-def _codec(metadata: pq.FileMetaData) -> str | None:
-    """As a writer names it."""
+def _codec(metadata: pq.FileMetaData) -> dict[str, str]:
+    """As a writer's option."""
     if not metadata.num_row_groups or not metadata.num_columns:
-        return None
+        return {}
     name: str = metadata.row_group(0).column(0).compression
-    return {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4"}.get(name, name)
+    return {"compression": {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4"}.get(name, name)}
+
+
+def _schema_of(file: pq.ParquetFile) -> pa.Schema:
+    """With the metadata that was added after Arrow stored its schema, too."""
+    later = {k: v for k, v in (file.metadata.metadata or {}).items() if k != b"ARROW:schema"}
+    schema = file.schema_arrow
+    return schema.with_metadata((schema.metadata or {}) | later) if later else schema
 
 
 def _unpacked(table: pa.Table, metadata: Metadata) -> pa.Table:

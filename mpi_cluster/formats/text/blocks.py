@@ -26,6 +26,7 @@ from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, Lines
 from mpi_cluster.kernels.formats.splicing import line_ends
 
 QUOTE = ord('"')
+USUAL_COLUMNS, ARROW_BLOCK = 1000, 1 << 20
 # As programs spell them. Any other spelling is read row by row.
 NULLS = [spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)]
 NULLS += ["NaN", "NaT"]
@@ -69,6 +70,8 @@ class Parser:
         """Blocks have the columns at these places: first those of numbers, then those of text."""
         self._layout, self._chosen, self._textual = layout, numeric, textual
         self._whole = dict.fromkeys(numeric, True)  # so far; such a column stays int64
+        # Each column costs some calls in each block, so wide blocks must not be short of rows.
+        self._breadth = 1 + (len(numeric) + len(textual)) // USUAL_COLUMNS
         self.announced_later = 0  # by the further scans of a .pts file
 
     def blocks(self, lines: Lines, counting: bool = False) -> Iterator[Block]:
@@ -76,7 +79,7 @@ class Parser:
         while lines.done < self._layout.lines_above and lines.take(0):
             pass
         last, before, position = None, lines.done, lines.position()
-        while text := lines.take(BATCH_BYTES):
+        while text := lines.take(BATCH_BYTES * self._breadth):
             parsed = self._count_plain(text) if counting else None
             if parsed := parsed or self._parse_clean(text, before, lines.done):
                 last = self._last_row(text, lines.done) or last
@@ -155,7 +158,10 @@ class Parser:
         types |= {str(place): pa.string() for place in self._textual}
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._layout.names))))),
+            arrow_csv.ReadOptions(
+                column_names=list(map(str, range(len(self._layout.names)))),
+                block_size=ARROW_BLOCK * self._breadth,
+            ),
             arrow_csv.ParseOptions(
                 delimiter=self._layout.separator, newlines_in_values=b'"' in data
             ),
@@ -166,9 +172,9 @@ class Parser:
                 null_values=NULLS,
             ),
         )
-        for place in range(len(self._chosen), table.num_columns):  # as a row's cells are read
-            table = table.set_column(place, table.column_names[place], trimmed(table[place]))
-        return table
+        columns, count = table.columns, len(self._chosen)
+        texts = map(trimmed, columns[count:])  # as a row's cells are read
+        return pa.Table.from_arrays([*columns[:count], *texts], table.column_names)
 
     def _rows(self, text: str, lines: Lines, before: int) -> Iterator[Row]:
         """The block's rows, blank ones too. The last may run on, within quotation marks."""

@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from mpi_cluster.base.arrays import Array, Ints
-from mpi_cluster.formats.arrow_tables import to_arrow
-from mpi_cluster.formats.arrow_texts import texts_of
+from mpi_cluster.base.arrays import Ints
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.formats.reader import BATCH_BYTES, Added
+from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.formats.splicer import Splicer
 from mpi_cluster.formats.text.layout import TextLayout
-from mpi_cluster.kernels.formats.splicing import line_ends, splice
+from mpi_cluster.kernels.formats.splicing import line_ends
 
 UNDECODED = "surrogateescape"
 BYTE_ORDER_MARK = "\ufeff"
 
 
 def write_labelled(
-    tables: list[tuple[Path, TextLayout, Ints]], encoding: str, draft: Path, added: Added
+    tables: list[tuple[Path, TextLayout, Ints]], settings: InputSettings, draft: Path, added: Added
 ) -> None:
     """Each table comes with its odd lines, as in a `Block`. Only the first keeps its head."""
+    encoding, skipped = settings.encoding, listed(settings.skip_lines)
     encoder = codecs.getincrementalencoder(encoding)(UNDECODED)
     utf8, last = codecs.lookup(encoding).name == "utf-8", b"\n"
     with draft.open("wb") as copy:
@@ -40,13 +40,14 @@ def write_labelled(
                 else:
                     lead = "" if last in b"\r\n" else "\n"
                 copy.write(encoder.encode(lead))
-                for lines in _labelled_lines(file, layout, odd, added):
+                for lines in _labelled_lines(file, layout, odd, skipped, added):
                     copy.write(lines if utf8 else encoder.encode(lines.decode(errors=UNDECODED)))
                     last = lines[-1:]
 
 
 def _labelled_head(head: list[str], layout: TextLayout, names: list[str]) -> str:
-    if not layout.named:
+    names = [name for name in names if name not in layout.names]
+    if not layout.named or not names:
         return "".join(head)
     above, line = head[:-1], head[-1].rstrip("\r\n")
     ending = head[-1][len(line) :]
@@ -57,31 +58,22 @@ def _labelled_head(head: list[str], layout: TextLayout, names: list[str]) -> str
     return "".join([*above, layout.separator.join([line, *names]), ending])
 
 
-def _labelled_lines(file: TextIO, layout: TextLayout, odd: Ints, added: Added) -> Iterator[bytes]:
-    first = layout.lines_above + 1
+def _labelled_lines(
+    file: TextIO, layout: TextLayout, odd: Ints, skipped: list[int], added: Added
+) -> Iterator[bytes]:
+    first, splicer = layout.lines_above + 1, Splicer(layout.names, layout.separator, layout.decimal)
+    unfinished = set(odd[~odd[:, 1:].any(axis=1), 0].tolist())  # a block must not end on one
     while text := file.read(BATCH_BYTES) + file.readline():
-        lines = text.encode(errors=UNDECODED)
-        ends = line_ends(lines)
+        ends = line_ends(lines := text.encode(errors=UNDECODED))
+        more = list[str]()
+        while first + len(ends) + len(more) - 1 in unfinished:
+            more.append(file.readline())
+        if more:
+            ends = line_ends(lines := lines + "".join(more).encode(errors=UNDECODED))
         own = odd[slice(*np.searchsorted(odd[:, 0], [first, first + len(ends)]))]
-        is_row, separators = np.ones(len(ends), np.uint8), np.ones(len(ends), np.int64)
-        is_row[own[:, 0] - first], separators[own[:, 0] - first] = own[:, 1], own[:, 2]
-        separators[(is_row == 0) & (separators > 0)] += len(added.names) - 1  # of blank rows
-        cells = _spelt(added.take(int(np.count_nonzero(is_row))), layout)
-        yield splice(lines, ends, separators, is_row, *cells, ord(layout.separator))
+        is_row, lacking = np.ones(len(ends), np.uint8), np.ones(len(ends), np.int64)
+        is_row[own[:, 0] - first], lacking[own[:, 0] - first] = own[:, 1], own[:, 2]
+        ignored = np.isin(np.arange(first, first + len(ends)), skipped).view(np.uint8)
+        records = added.take(int(np.count_nonzero(is_row)))
+        yield splicer.labelled(lines, ends, is_row, lacking, ignored, records)
         first += len(ends)
-
-
-def _spelt(records: Array, layout: TextLayout) -> tuple[Array, Array]:
-    """The bytes of all rows' cells, with separators within each row; and where each row starts."""
-    columns = [
-        to_arrow(records[name]).cast(pa.large_string()) for name in records.dtype.names or ()
-    ]
-    separator, quote, nothing = texts_of([layout.separator, '"', ""])
-    for place, name in enumerate(records.dtype.names or ()):
-        if records.dtype[name].kind == "f" and layout.decimal != ".":
-            columns[place] = pc.replace_substring(columns[place], ".", layout.decimal)
-            if layout.decimal == layout.separator:
-                columns[place] = pc.binary_join_element_wise(quote, columns[place], quote, nothing)
-    rows = pc.binary_join_element_wise(*columns, separator) if columns[1:] else columns[0]
-    _, starts, spelt = rows.buffers()
-    return np.frombuffer(spelt or b"", np.uint8), np.frombuffer(starts, np.int64)

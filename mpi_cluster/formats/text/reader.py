@@ -119,7 +119,7 @@ class TextReader(BlockReader):
         own = (self.path.suffix.lower(), ".txt", *SUFFIXES.get(self.layout.separator, ()))
         return suffix in own and suffix != ".parquet"
 
-    def copy_obstacle(self, others: Sequence[Any]) -> str | None:
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
         def form(table: Any) -> tuple[Any, ...]:
             return table.names, table.layout.separator, table.layout.decimal
 
@@ -131,7 +131,7 @@ class TextReader(BlockReader):
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
         tables = [(each.path, each.layout, each.odd_lines) for each in (self, *others)]
-        write_labelled(tables, self.settings.encoding, draft, added)
+        write_labelled(tables, self.settings, draft, added)
 
     def _blocks(
         self, numeric: list[int], textual: list[int], start: int = 0, counting: bool = False

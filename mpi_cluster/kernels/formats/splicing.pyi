@@ -10,3 +10,6 @@ def splice(
     starts: Ints,
     separator: int,
 ) -> bytes: ...
+def cell_spans(
+    lines: bytes, ends: Ints, is_row: Array, skipped: Array, slots: Ints, separator: int
+) -> Ints: ...

@@ -1,0 +1,76 @@
+"""A labelled Parquet file, in which each library's own account of the columns is true."""
+
+import json
+from ast import literal_eval
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mpi_cluster.formats import astropy_header
+from mpi_cluster.formats.arrow_tables import common_schema, write_parquet
+from mpi_cluster.formats.parquet.metadata import SPARK, documents
+from mpi_cluster.formats.reader import Added, Records
+
+SPARK_TYPES = {"int32": "integer", "int64": "long", "float32": "float", "float64": "double"}
+ASTROPY = b"table_meta_yaml"
+PANDAS_TEXT = {"unicode", "string", "mixed", "mixed-integer"}
+
+
+def write_labelled(
+    draft: Path,
+    parts: Sequence[Callable[[], Records]],
+    added: Added,
+    metadata: dict[bytes, bytes] | None = None,
+    **options: Any,
+) -> None:
+    """Of each part's tables. Without `metadata`, it has the first one's."""
+    tables = (added.beside(table) for records in parts for table in records())
+    first = next(tables)
+    heads = (added.beside(next(records()).slice(0, 0)) for records in parts[1:])
+    schema = common_schema([each.schema for each in (first, *heads)]) if parts[1:] else first.schema
+    schema = _annotated(schema.with_metadata(metadata) if metadata else schema, added.dtype)
+    write_parquet(draft, chain([first], tables), schema, **options)
+
+
+def _annotated(schema: pa.Schema, added: np.dtype[Any]) -> pa.Schema:
+    metadata = dict(schema.metadata or {})
+    for key, describe in [(b"pandas", _pandas), (SPARK, _spark)]:
+        for document in documents([schema], key):
+            describe(document, added)
+            metadata[key] = json.dumps(document).encode()
+    if ASTROPY in metadata:
+        metadata[ASTROPY] = astropy_header.with_columns(metadata[ASTROPY].decode(), added).encode()
+    return schema.with_metadata(metadata) if metadata else schema
+
+
+def _pandas(frame: dict[str, Any], added: np.dtype[Any]) -> None:
+    """It casts the names of each level to one type, which must now hold text too."""
+    levels = frame.get("column_indexes") or [{}]
+    columns = {each.get("field_name", each["name"]): each for each in frame["columns"]}
+    for depth, level in enumerate(levels):
+        if level.get("pandas_type", "unicode") in PANDAS_TEXT:
+            continue
+        number = {"int": int, "uin": int, "flo": float}.get(level["pandas_type"][:3])
+        level.update(pandas_type="mixed", numpy_type="object", metadata=None)
+        for field, column in columns.items() if number else ():
+            if number and field not in frame["index_columns"]:
+                name = [*literal_eval(column["name"])] if levels[1:] else [column["name"]]
+                name[depth] = number(name[depth])
+                column["name"] = str(tuple(name)) if levels[1:] else name[0]
+    for field in added.names or ():
+        padded = str((field, *[""] * len(levels[1:]))) if levels[1:] else field
+        kinds = dict.fromkeys(("pandas_type", "numpy_type"), added[field].name)
+        columns[field] = {"name": padded, "field_name": field, **kinds, "metadata": None}
+    frame["columns"] = list(columns.values())
+
+
+def _spark(struct: dict[str, Any], added: np.dtype[Any]) -> None:
+    fields = {each["name"]: each for each in struct["fields"]}
+    for name in added.names or ():
+        kind = SPARK_TYPES.get(added[name].name, "boolean")
+        fields[name] = {"name": name, "type": kind, "nullable": True, "metadata": {}}
+    struct["fields"] = list(fields.values())
