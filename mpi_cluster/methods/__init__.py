@@ -9,6 +9,7 @@ from mpi_cluster.methods.base import Method
 METHODS = {
     "dbscan": "Dbscan",
     "hdbscan": "Hdbscan",
+    "snn": "Snn",
     "fof": "Fof",
     "af-dbscan": "AfDbscan",
     "curd": "Curd",

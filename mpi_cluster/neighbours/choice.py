@@ -7,11 +7,14 @@ from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.neighbours.wide.cells import Cells
 from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.wide.fixed_cells import FixedCells
 from mpi_cluster.neighbours.wide.index import MOST_LISTED, CellIndex
+from mpi_cluster.neighbours.wide.near import NearDomain, NearIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import MANY_COLUMNS, Space
 
 LEAST_POINTS = 200  # with fewer, the tree is quicker
+NEAR_POINTS = 10_000  # with fewer, exact lists take little longer than near-exact ones
 # With more neighbours than its lists keep, cells beat the tree only from so many columns up.
 LONG_LIST_COLUMNS = 48
 
@@ -35,6 +38,17 @@ def domain_for(
     return CellDomain(cloud, space, cells, reach, costs)
 
 
+def near_domain_for(cloud: Cloud, space: Space, k: int) -> Domain | None:
+    """For near-exact lists of `k`, where those save much. The points alone decide. Collective."""
+    if cloud.total < NEAR_POINTS or not may_use_cells(space.measured(cloud.dims)):
+        return None
+    with cloud.log.stage("breakpoints" if cloud.comm.size > 1 else "index"):
+        cells = FixedCells.for_lists(cloud.comm, cloud.vectors, space, k, cloud.threads)
+    return None if cells is None else NearDomain(cloud, space, cells, 0, None)
+
+
 def index_for(domain: Domain, limit: float = np.inf) -> NeighbourIndex:
     """For searches that go about as far as the reduced `limit`. Collective."""
+    if isinstance(domain, NearDomain):
+        return NearIndex(domain, limit)
     return CellIndex(domain, limit) if isinstance(domain, CellDomain) else TreeIndex(domain)

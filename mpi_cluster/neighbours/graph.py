@@ -7,7 +7,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.neighbours.choice import domain_for, index_for
+from mpi_cluster.neighbours.choice import domain_for, index_for, near_domain_for
 from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
@@ -27,17 +27,19 @@ class NeighbourGraph:
     keys: Ints  # a hash of the coordinates: the lower wins a tie
     reduced: Floats  # for each vertex, ascending: the distances to the k nearest others,
     ids: Ints  # and their ids. Where its group has no more, they are infinity and NOBODY.
+    exact: bool  # or else the lists may miss a few of the nearest
 
     @classmethod
     def of(cls, cloud: Cloud, space: Space, k: int, exact: bool = True) -> "NeighbourGraph":
         """Of an embedded cloud. Unless `exact`, the lists may miss a few of the nearest."""
-        domain = domain_for(cloud, space, neighbours=k)
+        near = None if exact else near_domain_for(cloud, space, k)
+        domain = near or domain_for(cloud, space, neighbours=k)
         with cloud.log.stage("index"):
             domain = domain.distinct()
             index = index_for(domain)
             keys = (index.local.by_position(domain.hashes) >> np.uint64(2)).view(np.int64)
         with cloud.log.stage("neighbours"):
-            return cls(domain, index, keys, *index.lists(cloud, k, keys, exact))
+            return cls(domain, index, keys, *index.lists(cloud, k, keys), near is None)
 
     @property
     def starts(self) -> Ints:

@@ -67,11 +67,11 @@ class NeighbourIndex(ABC):
         """`kth` of the indexed points, by position."""
 
     @abstractmethod
-    def lists(self, cloud: Cloud, k: int, keys: Ints, exact: bool = True) -> tuple[Floats, Ints]:
+    def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
         """By position, the distances to the `k` nearest others in each point's group; their ids.
 
         The points must be distinct. Of equally near ones, that with the lower of `keys`, which are
-        by position, comes first. Unless `exact`, an index may miss a few to save much time.
+        by position, comes first.
         """
 
     def _need(self, k: float) -> int:

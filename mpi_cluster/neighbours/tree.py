@@ -77,7 +77,7 @@ class TreeIndex(NeighbourIndex):
             _merge(reduced, found, asked, *answers)
         return reduced, found
 
-    def lists(self, cloud: Cloud, k: int, keys: Ints, exact: bool = True) -> tuple[Floats, Ints]:
+    def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
         local = self.local.unweighted()
         radii = np.minimum(local.own_kth(k + 1), self.space.within_group(np.inf))
         ids = self.first + np.arange(len(keys))

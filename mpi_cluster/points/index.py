@@ -25,7 +25,7 @@ class Order:
         return self._in_row_order(self.rows, column)
 
     def _in_row_order(self, rows: Array, column: Array) -> Array:
-        ordered = large_empty(len(column), column.dtype)
+        ordered = large_empty(column.size, column.dtype).reshape(column.shape)
         put_rows(ordered, rows, column, self._threads)
         return ordered
 

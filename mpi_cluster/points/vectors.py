@@ -42,9 +42,9 @@ class Vectors:
     def exact(self, rows: Array) -> Floats:
         return self.take(rows).plain().astype(np.float64, copy=False)
 
-    def pieces(self, count: int) -> list[slice]:
+    def pieces(self, count: int, values: int = PIECE_VALUES) -> list[slice]:
         """So many rows in runs, each short enough for its float64 copy to stay in cache."""
-        step = -(-PIECE_VALUES // self.points.shape[1])
+        step = -(-values // self.points.shape[1])
         return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
     def keys(self, threads: int) -> Array:

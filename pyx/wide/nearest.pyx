@@ -97,9 +97,11 @@ cdef class Nearest(Sweep):
     def meet(self, guests=None, parities=None):
         """It leaves the lists exact, and descending."""
         super().meet(guests, parities)
+        self.finish(0 if guests is None else len(guests.rows))
+
+    def finish(self, Py_ssize_t guests):
         self.finishing = True
-        last = self.size + (0 if guests is None else len(guests.rows))
-        self.run(last - self.first_heap, 256, self.threads)
+        self.run(self.size + guests - self.first_heap, 256, self.threads)
         self.finishing = False
 
     def merge(self, Entry[:, ::1] lists, const int32_t[::1] rows, const Entry[:, ::1] found):

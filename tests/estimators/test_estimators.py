@@ -22,7 +22,7 @@ def blobs(n=600, dims=2, seed=0):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["DBSCAN", "HDBSCAN", "AFDBSCAN", "CURD", "GridDensity"])
+@pytest.mark.parametrize("name", ["DBSCAN", "HDBSCAN", "SNN", "AFDBSCAN", "CURD", "GridDensity"])
 def test_check_estimator(name):
     from sklearn.utils.estimator_checks import check_estimator
 

@@ -18,9 +18,8 @@ from mpi_cluster.base.parameters import (
     parameter,
 )
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.numbering import by_first_row
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.clusters.table import boxes_of
-from mpi_cluster.domain.merge import number_in_order
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import PERIODS, SWEEP, Box, MetricMethod
 from mpi_cluster.methods.dbscan import driver
@@ -185,7 +184,7 @@ class Fof(MetricMethod):
                 whole.labels[own] = np.where(labels == NOISE, NOISE, labels + whole.count)
                 whole.count += part.count
         cloud.log.counts.clear()  # they are those of the last size alone
-        return [_by_first_row(cloud, each) for each in joined]
+        return [by_first_row(cloud, each) for each in joined]
 
     def _named(self, found: list[Clustering], unit: float) -> Clustering:
         key = "linking" if self.eps is None else "eps"
@@ -234,11 +233,3 @@ class Fof(MetricMethod):
         count = cloud.comm.most(int(cloud.groups.max(initial=-1))) + 1
         sums = ClusterSums(cloud, cloud.groups, count)
         return sums.relabelled(sums.dealt(sums.sizes()))
-
-
-def _by_first_row(cloud: Cloud, clustering: Clustering) -> Clustering:
-    sums = ClusterSums(cloud, clustering.labels, clustering.count)
-    rows = cloud.first_row + np.arange(len(cloud.points), dtype=np.float64)
-    firsts = boxes_of(sums, rows[:, None])[1][:, 0].astype(np.int64)
-    numbers, count = number_in_order(cloud.comm, cloud.starts, firsts)
-    return Clustering(sums.relabelled(numbers), count)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.neighbours.wide import turning
@@ -38,15 +38,12 @@ class Cells:
     @classmethod
     def of(cls, comm: Comm, vectors: Vectors, space: Space, threads: int) -> "Cells | None":
         """None if the tree suits the points better. Collective."""
-        total, dims = comm.total(len(vectors)), vectors.points.shape[1]
+        total = comm.total(len(vectors))
         count = -(-SAMPLE * len(vectors) // total)
         rows = np.random.default_rng(comm.rank).integers(len(vectors) or 1, size=count)
-        halves = comm.concatenate(vectors.exact(rows)) / 2  # whose differences cannot overflow
-        origin = 2 * np.sort(halves, axis=0)[len(halves) // 2]
-        unit = _unit_for(np.abs(halves - origin / 2))
-        if unit is None:
+        if (frame := frame_for(comm.concatenate(vectors.exact(rows)), space)) is None:
             return None
-        gauge = Gauge(space.norm, dims, space.periods, math.ldexp(1, -math.frexp(unit)[1]))
+        gauge, origin = frame
         centres = Centres(comm, vectors, gauge, origin, threads)
         if total >= JUDGED_POINTS and centres.suit_a_tree():
             return None
@@ -67,10 +64,16 @@ class Cells:
         instead = nearest(strays, self.centres[:1], np.inf)[1]
         moved = instead < DETOUR * distances[strays]
         cells[strays[moved]], distances[strays[moved]] = 0, instead[moved]
-        return np.asarray(cells.astype(np.int64) << 32 | distances.view(np.uint32))
+        return keys_of(cells, distances)
 
     def place(self, vectors: Vectors, keys: Array, limit: float, threads: int) -> Tiles:
-        """For searches up to about `limit`. Each cell goes outward, so strays share few panels."""
+        """For searches up to about `limit`."""
+        tiles = self.copy(vectors, keys, threads)
+        placing.fill_leans(self.gauge, tiles, float(self.gauge.reach(np.array(limit))), threads)
+        return tiles
+
+    def copy(self, vectors: Vectors, keys: Array, threads: int) -> Tiles:
+        """With the leans still unset. Each cell goes outward, so strays share few panels."""
         rows = np.argsort(keys).astype(np.int32)
         cells = (keys[rows] >> 32).astype(np.int32) // self.merged
         copies = np.empty((len(rows), self.gauge.width), np.float32)
@@ -98,9 +101,21 @@ class Cells:
         starts, tile_cells = cut_into_tiles(np.bincount(cells, minlength=1))
         leans = np.empty((len(tile_cells), len(centres)), np.float32)
         slacks = placing.slacks_of(lengths, lost * self.gauge.scale)
-        tiles = Tiles(vectors, centres, rows, copies, lengths, slacks, starts, tile_cells, leans)
-        placing.fill_leans(self.gauge, tiles, float(self.gauge.reach(np.array(limit))), threads)
-        return tiles
+        return Tiles(vectors, centres, rows, copies, lengths, slacks, starts, tile_cells, leans)
+
+
+def keys_of(cells: Array, distances: Array) -> Ints:
+    return np.asarray(cells.astype(np.int64) << 32 | distances.view(np.uint32))
+
+
+def frame_for(sample: Floats, space: Space) -> tuple[Gauge, Floats] | None:
+    """The gauge and the origin for float32 copies of such points, if it can hold them."""
+    halves = sample / 2  # whose differences cannot overflow
+    origin = 2 * np.sort(halves, axis=0)[len(halves) // 2]
+    if (unit := _unit_for(np.abs(halves - origin / 2))) is None:
+        return None
+    scale = math.ldexp(1, -math.frexp(unit)[1])
+    return Gauge(space.norm, sample.shape[1], space.periods, scale), origin
 
 
 def _unit_for(offsets: Floats) -> float | None:

@@ -20,14 +20,22 @@ class CellDomain(Domain):
         self, cloud: Cloud, space: Space, cells: Cells, reach: float, costs: Costs | None
     ) -> None:
         """If the user gave breakpoints, the ranks get blocks after all. Collective."""
-        comm, self.cells = cloud.comm, cells
+        comm, self.cells, self.space = cloud.comm, cells, space
         with cloud.log.stage("breakpoints" if comm.size > 1 else "index"):
-            keys = cells.keys(cloud.vectors, cloud.threads)
-            ranks = _deal(comm, cells, keys) if comm.size > 1 else np.zeros(len(keys), np.uint8)
-        super().__init__(cloud, space, reach, costs, None if cloud.breakpoints else ranks)
+            keys, ranks = self._deal(cloud)
+        super().__init__(cloud, space, reach, costs, ranks)
         with cloud.log.stage("scatter" if comm.size > 1 else "index"):
             self.keys = self.to_owners(keys)
         cloud.log.counts["halo"] = 0
+
+    def _deal(self, cloud: Cloud) -> tuple[Ints, Array | None]:
+        """Each row's key and rank."""
+        comm, keys = cloud.comm, self.cells.keys(cloud.vectors, cloud.threads)
+        if cloud.breakpoints:
+            return keys, None
+        return keys, _in_runs(comm, self.cells, keys) if comm.size > 1 else np.zeros_like(
+            keys, "u1"
+        )
 
     def part(self, own: Array) -> Self:
         part = super().part(own)
@@ -35,7 +43,7 @@ class CellDomain(Domain):
         return part
 
 
-def _deal(comm: Comm, cells: Cells, keys: Ints) -> Ints:
+def _in_runs(comm: Comm, cells: Cells, keys: Ints) -> Ints:
     """Each row's rank: runs of cells. Where one is parted, a hash keeps its copies together."""
     cell, hashes = keys >> 32, (splitmix64(keys) >> np.uint64(1)).astype(np.int64)
     sizes = comm.sum(np.bincount(cell, minlength=len(cells.centres)))

@@ -34,16 +34,16 @@ class CellIndex(NeighbourIndex):
         """Searches are expected to go as far as the reduced `limit`."""
         super().__init__(domain)
         self.cells, self.threads, self._limit = domain.cells, domain.cloud.threads, limit
-        self.tiles = self.cells.place(domain.vectors, domain.keys, limit, self.threads)
-        self._refit(domain)
+        self._place_own(domain)
         self.local = Order(self.tiles.rows, self.threads, self.weights)
         self.ids = self.first + np.arange(domain.owned)
         self.room = room_for_guests(domain.cloud.dims)
         self._lists: Array | None = None
 
-    def _refit(self, domain: CellDomain) -> None:
-        """Turn the copies, or merge cells, where the bounds leave many pairs to be measured."""
+    def _place_own(self, domain: CellDomain) -> None:
+        """It turns the copies, or merges cells, where the bounds leave many pairs to measure."""
         comm, cells, vectors = domain.cloud.comm, self.cells, domain.vectors
+        self.tiles = cells.place(vectors, domain.keys, self._limit, self.threads)
         reach = float(cells.gauge.reach(np.array(self._limit)))
         left, left_nearby = self._shares_left(comm, reach, min(reach, cells.usual_distance))
         if left * self.starts[-1] / 2 <= PAIRS_TO_REDO * domain.cloud.dims:
@@ -104,17 +104,20 @@ class CellIndex(NeighbourIndex):
         lists = self.search(asker.comm, job, queries, np.arange(len(queries)), bounds)
         return _ascending(queries.by_row(lists))
 
-    def lists(self, cloud: Cloud, k: int, keys: Ints, exact: bool = True) -> tuple[Floats, Ints]:
+    def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
         """While they are searched, points go by their keys' places in order, which settle ties."""
-        comm, job = cloud.comm, self.searcher(k, mutual=True, ties=True)
-        route = in_ranges(comm, keys)
+        comm, route = cloud.comm, in_ranges(cloud.comm, keys)
         order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
-        job.names[: job.size] = route.back(starts[comm.rank] + np.argsort(order))
-        bounds = np.full(job.size, self.space.within_group(np.inf))
-        lists = self.search(comm, job, self.tiles, np.arange(job.size), bounds)
+        names = route.back(starts[comm.rank] + np.argsort(order))
+        lists = self._own_lists(comm, k, names, self.space.within_group(np.inf))
         reduced, places = _ascending(lists)
         ids = fetch(comm, starts, places, route.forward(self.ids)[order])
         return reduced, np.where(reduced == np.inf, NOBODY, ids)
+
+    def _own_lists(self, comm: Comm, k: int, names: Ints, bound: float) -> Array:
+        job = self.searcher(k, mutual=True, ties=True)
+        job.names[: job.size] = names
+        return self.search(comm, job, self.tiles, np.arange(job.size), np.full(job.size, bound))
 
     def searcher(self, count: int, mutual: bool = False, ties: bool = False) -> Nearest:
         """For `search`. Not collective."""
@@ -182,7 +185,7 @@ class CellIndex(NeighbourIndex):
                 lists = self.search(comm, job, queries, some, np.full(len(some), np.inf))
                 radii[some] = self._reaching(comm, lists, need)
                 if keeping:
-                    kept[some] = _without_own(lists[:, -LISTED - 1 :], self.ids[some])
+                    kept[some] = without_own(lists[:, -LISTED - 1 :], self.ids[some])
             if count >= total:
                 break
             asking, count = np.flatnonzero(np.isnan(radii)), 4 * count
@@ -210,7 +213,7 @@ def _ascending(lists: Array) -> tuple[Floats, Ints]:
     return np.where(names == UNNAMED, np.inf, reduced), np.where(names == UNNAMED, NOBODY, names)
 
 
-def _without_own(lists: Array, names: Ints) -> Array:
+def without_own(lists: Array, names: Ints) -> Array:
     """Each list less its own point; or less the first, where copies have crowded that out."""
     own = (lists["name"] == names[:, None]).argmax(axis=1)
     return np.where(np.arange(lists.shape[1] - 1) < own[:, None], lists[:, :-1], lists[:, 1:])

@@ -1,0 +1,3 @@
+from mpi_cluster.base.arrays import Array, Ints
+
+def count_shared(lists: Ints, neighbours: Array, threads: int) -> Array: ...

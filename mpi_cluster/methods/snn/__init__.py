@@ -1,0 +1,1 @@
+"""Shared nearest neighbours: `graph` weighs edges, `merging` joins clusters, `levels` chooses."""

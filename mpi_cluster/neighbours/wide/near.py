@@ -1,0 +1,92 @@
+"""Near-exact lists: each point's nearest among the points of its nearest few cells.
+
+The cells are fixed by the points, and the search within them is exact. So these lists too are the
+same for any ranks, threads, processor and order of the rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
+from mpi_cluster.neighbours.wide.cells import keys_of
+from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.wide.fixed_cells import FixedCells
+from mpi_cluster.neighbours.wide.index import CellIndex, without_own
+from mpi_cluster.neighbours.wide.probing import nearest_in_cells
+from mpi_cluster.neighbours.wide.tiles import Tiles
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.cloud import Cloud
+
+PROBES = 12  # cells for each point
+TRAVELLING_VALUES = 1 << 24  # that a rank sends to the others at a time
+
+
+class NearDomain(CellDomain):
+    """Each cell is whole on the rank in `holders`."""
+
+    cells: FixedCells
+
+    def _deal(self, cloud: Cloud) -> tuple[Ints, Array | None]:
+        comm, count = cloud.comm, len(self.cells.centres)
+        self._probes, keys = self.cells.probes(cloud.vectors, self.space, PROBES, cloud.threads)
+        sizes, askers = (
+            comm.sum(np.bincount(cells.ravel() + 1, minlength=count + 1)[1:])
+            for cells in (self._probes[:, 0], self._probes)
+        )
+        # About half of the work is for each point, and half for each pair.
+        costs = starts_of(sizes * (askers + askers @ sizes // sizes.sum()))
+        self.holders = (costs[:-1] / (costs[-1] + 1) * comm.size).astype(np.int32)
+        return keys, self.holders[self._probes[:, 0]]
+
+    def take_probes(self) -> Array:
+        """Hand over those of the own points. Collective."""
+        return self.to_owners(vars(self).pop("_probes"))
+
+
+class NearIndex(CellIndex):
+    """Only its `lists` are quick: it has no leans, so any other search measures every pair."""
+
+    cells: FixedCells
+
+    def _place_own(self, domain: CellDomain) -> None:
+        assert isinstance(domain, NearDomain)
+        tiles = self.cells.copy(domain.vectors, domain.keys, self.threads)
+        self.tiles = replace(tiles, leans=np.full_like(tiles.leans, -np.inf))
+        self._holders, self._probes = domain.holders, domain.take_probes()[tiles.rows]
+
+    def _own_lists(self, comm: Comm, k: int, names: Ints, bound: float) -> Array:
+        lists = self._search(comm, names, self.tiles, self._probes, bound, k + 1)
+        if comm.size > 1:
+            self._ask_others(comm, names, lists)
+        return without_own(lists, names)
+
+    def _ask_others(self, comm: Comm, names: Ints, lists: Array) -> None:
+        """Take each point once to every other rank that has one of its cells."""
+        tiles, count = self.tiles, lists.shape[1]
+        ranks = np.sort(np.where(self._probes < 0, comm.rank, self._holders[self._probes]))
+        asking, places = np.nonzero((np.diff(ranks, prepend=-1) > 0) & (ranks != comm.rank))
+        ranks, merger = ranks[asking, places], self.searcher(count)
+        step = TRAVELLING_VALUES // tiles.copies.shape[1]
+        rounds = -(-comm.most(len(asking)) // step)
+        for turn in range(rounds):  # each with some of every cell, so that all ranks have guests
+            some = asking[turn::rounds]
+            route, rows = Route(comm, ranks[turn::rounds]), tiles.rows[some]
+            probes = route.forward(self._probes[some])
+            bounds = route.forward(lists["reduced"][some, 0])
+            keys = keys_of(probes[:, 0], np.zeros(len(probes), np.float32))
+            guests = self.cells.copy(
+                tiles.vectors.take(rows).moved(route.forward), keys, self.threads
+            )
+            found = self._search(
+                comm, names, guests, probes[guests.rows], bounds[guests.rows], count
+            )
+            merger.merge(lists, some.astype(np.int32), route.back(guests.by_row(found)))
+
+    def _search(
+        self, comm: Comm, names: Ints, guests: Tiles, probes: Array, bounds: Floats | float, k: int
+    ) -> Array:
+        return nearest_in_cells(
+            self.cells.gauge, self.tiles, names, guests, probes, bounds, k, self.threads
+        )
