@@ -42,6 +42,8 @@ def main() -> int:
     add("--seed", type=int, default=0)
     add("--repeats", type=int, default=5, help="the best of these counts (default 5)")
     add("--patience", type=float, default=60, help="seconds after which a peer is given up")
+    add("--draws", type=int, default=40, help="inputs for the corners suite (default 40)")
+    add("--limit", type=float, default=4, help="CPU seconds for each of its runs (default 4)")
     add("--without", choices=RIVALS, help="leave a peer out")
     add("--plot", type=Path, metavar="PNG", help="draw the peers suite")
     options = parser.parse_args()
@@ -52,8 +54,8 @@ def main() -> int:
     print(hardware())
     mpi_cluster.DBSCAN().fit([[0.0]])  # loads the libraries, off the clock
     with tempfile.TemporaryDirectory() as scratch:
-        keys = ("data", "scale", "seed", "repeats", "patience", "without", "plot")
-        bench = Bench(scratch=Path(scratch), **{key: getattr(options, key) for key in keys})
+        keys = {key: value for key, value in vars(options).items() if key != "suites"}
+        bench = Bench(scratch=Path(scratch), **keys)
         for name in options.suites or SUITES:
             rows = []
             for row in SUITES[name](bench):

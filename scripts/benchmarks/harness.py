@@ -57,6 +57,8 @@ class Bench:
     seed: int
     repeats: int
     patience: float
+    draws: int
+    limit: float
     without: str | None  # a peer
     plot: Path | None
     wrong: bool = False
