@@ -15,10 +15,10 @@ RANKS = 2 3
 ON_RANKS = tests
 
 ifeq ($(MPI),site)
-  PACKAGE = .[convert]
+  PACKAGE = .[explore,convert]
   MPIRUN = mpirun
 else
-  PACKAGE = .[convert,mpich]
+  PACKAGE = .[explore,convert,mpich]
   MPIRUN = $(BIN)/mpirun
 endif
 

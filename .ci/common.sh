@@ -28,6 +28,7 @@ requirements() {
 declared = tomllib.load(open("pyproject.toml", "rb"))
 extras = declared["project"]["optional-dependencies"]
 print(*declared["build-system"]["requires"], *declared["project"]["dependencies"],
-      *extras["convert"], *extras["mpich"], *(r for r in extras["dev"] if r.startswith("pytest")),
+      *extras["convert"], *extras["explore"], *extras["mpich"],
+      *(r for r in extras["dev"] if r.startswith("pytest")),
       sep="\n")'
 }

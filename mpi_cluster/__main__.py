@@ -11,6 +11,7 @@ from mpi_cluster.parallel.launch import Launch
 COMMANDS = {  # each one's module, and what it does
     "run": ("run", "Cluster a file, alone or under mpirun or srun"),
     "report": ("report", "Draw a result as an HTML page or a picture"),
+    "explore": ("explore", "Write a result as an interactive page"),
     "convert": ("convert", "Write a table or a point cloud as plain HDF5"),
     "scaling": ("scaling.command", "Measure a job's speedup against ranks or nodes"),
     "sbatch": ("sbatch", "Print the batch script for SLURM"),

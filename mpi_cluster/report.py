@@ -7,7 +7,7 @@ from pathlib import Path
 from mpi_cluster.base.exits import exit_status, warn
 from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.base.version import VERSION
-from mpi_cluster.reporting import check_replaceable, write_report
+from mpi_cluster.reporting import check_replaceable, check_report_name, write_report
 
 DESCRIPTION = """\
 Draw a result as one HTML page that needs no network, or its clusters alone as a PNG picture.
@@ -16,6 +16,7 @@ The points are read from the job's input. An earlier report is replaced, and no 
 
 def report(result: Path, output: Path | None) -> None:
     output = output or result.parent / f"{result.stem}.html"
+    check_report_name(output)
     check_replaceable(output)
     for warning in write_report(result, output):
         warn(warning)

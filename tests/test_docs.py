@@ -95,6 +95,8 @@ def test_examples_that_start_from_the_demo(folder):
         follow(ROOT / name, folder, ["python"])
     follow(ROOT / "docs" / "report.md", folder)
     assert (folder / "picture.png").stat().st_size > 10_000
+    follow(ROOT / "docs" / "explorer.md", folder)
+    assert (folder / "page.html").stat().st_size > 1_000_000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

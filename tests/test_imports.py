@@ -9,8 +9,9 @@ from commands import ROOT
 # A part may import its own row and those below it.
 LAYERS = [
     "__main__ scaling",
-    "run report convert sbatch estimators __init__",
+    "run report explore convert sbatch estimators __init__",
     "command",
+    "explorer",
     "reporting",
     "tables",
     "formats",

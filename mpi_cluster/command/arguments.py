@@ -56,6 +56,7 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         {"metavar": "FILE", "help": "a row for each cluster, as .csv, .parquet or .geojson"},
     ),
     "--report": ("output.report", {"metavar": "FILE.html", "help": "a page with pictures"}),
+    "--explorer": ("output.explorer", {"metavar": "FILE.html", "help": "a page to zoom and hover"}),
     "--overwrite": (
         "output.overwrite",
         {"action": "store_const", "const": True, "help": "replace outputs that exist"},
@@ -151,9 +152,9 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
         value = options[key]
         if key in ("input.columns", "input.skip_lines") and value:  # these swallow what follows
             rest += filter(OVERRIDE.match, value)
-            value = [_index_or_name(each) for each in value if not OVERRIDE.match(each)]
+            value = [index_or_name(each) for each in value if not OVERRIDE.match(each)]
         if key in ("input.group", "input.time") and value:
-            names = list(map(_index_or_name, listed(value)))
+            names = list(map(index_or_name, listed(value)))
             value = names if names[1:] else names[0]
         if value is not None:
             keys[key] = value
@@ -218,7 +219,7 @@ def _literal(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def _index_or_name(word: str) -> int | str:
+def index_or_name(word: str) -> int | str:
     return int(word) if re.fullmatch("0|[1-9][0-9]*", word) else word
 
 

@@ -50,7 +50,7 @@ def run_job(
             summary = _write(drafts, plan, outcome)
             with comm.agreeing():
                 publishing.close()
-    return replace(summary, report_mode=drafts.report_mode), outcome
+    return replace(summary, page_modes=drafts.page_modes), outcome
 
 
 def _survey(comm: Comm, arguments: Arguments) -> Plan:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpi_cluster.command.settings import OutputSettings
+from mpi_cluster.command.settings import PAGES, OutputSettings
 from mpi_cluster.errors import UserError
+from mpi_cluster.explorer import check_explorer
 from mpi_cluster.formats.signatures import check_hdf5_name
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import SPHERES, Space
@@ -31,17 +32,17 @@ TABLE_SUFFIXES = (".csv", ".parquet", ".geojson")
 
 @dataclass(frozen=True)
 class Drafts:
-    result: Path | None  # a report alone needs one too
+    result: Path | None  # a page alone needs one too
     labelled: list[Path]  # one for each copy
     table: Path | None
-    report_mode: int | None = None  # the permissions of the report that is replaced
+    page_modes: dict[str, int] = field(default_factory=dict)  # of the pages that are replaced
 
 
 def check_outputs(
     output: OutputSettings, copies: list["Copy"], space: Space, inputs: list[str]
 ) -> None:
     """`inputs` are files and folders."""
-    named = [(key, getattr(output, key)) for key in ("report", "path", "table")]
+    named = [(key, getattr(output, key)) for key in (*PAGES, "path", "table")]
     named = [(key, Path(path)) for key, path in named if path]
     named += [("labelled", copy.path) for copy in copies]
     owners: dict[str, str] = {}
@@ -58,6 +59,8 @@ def check_outputs(
         check_hdf5_name(Path(output.path), "output.path")
     if output.report:
         check_report_name(Path(output.report))
+    if output.explorer:
+        check_explorer(Path(output.explorer))
     if output.table:
         _check_table_name(Path(output.table), space)
 
@@ -92,19 +95,20 @@ def _claim(
         draft.touch()
         return draft
 
-    result, labelled, report_mode = claim(output.path) if output.path else None, [], None
-    if output.report and not result:
-        result = until_reported.enter_context(scratch(Path(f"{output.report}.h5")))
-        result.touch()
-    # The report is drawn once the others are safe. Till then, the last job's must not pass for it.
-    if output.report and output.overwrite and Path(output.report).exists():
-        report_mode = Path(output.report).stat().st_mode
-        publication.withdraw(Path(output.report))
+    result, labelled, page_modes = claim(output.path) if output.path else None, [], {}
+    for key, page in output.pages.items():
+        if not result:
+            result = until_reported.enter_context(scratch(Path(f"{page}.h5")))
+            result.touch()
+        # It is drawn once the others are safe. Till then, the last job's must not pass for it.
+        if output.overwrite and Path(page).exists():
+            page_modes[key] = Path(page).stat().st_mode
+            publication.withdraw(Path(page))
     if output.labelled and output.labelled_is_folder:
         labelled = publication.files(Path(output.labelled), [copy.path for copy in copies])
     elif output.labelled:
         labelled = [claim(output.labelled)]
-    return Drafts(result, labelled, claim(output.table) if output.table else None, report_mode)
+    return Drafts(result, labelled, claim(output.table) if output.table else None, page_modes)
 
 
 def _check_table_name(path: Path, space: Space) -> None:

@@ -204,7 +204,7 @@ def _resolved(config: Config, outcome: Outcome) -> Config:
     return replace(
         config,
         input=replace(found, scale=found.scale if scale is None else scale.tolist()),
-        output=replace(config.output, report=None, **others),
+        output=replace(config.output, report=None, explorer=None, **others),
         method=outcome.method.repeating(outcome.clustering.chosen),
     )
 

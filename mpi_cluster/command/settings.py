@@ -32,7 +32,8 @@ from mpi_cluster.points.column_scales import Scale
 
 STATISTICS = ("sum", "mean", "std", "min", "max")
 LEVELS = "levels"
-OUTPUT_FILES = ("path", "labelled", "table", "report")
+PAGES = ("report", "explorer")  # are drawn from the result, once the other outputs are safe
+OUTPUT_FILES = ("path", "labelled", "table", *PAGES)
 # A stored config spells these out. It has the others only where they are set, so that the first
 # release still reads the results of jobs that it could have done.
 ALWAYS_STORED = {
@@ -81,6 +82,7 @@ class OutputSettings:
         BOOLEAN, "Replace outputs that exist. An input is never replaced.", False
     )
     report: str | None = parameter(TEXT | NULL, "An HTML report to write as well.", None)
+    explorer: str | None = parameter(TEXT | NULL, "An interactive HTML page to write too.", None)
     labelled: str | None = parameter(
         TEXT | NULL,
         "The input with a column of labels: in its own format, as .csv or .parquet, or as a "
@@ -114,6 +116,10 @@ class OutputSettings:
     def files(self) -> dict[str, str]:
         """By key."""
         return {key: getattr(self, key) for key in OUTPUT_FILES if getattr(self, key)}
+
+    @property
+    def pages(self) -> dict[str, str]:
+        return {key: path for key, path in self.files.items() if key in PAGES}
 
 
 @dataclass(frozen=True)
@@ -160,7 +166,7 @@ class Config:
             raise UserError("output.columns go into the labelled file. Set output.labelled too.")
         if output.members is not False and not output.path:
             raise UserError("output.members go into the result file. Set output.path too.")
-        if output.statistics and not (output.path or output.table or output.report):
+        if output.statistics and not (output.path or output.table or output.pages):
             raise UserError("output.statistics go into the table. Set output.table too.")
         if self.hierarchy and not (output.path or output.report):
             raise UserError("The hierarchy goes into the result file. Set output.path too.")

@@ -1,6 +1,6 @@
 """The closing summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +61,8 @@ class Summary:
     io: str
     figures: dict[str, Array]  # as in the result's /run: a row per rank
     output: OutputSettings
-    result: Path | None  # to draw a report from
-    report_mode: int | None = None
+    result: Path | None  # to draw the pages from
+    page_modes: dict[str, int] = field(default_factory=dict)
 
     @property
     def noise(self) -> int:

@@ -29,14 +29,13 @@ def check_report_name(path: Path) -> None:
         )
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse to write over anything but an earlier report, which can always be drawn again."""
-    check_report_name(path)
+def check_replaceable(path: Path, signature: str = SIGNATURE, kind: str = "a report") -> None:
+    """Refuse to write over anything but an earlier one of its kind, which can be drawn again."""
     check_place(path, overwrite=True)
     if path.exists():
         with path.open("rb") as file:
-            if SIGNATURE.encode() not in file.read(256):
-                raise UserError(f"{path} exists and is not a report. Choose another name with -o.")
+            if signature.encode() not in file.read(256):
+                raise UserError(f"{path} exists and is not {kind}. Choose another name with -o.")
 
 
 def draw_cloud(team: Team, result_path: Path, cloud: Cloud, labels: Array) -> "Drawing | None":
@@ -69,8 +68,12 @@ def write_report(
             content, warnings = draw(
                 result, report_path.suffix.lower() == ".png", SIGNATURE, drawing
             )
-            with draft.open("wb") as file:
-                if mode is not None:
-                    draft.chmod(mode)
-                file.write(content)
+            write_page(draft, content, mode)
     return warnings
+
+
+def write_page(draft: Path, content: bytes, mode: int | None) -> None:
+    with draft.open("wb") as file:
+        if mode is not None:
+            draft.chmod(mode)
+        file.write(content)

@@ -47,8 +47,12 @@ class Colouring:
     def only(self, label: int) -> "Colouring":
         """Of this cluster alone, which has a colour even if others hide it."""
         labels = np.array([label], np.int64)
-        hue = self._hues(labels)
-        return Colouring(labels, np.where(hue < len(PALETTE), hue, labels % len(PALETTE)))
+        return Colouring(labels, self.places_of(labels))
+
+    def places_of(self, labels: Ints) -> Array:
+        """In the palette, even for clusters that others hide."""
+        hues = self._hues(labels)
+        return np.where(hues < len(PALETTE), hues, labels % len(PALETTE))
 
     def paint(self, pictures: list[Array]) -> list[Image.Image]:
         """The pixels of canvases as images of one byte a pixel."""

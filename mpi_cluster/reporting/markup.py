@@ -21,6 +21,17 @@ def tag(name: str, *children: str, **attributes: str) -> Html:
     return Html(f"<{name}{pairs}>{joined(children)}</{name}>")
 
 
+def document(title: str, signature: str, policy: str, style: str, body: Html) -> bytes:
+    return (
+        f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta name="generator" content="{signature}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"{tag('title', title)}\n<style>{style}</style></head>\n"
+        f"{tag('body', body)}</html>\n"
+    ).encode(errors="replace")
+
+
 def section(title: str, *children: str) -> Html:
     return tag("section", tag("h2", title), *children)
 

@@ -7,7 +7,7 @@ from mpi_cluster.reporting.census import Census
 from mpi_cluster.reporting.charts import Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import Drawing
-from mpi_cluster.reporting.markup import Html, joined, tag
+from mpi_cluster.reporting.markup import Html, document, joined
 from mpi_cluster.reporting.scene import INPUT_LOST, Scene, load_scene
 from mpi_cluster.reporting.sections import (
     answer,
@@ -40,15 +40,7 @@ def draw(
         if as_picture:
             return _poster(result, scene, census, bool(warnings)).png(signature), warnings
         body = _body(result, scene, census, warnings)
-    page = (
-        f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        f'<meta name="generator" content="{signature}">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"{tag('title', answer.title(result))}\n<style>{CSS}</style></head>\n"
-        f"{tag('body', body)}</html>\n"
-    )
-    return page.encode(errors="replace"), warnings
+    return document(answer.title(result), signature, POLICY, CSS, body), warnings
 
 
 def _body(result: Stored, scene: Scene | None, census: Census, warnings: list[str]) -> Html:

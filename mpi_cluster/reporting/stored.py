@@ -1,10 +1,14 @@
-"""What the report reads from a result: its space, and the points that can be drawn."""
+"""What is read back from a result: its space, its input, and the points that can be drawn."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.space import SPHERES, Space
@@ -48,12 +52,34 @@ def centre_rows(result: Stored) -> Rows:
     return Rows(result.count, len(result.column_names), centres, range(result.count))
 
 
-def input_rows(result: Stored) -> Rows:
-    source = Source.survey(InputSettings(**result.config["input"]))
-    source = source.scaled() if space_of(result).metric in SPHERES else source
-    if source.fingerprint() != result.fingerprint:
+def source_of(result: Stored, moved_to: Sequence[str] = (), option: str = "") -> Source:
+    """The job's input, as it read it. `option` is how a user names its new place."""
+    settings = InputSettings(**result.config["input"])
+    if moved_to:
+        settings = replace(settings, path=list(moved_to))
+    for path in listed(settings.path) if option and not moved_to else []:
+        if not Path(path).exists():
+            raise UserError(
+                f"The job's input {path} is no longer there. Name its new place with {option}."
+            )
+    source = Source.survey(settings)
+    require_unchanged(source, result)
+    return source.scaled() if space_of(result).metric in SPHERES else source
+
+
+def require_unchanged(source: Source, result: Stored) -> None:
+    found = source.fingerprint()
+    if found != result.fingerprint:
         others = ", or another of its files," if len(source.files) > 1 else ""
-        raise UserError(f"The input {source.files[0]}{others} has changed since the job read it.")
+        alike = found.rpartition("-")[0] == result.fingerprint.rpartition("-")[0]
+        told = f"The input {source.files[0]}{others} has changed since the job read it."
+        if alike and not source.known_by_content:
+            told += " A large file is known by its size and time: copy it with cp -p or rsync -t."
+        raise UserError(told)
+
+
+def input_rows(result: Stored) -> Rows:
+    source = source_of(result)
     return Rows(
         result.points,
         source.dims,

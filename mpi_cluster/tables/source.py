@@ -260,17 +260,21 @@ class Source:
 
     def fingerprint(self) -> str:
         """A checksum of small inputs, which survives copying; of large ones, sizes and times."""
-        size, total = self._bytes(), 0
+        size, by_content, total = self._bytes(), self.known_by_content, 0
         for path in self._files_read():
-            total = checksum(path, size <= CHECKSUM_BYTES, total)
+            total = checksum(path, by_content, total)
         return f"{self.rows}x{self.dims}-{size}-{total:08x}"
 
     def part_checksums(self) -> tuple[bool, list[int]]:
         """Whether they are of content, and one for each file. Empty ones are never read."""
-        small = self._bytes() <= CHECKSUM_BYTES
+        small = self.known_by_content
         return small, [
             checksum(path, small and bool(rows)) for path, rows in self.file_rows.items()
         ]
+
+    @property
+    def known_by_content(self) -> bool:
+        return self._bytes() <= CHECKSUM_BYTES
 
     def _bytes(self) -> int:
         return sum(Path(path).stat().st_size for path in self._files_read())

@@ -1,5 +1,6 @@
 """The answer that heads the page, and the record of the job that ends it."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,13 @@ def title(result: Stored) -> str:
 
 def recipe(result: Stored) -> str:
     """The method, its parameters and the noise, in a line."""
-    told = [f"{key} {readable(value)}" for key, value in _parameters(result).items()]
     noise = f"{percent(result.noise, result.points)} noise"
-    return shortened(" · ".join([result.method["name"], *told, noise]), 100)
+    return shortened(f"{method_line(result)} · {noise}", 100)
+
+
+def method_line(result: Stored, without: Collection[str] = ()) -> str:
+    used = (pair for pair in _parameters(result).items() if pair[0] not in without)
+    return " · ".join([result.method["name"], *(f"{key} {readable(it)}" for key, it in used)])
 
 
 def header(result: Stored, warnings: list[str]) -> Html:
@@ -56,7 +61,7 @@ def header(result: Stored, warnings: list[str]) -> Html:
     cautions = _sentences([*warnings, *result.run.warnings])
     return joined(
         [
-            tag("header", tag("p", _origin(result)), tag("h1", found, " ", tag("span", among))),
+            tag("header", tag("p", origin(result)), tag("h1", found, " ", tag("span", among))),
             tiles(figures),
             tag("ul", *notes) if notes else "",
             *(tag("p", text, class_="warning") for text in cautions),
@@ -84,7 +89,7 @@ def record(result: Stored) -> Html:
     return joined([section("The job", table([], rows, "words"), config), footer])
 
 
-def _origin(result: Stored) -> str:
+def origin(result: Stored) -> str:
     files = _files(result)
     parts = [
         Path(files[0]).name + (f" and {len(files) - 1:,} more" if len(files) > 1 else ""),
@@ -109,14 +114,14 @@ def _parameters(result: Stored) -> dict[str, Any]:
 
 def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
     unit = " m" if in_metres(result, key) else ""
-    origin = "chosen from the data" if key in result.automatic else "as set"
+    source = "chosen from the data" if key in result.automatic else "as set"
     if result.method["name"] == "fof":
-        origin = FOF_ORIGINS.get(key, origin)
+        source = FOF_ORIGINS.get(key, source)
     if key == "time_eps" and not isinstance(result.method[key], str) and _has_dates(result):
         unit = " s"
-    if result.sweep and key in result.sweep.values and origin == "as set":
-        origin = f"the first of {len(result.sweep.clusters):,}"
-    return readable(drawn_value(result, key)) + unit, f"{key}, {origin}"
+    if result.sweep and key in result.sweep.values and source == "as set":
+        source = f"the first of {len(result.sweep.clusters):,}"
+    return readable(drawn_value(result, key)) + unit, f"{key}, {source}"
 
 
 def _has_dates(result: Stored) -> bool:

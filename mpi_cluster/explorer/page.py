@@ -1,0 +1,35 @@
+"""The page as one file: its markup, its content, the library and the script."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from pathlib import Path
+
+from mpi_cluster.explorer.content import Content
+from mpi_cluster.reporting.markup import Html, document
+
+ROOM = 22_000_000  # bytes for the arrays. With the library, the page stays under 30 MB
+
+
+def page_of(content: Content, library: Path, signature: str) -> bytes:
+    own = files(__package__)
+    style, body, script = (
+        own.joinpath(f"explorer.{it}").read_text("utf-8") for it in ("css", "html", "js")
+    )
+    scripts = [library.read_text("utf-8"), script]
+    # Only these two scripts can run, and nothing can be fetched.
+    digests = (base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
+    facts = json.dumps(content.facts, allow_nan=False).replace("<", "\\u003c")
+    parts = [
+        body,
+        f'<script type="application/json" id="facts">{facts}</script>',
+        *(
+            f'<script type="text/plain" data-kind="{kind}">{text}</script>'
+            for kind, text in content.blobs
+        ),
+        *(f"<script>{text}</script>" for text in scripts),
+    ]
+    return document(content.title, signature, policy, style, Html("\n".join(parts)))
