@@ -110,14 +110,16 @@ class Domain:
         part._rim = part._room = None
         return part
 
-    def distinct(self, copies: int | None = None) -> Self:
+    def distinct(self, copies: int | None = None, if_over: float = 1) -> Self:
         """Each point once, at its first row, with the weight of all its copies or of so many.
 
-        Copies share a rank, so nothing moves.
+        Copies share a rank, so nothing moves. Nothing is merged either unless the mean row has over
+        `if_over` copies, itself included.
         """
-        firsts = first_with_key(self.hashes)
+        firsts, enough = first_with_key(self.hashes), int(if_over * self.cloud.total)
         is_first = firsts == np.arange(len(firsts))
-        if not self.cloud.comm.total(not is_first.all()) and not copies:
+        pairs = len(firsts) if is_first.all() else int(np.square(np.bincount(firsts)).sum())
+        if self.cloud.comm.total(min(pairs, enough + 1)) <= enough and not copies:
             return self
         kept, places = np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[firsts]
         distinct, (masses, shift) = self.part(kept), self.masses

@@ -7,13 +7,25 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.neighbours.choice import may_use_cells
 from mpi_cluster.neighbours.probes import Probes, lowest_hashes
 from mpi_cluster.points.grid import lattice_steps
 from mpi_cluster.points.index import Index
 
 SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
 QUERIES = 512
+MANY_NEIGHBOURS = 40  # from here the tree would count copies singly for longer than a census takes
+MANY_COPIES = 1.5  # cells measure every pair between two points' copies, since all of those tie
 ORDINARY = 0.95  # of the points: the few that are heavier do not set the typical weight
+
+
+def compacted(domain: Domain, neighbours: int, census: "Census | None" = None) -> Domain:
+    """`Domain.distinct`, where that pays in a search for so many `neighbours`. Collective."""
+    if may_use_cells(domain.space.measured(domain.cloud.dims)):
+        return domain.distinct(if_over=MANY_COPIES)
+    if census is None and neighbours <= MANY_NEIGHBOURS:
+        return domain
+    return domain.distinct() if (census or Census(domain)).usual_copies > 1 else domain
 
 
 class Census:
@@ -48,10 +60,6 @@ class Census:
     def in_weight(self, points: float) -> int:
         """A min_samples that stands for so many typical points."""
         return max(round(min(points * self.typical_weight, 2**61)), 1)
-
-    def compact(self, domain: Domain) -> Domain:
-        """Each point once, with its copies as weight, if most points have some."""
-        return domain.distinct() if self.usual_copies > 1 else domain
 
     @cached_property
     def resolution(self) -> float:

@@ -97,9 +97,12 @@ cdef int slot_of(Halving *plan, Py_ssize_t axis, double low, double width) noexc
 
 cdef void make_plan(
     Halving *plan, Range span, const double *lower, const double *upper, double *widths,
-    Py_ssize_t dims, int norm, double limit,
+    Py_ssize_t dims, int norm, double limit, double too_wide,
 ) noexcept nogil:
-    """Halve the widest axis again and again. No bits means that the points coincide."""
+    """Halve the widest axis again and again, unless it is `too_wide` for that to get far.
+
+    No bits means that the points coincide.
+    """
     cdef Py_ssize_t axis, widest, count = span.end - span.begin
     cdef int slot, most = BIG_BITS if count > SMALL else MOST_BITS
     cdef int[MOST_BITS] halved
@@ -116,7 +119,7 @@ cdef void make_plan(
             plan.clump_bits = min(plan.clump_bits, plan.bits)
         if plan.bits == most or count >> plan.bits < 3 or widths[widest] == 0:
             break
-        if span.lopsided >= MOST_LOPSIDED or not 1e-290 < widths[widest] < INFINITY:
+        if not 1e-290 < widths[widest] < too_wide:
             if plan.bits:
                 break
             plan_by_exponent(plan, widest, lower[widest], upper[widest])

@@ -29,7 +29,11 @@ cdef enum:
     SMALL = 1 << 16  # the most points that one thread sorts alone
     PIECE = 1 << 14
     CLUMP = 512  # a clump no wider than eps is not worth sorting below this size
-    MOST_LOPSIDED = 5  # passes, before binning by exponent, which bounds the depth
+    SOME_LOPSIDED = 5  # passes, before a look at how far the box is from fitting the bulk
+    MOST_LOPSIDED = 80  # before binning by exponent whatever that shows, which bounds the depth
+    SAMPLE = 8
+
+cdef double FAR_WIDER = 2.0 ** 40  # than a sample of its points
 
 cdef struct Range:
     Py_ssize_t begin, end
@@ -92,12 +96,34 @@ cdef class Sorter(Job):
         for axis in range(self.dims):
             self.boxes[thread, 0, axis], self.boxes[thread, 1, axis] = INFINITY, -INFINITY
 
-    cdef void plan_for(self, Halving *plan, Range span, int thread) noexcept nogil:
-        """For the box that `bound` left."""
+    cdef void plan_for(
+        self, Halving *plan, Range span, const char *points, int thread
+    ) noexcept nogil:
+        """For the box that `bound` left.
+
+        Bins by exponent are slabs, which most searches cross. So heavy tails are halved away, over
+        many lopsided passes, unless that is hopeless.
+        """
+        cdef double widest = 0 if span.lopsided >= MOST_LOPSIDED else INFINITY
+        if SOME_LOPSIDED <= span.lopsided < MOST_LOPSIDED:
+            widest = FAR_WIDER * self.spread(points, span.end - span.begin) or INFINITY
         make_plan(
             plan, span, &self.boxes[thread, 0, 0], &self.boxes[thread, 1, 0],
-            &self.boxes[thread, 2, 0], self.dims, self.norm, self.limit,
+            &self.boxes[thread, 2, 0], self.dims, self.norm, self.limit, widest,
         )
+
+    cdef double spread(self, const char *points, Py_ssize_t count) noexcept nogil:
+        """The greatest difference, along any axis, from the first point to a few others."""
+        cdef const float *singles = <const float *>points
+        cdef const double *doubles = <const double *>points
+        cdef Py_ssize_t i, axis, at
+        cdef double gap, most = 0
+        for i in range(1, SAMPLE):
+            for axis in range(self.dims):
+                at = i * count // SAMPLE * self.dims + axis
+                gap = singles[at] - singles[axis] if self.single else doubles[at] - doubles[axis]
+                most = max(most, gap, -gap)
+        return most
 
     cdef void count(
         self, Halving *plan, const char *points, Py_ssize_t begin, Py_ssize_t end, int32_t *sizes
@@ -153,7 +179,7 @@ cdef class Sorter(Job):
         cdef int32_t[BUCKETS + 2] starts
         self.empty_box(thread)
         self.bound(points, count, thread)
-        self.plan_for(&plan, span, thread)
+        self.plan_for(&plan, span, points, thread)
         if plan.bits == 0 or plan.clump_bits == 0 and self.least_clump <= count <= CLUMP:
             self.chop(span.begin, span.end, span.depth)
             return
@@ -237,7 +263,8 @@ cdef class Sorter(Job):
             for axis in range(self.dims):
                 self.boxes[0, 0, axis] = min(self.boxes[0, 0, axis], self.boxes[thread, 0, axis])
                 self.boxes[0, 1, axis] = max(self.boxes[0, 1, axis], self.boxes[thread, 1, axis])
-        self.plan_for(&self.plan, span, 0)
+        # The first pass, whose points are not there yet, is not lopsided and reads none.
+        self.plan_for(&self.plan, span, <char *>&self.values[span.begin * self.row_size], 0)
         if self.plan.bits == 0:
             if self.from_source:
                 memcpy(&self.values[0], &self.source[0], count * self.row_size)

@@ -14,7 +14,7 @@ from mpi_cluster.methods.chooser.peaks import Ladder, Peaks
 from mpi_cluster.methods.chooser.piles import without_piles
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
-from mpi_cluster.neighbours.census import Census
+from mpi_cluster.neighbours.census import Census, compacted
 from mpi_cluster.neighbours.choice import index_for
 
 # A small k keeps small clusters and narrow gaps, and a large one sees through noise. Each costs a
@@ -53,7 +53,7 @@ class Chooser:
     def __init__(self, domain: Domain, given: int | None) -> None:
         """With a `given` min_samples, only that tree is read."""
         self.census = census = Census(domain)
-        self.domain = census.compact(domain)
+        self.domain = compacted(domain, given or max(KS), census)
         self.index = index_for(self.domain)
         self.quiet_cloud = replace(domain.cloud, log=RunLog())  # its stages are part of choosing
         self.unit, distinct = self.index.units(census.typical_weight), census.distinct

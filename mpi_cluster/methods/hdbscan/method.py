@@ -30,7 +30,7 @@ from mpi_cluster.methods.hdbscan.condensed import condense_each
 from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of, labels_only
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
-from mpi_cluster.neighbours.census import Census
+from mpi_cluster.neighbours.census import compacted
 from mpi_cluster.neighbours.choice import domain_for, index_for, may_use_cells
 from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.points.cloud import Cloud
@@ -40,7 +40,6 @@ from mpi_cluster.points.weights import MORE_THAN_ALL
 
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
 LEVEL_BYTES = 12  # a point, for the tree of one level beside the graph
-MANY_NEIGHBOURS = 40  # from here it pays to look for copies, which then need not be counted singly
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -98,7 +97,7 @@ class Hdbscan(MetricMethod):
         domain = domain_for(cloud, space, neighbours=0 if isinstance(k, str) else k)
         if not isinstance(k, str) and not isinstance(least, str):
             with cloud.log.stage("index"):
-                domain = Census(domain).compact(domain) if k > MANY_NEIGHBOURS else domain
+                domain = compacted(domain, k)
                 index = index_for(domain)
             return self._cluster_with(cloud, domain, index, [], k, least, self._given_epsilon)
         with cloud.log.stage("choose"):
