@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         SNN,
         GridDensity,
         GridGradient,
+        Peaks,
         fcho,
     )
     from mpi_cluster.estimators.dbscan import dbscan
@@ -31,6 +32,7 @@ __all__ = [
     "SNN",
     "GridDensity",
     "GridGradient",
+    "Peaks",
     "dbscan",
     "fcho",
     "read_result",

@@ -37,7 +37,8 @@ a config to start from (its paths are relative to it; an input and one output ar
     report: out/report.html
     overwrite: false
   method:
-    name: dbscan            # or hdbscan, snn, fof, af-dbscan, curd, grid-gradient, grid-density
+    name: dbscan            # or hdbscan, peaks, snn, fof, af-dbscan, curd, grid-gradient,
+                            # grid-density
     eps: auto               # or a distance
     min_samples: auto       # or a count
 

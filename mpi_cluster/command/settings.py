@@ -132,8 +132,8 @@ class ParallelSettings:
     threads: int | str = parameter(AUTO | THREADS, "Threads in each rank.", "auto")
     breakpoints: dict[int, list[float]] | None = parameter(
         BREAKPOINTS | NULL,
-        "The cuts of the DBSCAN methods, fof, hdbscan and curd, in input units, in place of the "
-        "automatic ones. Blocks may outnumber ranks.",
+        "The cuts of the DBSCAN methods, fof, hdbscan, peaks and curd, in input units, in place "
+        "of the automatic ones. Blocks may outnumber ranks.",
         None,
     )
 

@@ -98,6 +98,11 @@ class Domain:
         return self.vectors.keys(self.cloud.threads)
 
     @property
+    def tie_keys(self) -> Ints:
+        """The `hashes` as whole numbers under 2^62. Of equally near points, the lower is taken."""
+        return (self.hashes >> np.uint64(2)).view(np.int64)
+
+    @property
     def copies(self) -> Ints:
         """The number of rows that each own point stands for."""
         return np.ones(self.owned, np.int64) if self._firsts is None else np.bincount(self._places)

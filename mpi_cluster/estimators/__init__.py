@@ -6,12 +6,23 @@ from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.dbscan import AFDBSCAN, DBSCAN
 from mpi_cluster.estimators.hdbscan import HDBSCAN
 from mpi_cluster.estimators.hierarchy import fcho
+from mpi_cluster.estimators.peaks import Peaks
 from mpi_cluster.estimators.snn import SNN
 from mpi_cluster.methods.curd.method import Curd
 from mpi_cluster.methods.grid_density.method import DensityGrid
 from mpi_cluster.methods.grid_gradient.method import GradientGrid
 
-__all__ = ["AFDBSCAN", "CURD", "DBSCAN", "HDBSCAN", "SNN", "GridDensity", "GridGradient", "fcho"]
+__all__ = [
+    "AFDBSCAN",
+    "CURD",
+    "DBSCAN",
+    "HDBSCAN",
+    "SNN",
+    "GridDensity",
+    "GridGradient",
+    "Peaks",
+    "fcho",
+]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -35,5 +46,5 @@ class GridDensity(Estimator, DensityGrid):
     _method = DensityGrid
 
 
-for _public in (AFDBSCAN, CURD, DBSCAN, HDBSCAN, SNN, GridDensity, GridGradient):
+for _public in (AFDBSCAN, CURD, DBSCAN, HDBSCAN, SNN, GridDensity, GridGradient, Peaks):
     _public.__module__ = "mpi_cluster"  # a pickle then names no module that could move

@@ -1,4 +1,4 @@
-"""What a caller gives for each row beside X: weights, groups and times."""
+"""What a caller gives for each row beside X: weights, groups, times and heights."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -24,13 +24,19 @@ class ByRow:
     weights: Any = None
     groups: Any = None
     times: Any = None
+    heights: Any = None
 
 
 def with_groups_and_times(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, Any]]:
     """Also what `as_given` needs, in plain values. Collective."""
     comm, rows, forms = cloud.comm, len(cloud.points), dict[str, Any]()
-    if len(set(comm.allgather((given.groups is None, given.times is None)))) > 1:
-        raise UserError("Every rank must give groups or none alike, and so too times.")
+    absent = tuple(each is None for each in (given.groups, given.times, given.heights))
+    if len(set(comm.allgather(absent))) > 1:
+        raise UserError("Every rank must give groups or none alike, and so too times and heights.")
+    if given.heights is not None:
+        with agreeing_on_faults(comm):
+            heights = _column(given.heights, "heights", rows).astype(np.float64)
+        cloud = replace(cloud, heights=heights)
     if given.groups is not None:
         with agreeing_on_faults(comm):
             column = _coded(given.groups, cloud)

@@ -9,6 +9,7 @@ from mpi_cluster.methods.base import Method
 METHODS = {
     "dbscan": "Dbscan",
     "hdbscan": "Hdbscan",
+    "peaks": "PeakClimbing",
     "snn": "Snn",
     "fof": "Fof",
     "af-dbscan": "AfDbscan",

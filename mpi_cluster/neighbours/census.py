@@ -56,6 +56,7 @@ class Census:
         copies, weights = copies[order], weights[order]
         self.usual_copies = int(np.quantile(copies, 0.5, method="lower"))
         self.typical_weight = self.usual_copies * _typical(np.ldexp(weights, -shift) / copies)
+        self.typical_total = _typical(np.ldexp(weights, -shift))  # of a point with all its copies
 
     def in_weight(self, points: float) -> int:
         """A min_samples that stands for so many typical points."""

@@ -37,7 +37,7 @@ class NeighbourGraph:
         with cloud.log.stage("index"):
             domain = domain.distinct()
             index = index_for(domain)
-            keys = (index.local.by_position(domain.hashes) >> np.uint64(2)).view(np.int64)
+            keys = index.local.by_position(domain.tie_keys)
         with cloud.log.stage("neighbours"):
             return cls(domain, index, keys, *index.lists(cloud, k, keys), near is None)
 

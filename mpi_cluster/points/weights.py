@@ -42,3 +42,12 @@ def summable(cloud: Cloud) -> tuple[Ints | None, int]:
 def in_units(weight: float, shift: int) -> int:
     """A sum of weights in the units of `summable`: at least 1, and within 64 bits."""
     return min(max(math.ceil(Fraction(weight) * Fraction(2) ** shift), 1), MORE_THAN_ALL)
+
+
+def refuse_negative_weights(cloud: Cloud) -> None:
+    if cloud.weights is not None:
+        cloud.refuse_rows(
+            cloud.weights < 0,
+            "has a negative weight, so clusters would not shrink as the density rises. Use dbscan, "
+            "or other weights.",
+        )

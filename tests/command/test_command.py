@@ -100,7 +100,9 @@ def test_the_stored_config_repeats_the_labels(tmp_path, name):
     with h5py.File(first) as file:
         assert (file.attrs["format_version"], file.attrs["version"]) == (1, __version__)
         stored = file.attrs["config"]
-    assert "auto" not in yaml.safe_load(stored)["method"].values()
+    keys = yaml.safe_load(stored)["method"]
+    keys.pop("prominence", None)  # its auto is a test for each peak, and not one value
+    assert "auto" not in keys.values()
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
     (elsewhere / "config.yaml").write_text(stored)

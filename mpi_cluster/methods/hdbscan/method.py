@@ -36,7 +36,7 @@ from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
-from mpi_cluster.points.weights import MORE_THAN_ALL
+from mpi_cluster.points.weights import MORE_THAN_ALL, refuse_negative_weights
 
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
 LEVEL_BYTES = 12  # a point, for the tree of one level beside the graph
@@ -87,7 +87,7 @@ class Hdbscan(MetricMethod):
             )
 
     def cluster(self, cloud: Cloud) -> Clustering:
-        _refuse_negative_weights(cloud)
+        refuse_negative_weights(cloud)
         cloud, space = self.embedded(cloud, lazily=True)
         warn_if_swamped(cloud, space)
         with cloud.log.stage("check"):
@@ -189,12 +189,3 @@ class Hdbscan(MetricMethod):
             indexed = max(indexed, cell_edges.bytes_per_point(dims, ranks))
         levels = LEVEL_BYTES * (self.levels > 1) + 4 * max(self.levels - 1, 0)
         return embedded + row * (ranks > 1) + indexed + choosing + levels
-
-
-def _refuse_negative_weights(cloud: Cloud) -> None:
-    if cloud.weights is not None:
-        cloud.refuse_rows(
-            cloud.weights < 0,
-            "has a negative weight, so clusters would not shrink as the density rises. Use dbscan, "
-            "or other weights.",
-        )

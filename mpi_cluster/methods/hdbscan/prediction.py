@@ -19,7 +19,7 @@ class NearestMember:
     """
 
     def __init__(
-        self, fitted: Cloud, space: Space, labels: Array, reaches: Floats, k: int, alpha: float
+        self, fitted: Cloud, space: Space, labels: Array, reaches: Floats, k: float, alpha: float
     ) -> None:
         """`reaches` are from `cluster_reaches`."""
         fitted = space.embed(fitted, lazily=True)

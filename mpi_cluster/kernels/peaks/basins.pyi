@@ -1,0 +1,6 @@
+from mpi_cluster.base.arrays import Floats, Ints
+
+def highest_neighbours(ids: Ints, first: int, levels: Floats) -> Ints: ...
+def saddles(
+    basins: Ints, levels: Floats, listed_basins: Ints, listed_levels: Floats
+) -> tuple[Ints, Floats]: ...

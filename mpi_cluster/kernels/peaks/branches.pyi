@@ -1,0 +1,6 @@
+from mpi_cluster.base.arrays import Array, Ints
+
+def level_sums(
+    nodes: Array, levels: Array, masses: Ints | None, count: int
+) -> tuple[Ints, Ints, Ints]: ...
+def fold_best_path(parent: Array, values: Ints, below: Ints, start: int, stop: int) -> None: ...

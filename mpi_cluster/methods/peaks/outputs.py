@@ -1,0 +1,109 @@
+"""From the peaks that stand to what users get: labels, strengths and a row for each cluster."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster.base.arrays import NOISE, Array, Floats, even_starts, label_type
+from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.table import drop_small
+from mpi_cluster.domain.merge import least_of_each, number_in_order
+from mpi_cluster.kernels.base.labels import look_up
+from mpi_cluster.methods.hdbscan.condensed import NO_ROW
+from mpi_cluster.methods.peaks.climbing import Ascent
+from mpi_cluster.methods.peaks.limits import Limits
+from mpi_cluster.methods.peaks.summits import Summits
+from mpi_cluster.methods.peaks.terrain import Terrain
+from mpi_cluster.parallel.route import Route
+from mpi_cluster.points.extra_axes import measured_layout
+
+COLUMNS = ("peak_prominence", "peak_margin", "peak_reach")
+SPECTRUM = "all_prominences"
+MOST_IN_SPECTRUM = 4096
+
+
+def clustering_of(summits: Summits, tested: bool, least: int) -> Clustering:
+    """Clusters of under `least` rows become noise. `tested` is for `Limits`. Collective."""
+    terrain = summits.terrain
+    domain, cloud, by_row = terrain.domain, terrain.domain.cloud, terrain.index.local.by_row
+    with cloud.log.stage("ascend"):
+        ascent = Ascent.of(summits)
+    with cloud.log.stage("background"):
+        limits = Limits.of(summits, ascent, tested)
+    with cloud.log.stage("label"):
+        places = np.where(limits.members, ascent.places, np.int32(len(ascent.peaks)))
+        strengths = domain.to_rows(by_row(_strengths(limits, places, terrain.levels)))
+        places = by_row(places)
+        numbers, count = _numbered(terrain, ascent, places)
+        labels = domain.to_rows(look_up(places, numbers, 0, cloud.threads))
+        clustering = Clustering(labels, count, by_row={"probabilities": strengths})
+        clustering.found, clustering.labelled = {"numbers": numbers}, ("numbers",)
+        clustering = drop_small(cloud, clustering, least)
+        own = np.searchsorted(ascent.peaks, summits.numbers[summits.held])
+        table = _table(
+            summits, limits.limits[own], clustering.found["numbers"][own], clustering.count
+        )
+        has_background = cloud.comm.total(bool(np.isfinite(limits.backgrounds).any())) > 0
+    return replace(
+        clustering,
+        tables={"method": table},
+        facts={"background": has_background},
+        found={},
+        labelled=(),
+        layout=measured_layout(domain.layout, domain.space.measured(cloud.dims)),
+    )
+
+
+def spectrum(terrain: Terrain) -> Floats:
+    """The greatest prominences, falling. Each that a given one does not exceed adds a cluster.
+
+    Where branches meet, all but the highest end. Collective.
+    """
+    tree, prominence = terrain.tree, terrain.relief.prominence(terrain)
+    nodes = np.arange(max(tree.held.start, 1), len(prominence))
+    highest = np.zeros(len(prominence))
+    np.maximum.at(highest, tree.parent[nodes], prominence[nodes])
+    is_highest = prominence == tree.agreed(highest, "max")[tree.parent]
+    tied = np.maximum(tree.over_children(is_highest.astype(np.int64)) - 1, 0)
+    ended = np.append(
+        prominence[nodes[~is_highest[nodes]]], highest[tree.held].repeat(tied[tree.held])
+    )
+    greatest = np.sort(ended[ended < np.inf])[-MOST_IN_SPECTRUM:]
+    return np.asarray(np.sort(tree.comm.concatenate(greatest))[::-1][:MOST_IN_SPECTRUM].copy())
+
+
+def _strengths(limits: Limits, places: Array, levels: Array) -> Floats:
+    """From 1 at a cluster's top down to 0 just past its limit, in proportion to the level."""
+    ends = np.append(limits.limits + 1, 0)
+    slopes = np.append(1 / np.maximum(ends[:-1] - limits.tops, 1), 0)
+    strengths = ends.take(places)
+    strengths -= levels
+    strengths *= slopes.take(places)
+    return np.asarray(np.clip(strengths, 0, 1, out=strengths))
+
+
+def _numbered(terrain: Terrain, ascent: Ascent, places: Array) -> tuple[Array, int]:
+    """By place, the labels, in order of the clusters' first rows; and their count."""
+    domain, cloud = terrain.domain, terrain.domain.cloud
+    firsts = np.full(len(ascent.peaks) + 1, len(places), np.int32)
+    np.minimum.at(firsts, places, np.arange(len(places), dtype=np.int32))
+    rows, present = np.full(len(ascent.peaks), NO_ROW), firsts[:-1] < len(places)
+    rows[present] = domain.global_rows(firsts[:-1][present])
+    rows = least_of_each(cloud.comm, ascent.peaks, rows)
+    numbers, count = number_in_order(cloud.comm, cloud.starts, rows[rows != NO_ROW])
+    labels = np.full(len(firsts), NOISE, label_type(count))
+    labels[:-1][rows != NO_ROW] = numbers
+    return labels, count
+
+
+def _table(summits: Summits, limits: Floats, labels: Array, count: int) -> dict[str, Array]:
+    """This rank's slice, in order of label, from the `limits` and `labels` of the held peaks."""
+    terrain, comm, kept = summits.terrain, summits.terrain.tree.comm, labels != NOISE
+    route = Route.to_holders(comm, even_starts(count, comm.size), labels[kept])
+    order = np.argsort(route.forward(labels[kept]))
+    prominence = terrain.relief.prominence(terrain)[summits.held]
+    columns = prominence, summits.margin[summits.held], terrain.relief.reach(limits)
+    return {
+        name: route.forward(column[kept])[order]
+        for name, column in zip(COLUMNS, columns, strict=True)
+    }

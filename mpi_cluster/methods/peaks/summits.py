@@ -1,0 +1,117 @@
+"""Which branches of a terrain stand, and the peaks that those make."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
+from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
+from mpi_cluster.methods.hdbscan.condensed import CondensedTree
+from mpi_cluster.methods.peaks.terrain import Terrain
+
+MOST_ROUNDS = 8  # of lowering the bar; it has settled, or nearly, by then
+ROUNDING = 1e-9  # a difference of heights that is meant to equal the prominence may miss it
+WORTH_BITS = 30  # ranks add worths as integers
+
+
+@dataclass(frozen=True)
+class Summits:
+    """A *peak* is a branch that stands beside another, and holds no two such branches itself.
+
+    So is the whole of a group that holds none. Arrays are by node, and every method is collective.
+    """
+
+    terrain: Terrain
+    margin: Floats  # the greatest contrast in the branch, as a multiple of its bar
+    standing: Bools  # whether the branch, or one within it, passed the test
+    is_peak: Bools
+
+    @classmethod
+    def beyond_chance(cls, terrain: Terrain) -> "Summits":
+        """The bar allows for the other places where chance could have made such a branch.
+
+        Each peak that is found lowers it, as in Benjamini and Hochberg's control of false finds.
+        """
+        tree, relief = terrain.tree, terrain.relief
+        contrast = np.where(tree.birth < np.inf, terrain.contrast * relief.step, 0)
+        rivals, found = np.log(terrain.points[0] / terrain.points), 1
+        for _ in range(MOST_ROUNDS):
+            bar = relief.bar(terrain.points, np.maximum(rivals - math.log(found), 0))
+            margin = -tree.least_below(-contrast / bar)
+            summits = cls._of(terrain, margin, margin > 1)
+            if summits.count <= found:
+                break
+            found = summits.count
+        return summits
+
+    def as_prominent_as(self, least: float) -> "Summits":
+        """With another test: that a summit is so far above its saddle."""
+        prominence = self.terrain.relief.prominence(self.terrain)
+        return self._of(self.terrain, self.margin, prominence >= least * (1 - ROUNDING))
+
+    @classmethod
+    def _of(cls, terrain: Terrain, margin: Floats, passed: Bools) -> "Summits":
+        tree = terrain.tree
+        standing = passed | (tree.birth == np.inf)
+        forks = tree.over_children(standing.astype(np.int64)) > 1
+        beside_another = standing & np.append(forks, True)[tree.parent]
+        return cls(terrain, margin, standing, beside_another & ~_any_below(tree, forks))
+
+    @cached_property
+    def count(self) -> int:
+        tree = self.terrain.tree
+        return tree.comm.total(int(self.is_peak[tree.held].sum()))
+
+    @cached_property
+    def held(self) -> Ints:
+        """The nodes of the peaks that this rank answers for, in the order of their `numbers`."""
+        held = self.terrain.tree.held
+        return np.asarray(np.flatnonzero(self.is_peak[held]) + held.start)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """The number of each rank's first peak, and then their count."""
+        return self.terrain.tree.comm.starts(len(self.held))
+
+    @cached_property
+    def numbers(self) -> Ints:
+        """The number of the peak that each node is part of, or -1. They depend on the ranks."""
+        tree = self.terrain.tree
+        numbers = np.full(len(tree.parent) + 1, -1)
+        numbers[self.held] = self.starts[tree.comm.rank] + np.arange(len(self.held))
+        return np.asarray(tree.agreed(numbers, "max")[flagged_above(tree.parent, self.is_peak)])
+
+    @cached_property
+    def bumps(self) -> Array:
+        """The whole branch that does not stand, of which each node is part; or -1."""
+        return flagged_above(self.terrain.tree.parent, ~self.standing)
+
+    @cached_property
+    def tops(self) -> Floats:
+        """The mean level of the highest branch that stands within each."""
+        terrain = self.terrain
+        means = np.where(self.standing, terrain.saddles - terrain.contrast, np.inf)
+        return terrain.tree.least_below(means)
+
+    def worth(self) -> tuple[int, float]:
+        """How much is shown, to compare with other terrains of the same points.
+
+        First, the sum of the peaks' shares of the points, each under a square root so that a true
+        split gains, and each discounted to nothing at the bar. Then, for where there is no split,
+        the margin of the surest branch that is a minority.
+        """
+        terrain, tree = self.terrain, self.terrain.tree
+        peaks = self.held[tree.birth[self.held] < np.inf]
+        worths = np.sqrt(terrain.points[peaks] / terrain.points[0]) * (1 - 1 / self.margin[peaks])
+        if tree.grouped:  # a group is lost if it has fewer points than a neighbourhood
+            groups = terrain.points[tree.held][tree.roots[tree.held]]
+            worths = np.append(worths, np.sqrt(groups / terrain.points[0]))
+        surest = self.margin[2 * terrain.points < terrain.points[0]].max(initial=0)
+        total = tree.comm.total(int(np.ldexp(worths, WORTH_BITS).astype(np.int64).sum()))
+        return total, float(tree.comm.max(np.array([surest]))[0])
+
+
+def _any_below(tree: CondensedTree, flags: Bools) -> Bools:
+    return np.asarray(tree.least_below(-flags.astype(np.int64)) < 0)
