@@ -13,7 +13,7 @@ from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import span
 from mpi_cluster.methods.peaks.summits import Summits
 from mpi_cluster.methods.peaks.terrain import Terrain
-from mpi_cluster.neighbours.census import Census
+from mpi_cluster.neighbours.census import Census, compacted
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.points.cloud import Cloud
@@ -79,9 +79,8 @@ class Survey:
         domain = domain_for(cloud, space, neighbours=neighbours)
         with cloud.log.stage("index"):
             self.census = census = Census(domain)
-            self.domain = (
-                domain.distinct() if isinstance(domain, CellDomain) else census.compact(domain)
-            )
+            listed = isinstance(domain, CellDomain)  # climbing then needs lists, of distinct points
+            self.domain = domain.distinct() if listed else compacted(domain, neighbours, census)
             self.index = index_for(self.domain)
             self._keys = self.index.local.by_position(self.domain.tie_keys)
         self.cloud, self._radii = cloud, dict[int, Floats]()
