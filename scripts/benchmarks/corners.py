@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from statistics import geometric_mean
-from time import process_time
+from time import thread_time
 from typing import Any
 
 import numpy as np
 from scenes.draws import Draw
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import PEER_MOST_COLUMNS, Bench, Case, Row, Rows, figure
 from benchmarks.rivals import RIVALS, Work
@@ -148,11 +149,13 @@ def _measure(prepare: Callable[[], Work], limit: float, best: Any) -> None:
     os.environ.update(OMP_NUM_THREADS="1", PARLAY_NUM_THREADS="1")  # for the peers, not yet loaded
     try:
         work, spent = prepare(), 0.0
-        signal.setitimer(signal.ITIMER_PROF, limit)  # which ends the process
+        threadpool_limits(1)
+        # This ends the process. It also coarsens the process's clock, but not the thread's.
+        signal.setitimer(signal.ITIMER_PROF, limit)
         while spent < REPEAT_SECONDS:
-            start = process_time()
+            start = thread_time()
             work()
-            seconds = process_time() - start
+            seconds = thread_time() - start
             best.value, spent = min(best.value, seconds), spent + seconds
     except UserError:
         best.value = math.nan
