@@ -55,6 +55,30 @@ def variations(bench: Bench) -> Rows:
         yield _against(bench, case, "quitefastmst")
 
 
+def tails(bench: Bench) -> Rows:
+    """Skewed columns, and rows of many columns that repeat or lie in a periodic box."""
+    rng, size = np.random.default_rng(bench.seed), bench.size(SIZE // 5)
+    for dims in (3, 6, 10):
+        shape = size, dims
+        for name, points in {
+            "log-normal": rng.lognormal(0, 2, shape),
+            "log-normal, 40% zeros": rng.lognormal(0, 2, shape) * (rng.random(shape) < 0.6),
+            "Cauchy": rng.standard_cauchy(shape),
+        }.items():
+            yield _against(bench, Case(name, points, 1, MIN_SAMPLES), "quitefastmst")
+    for rows in (size // 25, size * 10 // 25):
+        clumps = rng.random((20, 20))[rng.integers(20, size=rows)] + rng.normal(0, 0.02, (rows, 20))
+        for name, points, periodic in (
+            ("one-hot", np.eye(4)[rng.integers(4, size=(rows, 4))].reshape(rows, -1), None),
+            ("8% ones", (rng.random((rows, 20)) < 0.08).astype(float), None),
+            ("periodic clumps", clumps % 1, 1.0),
+        ):
+            model = mpi_cluster.HDBSCAN(MIN_SAMPLES, periodic=periodic)
+            seconds = _time(bench, model, Case(name, points, 1, MIN_SAMPLES))
+            shape_of = {"points": f"{rows:,}", "columns": str(points.shape[1])}
+            yield {"set": name, **shape_of, "ours (s)": figure(seconds)}
+
+
 def automatic(bench: Bench) -> Rows:
     """What choosing the parameters adds, in fits of HDBSCAN."""
     made = (bench.workload(name, bench.size(SIZE)) for name in ("blobs2", "uniform3", "walks5"))
@@ -102,4 +126,9 @@ def _tree_weight(case: Case) -> float:
     return math.fsum(np.r_[graph.cores, -densest, minimum_spanning_tree(edges).data])
 
 
-SUITES = {"hdbscan": peers, "hdbscan-variations": variations, "automatic": automatic}
+SUITES = {
+    "hdbscan": peers,
+    "hdbscan-variations": variations,
+    "hdbscan-tails": tails,
+    "automatic": automatic,
+}

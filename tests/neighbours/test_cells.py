@@ -16,6 +16,7 @@ from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.neighbours import choice
+from mpi_cluster.neighbours.census import compacted
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.neighbours.wide import centres, index, visits
 from mpi_cluster.neighbours.wide.domain import CellDomain
@@ -277,3 +278,15 @@ def test_cells_leave_few_pairs_of_clumps_in_noise():
 def test_clumps_along_a_path_are_left_to_the_tree(comm):
     points = walks(30_000, 0, 12, 0, 0)[0]
     assert not isinstance(domain_for(spread(points, comm), Space()), CellDomain)
+
+
+def test_clumps_across_periodic_edges_get_cells(comm):
+    rng = np.random.default_rng(0)
+    points = rng.random((20, 20))[np.arange(60_000) % 20] + rng.normal(0, 0.02, (60_000, 20))
+    assert isinstance(domain_for(spread(points % 1, comm), Space(periods=(1.0,) * 20)), CellDomain)
+
+
+def test_common_copies_are_merged_though_most_points_have_none(comm):
+    points = (np.random.default_rng(0).random((3000, 20)) < 0.08).astype(float)
+    domain = compacted(domain_for(spread(points, comm), Space()), neighbours=5)
+    assert comm.total(domain.owned) == len(np.unique(points, axis=0))

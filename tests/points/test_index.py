@@ -31,3 +31,16 @@ def test_queries_equal_brute_force(seed):
         np.testing.assert_array_equal(rows[:, : len(points)], order)
         np.testing.assert_array_equal(distances[:, : len(points)], np.sort(reduced)[:, :k])
         assert (rows[:, len(points) :] == -1).all()
+
+
+@pytest.mark.parametrize("draw", ["lognormal", "standard_cauchy"])
+def test_heavy_tails_leave_the_trees_order_as_local_as_light_ones(draw):
+    def stride(points):
+        """From a point to the next in the tree, in distances to its nearest."""
+        index = Index(points)
+        steps = np.square(np.diff(index.by_position(points), axis=0)).sum(axis=1)
+        return np.median(steps / index.own_kth(2)[1:]) ** 0.5
+
+    rng = np.random.default_rng(0)
+    heavy = getattr(rng, draw)(size=(30_000, 6)) ** (3 if draw == "lognormal" else 1)
+    assert stride(heavy) < 1.2 * stride(rng.normal(size=heavy.shape))

@@ -25,6 +25,7 @@ REMOTE = 100  # times the distance of the nearest few: a point so far out would 
 # A tree cuts about so many axes, and looks at what is within so many times the nearest's distance
 # along them. Up to so many values of the sample there, it is quicker than cells.
 TREE_AXES, TREE_REACH, TREE_VALUES = 12, 2.5, 3000
+TREE_WRAPPING = 4  # times as long, it takes to search across periodic edges; cells hardly mind
 PROBES = 32
 USUAL = 0.9  # of the points are this near their centres, where a search starts
 
@@ -52,6 +53,7 @@ class Centres:
         Near is a few times as far as the nearest.
         """
         comm, few = self._comm, TREE_VALUES // self.points.shape[1]
+        few //= 1 if self._gauge.periods is None else TREE_WRAPPING
         if few < TREE_AXES:
             return False
         nearest, others = np.full(len(self.points), np.inf, np.float32), self._distances > 0
@@ -60,7 +62,8 @@ class Centres:
         axes = np.argsort(np.ptp(self.points / 2, axis=0))[-TREE_AXES:]
         runs = self._vectors.pieces(len(self._sample))
         seen = np.concatenate([self._vectors.exact(self._sample[run])[:, axes] for run in runs])
-        tree = Index(seen, Space(NORMS[self._gauge.norm]))
+        periods = None if self._gauge.periods is None else tuple(self._gauge.periods[axes])
+        tree = Index(seen, Space(NORMS[self._gauge.norm], periods))
         distances = self._gauge.reach(tree.nearest(self.points[probes, axes], few)[0])
         near = distances <= TREE_REACH * comm.min(nearest[probes])[:, None]
         return bool(np.median(comm.sum(near.sum(axis=1))) < few)
