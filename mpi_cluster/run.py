@@ -6,6 +6,7 @@ import signal
 import sys
 
 from mpi_cluster.base.exits import exit_status, heeded_signals
+from mpi_cluster.base.machine import spare_addresses
 from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.command.arguments import parse_arguments
 from mpi_cluster.parallel.launch import Launch
@@ -20,6 +21,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     if signal.SIGINT in heeded_signals():  # no traceback for Ctrl-C while libraries load
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()  # what is loaded lives to the end, and sweeping it takes a sixth of the start
+    spare_addresses()
     guard_streams(mpirun_stream)
     launch = Launch.detect()
     with launch.one_voice():

@@ -1,14 +1,19 @@
 """The cores and memory that this process may use, and its share of them among a node's ranks."""
 
+import math
 import os
 import resource
+import shutil
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+MOUNTS = Path("/proc/self/mountinfo")
+M_ARENA_MAX = -8  # of glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,52 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
+def address_limit() -> int | None:
+    """The bytes of addresses that `ulimit -v` allows this process."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def process_limit() -> int | None:
+    """The least that `ulimit` allows this process: of addresses, of data or of resident memory."""
+    kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_RSS
+    limits = {resource.getrlimit(kind)[0] for kind in kinds} - {resource.RLIM_INFINITY}
+    return min(limits, default=None)
+
+
+def untouched_addresses() -> int:
+    """The bytes that this process has mapped but not resident, such as most of its libraries."""
+    pages = [*map(int, _words(Path("/proc/self/statm"))), 0, 0]
+    return (pages[0] - pages[1]) * resource.getpagesize()
+
+
+def spare_addresses() -> None:
+    """Under `ulimit -v`, keep allocators from reserving addresses that they may never use.
+
+    glibc takes 64 MB for each thread, and Arrow's own allocator a gigabyte at once.
+    """
+    if address_limit() is not None:
+        import ctypes
+
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
+def free_disk(folder: Path) -> float:
+    disk = shutil.disk_usage(folder)
+    return disk.free if disk.total else math.inf  # some mounts report no size
+
+
+def file_system_of(folder: Path) -> str | None:
+    """Its type, such as ext4, where Linux tells."""
+    device = folder.stat().st_dev
+    for line in _text(MOUNTS).splitlines():
+        if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
+            return line.partition(" - ")[2].split()[0]
+    return None
+
+
 def number_in(variable: str) -> int | None:
     """The whole number that an environment variable holds, or that its list begins with."""
     text = os.environ.get(variable, "").partition(",")[0].strip()
@@ -93,9 +144,13 @@ def _cpu_quota() -> Limit | None:
 def _memory_limit() -> Limit:
     limits = [Limit(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))]
     for group in _control_groups("memory"):
-        words = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
-        if words and words[0].isdecimal():
-            limits.append(Limit(int(words[0]), str(group)))
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            if (words := _words(group / name)) and words[0].isdecimal():
+                limits.append(Limit(int(words[0]), str(group)))
+    # SLURM may enforce its grant by watching the job, with no control group. 0 stands for all.
+    per_cpu = (number_in("SLURM_MEM_PER_CPU") or 0) * (number_in("SLURM_CPUS_ON_NODE") or 0)
+    if mebibytes := number_in("SLURM_MEM_PER_NODE") or per_cpu:
+        limits.append(Limit(mebibytes << 20, "SLURM"))
     return min(limits, key=lambda limit: limit.amount)
 
 

@@ -35,6 +35,14 @@ def in_bytes(amount: float) -> str:
     return f"{amount:,.1f} PB"
 
 
+def bytes_of(size: object) -> int | None:
+    """From 8GB, 1.5 GiB or 500M. A lone letter is a power of 1,024, as SLURM and Docker have it."""
+    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?([KMGT])(I?B)?", str(size).upper())
+    if not found:
+        return None
+    return int(float(found[1]) * (1000 if found[3] == "B" else 1024) ** " KMGT".index(found[2]))
+
+
 def near(path: str) -> str:
     """A path from the working directory, where it lies below it."""
     below = Path(path).is_relative_to(Path.cwd())

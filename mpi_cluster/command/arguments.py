@@ -114,6 +114,11 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
             "geographic for such columns)",
         },
     ),
+    "--memory": (
+        "parallel.memory",
+        {"metavar": "SIZE", "help": "the most to hold, as 8GB; the rest is kept on disk"},
+    ),
+    "--scratch": ("parallel.scratch", {"metavar": "FOLDER", "help": "where the rest is kept"}),
     "--dataset": ("input.dataset", {"metavar": "NAME", "help": "of an HDF5 file with several"}),
     "--key": ("input.key", {"metavar": "NAME", "help": "the frame of a pandas store with several"}),
     "--decimal": ("input.decimal", {"metavar": "MARK", "help": "of a text table: '.' or ','"}),

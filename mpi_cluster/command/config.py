@@ -37,6 +37,7 @@ LITERAL_KEYS = (
     "input.path",
     "input.where",
     "input.decimal",
+    "parallel.scratch",
     *(f"output.{k}" for k in OUTPUT_FILES),
 )
 # YAML 1.1's other booleans count only where a boolean is wanted: NO may be a column.
@@ -60,7 +61,9 @@ def load_config(path: str | Path | None, overrides: Sequence[str] = ()) -> Confi
     files = {key: anchored(f"output.{key}", file) for key, file in config.output.files.items()}
     output = replace(config.output, **files)
     source = replace(config.input, path=anchored("input.path", config.input.path))
-    return replace(config, input=source, output=output)
+    scratch = anchored("parallel.scratch", config.parallel.scratch)
+    parallel = replace(config.parallel, scratch=scratch)
+    return replace(config, input=source, output=output, parallel=parallel)
 
 
 def _read(path: Path) -> dict[Any, Any]:

@@ -1,9 +1,9 @@
 """The memory and the disk space that a planned job needs."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from mpi_cluster.base.machine import free_disk
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.storage.atomic import check_place
@@ -11,6 +11,22 @@ from mpi_cluster.storage.atomic import check_place
 # Measured: Python with its libraries, the buffers for reading and writing, and MPI.
 PROCESS_BYTES = 90_000_000
 MPI_BYTES = 30_000_000
+# Measured, for the formats that need more: the library, and its buffers once a file is large.
+READER_BYTES = {
+    "text": (40_000_000, 140_000_000),
+    "parquet": (40_000_000, 70_000_000),
+    "las": (20_000_000, 60_000_000),
+    "pandas_store": (90_000_000, 70_000_000),
+}
+PARQUET_WRITER_BYTES, TABLE_WRITER_BYTES = (40_000_000, 190_000_000), (30_000_000, 40_000_000)
+CELL_BYTES = 64  # the most that those buffers hold for each cell of the input
+REPORT_BYTES = 230_000_000  # once the points are let go
+# Measured: addresses that are mapped after the survey and never touched, for `ulimit -v`.
+LATE_ADDRESSES, LIBRARY_ADDRESSES, THREAD_ADDRESSES = 100_000_000, 120_000_000, 16_000_000
+# Measured, for ranks that take turns: pages left from the turn before, and for each rank its heap,
+# and the scratch space that it loses to whole granules.
+TURNS_BYTES, WAITING_RANK_BYTES, RANK_SCRATCH_BYTES = 20_000_000, 200_000, 30_000_000
+MARGIN = 1.2
 STORED_LABEL_BYTES = 4  # int32, up to 2^31 clusters
 # Measured, while attaching: for each point of the halos' type, and for each of the other.
 MEMBER_BYTES, ATTACHED_BYTES = 40, 110
@@ -18,35 +34,71 @@ MEMBER_BYTES, ATTACHED_BYTES = 40, 110
 
 @dataclass(frozen=True)
 class Footprint:
+    """Of one process, in bytes."""
+
     plan: Plan
+    turns: int = 1  # its ranks, of which one is in memory at a time
+
+    @property
+    def ranks(self) -> int:
+        return self.plan.ranks * self.turns
+
+    @property
+    def rows(self) -> int:
+        """Of each rank."""
+        return -(-self.plan.source.rows // self.ranks)
 
     @property
     def least_memory(self) -> int:
-        """Bytes that a rank needs whatever the points are: its rows and their labels."""
-        return self.plan.rows_per_rank * (self.plan.screening.row_bytes + STORED_LABEL_BYTES)
+        """What a rank needs whatever the points are: its rows and their labels."""
+        return self.rows * (self.plan.screening.row_bytes + STORED_LABEL_BYTES)
 
     @property
     def likely_memory(self) -> int:
-        """An estimate of the busiest rank's peak, in bytes."""
+        """An estimate of the busiest process's peak."""
+        return self._peak(self.array_memory)
+
+    @property
+    def safe_memory(self) -> int:
+        """The same with a margin, for uneven blocks and for the estimate's own error."""
+        return self._peak(int(MARGIN * self.array_memory))
+
+    def late_addresses(self, threads: int) -> int:
+        """What the job will map without touching, beyond what its survey has."""
+        libraries = bool(self._libraries) + self._has_page
+        return LATE_ADDRESSES + libraries * LIBRARY_ADDRESSES + threads * THREAD_ADDRESSES
+
+    @property
+    def least_scratch(self) -> int:
+        return self.turns * self.least_memory
+
+    @property
+    def likely_scratch(self) -> int:
+        return self.turns * (int(MARGIN * self.array_memory) + RANK_SCRATCH_BYTES)
+
+    @property
+    def array_memory(self) -> int:
+        """An estimate of the peak of one rank's arrays."""
         source = self.plan.source
         dims, scaled = source.dims, self.plan.config.input.scale is not None
         itemsize = 8 if scaled else source.dtype.itemsize
         # The points are copied, with an axis for each of these.
         roles = len(list(filter(None, [source.group, source.time])))
         itemsize = 8 if source.time else itemsize
-        working = self.plan.config.method.bytes_per_point(dims, itemsize, self.plan.ranks)
+        working = self.plan.config.method.bytes_per_point(dims, itemsize, self.ranks)
         working = (working + bool(roles) * dims * itemsize) * (1 + roles / dims)
         for other in filter(None, (step.screening for step in self.plan.attached)):  # each in turn
             share = other.source.rows / max(source.rows, 1)
             working = max(working, MEMBER_BYTES + share * (other.row_bytes + ATTACHED_BYTES))
-        return self._memory(scaled * 8 * dims + working)
+        return self._arrays(scaled * 8 * dims + working)
 
     @property
     def fragmented_memory(self) -> int:
         """The same where nearly every point is a cluster, so that their table sets the peak."""
         table_row = 8 + 24 * self.plan.source.dims
-        copies = 2 if self.plan.ranks == 1 else 3  # as tallied, as sent, and as finished
-        return max(self._memory(2 * STORED_LABEL_BYTES + copies * table_row), self.likely_memory)
+        copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
+        table = self._arrays(2 * STORED_LABEL_BYTES + copies * table_row)
+        return self._peak(max(table, self.array_memory))
 
     @property
     def least_result_bytes(self) -> int:
@@ -58,14 +110,35 @@ class Footprint:
         if self.plan.config.output.path is None:
             return None
         folder = check_place(Path(self.plan.config.output.path), overwrite=True)
-        disk = shutil.disk_usage(folder)
-        if disk.total == 0 or disk.free > self.least_result_bytes:  # some mounts report no size
+        if (free := free_disk(folder)) > self.least_result_bytes:
             return None
         return (
             f"The result needs over {in_bytes(self.least_result_bytes)}, but the disk of {folder} "
-            f"has {in_bytes(disk.free)} free. Free some space, or change output.path."
+            f"has {in_bytes(free)} free. Free some space, or change output.path."
         )
 
-    def _memory(self, working_bytes: float) -> int:
-        rows = self.plan.rows_per_rank * (self.plan.screening.row_bytes + working_bytes)
-        return int(PROCESS_BYTES + MPI_BYTES * (self.plan.ranks > 1) + rows)
+    @property
+    def _libraries(self) -> list[tuple[int, int]]:
+        output, reader = self.plan.config.output, self.plan.source.format.reader.partition(".")[0]
+        found = [READER_BYTES.get(reader)]
+        for suffix in {copy.path.suffix.lower() for copy in self.plan.copies}:
+            found += [{".parquet": PARQUET_WRITER_BYTES, ".csv": READER_BYTES["text"]}.get(suffix)]
+        return list(filter(None, [*found, TABLE_WRITER_BYTES if output.table else None]))
+
+    @property
+    def _has_page(self) -> bool:
+        return bool(self.plan.config.output.report or self.plan.config.output.explorer)
+
+    def _peak(self, arrays: int) -> int:
+        source, libraries = self.plan.source, [(0, 0), *self._libraries]
+        most = CELL_BYTES * source.rows * max(source.dims, len(source.first.fields))
+        loaded = max(library for library, _ in libraries)
+        working = arrays + min(max(buffers for _, buffers in libraries), most)
+        if self.turns > 1:
+            working += TURNS_BYTES + self.turns * WAITING_RANK_BYTES
+        if self._has_page:
+            working = max(working, REPORT_BYTES + loaded)
+        return PROCESS_BYTES + MPI_BYTES * (self.plan.ranks > 1) + loaded + working
+
+    def _arrays(self, working_bytes: float) -> int:
+        return int(self.rows * (self.plan.screening.row_bytes + working_bytes))

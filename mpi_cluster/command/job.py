@@ -2,12 +2,13 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.table import describe
-from mpi_cluster.command import exports
+from mpi_cluster.command import exports, pages
 from mpi_cluster.command.arguments import Arguments
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.footprint import Footprint
@@ -16,7 +17,7 @@ from mpi_cluster.command.outputs import Drafts, claiming
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.reading import Share, read_share
 from mpi_cluster.command.record import summarise, write_result
-from mpi_cluster.command.resources import check_memory, choose_io, choose_threads, limit_readers
+from mpi_cluster.command.resources import choose_budget, choose_io, choose_threads, limit_readers
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
@@ -26,31 +27,47 @@ from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.storage.writer import blaming
 
+if TYPE_CHECKING:
+    from mpi_cluster.reporting.drawing import Drawing
+
 
 def run_job(
-    comm: Comm, log: RunLog, arguments: Arguments, until_reported: ExitStack
-) -> tuple[Summary, Outcome]:
-    """`until_reported` takes a result that only the report needs, which draws the outcome."""
+    processes: Comm, log: RunLog, arguments: Arguments, until_reported: ExitStack
+) -> tuple[Summary, "Drawing | None"]:
+    """`until_reported` takes a result that only the report needs, which the drawing is for."""
     with ExitStack() as publishing:
         with log.stage("survey"):
-            plan = _survey(comm, arguments)
-            output, (seat, seats) = plan.config.output, seats_on_node(comm)
-            check_memory(comm, log, plan, seat, seats)
+            plan = _survey(processes, arguments)
+            output, (seat, seats) = plan.config.output, seats_on_node(processes)
             threads = choose_threads(plan.config.parallel.threads, seat, seats)
-            drafts = publishing.enter_context(claiming(comm, output, plan.copies, until_reported))
-            access = FileAccess(comm, choose_io(comm, log, plan, drafts))
-        with log.stage("read"):
+            budget = choose_budget(processes, log, plan, seat, seats, threads)
+            claim = claiming(processes, output, plan.copies, until_reported)
+            drafts = publishing.enter_context(claim)
+            access = FileAccess(processes, choose_io(processes, log, budget, drafts))
             publishing.enter_context(exports.spooling(drafts.labelled, plan.copies, access))
-            share = _read(plan, access, log, threads)
-        outcome = _cluster(share, plan.config)
-        for step in plan.steps:
-            with log.stage(step.stage):
-                step.run(outcome)
-        with blaming(next(iter(output.files.values()))):
-            summary = _write(drafts, plan, outcome)
-            with comm.agreeing():
-                publishing.close()
-    return replace(summary, page_modes=drafts.page_modes), outcome
+
+        def work(comm: Comm, log: RunLog) -> tuple[Summary, "Drawing | None"]:
+            """Of one rank: a process, or one of several that take turns in it."""
+            with log.stage("read"):
+                share = _read(plan, replace(access, comm=comm), log, threads)
+            outcome = _cluster(share, plan.config)
+            for step in plan.steps:
+                with log.stage(step.stage):
+                    step.run(outcome)
+            with blaming(next(iter(output.files.values()))):
+                summary = _write(drafts, plan, outcome)
+                with comm.agreeing():
+                    if comm.rank % budget.turns == 0:
+                        publishing.close()
+            summary = replace(summary, page_modes=drafts.page_modes, turns=budget.turns)
+            summary, drawing = pages.draw(summary, outcome, log)
+            return pages.with_explorer(summary, outcome, log), drawing
+
+        if budget.turns == 1:
+            return work(processes, log)
+        from mpi_cluster.command.taking_turns import in_turns
+
+        return in_turns(processes, log, budget, work)
 
 
 def _survey(comm: Comm, arguments: Arguments) -> Plan:

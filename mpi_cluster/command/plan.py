@@ -46,7 +46,9 @@ class Plan:
         config, source = with_units(config, source)
         output, ranks = config.output, ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
-        pipeline.check_job(config.method, *shape, ranks, source.roles, config.scale)
+        # Under a budget, ranks that take turns make up any number.
+        enough = max(ranks, fewest_ranks(source.rows)) if config.parallel.bytes else ranks
+        pipeline.check_job(config.method, *shape, enough, source.roles, config.scale)
         space, added = config.method.space(source.dims), AddedColumns.of(config)
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         own, attached = plan_attached(config, source)

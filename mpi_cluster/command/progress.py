@@ -5,7 +5,7 @@ Kernels release the GIL, so a thread can show signs of life while one runs.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from mpi_cluster.base.exits import tell, warn
@@ -82,6 +82,7 @@ class Progress(RunLog):
         self._display = Silent() if quiet else Bars(width) if width else Log()
         self._running: tuple[str, float] | None = None  # the stage, and when it began
         self._latest = ""
+        self.fraction: Callable[[], float] = jobs.progress  # of the running pass
         self._lock = threading.RLock()
         if not quiet:
             threading.Thread(target=self._keep_ticking, daemon=True).start()
@@ -122,4 +123,4 @@ class Progress(RunLog):
             with self._lock:
                 if self._running is not None:
                     name, began = self._running
-                    self._display.tick(name, time.perf_counter() - began, jobs.progress())
+                    self._display.tick(name, time.perf_counter() - began, self.fraction())

@@ -206,6 +206,7 @@ def _resolved(config: Config, outcome: Outcome) -> Config:
         input=replace(found, scale=found.scale if scale is None else scale.tolist()),
         output=replace(config.output, report=None, explorer=None, **others),
         method=outcome.method.repeating(outcome.clustering.chosen),
+        parallel=replace(config.parallel, memory="auto", scratch=None),
     )
 
 

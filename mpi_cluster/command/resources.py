@@ -2,15 +2,15 @@
 
 import os
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 from mpi_cluster.base.arrays import even_starts, starts_of
-from mpi_cluster.base.machine import Seat, memory_share
+from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import automatic_threads
-from mpi_cluster.base.wording import in_bytes
-from mpi_cluster.command.footprint import Footprint
+from mpi_cluster.command.budget import Budget, Room
 from mpi_cluster.command.outputs import Drafts
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
@@ -29,23 +29,34 @@ def limit_readers(threads: int) -> None:
         arrow.set_cpu_count(threads)
 
 
-def check_memory(comm: Comm, log: RunLog, plan: Plan, seat: Seat, seats: list[Seat]) -> None:
-    """Refuse a job that cannot fit, and warn of one that may not. Collective."""
-    needs, room = Footprint(plan), -comm.most(-memory_share(seat, seats))
-    shortage = (
-        f"Each rank needs about {in_bytes(needs.likely_memory)} of memory, but one has only "
-        f"{in_bytes(room)} as its share. Use more nodes, or ask for more memory."
-    )
-    if needs.least_memory > room:
-        raise UserError(shortage)
-    if needs.likely_memory > room:
+def choose_budget(
+    comm: Comm, log: RunLog, plan: Plan, seat: Seat, seats: list[Seat], threads: int
+) -> Budget:
+    """As many turns as the process with the least room needs. Collective."""
+    with comm.agreeing():
+        budget = Budget.within(plan, Room.of(plan, seat, seats, threads))
+    if (turns := comm.most(budget.turns)) == 1:
+        return budget
+    told = comm.first(budget.text() if budget.turns == turns else None)
+    budget, sharers = replace(budget, turns=turns), sum(it.host == seat.host for it in seats)
+    obstacle = budget.scratch_obstacle() or budget.disk_shortage(sharers, certain=True)
+    if obstacle := comm.first(obstacle):
+        if comm.total(not budget.may_do_without_turns):
+            raise UserError(obstacle)
+        log.warn(f"{obstacle} Until then, it is tried in memory.")
+        return replace(budget, turns=1)
+    # Nobody who has set no budget expects a slow job, so they hear of it at once.
+    (log.note if plan.config.parallel.bytes else log.warn)(str(told))
+    if shortage := comm.first(budget.disk_shortage(sharers, certain=False)):
         log.warn(shortage)
+    return budget
 
 
-def choose_io(comm: Comm, log: RunLog, plan: Plan, drafts: Drafts) -> str:
+def choose_io(comm: Comm, log: RunLog, budget: Budget, drafts: Drafts) -> str:
     """The mode to use, "root" or "all". Collective."""
-    if plan.preferred_io == "root" or comm.size == 1:
-        return plan.preferred_io
+    plan = budget.plan
+    if budget.preferred_io == "root" or comm.size == 1:
+        return budget.preferred_io
     problem = comm.first(_unseen(comm.rank, _sees_own_input(comm, plan), drafts))
     if problem is None:
         return "all"

@@ -24,6 +24,7 @@ from mpi_cluster.base.parameters import (
     whole,
 )
 from mpi_cluster.base.threads import MAX_THREADS
+from mpi_cluster.base.wording import bytes_of
 from mpi_cluster.clusters.clustering import BY_ROW
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import COLUMN, InputSettings
@@ -39,8 +40,10 @@ OUTPUT_FILES = ("path", "labelled", "table", *PAGES)
 ALWAYS_STORED = {
     "input": {"path", "dataset", "columns", "transpose", "scale", "weights"},
     "output": {"path", "overwrite", "report"},
+    "parallel": {"io", "threads", "breakpoints"},
 }
 
+SIZE = Kind("a size with its unit, such as 8GB", lambda value: bool(bytes_of(value)))
 _THREADS = number(
     f"a whole number from 1 to {MAX_THREADS}", lambda n: n in range(1, MAX_THREADS + 1)
 )
@@ -130,12 +133,26 @@ class ParallelSettings:
         "auto",
     )
     threads: int | str = parameter(AUTO | THREADS, "Threads in each rank.", "auto")
+    memory: str = parameter(
+        AUTO | SIZE,
+        "The most that the job's processes hold on one node. `auto` is what the machine, the "
+        "control group, SLURM and `ulimit` allow. A larger job keeps the rest on disk.",
+        "auto",
+    )
+    scratch: str | None = parameter(
+        TEXT | NULL, "The folder for what does not fit in memory; by default, the output's.", None
+    )
     breakpoints: dict[int, list[float]] | None = parameter(
         BREAKPOINTS | NULL,
         "The cuts of the DBSCAN methods, fof, hdbscan, peaks and curd, in input units, in place "
         "of the automatic ones. Blocks may outnumber ranks.",
         None,
     )
+
+    @property
+    def bytes(self) -> int | None:
+        """Of `memory`, unless that is auto."""
+        return bytes_of(self.memory)
 
 
 @dataclass(frozen=True)
@@ -182,7 +199,7 @@ class Config:
     def to_yaml(self) -> str:
         values = {**asdict(self), "method": self.method.section}
         del values["given"]
-        for name in ("input", "output"):
+        for name in ALWAYS_STORED:
             for key, declaration in declared(SECTIONS[name]).items():
                 unset = repr(values[name][key]) == repr(declaration.default)  # column 0 == False
                 if unset and key not in ALWAYS_STORED[name]:

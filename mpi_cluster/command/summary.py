@@ -63,6 +63,7 @@ class Summary:
     output: OutputSettings
     result: Path | None  # to draw the pages from
     page_modes: dict[str, int] = field(default_factory=dict)
+    turns: int = 1  # ranks in each process
 
     @property
     def noise(self) -> int:
@@ -105,9 +106,12 @@ class Summary:
     def _ranks(self) -> str:
         threads, memory = self.figures["threads"], self.figures["peak_memory"]
         fewest = f"{threads.min()} to " if threads.min() < threads.max() else ""
+        turns, holder = "", "rank"
+        if self.turns > 1:
+            turns, holder = f" in turns of {self.turns:,}", "process"
         return (
-            f"{len(threads):,} with {fewest}{counted(threads.max(), 'thread')} each, "
-            f"io {self.io}, peak memory {in_bytes(memory.max())} per rank"
+            f"{len(threads):,}{turns} with {fewest}{counted(threads.max(), 'thread')} each, "
+            f"io {self.io}, peak memory {in_bytes(memory.max())} per {holder}"
         )
 
     def _seconds(self, log: RunLog) -> str:

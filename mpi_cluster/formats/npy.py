@@ -1,9 +1,11 @@
 """NumPy's .npy: a plain array, whose columns have no names, or a structured one."""
 
+import io
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,10 @@ from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
 ARRAY = "the array"
+HEADER_READERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+}
 
 
 class NpyReader(Reader):
@@ -22,12 +28,15 @@ class NpyReader(Reader):
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
         super().__init__(path, settings)
-        array = _mapped(path)
+        self._header = array = _Header.of(path)
         self.named, self._dtype = bool(array.dtype.names), array.dtype
-        if array.ndim not in ((1,) if self.named else (1, 2)):
+        if len(array.shape) not in ((1,) if self.named else (1, 2)):
             raise UserError(f"The array has shape {array.shape}. Reshape it to (rows, columns).")
-        self.rows, self._row_bytes = len(array), array[:1].nbytes
-        self._row_shape = array.shape[1:] if self.named or array.ndim == 2 else (1,)
+        self._row_shape = () if self.named else array.shape[1:] or (1,)
+        self.rows, self._row_bytes = (
+            array.shape[0],
+            math.prod(self._row_shape) * array.dtype.itemsize,
+        )
         self.fields = [_field(name, array.dtype[name]) for name in array.dtype.names or ()] or [
             replace(_field(str(place), array.dtype), indices=(place,), array=ARRAY)
             for place in range(self._row_shape[0])
@@ -59,22 +68,21 @@ class NpyReader(Reader):
         parts, more = [self, *others], "f4" if added[1:] else "i1"  # labels alone are whole
         if not self.named and np.result_type(*(it._dtype for it in parts), more).kind == "f":
             whole = [it for it in parts if it._dtype.kind in "iu" and it._dtype.itemsize == 8]
-            if any(first_rounded(it._slice(0, it.rows)) for it in whole):
+            spans = ((it, span) for it in whole for span in row_ranges(it.rows, it._row_bytes))
+            if any(first_rounded(it._slice(*span)) for it, span in spans):
                 return "an array that holds the labels too would round its long whole numbers"
         return None
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
         """A plain array gets last columns, and a type that holds all."""
         parts, more = [self, *others], [added.dtype[name] for name in added.names]
-        shape: tuple[int, ...] = (sum(part.rows for part in parts),)
+        row_shape = () if self.named else (len(self.fields) + len(more),)
         if self.named:
             dtype = extended(self._dtype, added.dtype)
         else:
             dtype = np.result_type(*(part._dtype for part in parts), *more)
-            shape += (len(self.fields) + len(more),)
-        np.lib.format.open_memmap(draft, "w+", dtype, shape)
-        with draft.open("r+b") as file:  # a full disk would crash a write through the map
-            file.seek(-int(np.prod(shape)) * dtype.itemsize, 2)
+        with draft.open("wb") as file:
+            file.write(_header_bytes(dtype, sum(part.rows for part in parts), row_shape))
             for part in parts:
                 for low, high in row_ranges(part.rows, part._row_bytes):
                     rows, own = part._slice(low, high), added.take(high - low)
@@ -85,20 +93,54 @@ class NpyReader(Reader):
                     file.write(joined.astype(dtype, copy=False).tobytes())
 
     def _slice(self, start: int, stop: int) -> Array:
-        mapped = np.asarray(_mapped(self.path))  # anew, to let pages go
-        if len(mapped) != self.rows:
+        """Only these rows are mapped, since the whole file may pass `ulimit -v`."""
+        header, count = self._header, stop - start
+        if _Header.of(self.path) != header:
             raise UserError("It has changed since the job began. Run the job again.")
-        return mapped.reshape(self.rows, *self._row_shape)[start:stop]
+
+        def mapped(first: int, *shape: int) -> Array:
+            offset = header.offset + first * self._dtype.itemsize
+            return np.asarray(np.memmap(self.path, self._dtype, "r", offset, shape))
+
+        if not count * self._row_bytes:
+            return np.empty((count, *self._row_shape), self._dtype)
+        width = math.prod(self._row_shape)
+        if header.by_columns and width > 1:
+            return np.array([mapped(it * self.rows + start, count) for it in range(width)]).T
+        return mapped(start * width, count, *self._row_shape)
 
 
-def _mapped(path: Path) -> Array:
-    try:
-        array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise UserError(
-            f"The array is truncated or holds Python objects ({error}). Save it again, as numbers."
-        ) from None
-    return array
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    by_columns: bool
+    dtype: np.dtype[Any]
+    offset: int  # of the values
+
+    @classmethod
+    def of(cls, path: Path) -> "_Header":
+        try:
+            with path.open("rb") as file:
+                if read := HEADER_READERS.get(np.lib.format.read_magic(file)):
+                    header = cls(*read(file), file.tell())
+                else:  # NumPy reads the later ones only as it opens the array
+                    whole = np.load(path, mmap_mode="r", allow_pickle=False)
+                    header = cls(whole.shape, np.isfortran(whole), whole.dtype, whole.offset)
+            end = header.offset + math.prod(header.shape) * header.dtype.itemsize
+            if header.dtype.hasobject or end > path.stat().st_size:
+                raise ValueError(f"shape {header.shape}, type {header.dtype}")
+        except (ValueError, EOFError) as error:
+            raise UserError(
+                f"The array is truncated or holds Python objects ({error}). Save it again, as "
+                "numbers."
+            ) from None
+        return header
+
+
+def _header_bytes(dtype: np.dtype[Any], rows: int, row_shape: tuple[int, ...]) -> bytes:
+    """NumPy pads the header of an empty array so that its first axis can grow in place."""
+    np.save(empty := io.BytesIO(), np.empty((0, *row_shape), dtype))
+    before, _, after = empty.getvalue().rpartition(b"(0,")
+    return (before + b"(%d," % rows + after)[: empty.tell() - 1] + b"\n"
 
 
 def _field(name: str, dtype: np.dtype[Any]) -> Field:

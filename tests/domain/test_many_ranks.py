@@ -8,7 +8,7 @@ from commands import succeed, write_job
 from scenes.workloads import WORKLOADS, uniform
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from simulated_ranks import Deadlock, simulate
+from simulated_ranks import simulate
 from support import fit, my_rows, spread
 
 from mpi_cluster import pipeline
@@ -21,6 +21,7 @@ from mpi_cluster.methods.dbscan.costs import costs_of
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
+from mpi_cluster.parallel.turns import Deadlock
 from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import Space
 from mpi_cluster.storage.result import read_result

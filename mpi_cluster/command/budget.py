@@ -1,0 +1,154 @@
+"""Fitting a job into its memory: as it is, or as many ranks that take turns in each process."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpi_cluster.base.machine import (
+    Seat,
+    file_system_of,
+    free_disk,
+    memory_share,
+    process_limit,
+    untouched_addresses,
+)
+from mpi_cluster.base.wording import in_bytes
+from mpi_cluster.command.footprint import Footprint
+from mpi_cluster.command.plan import Plan, fewest_ranks
+from mpi_cluster.errors import UserError
+
+KEY, MACHINE, ULIMIT = "parallel.memory", "the machine", "ulimit"
+# Each pair of ranks trades a message, and each rank has some costs that its share does not lower.
+MOST_TURNS, LEAST_TURN_BYTES = 1024, 24_000_000
+# The rest is for the system, whose cache of the scratch file counts against the same memory.
+MACHINE_SHARE = 0.5
+IN_MEMORY = ("tmpfs", "ramfs", "devtmpfs", "hugetlbfs")
+OTHER_FOLDER = "Set parallel.scratch to a folder on a disk."
+
+
+@dataclass(frozen=True, order=True)
+class Room:
+    """The memory that one process may hold, and what limits it."""
+
+    amount: int
+    cause: str
+    sharers: int = 1  # the processes that have as much under the same limit
+    reserved: int = 0  # of each one's part of the limit, for addresses that it never touches
+
+    @classmethod
+    def of(
+        cls, plan: Plan, seat: Seat, seats: list[Seat], threads: int, unstarted: int = 0
+    ) -> list["Room"]:
+        """One for each limit. A job would have mapped `unstarted` bytes more than this process."""
+        sharers, given = sum(it.host == seat.host for it in seats), plan.config.parallel.bytes
+        rooms = [cls(memory_share(seat, seats), MACHINE, sharers)]
+        if given is not None:
+            rooms.append(cls(given // sharers, KEY, sharers))
+        if (limit := process_limit()) is not None:
+            reserved = untouched_addresses() + unstarted + Footprint(plan).late_addresses(threads)
+            rooms.append(cls(limit - reserved, ULIMIT, 1, reserved))
+        return rooms
+
+    @property
+    def share_for_turns(self) -> float:
+        return MACHINE_SHARE if self.cause == MACHINE else 1
+
+    @property
+    def for_turns(self) -> int:
+        return int(self.amount * self.share_for_turns)
+
+    def limit_for(self, amount: float) -> float:
+        """The limit under which a process would have `amount`."""
+        return (amount + self.reserved) * self.sharers
+
+    def text(self) -> str:
+        return f"the {in_bytes(self.limit_for(self.amount))} that {self.cause} allows"
+
+
+@dataclass(frozen=True)
+class Budget:
+    plan: Plan
+    room: Room
+    turns: int = 1  # the ranks in each process; with one, all is in memory
+
+    @classmethod
+    def within(cls, plan: Plan, rooms: list[Room]) -> "Budget":
+        """The fewest turns that fit. Raises `UserError` if none do."""
+        fewest = -(-fewest_ranks(plan.source.rows) // plan.ranks)
+        whole = Footprint(plan).safe_memory
+        if fewest == 1 and whole <= min(rooms).amount:
+            return cls(plan, min(rooms))
+        room, least = min(rooms, key=lambda each: each.for_turns), whole
+        for turns in range(max(fewest, 2), max(fewest, MOST_TURNS) + 1):
+            needs = Footprint(plan, turns)
+            if needs.safe_memory <= room.for_turns:
+                return cls(plan, room, turns)
+            least = min(least, needs.safe_memory)
+            if needs.array_memory < LEAST_TURN_BYTES:
+                break
+        raise UserError(_too_little(room, least))
+
+    @property
+    def needs(self) -> Footprint:
+        return Footprint(self.plan, self.turns)
+
+    @property
+    def scratch(self) -> Path:
+        """The folder that is asked for or, where that is still to be made, the nearest above it."""
+        config = self.plan.config
+        folder = Path(config.parallel.scratch or next(iter(config.output.files.values())))
+        return next(each for each in (folder, *folder.parents) if each.is_dir())
+
+    @property
+    def preferred_io(self) -> str:
+        """Ranks that take turns in the only process all see its files."""
+        alone = self.turns > 1 and self.plan.ranks == 1 and self.plan.config.parallel.io == "auto"
+        return "all" if alone else self.plan.preferred_io
+
+    @property
+    def may_do_without_turns(self) -> bool:
+        """Whether nobody has asked for them, and only an estimate says that they are needed."""
+        asked = self.plan.config.parallel.scratch or self.room.cause != MACHINE
+        return not asked and Footprint(self.plan).least_memory <= self.room.amount
+
+    def text(self) -> str:
+        whole = Footprint(self.plan).likely_memory * self.room.sharers
+        return (
+            f"The job needs about {in_bytes(whole)} of memory, too much for {self.room.text()}. So "
+            f"{self.turns:,} ranks take turns in each process and keep their arrays in "
+            f"{self.scratch}, which is slower."
+        )
+
+    def scratch_obstacle(self) -> str | None:
+        """Why ranks cannot take turns here."""
+        if sys.platform != "linux":
+            return "The job does not fit in memory, and only on Linux can it use a disk instead."
+        if (kind := file_system_of(self.scratch)) in IN_MEMORY:
+            return (
+                f"The job does not fit in {self.room.text()}, and {self.scratch} cannot take the "
+                f"rest: it is a {kind}, which is memory too. {OTHER_FOLDER}"
+            )
+        return None
+
+    def disk_shortage(self, sharers: int, certain: bool) -> str | None:
+        """What to tell the user if the scratch files of so many processes may not fit."""
+        needs, free = self.needs, free_disk(self.scratch)
+        if free > sharers * (needs.least_scratch if certain else needs.likely_scratch):
+            return None
+        return (
+            f"The job does not fit in {self.room.text()}, and needs about "
+            f"{in_bytes(sharers * needs.likely_scratch)} of scratch space, but the disk of "
+            f"{self.scratch} has {in_bytes(free)} free. Free some space, or set parallel.scratch "
+            "to a folder on another disk."
+        )
+
+
+def _too_little(room: Room, least: int) -> str:
+    megabytes = int(room.limit_for(least / room.share_for_turns) / 1e6) + 1
+    cure = {
+        KEY: f"Set {KEY} to at least {megabytes}MB",
+        ULIMIT: f"Raise ulimit -v to at least {megabytes * 1000}, in kB",
+        MACHINE: f"Ask for at least {megabytes} MB",
+    }[room.cause]
+    fewer = ", or start fewer ranks on each node" if room.sharers > 1 else ""
+    return f"The job cannot run in {room.text()}, even in parts. {cure}{fewer}."
