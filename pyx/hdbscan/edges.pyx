@@ -26,7 +26,7 @@ from mpi_cluster.base.arrays import large_empty
 from mpi_cluster.kernels.base.labels import look_up
 
 cdef enum Task:
-    FIND_FLOORS, CLIMBING, FIND_LABELS, SEARCHING, SCOUTING
+    FIND_FLOORS, CLIMBING, FIND_LABELS, SEARCHING, SEARCHING_SINGLY
 
 cdef enum:
     SEVERAL = -1  # as a node's label
@@ -101,7 +101,7 @@ cdef class EdgeSearch(Search):
     def lightest_of_each(self, Tree queries, labels, radii):
         """Replace each query's own radius by its lightest edge under that, or by infinity."""
         self.bounds, self.query_labels = radii, labels
-        self.sweep(SCOUTING, queries, 16)
+        self.sweep(SEARCHING_SINGLY, queries, 16)
 
     cdef sweep(self, Task task, Tree queries, int leaves):
         self.task, self.queries = task, queries
@@ -116,8 +116,8 @@ cdef class EdgeSearch(Search):
         for leaf in range(start, stop):
             if self.task == SEARCHING:
                 self.search(self.walk(thread), &radii, leaf)
-            elif self.task == SCOUTING:
-                self.scout(self.walk(thread), &radii, leaf)
+            elif self.task == SEARCHING_SINGLY:
+                self.search_singly(self.walk(thread), &radii, leaf)
             elif self.task == FIND_LABELS:
                 self.find_label(leaf)
             elif self.task == CLIMBING:
@@ -201,7 +201,7 @@ cdef class EdgeSearch(Search):
             if radii.weight[row] < lightest[labels[row]]:
                 self.offer(labels[row], radii.weight[row], node.begin + row, radii.target[row])
 
-    cdef inline void scout(self, Walk *walk, Radii *radii, int32_t leaf) noexcept nogil:
+    cdef inline void search_singly(self, Walk *walk, Radii *radii, int32_t leaf) noexcept nogil:
         """One row at a time, since rows of one label would share their radius."""
         cdef Node node = self.queries.layout.nodes[leaf]
         cdef int row

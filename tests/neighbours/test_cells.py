@@ -18,7 +18,7 @@ from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.neighbours import choice
 from mpi_cluster.neighbours.census import compacted
 from mpi_cluster.neighbours.choice import domain_for, index_for
-from mpi_cluster.neighbours.wide import centres, index, visits
+from mpi_cluster.neighbours.wide import centres, index, ring
 from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.parallel import route
 from mpi_cluster.parallel.comm import Comm
@@ -85,8 +85,8 @@ def seeds(comm, monkeypatch):
         for seed in range(count * comm.size, count * (comm.size + 1)):
             isas, choose = instruction_sets(), np.random.default_rng([seed, 1]).choice
             monkeypatch.setenv("MPI_CLUSTER_ISA", choose(isas))
-            monkeypatch.setattr(visits, "VISITING_VALUES", 0)
-            monkeypatch.setattr(visits, "LEAST_VISITORS", int(choose([100, 1000])))
+            monkeypatch.setattr(ring, "GUEST_VALUES", 0)
+            monkeypatch.setattr(ring, "LEAST_GUESTS", int(choose([100, 1000])))
             monkeypatch.setattr(index, "PAIRS_TO_REDO", int(choose([0, 0, 1000])))
             monkeypatch.setattr(index, "NEARLY_ALL", choose([0, 1, 1]))
             monkeypatch.setattr(index, "MERGED", 3)

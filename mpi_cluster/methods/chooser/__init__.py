@@ -2,5 +2,5 @@
 
 `peaks` says which branches of a tree are beyond chance, `levels` how well each eps holds them, and
 `choice` takes the best of a few trees. `sizes` and DBSCAN's `automatic` turn that into parameters,
-and `verdict` judges the labels that came of them. `piles` keeps copies from passing for peaks.
+and `verdict` judges the labels that came of them. `duplicates` keeps copies from passing for peaks.
 """

@@ -9,9 +9,9 @@ from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
-from mpi_cluster.methods.chooser.levels import best_level, full_worth
+from mpi_cluster.methods.chooser.duplicates import without_duplicates
+from mpi_cluster.methods.chooser.levels import best_level, full_score
 from mpi_cluster.methods.chooser.peaks import Ladder, Peaks
-from mpi_cluster.methods.chooser.piles import without_piles
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.neighbours.census import Census, compacted
@@ -23,7 +23,7 @@ from mpi_cluster.neighbours.choice import index_for
 KS = (4, 16, 8, 32)
 FEW_VALUES, WIDE = 1 << 16, 64
 STRICT = 2  # times the bar: a peak that clears this counts against any tree that misses it
-BY_CHANCE, AT_POINTS = 0.6, 3000  # the worth that even data reaches; with fewer points, less
+BY_CHANCE, AT_POINTS = 0.6, 3000  # the score that even data reaches; with fewer points, less
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ class Reading:
     min_samples: int
     peaks: Peaks
     level: int
-    worth: float
-    possible: float  # the worth of all that this tree and finer ones show
+    score: float
+    possible: float  # the score of all that this tree and finer ones show
 
     @property
     def merit(self) -> float:
         """Chance peaks rarely stand at one level together, so holding all that is shown counts."""
-        held = self.worth / max(self.possible, self.worth) if self.worth else 0
-        return self.worth * held**2
+        held = self.score / max(self.possible, self.score) if self.score else 0
+        return self.score * held**2
 
     @property
     def eps(self) -> float:
@@ -62,22 +62,22 @@ class Chooser:
         self.finest = wanted[0]
         graph = span(self.quiet_cloud, self.index, self.finest)
         self.graphs = [replace(graph, cores=graph.cores.copy())]  # for HDBSCAN to take
-        self._levelled = without_piles(domain, census, self.index, graph.cores)
-        self.has_piles = self._levelled is not None
+        self._levelled = without_duplicates(domain, census, self.index, graph.cores)
+        self.has_duplicates = self._levelled is not None
         self._seen, self._seen_index = self._levelled or (self.domain, self.index)
         self._radii: dict[float, Floats] = {}
         self.floor = self._least_distance()
         # Few points prove little, and give chance little room: there the best guess is taken.
         proof = min(distinct / AT_POINTS, 1)
-        self.least_worth, self._least_margin = BY_CHANCE * math.sqrt(proof), (1 + proof) / 4
+        self.least_score, self._least_margin = BY_CHANCE * math.sqrt(proof), (1 + proof) / 4
         self._surely_shown = 0.0
-        self.first = self.best = self._read(self.finest, None if self.has_piles else graph)
+        self.first = self.best = self._read(self.finest, None if self.has_duplicates else graph)
         del graph
         for min_samples in (each for each in dict.fromkeys(wanted) if each != self.finest):
             self.best = max(self.best, self._read(min_samples), key=lambda it: it.merit)
-        self.stands_out = self.best.worth >= self.least_worth
-        self.in_piles = not self.stands_out and distinct**2 <= domain.cloud.total
-        if self.in_piles and not given:
+        self.stands_out = self.best.score >= self.least_score
+        self.all_duplicates = not self.stands_out and distinct**2 <= domain.cloud.total
+        if self.all_duplicates and not given:
             self.finest, self.graphs = 2, []
 
     def sureness(self) -> Floats:
@@ -89,15 +89,15 @@ class Chooser:
         margins = np.where(on_top, peaks.margin[branches], 0)
         margins = self._seen_index.local.by_row(margins)
         if self._levelled:
-            # A large pile is no peak in these trees, yet it is not chance.
+            # Many duplicates of a point are no peak in these trees, yet they are not chance.
             large = self._levelled[0].copies > max(KS) * self.census.usual_copies
             margins[large] = np.maximum(margins[large], STRICT)
         return self._seen.to_rows(margins)
 
     def share_held(self) -> float:
-        """Of the worth of the peaks that are beyond doubt, how much stands at the best level."""
+        """Of the score of the peaks that are beyond doubt, how much stands at the best level."""
         # Leniently, since another tree may be surer of the same peaks.
-        kept = full_worth(self.best.peaks, 1 / STRICT, self.best.level)
+        kept = full_score(self.best.peaks, 1 / STRICT, self.best.level)
         return min(kept / self._surely_shown, 1) if self._surely_shown else 1.0
 
     def share_in_whole_groups(self, eps: float) -> float:
@@ -118,9 +118,9 @@ class Chooser:
         ladder = Ladder(self.floor, self._dimension(k), float(np.median(self.radii(min_samples))))
         peaks = Peaks.of(tree, ladder, k, self.unit, index.local.weights, self._least_margin)
         level = best_level(peaks, index.local.weights, self.unit)
-        self._surely_shown = max(self._surely_shown, full_worth(peaks, STRICT))
-        possible = max(self._surely_shown, full_worth(peaks))
-        return Reading(min_samples, peaks, level.level, level.worth, possible)
+        self._surely_shown = max(self._surely_shown, full_score(peaks, STRICT))
+        possible = max(self._surely_shown, full_score(peaks))
+        return Reading(min_samples, peaks, level.level, level.score, possible)
 
     def radii(self, weight: float) -> Floats:
         """Of the probes, among the points that the trees are of."""

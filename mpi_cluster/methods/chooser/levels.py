@@ -1,6 +1,6 @@
 """How well one level of a tree, which is one eps of DBSCAN, holds the tree's peaks.
 
-A level's *worth* is the sum, over the peaks that stand apart there, of each one's confidence times
+A level's *score* is the sum, over the peaks that stand apart there, of each one's confidence times
 a power of the share of all points that it has gathered. A peak far beyond chance counts for a
 fixed amount more, so that no cluster is too small to matter.
 """
@@ -15,37 +15,37 @@ from mpi_cluster.kernels.base.labels import number_keys
 from mpi_cluster.methods.chooser.peaks import MOST_LEVELS, STEP, Peaks, confidence
 from mpi_cluster.parallel.route import Route
 
-POWER = 0.65  # under 1, so that two clusters are worth more than their union
-BEYOND_DOUBT, BONUS = 3, 0.1  # at so many times the bar, a peak is worth so much more
+POWER = 0.65  # under 1, so that two clusters score more than their union
+BEYOND_DOUBT, BONUS = 3, 0.1  # at so many times the bar, a peak scores so much more
 SAFETY = 0.7  # a level must do well this many standard errors of the density higher up too
-NEARLY = 0.85  # of the best worth: levels among which a background's start is looked for
+NEARLY = 0.85  # of the best score: levels among which a background's start is looked for
 WINDOW = 0.5  # of log density, on each side of a level, in which its points are counted
 VALLEY = 0.2  # the dip in the root of that count that marks a background
 GRADES = 16  # of confidence
-QUANTUM = 2.0**-32  # worths are summed in fixed point
+QUANTUM = 2.0**-32  # scores are summed in fixed point
 SPAN = MOST_LEVELS + 2
 
 
 @dataclass(frozen=True)
 class Level:
     level: int
-    worth: float
+    score: float
 
 
 def best_level(peaks: Peaks, masses: Ints | None, unit: float) -> Level:
     """Collective."""
     comm = peaks.tree.comm
-    worths = _worths(peaks, *_arrivals(peaks, masses))
+    scores = _scores(peaks, *_arrivals(peaks, masses))
     safety = SAFETY / STEP / math.sqrt(max(peaks.k - 1, 1))
-    ladder = np.arange(len(worths))
-    worths = (worths + np.interp(ladder + safety, ladder, worths)) / 2
-    best = int(worths.argmax())
+    ladder = np.arange(len(scores))
+    scores = (scores + np.interp(ladder + safety, ladder, scores)) / 2
+    best = int(scores.argmax())
 
-    # Above a cluster's own rim, worth grows only by taking in the background. Between the two
+    # Above a cluster's own rim, score grows only by taking in the background. Between the two
     # few points arrive, and at twice the fewest, a point is as likely of one as of the other.
     standing = (peaks.margin > 1) & peaks.standing_at(best)
     lowest = comm.max(peaks.summit[standing].max(initial=0, keepdims=True))[0]
-    poorer = np.flatnonzero(worths[:best] < NEARLY * worths[best])
+    poorer = np.flatnonzero(scores[:best] < NEARLY * scores[best])
     candidates = np.arange(min(max(math.ceil(lowest), poorer.max(initial=-1) + 1), best), best + 1)
     below = np.cumsum(comm.sum(_sums(peaks.levels, masses, SPAN)))
     window = round(WINDOW / STEP)
@@ -55,10 +55,10 @@ def best_level(peaks: Peaks, masses: Ints | None, unit: float) -> Level:
     fewest = int(roots.argmin())
     clear = roots[fewest:].max() - roots[fewest] > VALLEY or not roots[fewest]
     rim = int(candidates[np.argmax(arriving // 2 <= arriving[fewest])])
-    return Level(rim if clear else best, float(worths[best]))
+    return Level(rim if clear else best, float(scores[best]))
 
 
-def full_worth(peaks: Peaks, strictness: float = 1, level: int | None = None) -> float:
+def full_score(peaks: Peaks, strictness: float = 1, level: int | None = None) -> float:
     """If each peak had all its points: of every peak, or of those standing at `level`. Collective.
 
     `strictness` raises the bar.
@@ -106,7 +106,7 @@ def _arrivals(peaks: Peaks, masses: Ints | None) -> tuple[Ints, Ints, Ints]:
     return keys // SPAN, keys % SPAN, _sums(places, amounts, len(keys))
 
 
-def _worths(peaks: Peaks, branches: Ints, levels: Ints, amounts: Ints) -> Floats:
+def _scores(peaks: Peaks, branches: Ints, levels: Ints, amounts: Ints) -> Floats:
     """By level. The highest peak is as sure as the surest other that stands at that level."""
     tree, comm = peaks.tree, peaks.tree.comm
     first = np.diff(branches, prepend=-1) != 0

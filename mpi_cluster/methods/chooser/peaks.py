@@ -13,7 +13,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above, fold_sum
-from mpi_cluster.methods.chooser.piles import flatten_piles
+from mpi_cluster.methods.chooser.duplicates import flatten_duplicates
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW, CondensedTree
 
 STEP = 1 / 32  # well under the scatter of the density at any k tried
@@ -74,7 +74,7 @@ class Peaks:
         A branch whose margin is under `least` only adds its points to the one that it joins.
         """
         levels, birth = ladder.level_of(tree.exits), ladder.level_of(tree.birth)
-        flatten_piles(tree, levels, birth, ladder.level_of(np.array([ladder.usual]))[0])
+        flatten_duplicates(tree, levels, birth, ladder.level_of(np.array([ladder.usual]))[0])
         points = np.maximum(tree.mass / unit, 1)
         means = _mean_levels(tree, levels, masses)
         summit = tree.least_below(means + ERRORS / STEP / np.sqrt(points))

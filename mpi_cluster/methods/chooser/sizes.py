@@ -12,7 +12,7 @@ TINY = 1e-3  # of the points: chance clusters this small can together outweigh t
 
 def min_cluster_size(chooser: Chooser) -> int:
     """Half the smaller side of the least split that is likelier real than chance."""
-    if chooser.in_piles:
+    if chooser.all_duplicates:
         return 2
     peaks, tree = chooser.best.peaks, chooser.best.peaks.tree
     points = max(tree.mass[0] / chooser.unit, 1)
@@ -33,17 +33,17 @@ def min_cluster_size(chooser: Chooser) -> int:
 def least_split(chooser: Chooser, least_size: int) -> float:
     """A cluster_selection_epsilon, where stability alone would shatter clusters; or 0.
 
-    A pile is stable without bound.
+    Duplicates are stable without bound.
     """
-    if chooser.in_piles:
+    if chooser.all_duplicates:
         return 0.0
     peaks, index = chooser.first.peaks, chooser.index
     tree = peaks.tree
-    piled = tree.comm.total(chooser.has_piles or bool((tree.death < chooser.floor).any()))
-    if not piled and index.units(least_size) > TINY * index.total:
+    repeated = tree.comm.total(chooser.has_duplicates or bool((tree.death < chooser.floor).any()))
+    if not repeated and index.units(least_size) > TINY * index.total:
         return 0.0
-    clear = [it.eps for it in (chooser.first, chooser.best) if it.worth >= chooser.least_worth]
+    clear = [it.eps for it in (chooser.first, chooser.best) if it.score >= chooser.least_score]
     real = peaks.heads & (peaks.margin > STRICT)  # their splits must stay
     lowest = int(tree.comm.min(peaks.birth[real].min(initial=MOST_LEVELS, keepdims=True))[0])
     found = min(*clear, peaks.ladder.distance_of(lowest - 1)) if clear else 0.0
-    return max(found, chooser.floor if piled else 0.0)
+    return max(found, chooser.floor if repeated else 0.0)

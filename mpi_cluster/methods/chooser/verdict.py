@@ -20,16 +20,16 @@ CLEAR = 0.5
 class Evidence:
     """What is kept of a chooser's trees."""
 
-    margins: Floats | None  # from `Chooser.sureness`; None for piles
+    margins: Floats | None  # from `Chooser.sureness`; None if all are duplicates
     wide: bool  # as embeddings are, in which density tells little
-    held: float = 1  # the share of the sure peaks' worth that the method can hold
+    held: float = 1  # the share of the sure peaks' score that the method can hold
     hdbscan_is_clear: bool = False
     whole_groups: bool = False  # whether most points are in a cluster that is their whole group
 
     @classmethod
     def of(cls, chooser: Chooser) -> "Evidence":
         return cls(
-            None if chooser.in_piles else chooser.sureness(), chooser.quiet_cloud.dims >= WIDE
+            None if chooser.all_duplicates else chooser.sureness(), chooser.quiet_cloud.dims >= WIDE
         )
 
     def clarity(self, cloud: Cloud, clustering: Clustering) -> float:

@@ -58,7 +58,7 @@ def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> 
     if eps is None:
         rounded = float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(found, 1e150))))
         return min(rounded, min(space.periods or [math.inf]) / 2), k
-    if chooser.in_piles:
+    if chooser.all_duplicates:
         return eps, k
     # With the user's eps, keep the share of the points that is core.
     share = np.mean(chooser.radii(k) <= found) * PLAIN_CORES
@@ -79,7 +79,7 @@ def evidence_for_one_eps(chooser: Chooser) -> Evidence:
 def _best(chooser: Chooser, min_samples: int | None) -> tuple[float, int]:
     if chooser.stands_out:
         return chooser.best.eps, chooser.best.min_samples
-    if chooser.in_piles:  # so each is a cluster
+    if chooser.all_duplicates:  # so each is a cluster
         gaps = chooser.census.gaps
         return float(gaps.min()) / 2 if len(gaps) else 1.0, min_samples or 2
     k = min_samples or chooser.census.in_weight(min(KS[1], max(chooser.census.distinct // 3, 2)))

@@ -15,7 +15,7 @@ from mpi_cluster.kernels.dbscan.cell_passes import Attach, Link
 from mpi_cluster.kernels.wide.within import Count, Within
 from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.neighbours.wide.index import CellIndex
-from mpi_cluster.neighbours.wide.visits import Visit, visits
+from mpi_cluster.neighbours.wide.ring import Exchange, ring_exchanges
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.weights import MORE_THAN_ALL, fixed_point
 
@@ -42,13 +42,13 @@ class CellLinker:
         index, size, weights = self._index, self._size, self._weights
         self._setting = index.cells.gauge, index.tiles, index.room, index.threads, limit
         self._link = job = Link(*self._setting, self._least, self._room)
-        self._kept: list[tuple[Visit | None, Array]] | None = None
+        self._kept: list[tuple[Exchange | None, Array]] | None = None
         self._bridges = [np.empty((0, 2), np.int64)]  # a guest's id, and a position here
         job.weights[:size] = weights.clip(0)
         job.sums[:size] = job.weights[:size] - self._debts(weights)
         kept, done = [], 0
-        for visit in self._linking(None):
-            kept.append((visit, self._room[done : job.wanted_room]))
+        for exchange in self._linking(None):
+            kept.append((exchange, self._room[done : job.wanted_room]))
             done = job.wanted_room
         if not self._comm.total(done > len(self._room)):
             self._kept = kept
@@ -89,13 +89,13 @@ class CellLinker:
         job, size, core = Attach(*self._setting), self._size, self._core
         job.core[:size], job.labels[:size] = core, np.append(numbers, NOISE)[self._components]
         few_borders = self._index.are_few(self._comm, int((~core).sum()))
-        for visit, meet in self._meetings(job, ~core if few_borders else core):
-            if visit is not None:
-                visit.host(job.core, job.core, size)
-                guests = visit.host(job.labels, job.labels, size)
+        for exchange, meet in self._meetings(job, ~core if few_borders else core):
+            if exchange is not None:
+                exchange.host(job.core, job.core, size)
+                guests = exchange.host(job.labels, job.labels, size)
             meet()
-            if visit is not None:
-                job.labels[visit.away] = _lower(job.labels[visit.away], visit.back(guests))
+            if exchange is not None:
+                job.labels[exchange.away] = _lower(job.labels[exchange.away], exchange.back(guests))
         by_row = self._index.local.by_row
         return by_row(job.labels[:size].astype(np.int32)), by_row(core)
 
@@ -105,48 +105,48 @@ class CellLinker:
             return 0
         job, index = Count(*self._setting, MORE_THAN_ALL), self._index
         reach = np.where(weights < 0, job.reach[0], np.float32(-1))
-        for visit, meet in visits(self._comm, job, index.tiles, reach, mutual=False):
-            visit.host(-weights, job.weights, job.size)
+        for exchange, meet in ring_exchanges(self._comm, job, index.tiles, reach, mutual=False):
+            exchange.host(-weights, job.weights, job.size)
             meet()
         return job.sums[: job.size]
 
-    def _linking(self, asking: Bools | None) -> Iterator[Visit | None]:
+    def _linking(self, asking: Bools | None) -> Iterator[Exchange | None]:
         """Take every pair to the `Link`, and yield after each meeting."""
         job, size = self._link, self._size
-        for visit, meet in self._meetings(job, asking):
-            if visit is None:
+        for exchange, meet in self._meetings(job, asking):
+            if exchange is None:
                 meet()
-                yield visit
+                yield exchange
                 continue
-            visit.host(job.weights, job.weights, size)
-            sums = visit.host(job.sums, job.sums, size)
+            exchange.host(job.weights, job.weights, size)
+            sums = exchange.host(job.sums, job.sums, size)
             before, guests = sums.copy(), size + np.arange(len(sums))
             # Guests that are joined at home are joined here too, under the id of their root.
-            names = visit.forward(self._index.ids[job.roots(visit.away)])
+            names = exchange.forward(self._index.ids[job.roots(exchange.away)])
             _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
             job.parents[guests] = size + firsts[places]
             meet()
-            job.sums[visit.away] += visit.back(sums - before)
+            job.sums[exchange.away] += exchange.back(sums - before)
             roots = job.roots(guests[firsts])
             self._bridges.append(np.column_stack([names[firsts], roots])[roots < size])
-            yield visit
+            yield exchange
 
     def _meetings(
         self, job: Within, asking: Bools | None
-    ) -> Iterator[tuple[Visit | None, Callable[[], None]]]:
-        """The rank's own pairs, and each visit's; with the call that gives them to `job`.
+    ) -> Iterator[tuple[Exchange | None, Callable[[], None]]]:
+        """The rank's own pairs, and each exchange's; with the call that gives them to `job`.
 
         It may leave out the pairs in which neither point is `asking`.
         """
         comm, tiles, reach = self._comm, self._index.tiles, job.reach[: self._size]
         if self._kept is not None:
-            for visit, pairs in self._kept:
-                yield visit, partial(job.replay, pairs)
+            for exchange, pairs in self._kept:
+                yield exchange, partial(job.replay, pairs)
         elif asking is not None and self._index.are_few(comm, int(asking.sum())):
-            yield from visits(comm, job, tiles, np.where(asking, reach, -1), mutual=False)
+            yield from ring_exchanges(comm, job, tiles, np.where(asking, reach, -1), mutual=False)
         else:
             yield None, job.meet
-            yield from visits(comm, job, tiles, reach, mutual=True)
+            yield from ring_exchanges(comm, job, tiles, reach, mutual=True)
 
 
 def _lower(labels: Ints, others: Ints) -> Ints:

@@ -10,7 +10,7 @@ from mpi_cluster.kernels.dbscan.cell_passes import Attach
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.neighbours.wide.index import CellIndex
-from mpi_cluster.neighbours.wide.visits import visits
+from mpi_cluster.neighbours.wide.ring import ring_exchanges
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -66,10 +66,10 @@ class CellSearch:
         job = Attach(index.cells.gauge, index.tiles, index.room, index.threads, self._limit)
         job.core[: job.size], job.labels[: job.size] = True, self._labels
         lowest, reach = np.full(len(queries), NOISE), np.full(len(queries), job.reach[0])
-        for visit, meet in visits(asker.comm, job, queries, reach, mutual=False):
-            found = visit.host(lowest, job.labels, job.size)
+        for exchange, meet in ring_exchanges(asker.comm, job, queries, reach, mutual=False):
+            found = exchange.host(lowest, job.labels, job.size)
             meet()
-            lowest[visit.away] = visit.back(found)
+            lowest[exchange.away] = exchange.back(found)
         return queries.by_row(lowest)
 
 

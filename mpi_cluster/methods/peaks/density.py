@@ -7,8 +7,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.methods.chooser.duplicates import flatten_duplicates
 from mpi_cluster.methods.chooser.peaks import STEP, Ladder
-from mpi_cluster.methods.chooser.piles import flatten_piles
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import span
 from mpi_cluster.methods.peaks.summits import Summits
@@ -123,7 +123,7 @@ class Survey:
             density = self._density(k)
             ladder = density.ladder
             levels, saddles = ladder.level_of(tree.exits), ladder.level_of(tree.birth)
-            flatten_piles(tree, levels, saddles, ladder.level_of(np.array([ladder.usual]))[0])
+            flatten_duplicates(tree, levels, saddles, ladder.level_of(np.array([ladder.usual]))[0])
         unit = self._weight / float(index.weight_of(np.ones(1))[0])
         return Terrain(self.domain, index, tree, density, self._keys, levels, saddles, k, unit)
 

@@ -10,8 +10,8 @@ from mpi_cluster.kernels.wide.within import Count
 from mpi_cluster.neighbours.index import NOBODY, NeighbourIndex
 from mpi_cluster.neighbours.wide import turning
 from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.wide.ring import ring_exchanges, room_for_guests
 from mpi_cluster.neighbours.wide.tiles import Tiles
-from mpi_cluster.neighbours.wide.visits import room_for_guests, visits
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.parallel.route import fetch
@@ -81,10 +81,10 @@ class CellIndex(NeighbourIndex):
         job.weights[: job.size] = 1 if weights is None else weights
         job.sums[: job.size] = MORE_THAN_ALL
         sums, reach = np.zeros(len(queries), np.int64), np.full(len(queries), job.reach[0])
-        for visit, meet in visits(comm, job, queries, reach, mutual=False):
-            found = visit.host(np.zeros_like(sums), job.sums, job.size)
+        for exchange, meet in ring_exchanges(comm, job, queries, reach, mutual=False):
+            found = exchange.host(np.zeros_like(sums), job.sums, job.size)
             meet()
-            sums[visit.away] += visit.back(found)
+            sums[exchange.away] += exchange.back(found)
         return queries.by_row(sums)
 
     def kth(self, asker: Cloud, k: float) -> Floats:
@@ -144,17 +144,17 @@ class CellIndex(NeighbourIndex):
         else:
             lists = _empty(np.empty((len(asking), job.lists.shape[1]), ENTRY), bounds)
             places, reach = np.cumsum(limits >= 0, dtype=np.int32) - 1, gauge.reach(limits)
-        for visit, meet in visits(comm, job, queries, reach, job.mutual):
-            arrived = visit.forward(lists["reduced"][places[visit.away], 0])
-            found = _empty(job.lists[job.size * job.mutual :][: visit.guests], arrived)
-            visit.host(reach, job.reach, job.size)
+        for exchange, meet in ring_exchanges(comm, job, queries, reach, job.mutual):
+            arrived = exchange.forward(lists["reduced"][places[exchange.away], 0])
+            found = _empty(job.lists[job.size * job.mutual :][: exchange.guests], arrived)
+            exchange.host(reach, job.reach, job.size)
             if queries is self.tiles:
                 for column in job.columns:
-                    visit.host(column, column, job.size)
+                    exchange.host(column, column, job.size)
             meet()
-            job.merge(lists, places[visit.away], visit.back(found))
-            reach[visit.away] = np.minimum(
-                reach[visit.away], visit.back(job.reach[job.size :][: visit.guests])
+            job.merge(lists, places[exchange.away], exchange.back(found))
+            reach[exchange.away] = np.minimum(
+                reach[exchange.away], exchange.back(job.reach[job.size :][: exchange.guests])
             )
         return lists[asking] if job.mutual and len(asking) < len(lists) else lists
 

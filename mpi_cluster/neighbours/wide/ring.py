@@ -11,16 +11,16 @@ from mpi_cluster.kernels.wide.sweep import Sweep
 from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
 
-VISITING_VALUES, LEAST_VISITORS = 1 << 19, 512
+GUEST_VALUES, LEAST_GUESTS = 1 << 19, 512
 
 
 def room_for_guests(dims: int) -> int:
     """The most points that a rank takes in at a time."""
-    return max(VISITING_VALUES // dims, LEAST_VISITORS)
+    return max(GUEST_VALUES // dims, LEAST_GUESTS)
 
 
 @dataclass(frozen=True)
-class Visit:
+class Exchange:
     """Some of this rank's items go `step` ranks ahead, while it has guests from as far behind.
 
     Only those ranks take part in its methods.
@@ -32,16 +32,16 @@ class Visit:
     guests: int
 
     @classmethod
-    def of(cls, comm: Comm, step: int, away: Array) -> "Visit":
+    def of(cls, comm: Comm, step: int, away: Array) -> "Exchange":
         return cls(comm, step, np.zeros(1, np.int32), 1).with_items(away)
 
-    def with_items(self, away: Array) -> "Visit":
-        """Of other items, between those ranks that this visit has any between."""
+    def with_items(self, away: Array) -> "Exchange":
+        """Of other items, between those ranks that this exchange has any between."""
         both = replace(self, away=self.away[:1], guests=min(self.guests, 1))
         counted = both.forward(np.full(len(both.away), len(away)))
         return replace(self, away=away, guests=int(counted.sum()))
 
-    def pieces(self, size: int) -> Iterator["Visit"]:
+    def pieces(self, size: int) -> Iterator["Exchange"]:
         for start in range(0, max(len(self.away), self.guests), size):
             guests = min(max(self.guests - start, 0), size)
             yield replace(self, away=self.away[start : start + size], guests=guests)
@@ -74,50 +74,50 @@ class Visit:
         return received
 
 
-def visits(
+def ring_exchanges(
     comm: Comm, sweep: Sweep, tiles: Tiles, reach: Array, mutual: bool
-) -> Iterator[tuple[Visit, Callable[[], None]]]:
-    """Yield each visit, with the call that has its guests meet the sweep's hosts. Collective.
+) -> Iterator[tuple[Exchange, Callable[[], None]]]:
+    """Yield each exchange, with the call that has its guests meet the sweep's hosts. Collective.
 
     If `mutual`, the tiles are the sweep's own hosts, and each pair of tiles on two ranks meets on
     just one of them. If not, the points that have a reach meet every rank's hosts, this one's
-    first. The `reach` by position may shrink between visits.
+    first. The `reach` by position may shrink between exchanges.
     """
     numbers = np.repeat(np.arange(len(tiles.cells)), np.diff(tiles.starts))
     for step in range(mutual, comm.size):
         going = np.full(len(tiles), True) if mutual else reach >= 0
         if step:
-            offer = Visit.of(comm, step, np.unique(numbers[going]))
+            offer = Exchange.of(comm, step, np.unique(numbers[going]))
             headers = map(offer.send, (tiles.leans, tiles.cells, tiles.greatest(reach)))
             wanted = np.zeros(len(tiles.cells), np.bool_)
             wanted[offer.away] = offer.back(sweep.wanted(*headers))
             going &= wanted[numbers]
-        for visit in Visit.of(comm, step, np.flatnonzero(going).astype(np.int32)).pieces(
+        for exchange in Exchange.of(comm, step, np.flatnonzero(going).astype(np.int32)).pieces(
             sweep.room
         ):
-            sent, sizes = np.unique(numbers[visit.away], return_counts=True)
+            sent, sizes = np.unique(numbers[exchange.away], return_counts=True)
             # The two ranks' parities differ, so what one passes over, the other takes.
             parities = (sent + (comm.rank + step < comm.size)) % 2
-            guests, parities = _guests(visit, tiles, sent, sizes, parities)
-            yield visit, partial(sweep.meet, guests, parities if mutual else None)
+            guests, parities = _guests(exchange, tiles, sent, sizes, parities)
+            yield exchange, partial(sweep.meet, guests, parities if mutual else None)
 
 
 def _guests(
-    visit: Visit, tiles: Tiles, sent: Array, sizes: Array, parities: Array
+    exchange: Exchange, tiles: Tiles, sent: Array, sizes: Array, parities: Array
 ) -> tuple[Tiles, Array]:
     """The last three are for each tile that has points away."""
-    vectors = tiles.vectors.take(tiles.rows[visit.away]).moved(visit.forward)
-    of_tiles = visit.with_items(sent)
+    vectors = tiles.vectors.take(tiles.rows[exchange.away]).moved(exchange.forward)
+    of_tiles = exchange.with_items(sent)
     sizes, cells, parities = of_tiles.forward(
         np.column_stack([sizes, tiles.cells[sent], parities])
     ).T
     guests = Tiles(
         vectors,
         tiles.centres,
-        np.arange(visit.guests, dtype=np.int32),
-        visit.send(tiles.copies),
-        visit.send(tiles.lengths),
-        visit.send(tiles.slacks),
+        np.arange(exchange.guests, dtype=np.int32),
+        exchange.send(tiles.copies),
+        exchange.send(tiles.lengths),
+        exchange.send(tiles.slacks),
         starts_of(sizes).astype(np.int32),
         cells.astype(np.int32),
         of_tiles.send(tiles.leans),

@@ -1,6 +1,6 @@
 """Copies of a point are no evidence of a peak, unless rounding made them.
 
-A few piles are flattened in the tree as it stands. Many would also draw their neighbours' core
+A few are flattened in the tree as it stands. Many would also draw their neighbours' core
 distances down, so the trees are then built without them, at the cost of one more fit.
 """
 
@@ -13,22 +13,22 @@ from mpi_cluster.neighbours.census import Census
 from mpi_cluster.neighbours.choice import index_for
 from mpi_cluster.neighbours.index import NeighbourIndex
 
-FEW_PILED = 0.01  # of the points
+FEW_REPEATED = 0.01  # of the points
 
 
-def flatten_piles(tree: CondensedTree, levels: Array, birth: Array, usual: int) -> None:
-    """In the points' `levels`, make a pile as dense as is `usual`, or as its surroundings."""
-    piled = np.flatnonzero(tree.exits == 0)
-    levels[piled] = np.minimum(usual, birth[tree.clusters[piled]])
+def flatten_duplicates(tree: CondensedTree, levels: Array, birth: Array, usual: int) -> None:
+    """In the points' `levels`, make duplicates as dense as is `usual`, or as their surroundings."""
+    repeated = np.flatnonzero(tree.exits == 0)
+    levels[repeated] = np.minimum(usual, birth[tree.clusters[repeated]])
 
 
-def without_piles(
+def without_duplicates(
     whole: Domain, census: Census, index: NeighbourIndex, cores: Floats
 ) -> tuple[Domain, NeighbourIndex] | None:
     """The points, each with the usual copies; None if there is no need. Collective."""
-    masses, piled = index.local.weights, cores == 0
-    mass = int(piled.sum() if masses is None else masses[piled].sum())
-    if whole.cloud.comm.total(mass) <= FEW_PILED * index.total:
+    masses, repeated = index.local.weights, cores == 0
+    mass = int(repeated.sum() if masses is None else masses[repeated].sum())
+    if whole.cloud.comm.total(mass) <= FEW_REPEATED * index.total:
         return None
     levelled = whole.distinct(census.usual_copies)
     index = index_for(levelled)
