@@ -15,10 +15,10 @@ RANKS = 2 3
 ON_RANKS = tests
 
 ifeq ($(MPI),site)
-  PACKAGE = .[explore,convert]
+  PACKAGE = .[astro,explore,convert]
   MPIRUN = mpirun
 else
-  PACKAGE = .[explore,convert,mpich]
+  PACKAGE = .[astro,explore,convert,mpich]
   MPIRUN = $(BIN)/mpirun
 endif
 

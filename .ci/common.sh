@@ -28,7 +28,7 @@ requirements() {
 declared = tomllib.load(open("pyproject.toml", "rb"))
 extras = declared["project"]["optional-dependencies"]
 print(*declared["build-system"]["requires"], *declared["project"]["dependencies"],
-      *extras["convert"], *extras["explore"], *extras["mpich"],
+      *extras["astro"], *extras["convert"], *extras["explore"], *extras["mpich"],
       *(r for r in extras["dev"] if r.startswith("pytest")),
       sep="\n")'
 }

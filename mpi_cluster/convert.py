@@ -14,7 +14,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     guard_streams()
     parser = argparse.ArgumentParser(
         prog=program,
-        description="Write CSV, TSV, Parquet, .npy, LAS, LAZ or a pandas store as plain HDF5.",
+        description="Write a table or a point cloud, such as CSV, Parquet or LAS, as plain HDF5.",
     )
     parser.add_argument("path", metavar="IN")
     parser.add_argument("target", metavar="OUT.h5", type=Path)
@@ -22,7 +22,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     parser.add_argument(
         "--columns", nargs="+", metavar="NAME", help="only these; numbers from 0 if unnamed"
     )
-    parser.add_argument("--key", help="the frame to take from a pandas store that has several")
+    parser.add_argument("--key", help="the table to read, where a file has several")
     text = parser.add_argument_group("text tables")
     text.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     text.add_argument("--encoding", default=InputSettings.encoding, help="default: %(default)s")

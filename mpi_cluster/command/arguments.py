@@ -17,7 +17,7 @@ USAGE = """\
 %(prog)s INPUT... -o OUTPUT [options] [KEY=VALUE ...]
        %(prog)s CONFIG.yaml [options] [KEY=VALUE ...]"""
 DESCRIPTION = """\
-Cluster the rows of CSV, Parquet, LAS, LAZ, HDF5 or .npy files, alone or under mpirun or srun.
+Cluster the rows of CSV, Parquet, LAS, PLY, HDF5, FITS or .npy files, alone or under mpirun or srun.
 Each row gets its cluster's number, -1 for noise, or -2 if it was left out."""
 EPILOG = """\
 examples:
@@ -120,7 +120,10 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     ),
     "--scratch": ("parallel.scratch", {"metavar": "FOLDER", "help": "where the rest is kept"}),
     "--dataset": ("input.dataset", {"metavar": "NAME", "help": "of an HDF5 file with several"}),
-    "--key": ("input.key", {"metavar": "NAME", "help": "the frame of a pandas store with several"}),
+    "--key": (
+        "input.key",
+        {"metavar": "NAME", "help": "the table to read, where a file has several"},
+    ),
     "--decimal": ("input.decimal", {"metavar": "MARK", "help": "of a text table: '.' or ','"}),
     "--encoding": ("input.encoding", {"metavar": "NAME", "help": "of a text table, if not UTF-8"}),
     "--skip-lines": (

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -40,6 +41,13 @@ class Field:
     indices: range | tuple[int, ...] = range(1)  # which values of a stored row it has
     array: str = ""  # the name of what holds them, if that is not its own
     unit: str = ""  # as the file states it, such as degrees_north or days since 2024-05-01
+
+    @staticmethod
+    def of(name: str, dtype: np.dtype[Any], unit: str = "") -> "Field":
+        """By the type of a row's value, which may be an array."""
+        readable = dtype.base.kind in "biufM" and dtype.itemsize > 0
+        kind = dtype.base.newbyteorder("=") if readable else None
+        return Field(name, kind, None, dtype.kind in "SU", range(prod(dtype.shape)), unit=unit)
 
     @property
     def numeric(self) -> bool:

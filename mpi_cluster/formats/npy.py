@@ -37,8 +37,8 @@ class NpyReader(Reader):
             array.shape[0],
             math.prod(self._row_shape) * array.dtype.itemsize,
         )
-        self.fields = [_field(name, array.dtype[name]) for name in array.dtype.names or ()] or [
-            replace(_field(str(place), array.dtype), indices=(place,), array=ARRAY)
+        self.fields = [Field.of(name, array.dtype[name]) for name in array.dtype.names or ()] or [
+            replace(Field.of(str(place), array.dtype), indices=(place,), array=ARRAY)
             for place in range(self._row_shape[0])
         ]
 
@@ -53,7 +53,8 @@ class NpyReader(Reader):
     def read(self, fields: Sequence[Field], start: int = 0, stop: int | None = None) -> Batches:
         def cells(rows: Array, field: Field) -> Array:
             if self.named or isinstance(field.indices, range):
-                return rows[field.name] if self.named else rows
+                values = rows[field.name] if self.named else rows
+                return values.reshape(len(rows), field.width) if values.ndim > 2 else values
             return rows[:, field.indices[0] if field.width == 1 else field.indices]
 
         for low, high in row_ranges(self.rows if stop is None else stop, self._row_bytes, start):
@@ -141,9 +142,3 @@ def _header_bytes(dtype: np.dtype[Any], rows: int, row_shape: tuple[int, ...]) -
     np.save(empty := io.BytesIO(), np.empty((0, *row_shape), dtype))
     before, _, after = empty.getvalue().rpartition(b"(0,")
     return (before + b"(%d," % rows + after)[: empty.tell() - 1] + b"\n"
-
-
-def _field(name: str, dtype: np.dtype[Any]) -> Field:
-    readable = dtype.base.kind in "biufM" and dtype.ndim <= 1 and dtype.itemsize > 0
-    kind, width = dtype.base.newbyteorder("=") if readable else None, int(np.prod(dtype.shape))
-    return Field(name, kind, text=dtype.kind in "SU", indices=range(width))

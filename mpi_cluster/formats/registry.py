@@ -1,10 +1,12 @@
 """Which reader a file needs. Each is loaded only then, with its library."""
 
+import re
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
 from mpi_cluster.base.parameters import declared
+from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.files import require_file
 from mpi_cluster.formats.hdf5.candidates import holds_only_frames
@@ -18,22 +20,27 @@ from mpi_cluster.formats.signatures import HDF5_SUFFIXES, first_bytes, foreign_f
 class Format:
     words: str  # for its files, in messages
     reader: str  # the module and the class
-    signatures: tuple[bytes, ...] = ()  # what its files start with, since their names lie
+    signature: bytes = b""  # a pattern for the start of its files, since their names lie
     keys: tuple[str, ...] = ()  # those of `input` that not every format has
     extra: str | None = None  # that installs its library
 
 
+VOTABLE = rb"(?s)\W*<(VOTABLE|[?!].*<(\w+:)?VOTABLE)\b"
 HDF5 = Format("HDF5 files", "hdf5.reader.Hdf5Reader", keys=("dataset", "transpose"))
 PANDAS = Format("pandas stores", "pandas_store.reader.PandasReader", keys=("key",), extra="convert")
-PARQUET = Format("Parquet", "parquet.reader.ParquetReader", (b"PAR1",))
+PARQUET = Format("Parquet", "parquet.reader.ParquetReader", b"PAR1")
 TEXT = Format("text tables", "text.reader.TextReader", keys=("decimal", "encoding", "skip_lines"))
 FORMATS = (
     HDF5,
     PANDAS,
     PARQUET,
     TEXT,
-    Format("NumPy arrays", "npy.NpyReader", (b"\x93NUMPY",)),
-    Format("LAS and LAZ", "las.reader.LasReader", (b"LASF",)),
+    Format("NumPy arrays", "npy.NpyReader", b"\x93NUMPY"),
+    Format("LAS and LAZ", "las.reader.LasReader", b"LASF"),
+    Format("PLY", "ply.PlyReader", b"ply *[\r\n]"),
+    Format("FITS", "astro.fits.FitsReader", b"SIMPLE  =", ("key",), "astro"),
+    Format("ECSV", "astro.ecsv.EcsvReader", b"(\xef\xbb\xbf)?# %ECSV", extra="astro"),
+    Format("VOTables", "astro.votable.VotableReader", VOTABLE, ("key",), "astro"),
 )
 
 
@@ -54,7 +61,7 @@ def format_of(files: list[str], settings: InputSettings) -> Format:
         owners = [each.words for each in FORMATS if key in each.keys]
         if owners and key not in found.keys and getattr(settings, key) != setting.default:
             raise UserError(
-                f"input.{key} is only for {' and '.join(owners)}, unlike {files[0]}. Remove it."
+                f"input.{key} is only for {listing(owners)}, unlike {files[0]}. Remove it."
             )
     return found
 
@@ -66,8 +73,9 @@ def reader_of(found: Format) -> type[Reader]:
     except ModuleNotFoundError as error:
         if found.extra is None:
             raise
+        library = str(error.name).partition(".")[0]
         raise UserError(
-            f"Reading {found.words} needs {error.name}. Install the {found.extra} extra: in "
+            f"Reading {found.words} needs {library}. Install the {found.extra} extra: in "
             f'mpi-cluster\'s folder, run `pip install ".[{found.extra}]"`.'
         ) from None
     return reader
@@ -79,8 +87,10 @@ def _by_content(path: Path) -> Format:
     require_file(path)
     if is_hdf5(path):
         return HDF5
+    start = first_bytes(path)
+    for each in FORMATS:
+        if each.signature and re.match(each.signature, start):
+            return each
     if foreign := foreign_format(path):
         raise UserError(f"{path}: This is {foreign}.")
-    start = first_bytes(path)
-    unsigned = HDF5 if path.suffix.lower() in HDF5_SUFFIXES else TEXT  # the first is damaged
-    return next((each for each in FORMATS if start.startswith(each.signatures)), unsigned)
+    return HDF5 if path.suffix.lower() in HDF5_SUFFIXES else TEXT  # the first is damaged

@@ -91,7 +91,11 @@ class InputSettings:
         "Text: the lines, counted from 1, that are no part of the table.",
         None,
     )
-    key: str | None = parameter(TEXT | NULL, "The frame of a pandas store with several.", None)
+    key: int | str | None = parameter(
+        TEXT | whole(0) | NULL,
+        "The table of a pandas store, a FITS file or a VOTable that has several.",
+        None,
+    )
 
     @property
     def roles(self) -> list[int | str]:

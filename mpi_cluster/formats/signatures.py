@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mpi_cluster.errors import UserError
 
-AS_POINT_CLOUD = "Save it as LAS or CSV, with CloudCompare or PDAL"
+AS_POINT_CLOUD = "Save it as LAS, PLY or CSV, with CloudCompare or PDAL"
 AS_MAP_LAYER = "Save its points as CSV or GeoParquet, with ogr2ogr or QGIS"
 FOREIGN = {
     (b"PK\x03\x04",): "a workbook or a zip archive. Save the sheet as CSV, or unpack the archive",
@@ -14,7 +14,6 @@ FOREIGN = {
     (b"MATLAB 5.0",): "an older MATLAB file. Save it with `save -v7.3`, which needs no conversion",
     (b"CDF\x01", b"CDF\x02", b"CDF\x05"): "classic netCDF. Rewrite it with `nccopy -k nc4`",
     (b"\x0e\x03\x13\x01",): "HDF4. Rewrite it with h4toh5",
-    (b"ply\n", b"ply\r"): f"a PLY file. {AS_POINT_CLOUD}",
     (b"# .PCD",): f"a PCD file. {AS_POINT_CLOUD}",
     (b"ASTM-E57",): f"an E57 file. {AS_POINT_CLOUD}",
     (b"\x00\x00\x27\x0a",): f"a shapefile. {AS_MAP_LAYER}",
@@ -23,7 +22,6 @@ FOREIGN = {
     (b'{"', b"{\n", b"{\r", b'{ "', b"[{", b"[[", b"[\n"): f"JSON or GeoJSON. {AS_MAP_LAYER}",
     (b"FCS2.", b"FCS3."): "a binary FCS file. Save its events as CSV or Parquet, with FlowKit",
     (b"ARROW1",): "a Feather or Arrow file. Save it as Parquet",
-    (b"SIMPLE  =",): "a FITS file. Save its table as CSV or Parquet, with astropy or TOPCAT",
 }
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 FOREIGN_SUFFIXES = {
@@ -32,12 +30,13 @@ FOREIGN_SUFFIXES = {
     *(".las", ".laz", ".ply", ".pcd", ".e57", ".json", ".geojson", ".gpkg", ".shp", ".kml"),
     *(".gpx", ".xml", ".yaml", ".yml", ".html", ".htm", ".png", ".jpg", ".svg", ".pdf"),
     *(".gz", ".bz2", ".xz", ".zst", ".zip", ".db", ".sqlite"),
+    *(".ecsv", ".vot", ".votable"),
 }
 
 
 def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(16)
+        return file.read(1 << 13)  # the root of an XML document may follow long comments
 
 
 def foreign_format(path: Path) -> str | None:

@@ -128,7 +128,7 @@ def test_tables_as_people_save_them(source, content, options, expected):
         (CLEAN + "Biel,#REF!,#REF!\n", "Line 5, column x"),
         ("4\n1.5 -2\n30.25 4\n", "announces 4 points, but has 2"),
         ("x y\n5 1.5 -2\n9 30.25 4\n", "one of row names, as R writes it, needs one too. Numbers"),
-        ("ply\nformat ascii 1.0\nend_header\n1 2 3\n", "This is a PLY file"),
+        ("# .PCD v0.7\nDATA ascii\n1 2 3\n", "This is a PCD file"),
         (CLEAN + CLEAN, "Line 5, column x: 'x'"),
         ("x,y\nm,m\n1,2\n", "Lines 1 and 2 both look like the header"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),

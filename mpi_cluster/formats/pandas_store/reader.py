@@ -142,12 +142,12 @@ def _storage(storer: Any, kept: pd.DataFrame) -> tuple[dict[str, Any], dict[str,
     return filters, options
 
 
-def _key(path: Path, wanted: str | None) -> str:
+def _key(path: Path, wanted: int | str | None) -> str:
     with opened(str(path)) as file:
         keys = pandas_stores(file)
     if not keys:
         raise UserError("It holds no pandas store. Remove input.key.")
-    matching = [key for key in keys if wanted is None or key.strip("/") == wanted.strip("/")]
+    matching = [key for key in keys if wanted is None or key.strip("/") == str(wanted).strip("/")]
     if len(matching) != 1:
         raise UserError(f"The store holds {listing(keys)}. Pick one with --key.")
     return matching[0]

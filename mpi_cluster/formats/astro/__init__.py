@@ -1,0 +1,1 @@
+"""Tables of astronomy, read through astropy."""

@@ -1,0 +1,92 @@
+"""A table of a VOTable document. XML cannot be entered in the middle, so it is parsed whole."""
+
+import io
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from astropy.io import votable
+
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.astro.columns import cells_of, chosen_table, through_astropy
+from mpi_cluster.formats.astro.votable_copy import Extension
+from mpi_cluster.formats.fields import Field
+from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
+from mpi_cluster.formats.settings import InputSettings
+
+# astropy would fetch whatever address the document names.
+ELSEWHERE = re.compile(rb"""<(\w+:)?STREAM\s([^>"']|"[^"]*"|'[^']*')*?\bhref|<!ENTITY|<!ATTLIST""")
+
+
+class VotableReader(Reader):
+    suffixes = (".vot", ".votable", ".xml")
+
+    def __init__(self, path: Path, settings: InputSettings) -> None:
+        super().__init__(path, settings)
+        tables = dict(enumerate(self._tables()))
+        filled = {place: table for place, table in tables.items() if len(table.array)} or tables
+        described = {place: (it.name or "", _names(it)) for place, it in filled.items()}
+        self._place = chosen_table(described, settings)
+        table = tables[self._place]
+        self.rows, self._shares_fields = len(table.array), any(it.ref for it in tables.values())
+        self.fields = [
+            _field(name, table.array.dtype[place], column)
+            for place, (name, column) in enumerate(zip(_names(table), table.fields, strict=True))
+        ]
+
+    def read(self, fields: Sequence[Field], start: int = 0, stop: int | None = None) -> Batches:
+        array = self._tables()[self._place].array
+        columns = {
+            name: array[own] for name, own in zip(self.names, array.dtype.names, strict=True)
+        }
+        for low, high in row_ranges(self.rows if stop is None else stop, array.itemsize, start):
+            rows = {name: column[low:high] for name, column in columns.items()}
+            yield low, [cells_of(each, rows.__getitem__, rows) for each in fields]
+
+    def release(self) -> None:
+        _parse.cache_clear()
+
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
+        if self._shares_fields:
+            return "its tables share their columns"
+        return super().copy_obstacle(added, others)
+
+    def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
+        def parsers() -> list[Any]:
+            return [it.converter.binparse for it in self._tables()[self._place].fields]
+
+        old, rows = self.path.read_bytes(), added.take(self.rows)
+        with through_astropy():
+            document = Extension(old, self._place, self.names, rows, parsers).result()
+        draft.write_bytes(document)
+
+    def _tables(self) -> list[Any]:
+        status = self.path.stat()
+        return _parse(self.path.resolve(), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=1)
+def _parse(path: Path, *version: int) -> list[Any]:
+    """The tables, in the document's order."""
+    if ELSEWHERE.search(content := path.read_bytes()):
+        raise UserError(
+            "It refers to data elsewhere, which are not fetched. Save it with the data inside, as "
+            "TABLEDATA or BINARY2."
+        )
+    with through_astropy():
+        document = votable.parse(io.BytesIO(content), verify="ignore")
+    return sorted(document.iter_tables(), key=lambda table: table._pos)
+
+
+def _names(table: Any) -> list[str]:
+    """Only the IDs need differ."""
+    names = [each.name for each in table.fields]
+    return names if len(set(names)) == len(names) else [each.ID for each in table.fields]
+
+
+def _field(name: str, dtype: Any, column: Any) -> Field:
+    if column.datatype in ("char", "unicodeChar"):
+        return Field(name, None, text=True)
+    return Field.of(name, dtype, str(column.unit or ""))

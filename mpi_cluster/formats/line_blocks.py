@@ -1,0 +1,81 @@
+"""The rows of a format that has one on each line, in blocks that any rank can seek to."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.arrow_columns import numbers
+from mpi_cluster.formats.reader import BATCH_BYTES, Added
+from mpi_cluster.formats.splicer import Splicer
+from mpi_cluster.kernels.formats.splicing import line_ends
+
+
+class Block(NamedTuple):
+    lines: bytes
+    ends: Ints
+    is_row: Array  # whether one ends on each line: a quoted cell may have several
+    is_remark: Array  # or blank
+    is_whole: bool  # whether its last quotation mark is closed
+
+    @classmethod
+    def of(cls, lines: bytes) -> "Block":
+        ends = line_ends(lines)
+        buffers = [None, pa.py_buffer(np.r_[0, ends]), pa.py_buffer(lines)]
+        each = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
+        remark, inside = numbers(pc.match_substring_regex(each, r"^\s*(#|$)")), np.zeros_like(ends)
+        if b'"' in lines:
+            inside = np.where(remark, 0, numbers(pc.count_substring(each, '"'))).cumsum() % 2
+        return cls(
+            lines, ends, (inside + remark == 0).view(np.uint8), remark, not inside[-1:].any()
+        )
+
+
+class LineBlocks:
+    def __init__(self, path: Path, start: int, wanted: int | None = None) -> None:
+        """From byte `start`: all rows, or the first so many."""
+        self._path, self._offsets, self._firsts = path, [start], [0]
+        with path.open("rb") as file:
+            file.seek(start)
+            while self.rows != wanted and (lines := file.read(BATCH_BYTES) + file.readline()):
+                while not (block := Block.of(lines)).is_whole:
+                    if not (more := file.read(len(lines)) + file.readline()):
+                        raise UserError("A quotation mark is not closed. Close it or remove it.")
+                    lines += more
+                ends, length = block.ends[block.is_row > 0], len(lines)
+                if wanted is not None and self.rows + len(ends) >= wanted:
+                    ends = ends[: wanted - self.rows]
+                    length = int(ends[-1])
+                self._offsets.append(self.end + length)
+                self._firsts.append(self.rows + len(ends))
+
+    @property
+    def rows(self) -> int:
+        return self._firsts[-1]
+
+    @property
+    def end(self) -> int:
+        return self._offsets[-1]
+
+    def blocks(self, row: int = 0) -> Iterator[tuple[int, Block]]:
+        """Each with its first row, from the one that has `row`."""
+        with self._path.open("rb") as file:
+            skipped = bisect_right(self._firsts, row) - 1 if row else 0
+            for place in range(skipped, len(self._offsets) - 1):
+                block = Block.of(
+                    file.read(self._offsets[place + 1] - file.seek(self._offsets[place]))
+                )
+                if np.count_nonzero(block.is_row) != self._firsts[place + 1] - self._firsts[place]:
+                    raise UserError("It has changed since the job began. Run the job again.")
+                yield self._firsts[place], block
+
+    def write(self, copy: BinaryIO, splicer: Splicer, added: Added) -> None:
+        for _, (lines, ends, is_row, is_remark, _) in self.blocks():
+            records, lacking = added.take(int(np.count_nonzero(is_row))), is_row.astype(np.int64)
+            copy.write(splicer.labelled(lines, ends, is_row, lacking, is_remark, records))
