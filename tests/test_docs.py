@@ -9,6 +9,7 @@ import sys
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from commands import PATIENCE, PERMISSIONS, ROOT, blobs, mpirun
 
@@ -67,7 +68,9 @@ def test_recipes(folder):
         file["locs"] = np.rec.fromarrays(
             [*(points * [0.2, 0.2, 26]).T, *np.ones((2, 3000), int)], names="x,y,z,frame,photons"
         )
-    np.save("embeddings.npy", blobs(500, 64) - 15)
+    np.save("embeddings.npy", vectors := blobs(500, 64) - 15)
+    posts = {"embedding": list(vectors), "text": [f"post{n}" for n in range(500)], "author": "ann"}
+    pd.DataFrame(posts).to_parquet("posts.parquet")
 
     follow(ROOT / "docs" / "recipes.md", folder)
     for name in ("objects", "halos", "clusters", "frames"):
@@ -79,6 +82,7 @@ def test_recipes(folder):
     assert halos.statistics["Masses_sum"].sum() == 5 * len(halos.members.ids) > 10_000
     assert np.array_equal(halos.attached["PartType0"].labels, halos.labels)
     assert len(json.loads((folder / "out/stays.geojson").read_text())["features"]) == 3
+    assert pd.read_csv("out/examples.csv").text_at_peak.str.startswith("post").all()
     with h5py.File("out/locs.hdf5") as file:
         assert file["locs"]["cluster"].max() >= 5
 

@@ -27,3 +27,14 @@ def group_counts(cloud: Cloud, count: int, groups: Ints, sizes: Ints) -> dict[st
     rows, clusters = (ClusterSums(cloud, each, count) for each in (cloud.groups, groups))
     size = rows.sizes()
     return {"size": size, "clusters": clusters.sizes(), "noise": size - clusters.sizes(sizes)}
+
+
+def durations(origins: dict[str, Array]) -> dict[str, Array]:
+    """From `origins_of`, if that has times. For dates it is in seconds."""
+    if "first_time" not in origins:
+        return {}
+    first, last = origins["first_time"], origins["last_time"]
+    if first.dtype.kind == "f":
+        return {"duration": last - first}
+    steps = last.view(np.uint64) - first.view(np.uint64)  # may pass 63 bits
+    return {"duration": steps / (1e9 if first.dtype.kind == "M" else 1.0)}

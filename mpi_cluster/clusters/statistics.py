@@ -1,4 +1,4 @@
-"""Sums, means, spreads and extremes of any column over each cluster. Everything is collective.
+"""Sums, means, spreads, extremes and modes of any column over each cluster. All is collective.
 
 All that ranks and threads add up is integers, so a result is the same to the last bit on any of
 them. A term keeps twice the bits that one integer would leave it.
@@ -11,6 +11,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import (
     EXACT_INTEGERS,
+    NOISE,
     Array,
     Bools,
     Floats,
@@ -19,7 +20,9 @@ from mpi_cluster.base.arrays import (
 )
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable, box_starts, boxes_of, move_into_box
+from mpi_cluster.clusters.tally import modes
 from mpi_cluster.kernels.clusters.cluster_stats import sum_moments
+from mpi_cluster.parallel.comm import Comm
 
 EXTREMES = ("min", "max")
 MOST_BITS = 50  # of a term: `sum_moments` rounds within a float's 52
@@ -63,7 +66,13 @@ def statistics_of(
     for name in filter(wanted.__contains__, EXTREMES):  # in one order on every rank
         exact = values.dtype.kind != "f"
         found[name] = _whole_extreme(sums, values, name) if exact else plain().extreme(name)
-    return {name: sums.sliced(found[name]) for name in wanted}
+    found = {name: sums.sliced(each) for name, each in found.items()}
+    if "mode" in wanted:
+        labels = np.append(sums.clusters, NOISE)[sums.slots]
+        columns = [modes(sums.cloud, labels, sums.count, column) for column in values.T]
+        table, filled = (np.column_stack(each) for each in zip(*columns, strict=True))
+        found["mode"] = with_gaps(sums.cloud.comm, table, filled)
+    return {name: found[name] for name in wanted}
 
 
 def _whole_extreme(sums: ClusterSums, values: Array, name: str) -> Array:
@@ -85,9 +94,14 @@ def _whole_extreme(sums: ClusterSums, values: Array, name: str) -> Array:
     filled = sums.dealt(sums.sizes())[:, None] > 0
     high, low = np.where(filled, [best, sums.combine(low, how)], 0).astype(whole.dtype)
     exact = high << LOW_BITS | low
-    if dates:
-        return np.where(filled, exact.view(values.dtype), np.array("NaT", values.dtype))
-    return np.where(filled, exact, np.nan) if sums.cloud.comm.total(not filled.all()) else exact
+    return with_gaps(sums.cloud.comm, exact.view(values.dtype) if dates else exact, filled)
+
+
+def with_gaps(comm: Comm, table: Array, filled: Bools) -> Array:
+    """With NaN or NaT where it is not `filled`. Whole numbers stay whole if there is no gap."""
+    if table.dtype.kind == "M":
+        return np.where(filled, table, np.array("NaT", table.dtype))
+    return np.where(filled, table, np.nan) if comm.total(not filled.all()) else table
 
 
 class _Moments:

@@ -12,6 +12,7 @@ On one rank the three are the same.
 
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,11 @@ class ClusterSums:
         """The first cluster of this rank's slice."""
         return self.count * self._comm.rank // self._comm.size
 
+    @property
+    def clusters(self) -> Ints:
+        """The cluster in each slot."""
+        return self._clusters if self._comm.size > 1 else np.arange(self.count)
+
     def combine(self, by_slot: Array, how: np.ufunc) -> Array:
         """From every rank's partial values to the dealt table. `how` is one of IDENTITIES."""
         if self._comm.size == 1:
@@ -84,6 +90,32 @@ class ClusterSums:
             return sliced
         route, places = self._slicing
         return route.back(self._take(sliced, places))
+
+    def by_slot(self, sliced: Array) -> Array:
+        return self.share(self.dealt(sliced))
+
+    def least(self, slots: Array, *keys: Array) -> Ints:
+        """Which entries, each in a slot that has rows, come first in their clusters on any rank.
+
+        Each key decides among the equals of those before it. Keys are compared as float64.
+        """
+        kept = np.arange(len(slots))
+        for key in keys:
+            values, least = key[kept].astype(np.float64), np.full(self.slot_count, np.inf)
+            np.minimum.at(least, slots, values)
+            first = values == self.share(self.combine(least, np.minimum))[slots]
+            kept, slots = kept[first], slots[first]
+        return kept
+
+    def tabled(self, slots: Array, values: Array, blank: Any) -> Array:
+        """The sliced table of values, where no cluster has more than one on all ranks."""
+        clusters, starts = self.clusters[slots], even_starts(self.count, self._comm.size)
+        table = np.full((np.diff(starts)[self._comm.rank], *values.shape[1:]), blank, values.dtype)
+        if self._comm.size > 1:
+            route = Route.to_holders(self._comm, starts, clusters)
+            clusters, values = route.forward(clusters), route.forward(values)
+        table[clusters - self.first] = values
+        return table
 
     def sizes(self, masses: Ints | None = None) -> Ints:
         """How many rows each cluster has, or the sum of their `masses`; sliced."""

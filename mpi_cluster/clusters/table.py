@@ -21,6 +21,7 @@ from mpi_cluster.points.weights import in_units, summable
 # On a sphere the centroid can lie poleward of every point. Over this share of a turn of
 # longitude the box grows to hold it; under it, the box moves it by 1% of the width at most.
 BULGING_TURN = 1 / 80
+FEW_AXES = 16  # up to so many, a table for people has columns for each
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,10 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         "method.time_eps",
         {"metavar": "TIME", "help": "the greatest time between neighbours, as 30min for dates"},
     ),
+    "--min-duration": (
+        "method.min_duration",
+        {"metavar": "T", "help": "in place of --min-samples: the shortest stay, such as 10min"},
+    ),
     "--min-samples": (
         "method.min_samples",
         {"metavar": "N", "help": "neighbours that make a core point (default: auto)"},
@@ -193,7 +197,7 @@ def _joined(words: list[str]) -> list[str]:
         option = joined[-2] if len(joined) > 1 and not os.path.lexists(word) else None
         if option in ("--eps", "--linking") and NUMBER.fullmatch(word):
             joined[-1] = f"[{joined[-1].strip('[],')}, {word.strip(',')}]"
-        elif option == "--time-eps" and word.isalpha():
+        elif option in ("--time-eps", "--min-duration") and word.isalpha():
             joined[-1] += f" {word}"
         elif option == "--time" and not re.search(r"^-|[=*?/]", word):
             joined += [option, word]

@@ -1,4 +1,4 @@
-"""Writing the labelled files and the cluster table. Everything here is collective."""
+"""Writing the labelled files, the cluster table and the outlines. Everything here is collective."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -7,21 +7,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, starts_of
+from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
+from mpi_cluster.clusters.table import FEW_AXES
 from mpi_cluster.command.added_columns import AddedColumns
 from mpi_cluster.command.outcome import Outcome
+from mpi_cluster.errors import UserError
 from mpi_cluster.formats.reader import Added, Records
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
+from mpi_cluster.parallel.order import to_rank_0
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.space import SPHERES
 from mpi_cluster.storage.writer import blaming
+from mpi_cluster.tables.map_axes import MapAxes
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from mpi_cluster.tables.copies import Copy
 
 TABLE_VALUES = 1 << 20  # in one piece
-BY_AXIS = ("centroid", "lower", "upper")
+BY_AXIS = ("centroid", "lower", "upper", "peak")
 
 
 @contextmanager
@@ -57,21 +63,76 @@ def write_labelled(
 
 
 def write_table(draft: Path, name: str, outcome: Outcome) -> None:
-    """Rank 0 writes it, in pieces whose bounds no rank count changes."""
     comm, columns, suffix = outcome.cloud.comm, _table_columns(outcome), Path(name).suffix.lower()
     if suffix == ".csv":
         columns = {name: _brief(comm, each) for name, each in columns.items()}
-    rows = np.rec.fromarrays(columns.values(), [(n, c.dtype) for n, c in columns.items()])
-    count, step = outcome.clustering.count, max(TABLE_VALUES // len(columns), 1)
-    with FileAccess(comm, "root").feeding(rows, rows.dtype) as take:
+    pieces = (_as_arrow(outcome, columns, rows) for rows in _pieces(outcome, len(columns)))
+    with _written_by_rank_0(comm, name, pieces):
         if comm.rank == 0:
-            from mpi_cluster.formats.arrow_tables import from_arrays
+            _write_tables(draft, suffix, pieces, outcome.space.metric, list(columns))
 
-            zones = {name: zone for name, zone in outcome.zones.items() if zone}
-            pieces = (take(min(step, count - done)) for done in range(0, max(count, 1), step))
-            tables = (from_arrays({n: each[n] for n in columns}, zones) for each in pieces)
-            with blaming(name):
-                _write_tables(draft, suffix, tables, outcome.space.metric, list(columns))
+
+def write_outlines(draft: Path, name: str, outcome: Outcome) -> None:
+    comm, columns, source = outcome.cloud.comm, _table_columns(outcome), outcome.share.source
+    metric = outcome.space.metric
+    axes = MapAxes.of(source, metric in SPHERES)
+    counts, corners = outcome.shapes.outlines(axes.north_first)
+    starts = starts_of(counts)
+
+    def piece(rows: slice) -> tuple["pa.Table", Ints, Floats]:
+        own = counts[rows], corners[starts[rows.start] : starts[rows.stop]]
+        found = [to_rank_0(comm, len(each)).forward(each) for each in own]
+        return _as_arrow(outcome, columns, rows), found[0], found[1]
+
+    pieces = map(piece, _pieces(outcome, len(columns)))
+    with _written_by_rank_0(comm, name, pieces):
+        if comm.rank == 0:
+            from mpi_cluster.formats.geojson import write_geojson
+            from mpi_cluster.formats.outlines import Outlines, write_geoparquet
+
+            half_turn = SPHERES[metric][0] if metric in SPHERES else None
+            drawn = ((table, Outlines.of(n, xy, half_turn)) for table, n, xy in pieces)
+            if name.lower().endswith(".geojson"):
+                write_geojson(draft, ((table, each.as_geojson()) for table, each in drawn))
+            else:
+                write_geoparquet(draft, drawn, axes.projjson())
+
+
+def _pieces(outcome: Outcome, width: int) -> Iterator[slice]:
+    """This rank's rows in each piece of the table. No rank count changes the pieces' bounds."""
+    table, step = outcome.table, max(TABLE_VALUES // width, 1)
+    for start in range(-table.first, max(outcome.clustering.count, 1) - table.first, step):
+        yield slice(*np.clip([start, start + step], 0, len(table.size)).tolist())
+
+
+def _as_arrow(outcome: Outcome, columns: dict[str, Array], rows: slice) -> "pa.Table":
+    """All ranks' rows on rank 0, and None on the others."""
+    comm, own = outcome.cloud.comm, {name: each[rows] for name, each in columns.items()}
+    if comm.size > 1:
+        records = np.rec.fromarrays(own.values(), [(name, it.dtype) for name, it in own.items()])
+        arrived = to_rank_0(comm, len(records)).forward(records)
+        own = {name: arrived[name] for name in own}
+    if comm.rank != 0:
+        return None
+    from mpi_cluster.formats.arrow_tables import from_arrays
+
+    return from_arrays(own, {name: zone for name, zone in outcome.zones.items() if zone})
+
+
+@contextmanager
+def _written_by_rank_0(comm: Comm, name: str, pieces: Iterator[object]) -> Iterator[None]:
+    """Making a piece is collective, so every rank makes them all, even after a fault."""
+    fault = None
+    try:
+        with blaming(name):
+            yield
+    except UserError as error:
+        fault = error
+    for _ in pieces:
+        pass
+    with comm.agreeing():
+        if fault is not None:
+            raise fault
 
 
 def _brief(comm: Comm, column: Array) -> Array:
@@ -89,7 +150,7 @@ def _ranks_share(copies: list["Copy"], access: FileAccess) -> bool:
 
 def _write_tables(draft: Path, suffix: str, tables: Records, metric: str, names: list[str]) -> None:
     from mpi_cluster.formats.arrow_tables import write_csv, write_parquet
-    from mpi_cluster.formats.geojson import write_geojson
+    from mpi_cluster.formats.geojson import points_of, write_geojson
 
     if suffix == ".csv":
         write_csv(draft, tables)
@@ -97,17 +158,21 @@ def _write_tables(draft: Path, suffix: str, tables: Records, metric: str, names:
         write_parquet(draft, tables, None)
     else:
         latitude, longitude = [name for name in names if name.startswith("centroid_")][:2]
-        write_geojson(draft, tables, latitude, longitude, SPHERES[metric][0])
+        place = latitude, longitude, SPHERES[metric][0]
+        write_geojson(draft, ((table, points_of(table, *place)) for table in tables))
 
 
 def _table_columns(outcome: Outcome) -> dict[str, Array]:
-    """With a column for each axis or value of the wide ones."""
+    """With a column for each axis or value of the wide ones. Many axes are left to the result."""
     axes = [name.removeprefix("column ") for name in outcome.cloud.names]
+    own = outcome.cluster_columns
     columns = {"cluster": outcome.table.first + np.arange(len(outcome.table.size))}
-    for name, values in outcome.cluster_columns.items():
+    for name, values in own.items():
         if values.ndim == 1:
             columns[name] = values
-            continue
-        endings = axes if name in BY_AXIS else range(values.shape[1])
-        columns.update(zip((f"{name}_{each}" for each in endings), values.T, strict=True))
+        elif name not in BY_AXIS or len(axes) <= FEW_AXES:
+            endings = axes if name in BY_AXIS else range(values.shape[1])
+            for ending, column in zip(endings, values.T, strict=True):
+                flat = f"{name}_{ending}"  # an image has an axis `row`, and peak_row is taken
+                columns[flat + "_" * (flat in own)] = column
     return columns

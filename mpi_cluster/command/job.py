@@ -126,6 +126,9 @@ def _write(drafts: Drafts, plan: Plan, outcome: Outcome) -> Summary:
     if drafts.table:
         with stage("table"):
             exports.write_table(drafts.table, str(output.table), outcome)
+    if drafts.outlines:
+        with stage("outlines"):
+            exports.write_outlines(drafts.outlines, str(output.outlines), outcome)
     if drafts.result:
         return write_result(drafts.result, plan.config, plan.fingerprint, outcome)
     return summarise(None, output, outcome)

@@ -1,14 +1,19 @@
 """All that a job has found so far. Each step adds to it, and the outputs are written from it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from mpi_cluster.base.arrays import Array, Floats
+from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.command.reading import Share
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
+
+if TYPE_CHECKING:
+    from mpi_cluster.clusters.shapes import Shapes
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,20 @@ class Outcome:
     @property
     def space(self) -> Space:
         return self.method.space(self.cloud.dims)
+
+    @cached_property
+    def shapes(self) -> "Shapes":
+        """Several steps need the peaks, and it finds them once."""
+        from mpi_cluster.clusters.shapes import Shapes
+
+        return Shapes(self.cloud, self.clustering.labels, self.table, self.space, self.scale)
+
+    @property
+    def input_peak_rows(self) -> Ints:
+        """Counting the rows that were left out too. Collective."""
+        if not self.share.left_out:
+            return self.shapes.peak_rows
+        return self.shapes.at_peak(self.share.kept.rows(self.cloud))
 
     @property
     def cluster_columns(self) -> dict[str, Array]:

@@ -27,14 +27,15 @@ if TYPE_CHECKING:
     from mpi_cluster.tables.copies import Copy
 
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
-TABLE_SUFFIXES = (".csv", ".parquet", ".geojson")
+TABLE_SUFFIXES = {"table": (".csv", ".parquet", ".geojson"), "outlines": (".parquet", ".geojson")}
 
 
 @dataclass(frozen=True)
 class Drafts:
     result: Path | None  # a page alone needs one too
     labelled: list[Path]  # one for each copy
-    table: Path | None
+    table: Path | None = None
+    outlines: Path | None = None
     page_modes: dict[str, int] = field(default_factory=dict)  # of the pages that are replaced
 
 
@@ -42,7 +43,7 @@ def check_outputs(
     output: OutputSettings, copies: list["Copy"], space: Space, inputs: list[str]
 ) -> None:
     """`inputs` are files and folders."""
-    named = [(key, getattr(output, key)) for key in (*PAGES, "path", "table")]
+    named = [(key, getattr(output, key)) for key in (*PAGES, "path", *TABLE_SUFFIXES)]
     named = [(key, Path(path)) for key, path in named if path]
     named += [("labelled", copy.path) for copy in copies]
     owners: dict[str, str] = {}
@@ -61,8 +62,8 @@ def check_outputs(
         check_report_name(Path(output.report))
     if output.explorer:
         check_explorer(Path(output.explorer))
-    if output.table:
-        _check_table_name(Path(output.table), space)
+    for key in filter(output.files.get, TABLE_SUFFIXES):
+        _check_table_name(key, Path(output.files[key]), space)
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def claiming(
     comm: Comm, output: OutputSettings, copies: list["Copy"], until_reported: ExitStack
 ) -> Iterator[Drafts]:
     """Rank 0 names the drafts at the end. Only the start communicates."""
-    drafts, hidden = Drafts(None, [], None), list[Path]()
+    drafts, hidden = Drafts(None, []), list[Path]()
     with ExitStack() as stack:
         publication = Publication(stack, output.overwrite, OVERWRITE_CURE)
         with comm.agreeing():
@@ -108,14 +109,16 @@ def _claim(
         labelled = publication.files(Path(output.labelled), [copy.path for copy in copies])
     elif output.labelled:
         labelled = [claim(output.labelled)]
-    return Drafts(result, labelled, claim(output.table) if output.table else None, page_modes)
+    table, outlines = (claim(name) if name else None for name in (output.table, output.outlines))
+    return Drafts(result, labelled, table, outlines, page_modes)
 
 
-def _check_table_name(path: Path, space: Space) -> None:
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise UserError(f"output.table is {path.name}. End it in {' or '.join(TABLE_SUFFIXES)}.")
+def _check_table_name(key: str, path: Path, space: Space) -> None:
+    suffixes = TABLE_SUFFIXES[key]
+    if path.suffix.lower() not in suffixes:
+        raise UserError(f"output.{key} is {path.name}. End it in {' or '.join(suffixes)}.")
     if path.suffix.lower() == ".geojson" and space.metric not in SPHERES:
         raise UserError(
-            "GeoJSON holds places on the globe, so output.table needs metric geographic or "
-            f"haversine for it, not {space.metric}. End its name in .csv or .parquet."
+            f"GeoJSON holds places on the globe, so output.{key} needs metric geographic or "
+            f"haversine for it, not {space.metric}. End its name in {' or '.join(suffixes[:-1])}."
         )

@@ -18,6 +18,8 @@ from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.screening import CAUSES, KEPT, Screening, absent_key
 from mpi_cluster.tables.source import POINTS, Source
 
+TEXT = "text"  # the key of a column that is read as a group's names are
+
 
 class Values(NamedTuple):
     """Of a column, for this rank's points."""
@@ -42,6 +44,12 @@ class Share:
         arrays = _deal(Screening(self.source, [], {}, late), self.access)[0] if late else {}
         found = self.held | _values(arrays, late, self.kept)
         return {key: found[key] for key in columns}
+
+    def names(self, column: Column) -> tuple[Coded, Bools]:
+        """Of a column of text, which is read now; and the points that have none."""
+        arrays, names = _deal(Screening(self.source, [], {}, {TEXT: column}), self.access)
+        codes, absent = _values(arrays, {TEXT: column}, self.kept)[TEXT]
+        return _coded(column, codes[:, 0], names, self.access), absent
 
 
 def read_share(
@@ -77,7 +85,7 @@ def read_share(
 
 def _deal(screening: Screening, access: FileAccess) -> tuple[dict[str, Array], Array | None]:
     """As `Screening.read`; and, for groups of text, the names that their codes stand for."""
-    group = screening.needed.get("group")
+    group = screening.needed.get("group") or screening.others.get(TEXT)
     coder, names = group.coder if isinstance(group, Names) else None, []
 
     def read(start: int, stop: int) -> dict[str, Array]:

@@ -199,7 +199,7 @@ def _resolved(config: Config, outcome: Outcome) -> Config:
     It asks for no other file, so that a repeat under another output.path replaces none.
     """
     found, scale = outcome.share.source.resolved, outcome.scale
-    unasked = ("labelled", "columns", "table") if config.output.path else ()
+    unasked = ("labelled", "columns", "table", "outlines") if config.output.path else ()
     others: dict[str, Any] = dict.fromkeys(unasked)
     return replace(
         config,

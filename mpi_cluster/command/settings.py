@@ -13,6 +13,7 @@ from mpi_cluster.base.parameters import (
     BOOLEAN,
     NULL,
     NUMBER,
+    POSITIVE,
     TEXT,
     Kind,
     declared,
@@ -31,10 +32,11 @@ from mpi_cluster.formats.settings import COLUMN, InputSettings
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.column_scales import Scale
 
-STATISTICS = ("sum", "mean", "std", "min", "max")
+STATISTICS = ("sum", "mean", "std", "min", "max", "mode", "at_peak")
 LEVELS = "levels"
+TABLE_KEYS = ("output.statistics", "output.shape", "output.tracks", "method.overdensity")
 PAGES = ("report", "explorer")  # are drawn from the result, once the other outputs are safe
-OUTPUT_FILES = ("path", "labelled", "table", *PAGES)
+OUTPUT_FILES = ("path", "labelled", "table", "outlines", *PAGES)
 # A stored config spells these out. It has the others only where they are set, so that the first
 # release still reads the results of jobs that it could have done.
 ALWAYS_STORED = {
@@ -98,6 +100,18 @@ class OutputSettings:
     )
     table: str | None = parameter(
         TEXT | NULL, "A row for each cluster, as .csv, .parquet or .geojson.", None
+    )
+    shape: bool = parameter(
+        BOOLEAN, "Add each cluster's radius, peak, area, length, width and heading.", False
+    )
+    outlines: str | None = parameter(
+        TEXT | NULL, "The table with each cluster's convex hull, as .parquet or .geojson.", None
+    )
+    tracks: bool | float = parameter(
+        BOOLEAN | POSITIVE,
+        "Follow clusters from each group to the next: by the column in members, or else to the "
+        "nearest clustered point within eps or this distance.",
+        False,
     )
     statistics: dict[int | str, list[str]] | None = parameter(
         STATISTICS_BY_COLUMN | NULL, "More columns for the table, the result and the report.", None
@@ -174,17 +188,19 @@ class Config:
     def check_outputs(self) -> None:
         """Refuse a job that would make something and keep it nowhere."""
         output = self.output
-        if not (output.path or output.labelled or output.table):
+        if not (output.path or output.labelled or output.table or output.outlines):
             raise UserError(
                 "The job has no output: output.path is missing, and so are output.labelled and "
                 "output.table. Set one, or pass -o FILE or --table FILE."
             )
         if output.columns and not output.labelled:
             raise UserError("output.columns go into the labelled file. Set output.labelled too.")
-        if output.members is not False and not output.path:
+        followed = output.tracks and output.members is not True
+        if output.members is not False and not (output.path or followed):
             raise UserError("output.members go into the result file. Set output.path too.")
-        if output.statistics and not (output.path or output.table or output.pages):
-            raise UserError("output.statistics go into the table. Set output.table too.")
+        for key in TABLE_KEYS:
+            if self.value(key) and output.files.keys() <= {"labelled"}:
+                raise UserError(f"The columns of {key} go into the table. Set output.table too.")
         if self.hierarchy and not (output.path or output.report):
             raise UserError("The hierarchy goes into the result file. Set output.path too.")
 

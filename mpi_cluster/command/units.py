@@ -30,7 +30,9 @@ def with_units(config: Config, source: Source) -> tuple[Config, Source]:
                 replace(config, input=replace(config.input, scale=None)),
                 source.scaled(),
             )
-    return _with_window(config, source), source
+    for key in ("time_eps", "min_duration"):
+        config = _with_duration(config, source, key)
+    return config, source
 
 
 def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
@@ -64,11 +66,11 @@ def _latitude_first(source: Source) -> Source:
     return source.reversed() if place else source
 
 
-def _with_window(config: Config, source: Source) -> Config:
-    window, time = config.value("method.time_eps"), source.time
+def _with_duration(config: Config, source: Source, key: str) -> Config:
+    window, time = config.value(f"method.{key}"), source.time
     if isinstance(window, str) and time and time.dtype.kind != "M":
         raise UserError(
-            f"method.time_eps is {window}, but {time.name} holds plain numbers, not dates. "
+            f"method.{key} is {window}, but {time.name} holds plain numbers, not dates. "
             "Give it as a number in their unit."
         )
     if isinstance(window, str | None) or not isinstance(time, CountedDates):
@@ -76,7 +78,7 @@ def _with_window(config: Config, source: Source) -> Config:
     step, *others = time.steps
     if others:
         raise UserError(
-            f"The files count {time.name} in different units, so method.time_eps needs its own, "
+            f"The files count {time.name} in different units, so method.{key} needs its own, "
             f"as in {window:g} {step}."
         )
-    return config.with_method(time_eps=f"{Decimal(repr(window)):f} {step}")  # the column's own unit
+    return config.with_method(**{key: f"{Decimal(repr(window)):f} {step}"})  # the column's unit

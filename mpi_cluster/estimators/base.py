@@ -20,7 +20,7 @@ from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.angles import latitude_place, planar_warning
-from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.cloud import ROLES, Cloud
 from mpi_cluster.points.column_scales import SCALE, Scale
 from mpi_cluster.points.space import SPHERES
 
@@ -49,9 +49,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def clusters_(self) -> FittedTable:
-        """Each cluster's `size`, `centroid`, `lower` and `upper`, as in a result file.
+        """Each cluster's `size`, `centroid`, `lower`, `upper` and shape, as in a result file.
 
-        After a fit with groups or times, also its `group`, or its `first_time` and `last_time`.
+        After a fit with groups, also its `group` and, where there is an eps, `next` and `track`.
+        After one with times, its `first_time`, `last_time` and `duration`.
         It is made at its first use, which is collective if the fit was.
         """
         check_is_fitted(self, "labels_")
@@ -123,9 +124,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
         space, ranks = method.space(cloud.dims), cloud.comm.size
         self._makings = makings_of(cloud.points, result.labels, space, ranks, cloud.threads)
-        times = None if cloud.times is None else cloud.times.copy()  # they may be the caller's
-        self._makings |= {"groups": cloud.groups, "times": times}
-        self._apart = cloud.groups is not None or times is not None
+        # Copies, since the columns may be the caller's.
+        columns = {ROLES[role]: each.copy() for role, each in cloud.columns.items()}
+        self._makings |= {"columns": columns, "scale": scale, "eps": result.chosen.get("eps")}
+        self._apart = cloud.groups is not None or cloud.times is not None
         if sweep := sweep_table(cloud, result.sweep):
             labels = np.array([each.labels for each in result.sweep], np.int64)
             self.sweep_ = Bunch(labels=labels, **sweep)

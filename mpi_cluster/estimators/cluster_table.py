@@ -3,13 +3,18 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import NOISE, Array, Points
-from mpi_cluster.clusters.origins import origins_of
+from mpi_cluster.base.parameters import listed
+from mpi_cluster.clusters.origins import durations, origins_of
+from mpi_cluster.clusters.shapes import Shapes
 from mpi_cluster.clusters.table import ClusterTable, describe
+from mpi_cluster.clusters.tracks import flows_by_position, tracks_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.by_row import as_given
 from mpi_cluster.estimators.inputs import cloud_of
 from mpi_cluster.kernels.estimators.checksum import checksum
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 COLUMNS = [each.name for each in fields(ClusterTable) if each.name != "first"]
@@ -27,6 +32,16 @@ class FittedTable(ClusterTable):
     group: Array | None = None
     first_time: Any = None  # with a time zone, a pandas DatetimeIndex
     last_time: Any = None
+    radius: Array | None = None
+    peak_row: Array | None = None
+    peak: Array | None = None
+    area: Array | None = None
+    length: Array | None = None
+    width: Array | None = None
+    heading: Array | None = None
+    duration: Array | None = None
+    next: Array | None = None
+    track: Array | None = None
 
 
 def makings_of(points: Points, labels: Array, space: Space, ranks: int, threads: int) -> Makings:
@@ -55,7 +70,7 @@ def without_points(makings: Makings, n_jobs: int | None) -> Makings:
 
 def _make(makings: Makings, mpi: Any, n_jobs: int | None) -> None:
     with cloud_of(makings["points"], mpi, n_jobs, None, lambda points, **_: points) as cloud:
-        comm, labels = cloud.comm, makings["labels"]
+        comm = cloud.comm
         if comm.size != makings["ranks"]:
             raise Unavailable("clusters_ needs the comm of the fit. Set it again.")
         if comm.total(checksum(makings["points"], cloud.threads) != makings["checksum"]):
@@ -64,11 +79,20 @@ def _make(makings: Makings, mpi: Any, n_jobs: int | None) -> None:
                 "clusters_ before editing X, or fit a copy."
             }
         else:
-            count = comm.most(labels.max(initial=NOISE)) + 1
-            table = describe(cloud, labels, count, Space(**makings["space"]))
-            made = {"table": {name: comm.concatenate(getattr(table, name)) for name in COLUMNS}}
-            if forms := makings.get("forms"):
-                cloud = replace(cloud, groups=makings["groups"], times=makings["times"])
-                made["table"] |= as_given(cloud, origins_of(cloud, labels, count), forms)
+            made = {"table": _table(replace(cloud, **makings.get("columns", {})), makings)}
     makings.clear()  # in place, since reading an attribute may change none
     makings.update(made)
+
+
+def _table(cloud: Cloud, makings: Makings) -> dict[str, Any]:
+    comm, labels, space = cloud.comm, makings["labels"], Space(**makings["space"])
+    count, scale = comm.most(labels.max(initial=NOISE)) + 1, makings.get("scale")
+    table, origins = describe(cloud, labels, count, space), origins_of(cloud, labels, count)
+    columns = {name: getattr(table, name) for name in COLUMNS}
+    columns |= Shapes(cloud, labels, table, space, scale).columns() | durations(origins)
+    if cloud.groups is not None and (eps := listed(makings["eps"])):
+        scaled = pipeline.checked(cloud, scale)
+        flows = flows_by_position(scaled, labels, space.scaled(scale), eps[0])
+        columns |= tracks_of(cloud, count, flows)
+    whole = {name: comm.concatenate(column) for name, column in columns.items()}
+    return whole | as_given(cloud, origins, makings.get("forms", {}))

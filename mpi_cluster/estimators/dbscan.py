@@ -119,7 +119,10 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
 
     def _method_keys(self) -> dict[str, Any]:
         ALGORITHMS.check("algorithm", self.algorithm)
-        return super()._method_keys() | {"time_eps": as_duration(self.time_eps)}
+        keys = {name: as_duration(getattr(self, name)) for name in ("time_eps", "min_duration")}
+        if self.min_duration is not None and self.min_samples == DBSCAN.min_samples:
+            keys["min_samples"] = "auto"  # the default here, which min_duration replaces
+        return super()._method_keys() | keys
 
 
 def dbscan(

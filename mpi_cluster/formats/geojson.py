@@ -1,8 +1,8 @@
-"""A table of places as GeoJSON points."""
+"""A table of places as GeoJSON."""
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +10,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 
-def write_geojson(
-    draft: Path, tables: Iterable[pa.Table], latitude: str, longitude: str, half_turn: float
-) -> None:
-    """Every column is a property. The two that are named also place the point."""
-    degrees, comma = 180 / half_turn, ""
+def write_geojson(draft: Path, pieces: Iterable[tuple[pa.Table, Iterable[dict[str, Any]]]]) -> None:
+    """A geometry for each row, and every column as a property."""
+    comma = ""
     with draft.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
-        for row in (row for table in tables for row in _rows(table)):
-            place = [math.remainder(row[longitude] * degrees, 360), row[latitude] * degrees]
-            feature = {
-                "type": "Feature",
-                "geometry": {"type": "Point", "coordinates": place},
-                "properties": {name: _plain(value) for name, value in row.items()},
-            }
-            file.write(f"{comma}\n{json.dumps(feature, ensure_ascii=False)}")
-            comma = ","
+        for table, geometries in pieces:
+            for row, geometry in zip(_rows(table), geometries, strict=True):
+                properties = {name: _plain(value) for name, value in row.items()}
+                feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+                file.write(f"{comma}\n{json.dumps(feature, ensure_ascii=False)}")
+                comma = ","
         file.write("\n]}\n")
+
+
+def points_of(
+    table: pa.Table, latitude: str, longitude: str, half_turn: float
+) -> Iterator[dict[str, Any]]:
+    """From two of its columns."""
+    degrees = 180 / half_turn
+    for north, east in zip(table[latitude].to_pylist(), table[longitude].to_pylist(), strict=True):
+        place = [math.remainder(east * degrees, 360), north * degrees]
+        yield {"type": "Point", "coordinates": place}
 
 
 def _rows(table: pa.Table) -> list[dict[str, Any]]:

@@ -129,6 +129,10 @@ class Method:
         space = self.space(cloud.dims).scaled(cloud.scale)
         return with_groups(space.embed(cloud, lazily=True), space, cloud.groups)
 
+    def box_sides(self, dims: int) -> Floats:
+        """Of the box that the points fill, in input units; infinite where there is none."""
+        return self.space(dims).axis_periods(dims)
+
     def cluster(self, cloud: Cloud) -> Clustering:
         """Collective. The cloud has at least one point, and every coordinate is finite."""
         raise NotImplementedError

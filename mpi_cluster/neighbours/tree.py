@@ -32,6 +32,15 @@ class TreeIndex(NeighbourIndex):
             np.zeros(len(asker.points), np.int64),
         )
 
+    def sums_within(self, asker: Cloud, inner: Floats, outer: Floats) -> Ints:
+        """`counts` with an `inner` limit for each query. Points up to `outer` may count too."""
+        sums, local = np.zeros(len(inner), np.int64), self.local
+        pairs = self.map.reached(asker, asker.points, self.space.reach(inner))
+        columns = asker.points, inner, outer
+        for rows, (found,) in ask(asker, pairs, lambda *it: [local.sums_within(*it)], *columns):
+            np.add.at(sums, rows, found)
+        return sums
+
     def kth(self, asker: Cloud, k: float) -> Floats:
         need, queries = self._need(k), asker.vectors.plain()
         if asker.comm.size == 1:

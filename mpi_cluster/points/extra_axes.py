@@ -7,6 +7,7 @@ alone. Every scale is a power of two, so nothing is rounded.
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -100,17 +101,24 @@ def measured_layout(layout: dict[str, Array], measured: int) -> dict[str, Array]
     return layout | boxes | {"breakpoints": cuts[cuts[:, 0] < measured]}
 
 
+def duration_in_own_unit(times: Array, duration: float | str, key: str) -> float | Fraction:
+    """For dates, in nanoseconds."""
+    if times.dtype.kind == "M":
+        return nanoseconds(duration)
+    if isinstance(duration, str):
+        raise UserError(
+            f"{key} is {duration}, but the times are plain numbers, whose unit is not known. "
+            f"Give {key} as a number in their unit."
+        )
+    return duration
+
+
 def _in_own_unit(times: Array, time_eps: float | str) -> tuple[Array, float]:
     """Times as numbers, and the window in their unit: a whole number if they are."""
-    times = np.ascontiguousarray(times)
-    if times.dtype.kind == "M":
-        return times.view(np.int64), math.floor(nanoseconds(time_eps))
-    if isinstance(time_eps, str):
-        raise UserError(
-            f"time_eps is {time_eps}, but the times are plain numbers, whose unit is not known. "
-            "Give time_eps as a number in their unit."
-        )
-    return times, float(time_eps) if times.dtype.kind == "f" else math.floor(time_eps)
+    times, window = np.ascontiguousarray(times), duration_in_own_unit(times, time_eps, "time_eps")
+    if times.dtype.kind == "f":
+        return times, float(window)
+    return times.view(np.int64), math.floor(window)
 
 
 def _require_clocks(cloud: Cloud, times: Ints, time_eps: float | str) -> None:

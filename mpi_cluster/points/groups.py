@@ -106,8 +106,8 @@ def number_texts(table: NameTable, cells: Any) -> Array:
         codes = table.number_objects(cells.tolist())
     if table.longest > LONGEST_NAME:
         raise UserError(
-            f"A group's name has {table.longest:,} bytes, and up to {LONGEST_NAME:,} are possible. "
-            "Group by a shorter one."
+            f"A name has {table.longest:,} bytes, and up to {LONGEST_NAME:,} are possible for a "
+            "group or a mode. Take a column of shorter ones."
         )
     return codes
 

@@ -1,12 +1,13 @@
 """Neighbour queries against one rank's embedded points. Distances are reduced: see `Space`."""
 
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points, large_empty
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points, large_empty, starts_of
 from mpi_cluster.kernels.base.columns import put_rows, take_rows
-from mpi_cluster.kernels.points import counting, k_distance, nearest
+from mpi_cluster.kernels.points import ball_sums, counting, k_distance, nearest
 from mpi_cluster.kernels.points.tree import Tree
 from mpi_cluster.points.space import EUCLIDEAN, Space
 
@@ -46,7 +47,7 @@ class Index(Order):
 
     def unweighted(self) -> "Index":
         plain = copy(self)
-        plain.weights = None
+        plain.weights = plain._before = None
         return plain
 
     def nearest(
@@ -61,6 +62,16 @@ class Index(Order):
         if self.tree is None or not len(queries):
             return np.zeros(len(queries), np.int64)
         return counting.count_within(self.tree, self.tree_of(queries), limit, self.weights)
+
+    def sums_within(self, queries: Points, inner: Floats, outer: Floats) -> Ints:
+        """`count_within` each query's `inner` limit, and perhaps of more points up to `outer`."""
+        if self.tree is None or not len(queries):
+            return np.zeros(len(queries), np.int64)
+        return ball_sums.sums_within(self.tree, self.tree_of(queries), inner, outer, self._before)
+
+    @cached_property
+    def _before(self) -> Ints | None:
+        return None if self.weights is None else starts_of(self.weights)
 
     def kth(self, queries: Points, need: int, bounds: Floats | None = None) -> Floats:
         """Where each query has `need` points, or that weight, in reach; but at most `bounds`."""

@@ -22,6 +22,7 @@ SPHERES = {"haversine": (math.pi, 1.0), "geographic": (180.0, EARTH_RADIUS)}
 # Kernels find the nearest image of points up to this many periodic boxes apart.
 MOST_SPAN = 1.5
 MANY_COLUMNS = 12  # from here up, cells part points sooner than a tree of boxes
+PLANAR = (2, 3)  # the numbers of columns of which the first two are taken for a map
 PAST_ANY_CHORD = 5.0  # squared, between unit vectors
 # float32 rounds a right angle in radians upwards.
 ANGLE_SLACK = 1 + 1e-6

@@ -13,6 +13,7 @@ from mpi_cluster.reporting.sections import (
     answer,
     close_ups,
     condensed,
+    contrasts,
     division,
     family,
     findings,
@@ -57,6 +58,8 @@ def _body(result: Stored, scene: Scene | None, census: Census, warnings: list[st
         [
             *parts,
             sizes.sizes_section(result, census, colouring),
+            contrasts.contrasts_section(result, census.largest, scene),
+            statistics.shapes_section(result, census.largest, colouring),
             statistics.statistics_section(result, census.largest, colouring),
             findings.findings_section(result, with_points),
             condensed.condensed_section(result, colouring),

@@ -45,6 +45,21 @@ class Clusters(Generic[Column]):
     group: Column | None = None  # its own value
     first_time: Column | None = None
     last_time: Column | None = None
+    # With `output.shape`, in the unit of eps:
+    radius: Column | None = None
+    peak_row: Column | None = None
+    peak: Column | None = None  # in input units
+    area: Column | None = None
+    length: Column | None = None
+    width: Column | None = None
+    heading: Column | None = None
+    duration: Column | None = None
+    # With `method.overdensity`:
+    so_radius: Column | None = None
+    so_mass: Column | None = None
+    # With `output.tracks`:
+    next: Column | None = None
+    track: Column | None = None
 
 
 @dataclass(frozen=True)

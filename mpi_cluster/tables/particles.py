@@ -12,10 +12,18 @@ from mpi_cluster.formats.files import expand
 from mpi_cluster.formats.hdf5.files import opened
 from mpi_cluster.formats.hdf5.reader import Hdf5Reader
 from mpi_cluster.formats.hdf5.snapshots import Header, particle_type
-from mpi_cluster.formats.hdf5.zooms import DARK, GAS, STARS, particle_rows, resolved_share
+from mpi_cluster.formats.hdf5.zooms import (
+    BACKGROUND,
+    DARK,
+    GAS,
+    MASS_NAMES,
+    STARS,
+    particle_rows,
+    resolved_share,
+)
 from mpi_cluster.formats.registry import HDF5, format_of
 from mpi_cluster.formats.settings import BY_FILE, InputSettings
-from mpi_cluster.tables.columns import FileColumn
+from mpi_cluster.tables.columns import Column, FileColumn
 from mpi_cluster.tables.source import Source
 
 KEY = "method.attach"
@@ -104,6 +112,20 @@ def beside(source: Source, name: Any) -> Any:
         return name
     points = cast(Hdf5Reader, source.first).points.bands[0]
     return posixpath.join(posixpath.dirname(points.name), posixpath.basename(name))
+
+
+def mass_column(source: Source, key: str) -> Column | None:
+    """That of the points' own type, which may come from the header."""
+    for name in (*MASS_NAMES, "Mass"):
+        typed = particle_type(str(source.resolved.dataset)) is not None
+        if has_column(source, name, path := beside(source, name) if typed else name):
+            return source.schema.weights(path, key)
+    return None
+
+
+def is_coarse(source: Source) -> bool:
+    """Whether it is of the type that surrounds a zoom's fine region."""
+    return particle_type(str(source.resolved.dataset)) == BACKGROUND
 
 
 def has_column(source: Source, name: int | str, path: int | str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Bools, point_type, starts_of
+from mpi_cluster.base.arrays import Array, Bools, Ints, point_type, starts_of
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.crs import common_crs
@@ -209,6 +209,19 @@ class Source:
                         absent[place][own] |= lacking
         return arrays, absent
 
+    def texts_at(self, column: Column, rows: Ints) -> list[bytes]:
+        """A few cells of a column of text, in any order. A missing one is empty."""
+        order, found = np.argsort(rows), [b""] * len(rows)
+        rows = rows[order]
+        span = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+        for path, first, own in self._files_with(*span):
+            for piece in self._pieces(path, list(column.fields[path]), own):
+                start = first + piece.row
+                low, high = rows.searchsorted([start, start + len(piece.cells)])
+                for place, row in zip(order[low:high], rows[low:high] - start, strict=True):
+                    found[place] = _spelt(piece.cells[row])
+        return found
+
     def refusal(self, column: Column, row: int) -> UserError:
         """For a row that lacks the column's value."""
         ((path, _, rows),) = self._files_with(row, row + 1)
@@ -282,3 +295,9 @@ class Source:
     def _files_read(self) -> list[str]:
         """Stored results have fingerprints without the HDF5 parts that hold no points."""
         return list(self.readers) if self.format == HDF5 else self.files
+
+
+def _spelt(cell: Any) -> bytes:
+    """Of NumPy's or Arrow's."""
+    value = cell.as_py() if hasattr(cell, "as_py") else cell
+    return bytes(value) if isinstance(value, bytes) else str(value or "").encode()

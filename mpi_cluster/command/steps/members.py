@@ -21,13 +21,14 @@ class Members(Step):
     stage = "members"
 
     ids: Column | None  # or else the rows' numbers
+    stored: bool = True  # or else they are only read, for the tracks
 
     @classmethod
     def planned(cls, config: Config, source: Source) -> Self | None:
         name = config.output.members
         if isinstance(name, bool):
             return cls(None) if name else None
-        return cls(source.schema.single(name, KEY))
+        return cls(source.schema.single(name, KEY), bool(config.output.path))
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -44,6 +45,8 @@ class Members(Step):
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters.members import members_of
 
+        if not self.stored:
+            return
         share, comm, clustering = outcome.share, outcome.cloud.comm, outcome.clustering
         ids = share.held[KEY].cells[:, 0] if self.ids else share.kept.rows(share.cloud)
         if ids.dtype.kind == "f":  # as text is read

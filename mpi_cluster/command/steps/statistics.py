@@ -6,17 +6,19 @@ from typing import Self
 
 import numpy as np
 
+from mpi_cluster.base.arrays import Array, Bools, Floats
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.command.outcome import Outcome
-from mpi_cluster.command.reading import Share
+from mpi_cluster.command.reading import Share, Values
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
 from mpi_cluster.errors import UserError
-from mpi_cluster.tables.columns import Column
+from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.source import Source
 
 KEY, WEIGHTS = "output.statistics", "output.average_by"
+OF_TEXT, OF_DATES = {"mode", "at_peak"}, {"min", "max", "mode", "at_peak"}
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,15 @@ class Statistics(Step):
     described: dict[str, Column]
     wanted: dict[str, list[str]]  # by the same keys
     weights: dict[str, Column]  # empty, or under WEIGHTS
-    rereads: bool  # the described columns then wait until the method has freed its memory
+    late: bool  # whether columns of numbers wait until the method has freed its memory
+    rereads: bool
 
     @classmethod
     def planned(cls, config: Config, source: Source) -> Self | None:
         described, wanted, weights = {}, {}, {}
         for name, some in (config.output.statistics or {}).items():
-            key, extremes = f"{KEY}.{name!r}", set(some) <= {"min", "max"}
-            described[key], wanted[key] = source.described(name, KEY, extremes), some
-            if described[key].dtype.kind == "M" and not extremes:
-                name = described[key].name
-                raise UserError(f"{KEY}: {name} holds dates, which have only min and max.")
+            key = f"{KEY}.{name!r}"
+            described[key], wanted[key] = _column(source, name, set(some)), some
         names = (f"{described[key].name}_{each}" for key, some in wanted.items() for each in some)
         for name, count in Counter(names).items():
             if count > 1:
@@ -45,11 +45,17 @@ class Statistics(Step):
             weights[WEIGHTS] = source.schema.weights(config.output.average_by, WEIGHTS)
             if not any({"mean", "std"} & set(some) for some in wanted.values()):
                 raise UserError(f"{WEIGHTS} needs a mean or a std in {KEY}. Add one.")
-        return cls(described, wanted, weights, source.first.seeks_columns) if wanted else None
+        late, texts = source.first.seeks_columns, any(map(_is_text, described.values()))
+        return cls(described, wanted, weights, late, late or texts) if wanted else None
 
     @property
     def columns(self) -> dict[str, Column]:
-        return self.weights if self.rereads else self.described | self.weights
+        return self.weights if self.late else self._numbers | self.weights
+
+    @property
+    def _numbers(self) -> dict[str, Column]:
+        """With dates. Text is always read late, and only as far as it is needed."""
+        return {key: column for key, column in self.described.items() if not _is_text(column)}
 
     def check(self, share: Share) -> None:
         for key, (cells, absent) in share.values(self.weights).items():
@@ -60,25 +66,72 @@ class Statistics(Step):
             )
 
     def run(self, outcome: Outcome) -> None:
-        from mpi_cluster.clusters.statistics import Circles, statistics_of
-
-        cloud, clustering = outcome.cloud, outcome.clustering
-        columns = self.described | self.weights
+        columns = self._numbers | self.weights
         values, weights = outcome.share.values(columns), None
         for key, each in values.items():
-            if absent := cloud.comm.total(int(np.count_nonzero(each.absent))):
-                rows = counted(absent, "row")
-                cloud.log.note(f"The statistics pass over {rows} with no {columns[key].name}.")
+            _note_absent(outcome, columns[key], each.absent)
         if given := values.get(WEIGHTS):
             weights = np.where(given.absent, 0, given.cells[:, 0])
-        sums = ClusterSums(cloud, clustering.labels, clustering.count)
-        periods, coordinates = outcome.space.circles(cloud.dims), outcome.share.source.coordinates
-        wrapping = {v: a for a, v in enumerate(coordinates.values) if np.isfinite(periods[a])}
+        sums = ClusterSums(outcome.cloud, outcome.clustering.labels, outcome.clustering.count)
         for key, column in self.described.items():
-            axes = {at: wrapping[v] for at, v in enumerate(column.values) if v in wrapping}
-            circles = Circles(axes, periods, outcome.table) if axes and clustering.count else None
-            found = statistics_of(sums, *values[key], self.wanted[key], weights, circles)
-            for statistic, cells in found.items():
+            wanted = self.wanted[key]
+            if key in values:
+                found = _of_numbers(outcome, sums, column, values[key], wanted, weights)
+            else:
+                found = _of_text(outcome, column, wanted)
+            for statistic in wanted:
                 name = f"{column.name}_{statistic}"
-                outcome.columns[name] = cells[:, 0] if column.width == 1 else cells
-                outcome.zones[name] = column.zone
+                outcome.columns[name], outcome.zones[name] = found[statistic], column.zone
+
+
+def _is_text(column: Column) -> bool:
+    return isinstance(column, Names)
+
+
+def _column(source: Source, name: int | str, wanted: set[str]) -> Column:
+    if wanted <= OF_TEXT and source.schema.first_field(name, KEY).text:
+        return source.schema.names(name, KEY)
+    column = source.described(name, KEY, wanted <= OF_DATES)
+    if column.dtype.kind == "M" and not wanted <= OF_DATES:
+        raise UserError(
+            f"{KEY}: {column.name} holds dates, which have only min, max, mode and at_peak."
+        )
+    return column
+
+
+def _of_numbers(
+    outcome: Outcome,
+    sums: ClusterSums,
+    column: Column,
+    values: Values,
+    wanted: list[str],
+    weights: Floats | None,
+) -> dict[str, Array]:
+    from mpi_cluster.clusters.statistics import Circles, statistics_of, with_gaps
+
+    periods, coordinates = outcome.space.circles(sums.cloud.dims), outcome.share.source.coordinates
+    wrapping = {v: a for a, v in enumerate(coordinates.values) if np.isfinite(periods[a])}
+    axes = {at: wrapping[v] for at, v in enumerate(column.values) if v in wrapping}
+    circles = Circles(axes, periods, outcome.table) if axes and sums.count else None
+    found = statistics_of(sums, *values, [it for it in wanted if it != "at_peak"], weights, circles)
+    if "at_peak" in wanted:
+        shapes = outcome.shapes
+        filled = (shapes.peak_rows >= 0) & ~shapes.at_peak(values.absent)
+        found["at_peak"] = with_gaps(sums.cloud.comm, shapes.at_peak(values.cells), filled[:, None])
+    return {name: cells[:, 0] if column.width == 1 else cells for name, cells in found.items()}
+
+
+def _of_text(outcome: Outcome, column: Column, wanted: list[str]) -> dict[str, Array]:
+    from mpi_cluster.command.texts import commonest_texts, texts_at_peaks
+
+    found = {"at_peak": texts_at_peaks(outcome, column)} if "at_peak" in wanted else {}
+    if "mode" in wanted:
+        found["mode"], absent = commonest_texts(outcome, column)
+        _note_absent(outcome, column, absent)
+    return found
+
+
+def _note_absent(outcome: Outcome, column: Column, absent: Bools) -> None:
+    if count := outcome.cloud.comm.total(int(np.count_nonzero(absent))):
+        rows = counted(count, "row")
+        outcome.cloud.log.note(f"The statistics pass over {rows} with no {column.name}.")

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
-from mpi_cluster.base.durations import DURATION
+from mpi_cluster.base.durations import DURATION, nanoseconds
 from mpi_cluster.base.parameters import AUTO, COUNT, NULL, POSITIVE, listed, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import SWEEP, MetricMethod
-from mpi_cluster.methods.dbscan import driver
+from mpi_cluster.methods.dbscan import driver, stays
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
@@ -47,6 +47,17 @@ class Dbscan(MetricMethod):
         "The greatest time between neighbours, in the times' unit. For dates: seconds, or 30 min.",
         None,
     )
+    min_duration: float | str | None = parameter(
+        DURATION | NULL,
+        "With times, in place of min_samples: the time spent among its neighbours that makes a "
+        "core point. A row weighs the time until its group's next row, at most time_eps.",
+        None,
+    )
+
+    @property
+    def section(self) -> dict[str, Any]:
+        unused = "min_samples" if self.min_duration else "min_duration"
+        return {key: value for key, value in super().section.items() if key != unused}
 
     def check_roles(self, roles: Collection[str]) -> None:
         timed = "time" in roles
@@ -54,6 +65,24 @@ class Dbscan(MetricMethod):
             raise UserError("The points have times, so time_eps is needed: how far apart in time.")
         if self.time_eps is not None and not timed:
             raise UserError("time_eps needs a time for each point. Give the times, or remove it.")
+        if self.min_duration is not None:
+            self._check_duration(self.min_duration, roles)
+
+    def _check_duration(self, least: float | str, roles: Collection[str]) -> None:
+        if self.time_eps is None:
+            raise UserError("min_duration needs a time for each point, and time_eps. Give both.")
+        if self.min_samples != "auto" or "weights" in roles:
+            other = "the weights" if "weights" in roles else "min_samples"
+            raise UserError(f"min_duration takes the place of {other}. Remove one of them.")
+        if self.eps == "auto":
+            raise UserError("min_duration needs eps: how far one may move within a stay.")
+        # A point's neighbours span two windows, and the last of them weighs at most one more.
+        alike = isinstance(least, str) == isinstance(self.time_eps, str)
+        if alike and nanoseconds(least) > 3 * nanoseconds(self.time_eps):
+            raise UserError(
+                f"Within time_eps {self.time_eps} of a point, the rows can never weigh "
+                f"min_duration {least}. Make time_eps at least as long."
+            )
 
     def check_units(self, dims: int, scale: Floats | None) -> None:
         space = self.space(dims).scaled(scale)
@@ -64,7 +93,12 @@ class Dbscan(MetricMethod):
         given = [] if self.eps == "auto" else listed(self.eps)
         cloud, space = self.embedded(cloud, lazily=True)
         warn_if_swamped(cloud, space, min(given, default=np.inf))
-        if not given or self.min_samples == "auto":
+        if self.min_duration is not None and self.time_eps is not None:
+            with cloud.log.stage("check"):
+                cloud = stays.weighted_by_time(cloud, self.min_duration, self.time_eps)
+            found = driver.cluster_each(cloud, space, given, stays.ENOUGH, self.time_eps)
+            found = [replace(each, chosen={"eps": each.chosen["eps"]}) for each in found]
+        elif not given or self.min_samples == "auto":
             from mpi_cluster.methods.dbscan import automatic  # loads all of HDBSCAN
 
             k = None if self.min_samples == "auto" else self.min_samples
@@ -85,7 +119,7 @@ class Dbscan(MetricMethod):
         return with_time(cloud, space, self.time_eps, space.reach(limit))
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
-        if "auto" in (self.eps, self.min_samples):
+        if "auto" in (self.eps, self.min_duration or self.min_samples):
             from mpi_cluster.methods.hdbscan.method import Hdbscan
 
             return Hdbscan(metric=self.metric).bytes_per_point(dims, itemsize, ranks)

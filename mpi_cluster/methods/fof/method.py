@@ -71,6 +71,12 @@ class Fof(MetricMethod):
     attach_reach: float = parameter(
         POSITIVE, "How far that particle may be, in linking lengths.", 1.0
     )
+    overdensity: float | None = parameter(
+        POSITIVE | NULL,
+        "Add the radius and mass of the largest sphere round each halo's peak that has so many "
+        "times the box's mean density, such as 200.",
+        None,
+    )
     metric: str = field(default="euclidean")  # not a key here
     box: tuple[float, ...] = ()  # the file's own side for each axis
     resolved: float = 1.0  # the share of the box that the points would fill at its mean density
@@ -90,15 +96,23 @@ class Fof(MetricMethod):
         sides, periodic = box.sides, self.periodic
         if periodic == "auto":
             periodic = sides[0] if len(set(sides)) == 1 else list(sides) or None
+        partial = box.partial and self.periodic == "auto"
+        boxless = not sides and (periodic is None or None in listed(periodic))
+        if self.overdensity and (partial or boxless):
+            raise UserError(
+                "method.overdensity needs the mean density of a whole box, but the input "
+                f"{'is only part of a snapshot' if partial else 'has no single Header/BoxSize'}. "
+                "If the points fill a box, set method.periodic to its length."
+            )
         if self.eps is not None:
             return replace(self, periodic=periodic, box=sides)
-        if box.partial and self.periodic == "auto":
+        if partial:
             raise UserError(
                 "By its header, the input is only part of a snapshot, so fof's mean spacing would "
                 "be wrong. Name all the files, as in 'snap.*.hdf5'. For a sample of the whole box, "
                 "set method.periodic; for a cut-out, give the linking length as method.eps."
             )
-        if not sides and (periodic is None or None in listed(periodic)):
+        if boxless:
             raise UserError(
                 "fof needs the size of the box, and the input has no single Header/BoxSize. Set "
                 "method.periodic to the box's length. For points in no box, give the linking "
@@ -142,6 +156,10 @@ class Fof(MetricMethod):
         reaches = np.take(lengths, places) * self.attach_reach
         return nearest_labels(self, cloud, labels, np.broadcast_to(reaches, len(labels)), others)
 
+    def box_sides(self, dims: int) -> Floats:
+        periods = super().box_sides(dims)
+        return np.where(np.isinf(periods), self.box or periods, periods)
+
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         labels = LABEL_BYTES * len(listed(self._given))
         return driver.bytes_per_point(dims, dims * itemsize, ranks) + labels
@@ -151,15 +169,11 @@ class Fof(MetricMethod):
         """The longest link or links, in `_unit`."""
         return self.eps or self.linking or USUAL_LINKING
 
-    def _sides(self, dims: int) -> Floats:
-        periods = self.space(dims).axis_periods(dims)
-        return np.where(np.isinf(periods), self.box or periods, periods)
-
     def _unit(self, cloud: Cloud, rows: int) -> float:
         """The mean spacing of a group of so many rows; or 1, for eps."""
         if self.eps is not None:
             return 1.0
-        sides = self._sides(cloud.dims) * (1 if cloud.scale is None else cloud.scale)
+        sides = self.box_sides(cloud.dims) * (1 if cloud.scale is None else cloud.scale)
         in_cube = rows / self.resolved / float(np.prod(sides / sides[0]))
         along = in_cube ** (1 / cloud.dims)
         exact = round(along) ** cloud.dims == in_cube  # so that 64^3 in a box of 32 are 0.5 apart
@@ -198,7 +212,7 @@ class Fof(MetricMethod):
         lower, upper = cloud.bounds
         spans, sides = (
             (upper - lower) / (1 if cloud.scale is None else cloud.scale),
-            self._sides(cloud.dims),
+            self.box_sides(cloud.dims),
         )
         told = f"The points span {spans.max():g}, and the box {sides.max():g}."
         if (spans > OTHER_UNIT * sides).all():

@@ -117,7 +117,8 @@ def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
     source = "chosen from the data" if key in result.automatic else "as set"
     if result.method["name"] == "fof":
         source = FOF_ORIGINS.get(key, source)
-    if key == "time_eps" and not isinstance(result.method[key], str) and _has_dates(result):
+    timed = key in ("time_eps", "min_duration")
+    if timed and not isinstance(result.method[key], str) and _has_dates(result):
         unit = " s"
     if result.sweep and key in result.sweep.values and source == "as set":
         source = f"the first of {len(result.sweep.clusters):,}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats, starts_of
 from mpi_cluster.base.wording import counted
+from mpi_cluster.clusters.table import FEW_AXES
 from mpi_cluster.reporting.census import LISTED, Census
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
@@ -24,7 +25,7 @@ from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
 from mpi_cluster.reporting.values import as_texts, spans_as_texts, values_at
 
-COLUMNS_LISTED = 3
+COLUMNS_LISTED = 3  # of many; a few are all listed
 
 
 def sizes_section(result: Stored, census: Census, colouring: Colouring) -> str:
@@ -94,8 +95,9 @@ def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
         zone = f", {shortened(result.time_zone, 30)}" if result.time_zone else ""
         columns += [[f"first{zone}", *firsts], ["last", *lasts]]
     corners = (clusters.centroid, clusters.lower, clusters.upper)
-    boxes = np.array([[each[label, :COLUMNS_LISTED] for label in labels] for each in corners])
-    for axis, name in enumerate(result.column_names[:COLUMNS_LISTED]):
+    listed = FEW_AXES if len(result.column_names) <= FEW_AXES else COLUMNS_LISTED
+    boxes = np.array([[each[label, :listed] for label in labels] for each in corners])
+    for axis, name in enumerate(result.column_names[:listed]):
         centres, lowers, uppers = _coordinates(boxes[..., axis])
         columns.append([f"{shortened(name, 20)}: centre", *centres])
         if len(result.column_names) < COLUMNS_LISTED and clusters.first_time is None:

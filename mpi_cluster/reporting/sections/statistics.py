@@ -1,4 +1,4 @@
-"""The statistics that the job was asked for, of the largest clusters."""
+"""The shapes and statistics that the job was asked for, of the largest clusters."""
 
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import readable, section, short_name, table, tag
@@ -7,6 +7,21 @@ from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.values import as_texts, values_at
 
 MOST_COLUMNS = 40
+SHAPES = ("radius", "area", "length", "width", "heading", "duration", "peak_row")
+OTHERS = ("so_radius", "so_mass", "next", "track")
+
+
+def shapes_section(result: Stored, labels: list[int], colouring: Colouring) -> str:
+    stored = {name: getattr(result.clusters, name) for name in (*SHAPES, *OTHERS)}
+    columns = [
+        [name, *map(readable, values_at(column, labels).tolist())]
+        for name, column in stored.items()
+        if labels and column is not None
+    ]
+    if not columns:
+        return ""
+    heads, *rows = zip(label_column(result, labels, colouring), *columns, strict=True)
+    return section("Measures", table(heads, rows, "figures"))
 
 
 def statistics_section(result: Stored, labels: list[int], colouring: Colouring) -> str:

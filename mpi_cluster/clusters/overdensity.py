@@ -1,0 +1,85 @@
+"""Spherical overdensity: the largest sphere round each centre that is dense enough. Collective.
+
+A mass m fills the sphere of radius r(m) at that density. No larger sphere holds more than all the
+mass, and then none is larger than r of the mass within that one, and so on. This falls to the
+largest sphere that qualifies, and stops there. Any upper bound serves for a step, so the first ones
+take whole nodes of the tree, which is far quicker.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Floats, Ints, Points
+from mpi_cluster.clusters.sums import ClusterSums
+from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.neighbours.tree import TreeIndex
+from mpi_cluster.parallel.route import fetch
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extra_axes import with_groups
+from mpi_cluster.points.space import Space
+from mpi_cluster.points.weights import summable
+
+ROUGH = 2.0**2  # a rough step may count points up to twice as far
+FALLING = 0.5  # and steps are rough while each leaves less than this share of the mass
+
+
+def overdense_spheres(
+    particles: Cloud, space: Space, centres: Ints, volume: float, contrast: float
+) -> tuple[Floats, Floats]:
+    """The radius and mass round each of some global rows of a scaled cloud. Its weights are masses.
+
+    The mean density is that of each group's particles in `volume`.
+    """
+    comm, dims = particles.comm, particles.dims
+    particles, unit = _in_one_mass(particles)
+    totals = _mass_of_group(particles, centres)
+    cloud, space = with_groups(space.embed(particles), space, particles.groups)
+    index, points = (
+        TreeIndex(Domain(cloud, space)),
+        fetch(comm, cloud.starts, centres, cloud.points),
+    )
+    ball = math.pi ** (dims / 2) / math.gamma(dims / 2 + 1)
+
+    def radii(masses: Ints, totals: Ints) -> Floats:
+        return np.asarray((masses / totals.clip(1) * (volume / contrast / ball)) ** (1 / dims))
+
+    masses, rough, open_ = totals.copy(), np.ones(len(centres), bool), np.arange(len(centres))
+    while comm.total(len(open_)):
+        limits = radii(masses[open_], totals[open_]) ** 2
+        inner, outer = np.minimum(
+            [limits, limits * np.where(rough[open_], ROUGH, 1)], space.within_group(np.inf)
+        )
+        found = index.sums_within(_asking(cloud, points[open_]), inner, outer)
+        going_on = rough[open_] | (found < masses[open_])
+        rough[open_] &= found < FALLING * masses[open_]
+        masses[open_] = np.minimum(masses[open_], found)
+        open_ = open_[going_on]
+    return radii(masses, totals), np.asarray(index.weight_of(masses) * unit)
+
+
+def _in_one_mass(cloud: Cloud) -> tuple[Cloud, float]:
+    """Where all particles weigh the same, counting them is exact."""
+    if cloud.weights is None:
+        return cloud, 1.0
+    extremes = np.array([cloud.weights.min(initial=np.inf), -cloud.weights.max(initial=-np.inf)])
+    least, negated = cloud.comm.min(extremes).tolist()
+    return (replace(cloud, weights=None), least) if least == -negated else (cloud, 1.0)
+
+
+def _mass_of_group(cloud: Cloud, rows: Ints) -> Ints:
+    """Of each of some global rows, in the index's units."""
+    comm, masses = cloud.comm, summable(cloud)[0]
+    if cloud.groups is None:
+        return np.full(len(rows), cloud.total if masses is None else comm.total(int(masses.sum())))
+    totals = ClusterSums(cloud, cloud.groups, comm.most(cloud.groups.max(initial=-1)) + 1).sizes(
+        masses
+    )
+    return fetch(
+        comm, comm.starts(len(totals)), fetch(comm, cloud.starts, rows, cloud.groups), totals
+    )
+
+
+def _asking(cloud: Cloud, points: Points) -> Cloud:
+    return Cloud.of(points, cloud.comm, cloud.threads)

@@ -1,0 +1,96 @@
+"""Clusters followed from each group to the next. Everything here is collective."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_cluster.base.arrays import NOISE, Array, Ints, even_starts
+from mpi_cluster.clusters.tally import MIXER, Tally
+from mpi_cluster.kernels.base.columns import group_rows, take_rows
+from mpi_cluster.neighbours.choice import domain_for, index_for
+from mpi_cluster.neighbours.index import NOBODY
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.route import Route, fetch
+from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.extra_axes import with_groups
+from mpi_cluster.points.space import Space
+
+
+def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float) -> Tally:
+    """How many members go from each cluster to each other. The cloud and its space are scaled.
+
+    Each goes to the nearest clustered point of the next group, the lowest row among equals.
+    """
+    assert cloud.groups is not None
+    comm, members, groups = cloud.comm, labels != NOISE, cloud.groups
+    takers = np.flatnonzero(members & (groups > 0)).astype(np.int32)
+    givers = np.flatnonzero(members & (groups < comm.most(groups.max(initial=0)))).astype(np.int32)
+    if not comm.total(len(takers)) or not comm.total(len(givers)):
+        return Tally.of(cloud, labels[:0], labels[:0])
+    # Embedded as one cloud, both get the same periodic images and the same places for groups.
+    rows = np.concatenate([takers, givers])
+    groups = groups[rows]
+    groups[len(takers) :] += 1
+    both = Cloud.of(take_rows(cloud.points, rows, None, cloud.threads), comm, cloud.threads)
+    both, space = with_groups(space.embed(both), space, groups)
+    indexed, asker = (
+        replace(both, points=each, starts=comm.starts(len(each)))
+        for each in np.split(both.points, [len(takers)])
+    )
+    domain, limit = domain_for(indexed, space), space.within_group(space.reduced(float(distance)))
+    nearest = index_for(domain, limit).nearest(asker, 1, limit, domain.rows())[1][:, 0]
+    found = nearest != NOBODY
+    taking = fetch(comm, indexed.starts, nearest[found], labels[takers])
+    return Tally.of(cloud, labels[givers[found]], taking)
+
+
+def flows_by_identifier(cloud: Cloud, labels: Array, ids: Array) -> Tally:
+    """The same, where each goes to the next group's first clustered row with its identifier."""
+    assert cloud.groups is not None
+    comm, rows = cloud.comm, np.flatnonzero(labels != NOISE)
+    ids = (ids + np.float64(0)).view(np.int64) if ids.dtype.kind == "f" else ids.astype(np.int64)
+    labels, groups, ids = labels[rows], cloud.groups[rows], ids[rows]
+    if comm.size > 1:
+        ranks = (ids.view(np.uint64) * MIXER >> 32) * np.uint64(comm.size) >> 32
+        route = Route(comm, ranks, None, cloud.threads)
+        labels, groups, ids = map(route.forward, (labels, groups, ids))
+    order = _ascending(groups)
+    order = order[_ascending(ids[order])]
+    labels, groups, ids = (
+        take_rows(it, order, None, cloud.threads) for it in (labels, groups, ids)
+    )
+    same = ids[1:] == ids[:-1]
+    firsts = np.flatnonzero(~same | (groups[1:] != groups[:-1])) + 1  # of an identifier in a group
+    follows = same[firsts - 1] & (groups[firsts] == groups[firsts - 1] + 1)
+    taking = np.where(follows, labels[firsts], NOISE).repeat(np.diff(firsts, prepend=0))
+    found = np.flatnonzero(taking != NOISE)
+    return Tally.of(cloud, labels[found], taking[found])
+
+
+def tracks_of(cloud: Cloud, count: int, flows: Tally) -> dict[str, Array]:
+    """This rank's slices. Tracks are numbered in the order of their first clusters."""
+    comm, starts = cloud.comm, even_starts(count, cloud.comm.size)
+    own = np.arange(*starts[comm.rank : comm.rank + 2])
+    following, given = flows.commonest(cloud, count)
+    leading = np.flatnonzero(given)
+    before, taken = Tally(following[leading], own[leading], given[leading]).commonest(cloud, count)
+    heads = _ends(comm, starts, np.where(taken > 0, before, own))
+    numbers = comm.before(int((taken == 0).sum())) + np.cumsum(taken == 0) - 1
+    return {"next": following, "track": fetch(comm, starts, heads, numbers)}
+
+
+def _ends(comm: Comm, starts: Ints, links: Ints) -> Ints:
+    """Where each chain of links ends. Every round doubles their reach."""
+    while True:
+        further = fetch(comm, starts, links, links)
+        if not comm.total(not np.array_equal(further, links)):
+            return links
+        links = further
+
+
+def _ascending(keys: Ints) -> Array:
+    """A stable order, by counting where the keys lie close together."""
+    least, most = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+    if most - least >= len(keys):
+        return np.argsort(keys, kind="stable").astype(np.int32)
+    return group_rows((keys - least).astype(np.int32), most - least + 1)[0]

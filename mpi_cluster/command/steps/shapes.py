@@ -1,0 +1,72 @@
+"""`output.shape` and `output.tracks`: more columns for the cluster table, from the points."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from mpi_cluster import pipeline
+from mpi_cluster.base.parameters import declared, listed
+from mpi_cluster.command.outcome import Outcome
+from mpi_cluster.command.settings import Config
+from mpi_cluster.command.steps.base import Step
+from mpi_cluster.command.steps.members import KEY as IDENTIFIERS
+from mpi_cluster.errors import UserError
+from mpi_cluster.points.space import PLANAR
+from mpi_cluster.tables.source import Source
+
+
+class Shape(Step):
+    stage = "shapes"
+
+    @classmethod
+    def planned(cls, config: Config, source: Source) -> Self | None:
+        if config.output.outlines and source.dims not in PLANAR:
+            raise UserError(
+                f"output.outlines needs points in 2 or 3 columns, not {source.dims}. Remove it."
+            )
+        return cls() if config.output.shape else None
+
+    def run(self, outcome: Outcome) -> None:
+        from mpi_cluster.clusters.origins import durations
+
+        columns = outcome.shapes.columns() | {"peak_row": outcome.input_peak_rows}
+        outcome.columns.update(columns | durations(outcome.origins))
+
+
+@dataclass(frozen=True)
+class Tracks(Step):
+    stage = "tracks"
+
+    by_identifier: bool  # which the step for the members reads
+    distance: float | None  # or else eps
+
+    @classmethod
+    def planned(cls, config: Config, source: Source) -> Self | None:
+        tracks, method = config.output.tracks, config.method
+        if tracks is False:
+            return None
+        if not source.group:
+            raise UserError(
+                "output.tracks follows clusters from each group to the next. Set input.group to "
+                "the column of frames or snapshots, or to file."
+            )
+        by_identifier = not isinstance(config.output.members, bool)
+        if tracks is True and not by_identifier and "eps" not in declared(method):
+            raise UserError(
+                f"Method {method.name} has no eps to follow clusters by. Set output.tracks to the "
+                "farthest that a point moves between groups, or output.members to a column of "
+                "identifiers."
+            )
+        return cls(by_identifier, None if tracks is True else tracks)
+
+    def run(self, outcome: Outcome) -> None:
+        from mpi_cluster.clusters import tracks
+
+        cloud, clustering, scale = outcome.cloud, outcome.clustering, outcome.scale
+        if self.by_identifier:
+            ids = outcome.share.held[IDENTIFIERS].cells[:, 0]
+            flows = tracks.flows_by_identifier(cloud, clustering.labels, ids)
+        else:
+            distance = self.distance or (clustering.count and listed(clustering.chosen["eps"])[0])
+            cloud, space = pipeline.checked(cloud, scale), outcome.space.scaled(scale)
+            flows = tracks.flows_by_position(cloud, clustering.labels, space, distance)
+        outcome.columns.update(tracks.tracks_of(cloud, clustering.count, flows))
