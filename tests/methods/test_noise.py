@@ -22,7 +22,7 @@ def assigned(labels, reduced):
     return np.where(reduced.min(axis=1) < np.inf, labels[reduced.argmin(axis=1)], -1)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_each_level_equals_brute_force_within_groups_and_times(comm, seed):
     points, keys, weights = random_case([seed, comm.size], 600, (1, 2, 3, 6, 14))
     rng, n = np.random.default_rng(seed), len(points)

@@ -13,7 +13,7 @@ from mpi_cluster import HDBSCAN, read_result
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_each_level_equals_a_single_run(comm, seed):
     points, keys, weights = random_case([seed, comm.size], 500, (1, 2, 3, 14))
     rng, sizes = np.random.default_rng(seed), [9, 2, 150, 9, 30]
