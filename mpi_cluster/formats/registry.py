@@ -25,6 +25,7 @@ class Format:
     extra: str | None = None  # that installs its library
 
 
+MARK = b"(\xef\xbb\xbf)?"  # of the byte order, which an editor may add
 VOTABLE = rb"(?s)\W*<(VOTABLE|[?!].*<(\w+:)?VOTABLE)\b"
 HDF5 = Format("HDF5 files", "hdf5.reader.Hdf5Reader", keys=("dataset", "transpose"))
 PANDAS = Format("pandas stores", "pandas_store.reader.PandasReader", keys=("key",), extra="convert")
@@ -37,9 +38,9 @@ FORMATS = (
     TEXT,
     Format("NumPy arrays", "npy.NpyReader", b"\x93NUMPY"),
     Format("LAS and LAZ", "las.reader.LasReader", b"LASF"),
-    Format("PLY", "ply.PlyReader", b"ply *[\r\n]"),
+    Format("PLY", "ply.PlyReader", MARK + b"ply *[\r\n]"),
     Format("FITS", "astro.fits.FitsReader", b"SIMPLE  =", ("key",), "astro"),
-    Format("ECSV", "astro.ecsv.EcsvReader", b"(\xef\xbb\xbf)?# %ECSV", extra="astro"),
+    Format("ECSV", "astro.ecsv.EcsvReader", MARK + b"# %ECSV", extra="astro"),
     Format("VOTables", "astro.votable.VotableReader", VOTABLE, ("key",), "astro"),
 )
 

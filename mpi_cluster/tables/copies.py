@@ -94,6 +94,12 @@ def plan_copies(
     if not is_folder:
         return [_copy(Path(path), originals, added, False)]
     members = {member.path: member for each in originals for member in each.members()}
+    for name in {name for each in originals for name in added if each.has_column(name)}:
+        if not any(member.has_column(name) for member in members.values()):
+            raise UserError(
+                f"{KEY} cannot be a folder: {name} is in the names of the input's folders, so it "
+                "cannot be replaced. Name a .parquet file, or another output.label_column."
+            )
     root = os.path.commonpath(list(map(_folder_of, listed(source.resolved.path))))
     return [
         _copy(Path(path, os.path.relpath(it, root)), [members.get(it) or _Empty(it)], added, True)

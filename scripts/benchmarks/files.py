@@ -76,6 +76,17 @@ def statistics(bench: Bench) -> Rows:
         }
 
 
+def broad(bench: Bench) -> Rows:
+    """From a CSV of 1,000 rows to labelled Parquet, whose time should follow the columns."""
+    source, random = bench.scratch / "in.csv", np.random.default_rng(bench.seed)
+    for width in (500, 5000):
+        names = ",".join(f"c{place}" for place in range(width))
+        np.savetxt(source, random.random((1000, width)), "%.4f", ",", header=names, comments="")
+        fit = "--columns", "c0", "c1", "--eps", 0.1
+        (seconds,) = alternated(bench, Job(source, "-o", bench.scratch / "out.parquet", *fit))
+        yield {"columns": f"{width:,}", "command (s)": figure(seconds)}
+
+
 class Job:
     def __init__(self, *arguments: Any) -> None:
         self._command = [
@@ -135,4 +146,4 @@ def _labels_in(path: Path) -> Array:
     return np.asarray(read(path)["cluster"])
 
 
-SUITES = {"labelled": labelled, "statistics": statistics}
+SUITES = {"labelled": labelled, "statistics": statistics, "broad": broad}

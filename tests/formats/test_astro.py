@@ -177,6 +177,11 @@ def test_topcat_s_description_of_a_fits_table_gains_the_columns():
     assert tables.Table.read("out.vot").colnames == ["x", "y", *NAMES]
 
 
+def test_a_full_table_is_refused():
+    fits.writeto("in.fits", np.zeros(2, [(f"c{place}", "u1") for place in range(999)]))
+    assert "at most 999 columns" in refused_at_once("in.fits -o out.fits --columns c0 c1")
+
+
 def test_an_image_is_no_table():
     fits.writeto("in.fits", POINTS)
     assert "holds no table" in refusal("in.fits")

@@ -68,7 +68,7 @@ def test_a_scalar_field_goes_by_its_short_name_and_can_be_replaced(form):
 
 def test_text_keeps_the_digits_that_its_type_would_drop():
     head = "ply\nformat ascii 1.0\nelement vertex 2\nproperty float x\nproperty float y\n"
-    Path("in.ply").write_text(f"{head}end_header\n5400000.01 1 \n\n 5400000.02\t2")
+    Path("in.ply").write_text(f"\ufeff{head}end_header\n5400000.01 1 \n\n 5400000.02\t2")
     assert read("in.ply").tolist() == [[5400000.01, 1], [5400000.02, 2]]
 
 

@@ -116,6 +116,17 @@ def test_added_fractions_have_the_table_s_decimal_mark():
     assert_labelled(pd.read_csv(label("in.csv", "out.csv"), sep=";", decimal=","))
 
 
+def test_a_table_of_many_columns_is_parsed_in_about_as_many_blocks_as_a_narrow_one(monkeypatch):
+    """Each block costs some calls for each column."""
+    monkeypatch.setattr("mpi_cluster.formats.text.blocks.BATCH_BYTES", 2000)
+    monkeypatch.setattr("mpi_cluster.formats.text.blocks.USUAL_COLUMNS", 4)
+    counts = []
+    for width in (4, 40):
+        pd.DataFrame(np.ones((600, width))).add_prefix("c").to_csv("in.csv", index=False)
+        counts.append(sum(1 for _ in survey("in.csv", columns=["c0"]).first.records()))
+    assert 1 < counts[1] <= 2 * counts[0]
+
+
 def test_several_arrays_join_into_one():
     for name, rows in HALVES.items():
         np.save(f"plain{name}.npy", POINTS[rows].astype("f4" if name == "1" else "f8"))
@@ -236,6 +247,27 @@ def test_geoparquet_parts_in_two_systems_are_refused(path):
     assert "zone 32N, but parts/2.parquet in WGS 84 / UTM zone 33N" in refusal(path)
     write_layers([4326, "OGC:CRS84"], "parts")
     assert survey(path).rows == 600
+
+
+def test_parquet_s_own_type_for_geometry_stays():
+    geopandas = pytest.importorskip("geopandas", "1.2")
+    layer = geopandas.GeoDataFrame(geometry=geopandas.points_from_xy(X, Y), crs=32632)
+    layer.to_parquet("in.parquet", schema_version="2.0.0")
+    assert geopandas.read_parquet(label("in.parquet", "out.parquet")).geometry.equals(
+        layer.geometry
+    )
+    old, new = (pq.read_metadata(f"{it}.parquet").schema[0].logical_type for it in ("in", "out"))
+    assert new.type == "GEOMETRY"
+    assert json.loads(json.loads(new.to_json())["crs"]) == json.loads(
+        json.loads(old.to_json())["crs"]
+    )
+
+
+def test_a_key_of_the_folders_is_replaced_only_in_one_file():
+    pd.DataFrame({"x": X, "y": Y, "cluster": 7}).to_parquet("parts", partition_cols=["cluster"])
+    assert_labelled(pd.read_parquet(label("parts", "out.parquet", True)))
+    line = "parts -o out/ output.label_column=cluster --overwrite"
+    assert "names of the input's folders" in refused_at_once(line)
 
 
 # LAS

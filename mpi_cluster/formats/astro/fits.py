@@ -20,7 +20,7 @@ from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
-BLOCK = 2880
+BLOCK, MOST_COLUMNS = 2880, 999
 BINARY_FORMS = {"bool": "L", "int32": "J", "int64": "K", "float32": "E", "float64": "D"}
 # By kind: the form, its width, and how to spell it. An ASCII table has no booleans.
 ASCII_FORMS = {"b": ("I2", 2, "%2d"), "i": ("I21", 21, "%21d"), "f": ("D25.17", 25, "%25.17E")}
@@ -61,6 +61,11 @@ class FitsReader(Reader):
     def has_column(self, name: str) -> bool:
         return self._own_name(name) in self._places
 
+    def copy_obstacle(self, added: list[str], others: Sequence[Any]) -> str | None:
+        if len({*self.names, *map(self._own_name, added)}) > MOST_COLUMNS:
+            return f"a FITS table holds at most {MOST_COLUMNS} columns"
+        return super().copy_obstacle(added, others)
+
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
         with self.path.open("rb") as file:
             file.seek(self._head.start)
@@ -94,10 +99,9 @@ class FitsReader(Reader):
 
         An ASCII table's columns may lie anywhere, so even one that is replaced goes to the end.
         """
-        sizes = [(name, self._stored[name].itemsize) for name in self._stored.names or ()]
-        old = [
-            (n, f"V{size}") for n, size in ([(" ", self._row_bytes)] if self._is_ascii else sizes)
-        ]
+        sizes = {name: self._stored[name].itemsize for name in self._stored.names or ()}
+        sizes = {" ": self._row_bytes} if self._is_ascii else sizes
+        old = [(name, f"V{size}") for name, size in sizes.items()]
         new, width = [], self._row_bytes
         for name in added.names or ():
             own, kind = self._own_name(name), added[name]
@@ -109,9 +113,7 @@ class FitsReader(Reader):
             new.append((own, "S1" if kind.kind == "b" else kind.newbyteorder(">").str))
             if self._is_ascii:
                 form, size, _ = ASCII_FORMS[kind.kind]
-                cards |= {"TFORM": form, "TBCOL": width + 1} | (
-                    {"TNULL": "NAN"} if kind.kind == "f" else {}
-                )
+                cards |= {"TFORM": form, "TBCOL": width + 1, "TNULL": "NAN"}
                 new[-1], width = (own, f"S{size}"), width + size
             header.extend([(f"{key}{number}", value) for key, value in cards.items()])
         return [np.dtype(old), np.dtype(new)]

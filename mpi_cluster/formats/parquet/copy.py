@@ -25,13 +25,17 @@ def write_labelled(
     parts: Sequence[Callable[[], Records]],
     added: Added,
     metadata: dict[bytes, bytes] | None = None,
+    types: dict[str, pa.DataType] | None = None,
     **options: Any,
 ) -> None:
-    """Of each part's tables. Without `metadata`, it has the first one's."""
+    """Of each part's tables. Without `metadata`, it has the first one's. `types` go by name."""
     tables = (added.beside(table) for records in parts for table in records())
     first = next(tables)
     heads = (added.beside(next(records()).slice(0, 0)) for records in parts[1:])
     schema = common_schema([each.schema for each in (first, *heads)]) if parts[1:] else first.schema
+    for place, name in enumerate(schema.names):
+        if types and name in types and name not in added.names:
+            schema = schema.set(place, pa.field(name, types[name], schema.field(place).nullable))
     schema = _annotated(schema.with_metadata(metadata) if metadata else schema, added.dtype)
     write_parquet(draft, chain([first], tables), schema, **options)
 

@@ -25,6 +25,7 @@ from mpi_cluster.formats.arrow_columns import (
 from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
 from mpi_cluster.formats.files import natural_order
 from mpi_cluster.formats.parquet.copy import write_labelled
+from mpi_cluster.formats.parquet.geometry_types import geometry_types
 from mpi_cluster.formats.parquet.int96 import Int96
 from mpi_cluster.formats.parquet.metadata import Metadata, joined_metadata
 from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Reader, Records
@@ -109,8 +110,6 @@ class ParquetReader(BlockReader):
             return "the inputs differ in their columns"
         if len(set(self._schema.names)) < len(self._schema):
             return "several of its columns have one name"
-        for name in self._parts[0].keys.keys() & added:
-            return f"{name} is in the names of its folders, so it cannot be replaced"
         self._joined_metadata(others)  # refuses geometries in several systems
         units = {it._int96.unit for it in (self, *others) if it._int96.columns}
         if len(units) > 1 or any(it._int96.rounds for it in (self, *others)):
@@ -120,7 +119,8 @@ class ParquetReader(BlockReader):
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
         options = self._writing | {"use_deprecated_int96_timestamps": self._int96.are_all_times}
         tables = [each.records for each in (self, *others)]
-        write_labelled(draft, tables, added, self._joined_metadata(others), **options)
+        metadata, types = self._joined_metadata(others), geometry_types(self._parts[0].path)
+        write_labelled(draft, tables, added, metadata, types, **options)
 
     def _joined_metadata(self, others: Sequence[Any]) -> dict[bytes, bytes]:
         """A part with no rows has no extent."""
