@@ -23,8 +23,10 @@ LEAST_PICKED = 16  # strays at a time
 STRAY = 0.7  # of the usual distance between centres: a point so far from all is in no clump yet
 REMOTE = 100  # times the distance of the nearest few: a point so far out would blur in float32
 # A tree cuts about so many axes, and looks at what is within so many times the nearest's distance
-# along them. Up to so many values of the sample there, it is quicker than cells.
-TREE_AXES, TREE_REACH, TREE_VALUES = 12, 2.5, 3000
+# along them. Cells look at every centre. So the tree is quicker up to so many values of the sample
+# there for each centre, or for a handful of its points, as on a path.
+TREE_AXES, TREE_REACH, TREE_VALUES, HANDFUL = 12, 2.5, 3.4, 12
+TREE_COLUMNS = 250  # the most
 TREE_WRAPPING = 4  # times as long, it takes to search across periodic edges; cells hardly mind
 PROBES = 32
 USUAL = 0.9  # of the points are this near their centres, where a search starts
@@ -52,10 +54,11 @@ class Centres:
 
         Near is a few times as far as the nearest.
         """
-        comm, few = self._comm, TREE_VALUES // self.points.shape[1]
-        few //= 1 if self._gauge.periods is None else TREE_WRAPPING
-        if few < TREE_AXES:
+        comm, (centres, dims) = self._comm, self.points.shape
+        if dims > TREE_COLUMNS:
             return False
+        slowness = dims if self._gauge.periods is None else TREE_WRAPPING * dims
+        few = max(int(TREE_VALUES * centres / slowness), HANDFUL)
         nearest, others = np.full(len(self.points), np.inf, np.float32), self._distances > 0
         np.minimum.at(nearest, self._cells[others], self._distances[others])
         probes = slice(None, None, len(nearest) // PROBES + 1)
