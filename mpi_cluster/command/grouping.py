@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from mpi_cluster.base.arrays import EXACT_INTEGERS, Array
+from mpi_cluster.base.texts import MOST_PADDED, text_type
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.groups import Coded
@@ -20,10 +21,11 @@ ONLY_AS_TEXT = re.compile(rb"(?m)^0\d|_")
 def own_names(access: FileAccess, by_share: list[Array]) -> Array:
     """From the names of each share that this rank read, in `deal`'s order, to those of its own."""
     comm = access.comm
-    width = comm.most(max((each.itemsize for each in by_share), default=1))
+    names = np.concatenate([np.empty(0, "S1"), *by_share])
+    width = comm.most(MOST_PADDED + 1 if names.dtype == object else names.itemsize)
     ranks = [*access.clients, comm.rank][: len(by_share)]
     route = Route(comm, np.repeat(ranks, list(map(len, by_share))))
-    return route.forward(np.concatenate([np.empty(0, f"S{width}"), *by_share]))
+    return route.forward(names.astype(text_type(width)))
 
 
 def as_written(access: FileAccess, column: Coded, decimal: str) -> Coded:

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mpi_cluster.base.arrays import LEFT_OUT, Array, label_type
+from mpi_cluster.base.arrays import LEFT_OUT, Array, label_type, starts_of
 from mpi_cluster.base.machine import peak_memory
 from mpi_cluster.base.parameters import declared
+from mpi_cluster.base.texts import MOST_PADDED
 from mpi_cluster.base.version import VERSION
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.command.outcome import Outcome
@@ -19,11 +20,18 @@ from mpi_cluster.command.settings import ALWAYS_STORED, Config, OutputSettings
 from mpi_cluster.command.summary import Sizes, Summary
 from mpi_cluster.formats.registry import HDF5
 from mpi_cluster.kernels.base.cpu import instruction_set
+from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.left_out import Kept
-from mpi_cluster.storage.result import FIRST_FORMAT, FORMAT_VERSION, SECOND_FORMAT, TIME_ZONE
+from mpi_cluster.storage.result import (
+    FIRST_FORMAT,
+    FORMAT_VERSION,
+    SECOND_FORMAT,
+    TEXTS_GROUP,
+    TIME_ZONE,
+)
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 
@@ -93,10 +101,11 @@ def write_result(draft: Path, config: Config, fingerprint: str, outcome: Outcome
     access = outcome.share.access
     with FileSkeleton() if access.comm.rank == 0 else nullcontext() as skeleton:
         with outcome.cloud.log.stage("write"):
-            _write_spread(draft, skeleton, access, _spread_datasets(outcome))
+            datasets = _spread_datasets(outcome)
+            _write_spread(draft, skeleton, access, datasets)
         summary = summarise(draft, config.output, outcome)
         if skeleton is not None:
-            version, left_out = _format_version(config, outcome), summary.left_out
+            version, left_out = _format_version(config, outcome, datasets), summary.left_out
             skeleton.annotate("/", {"format_version": version, "version": VERSION})
             skeleton.annotate("/", {"config": _resolved(config, outcome).to_yaml()})
             skeleton.annotate(
@@ -117,10 +126,12 @@ def write_result(draft: Path, config: Config, fingerprint: str, outcome: Outcome
     return summary
 
 
-def _format_version(config: Config, outcome: Outcome) -> int:
+def _format_version(config: Config, outcome: Outcome, datasets: Datasets) -> int:
     """The first format, wherever its readers would take the file rightly."""
     if outcome.clustering.sweep and "eps" not in outcome.clustering.sweep[0].chosen:
         return FORMAT_VERSION  # a reader of format 2 needs /sweep/eps
+    if any(name.startswith(f"{TEXTS_GROUP}/") for name in datasets):
+        return FORMAT_VERSION  # and would take spans for numbers
     settings = config.input
     keys = {key for key, it in declared(settings).items() if getattr(settings, key) != it.default}
     plain = outcome.share.source.format == HDF5 and keys <= ALWAYS_STORED["input"]
@@ -128,7 +139,7 @@ def _format_version(config: Config, outcome: Outcome) -> int:
 
 
 def _spread_datasets(outcome: Outcome) -> Datasets:
-    share, clustering = outcome.share, outcome.clustering
+    share, clustering, comm = outcome.share, outcome.clustering, outcome.cloud.comm
     rows, restored = share.source.rows, share.kept.restored
 
     def numbers(values: Array, count: int) -> Spread:
@@ -143,11 +154,26 @@ def _spread_datasets(outcome: Outcome) -> Datasets:
         datasets["groups/of_row"] = numbers(share.cloud.groups, share.groups.count)
     for table, columns in (clustering.tables | outcome.sliced).items():
         for name, column in columns.items():
-            length = share.cloud.comm.total(len(column))
-            datasets[f"{table}/{name}"] = Spread(column, length, column.dtype)
+            datasets |= _stored(comm, f"{table}/{name}", column, comm.total(len(column)))
     for name, column in outcome.cluster_columns.items():
-        datasets[f"clusters/{name}"] = Spread(column, clustering.count, column.dtype)
+        datasets |= _stored(comm, f"clusters/{name}", column, clustering.count)
     return datasets
+
+
+def _stored(comm: Comm, name: str, column: Array, rows: int) -> Datasets:
+    """Text is padded to one width, unless a few long names would make that mostly padding."""
+    if column.dtype != object:
+        return {name: Spread(column, rows, column.dtype)}
+    edges = starts_of(list(map(len, column)))
+    starts, longest = comm.starts(int(edges[-1])), comm.most(int(np.diff(edges).max(initial=1)))
+    if rows * (longest - MOST_PADDED) <= 2 * starts[-1]:
+        return {name: Spread(column, rows, np.dtype(f"S{longest}"))}
+    spans = starts[comm.rank] + np.column_stack([edges[:-1], edges[1:]])
+    joined = np.frombuffer(b"".join(column), np.uint8)
+    return {
+        name: Spread(spans, rows, spans.dtype),
+        f"{TEXTS_GROUP}/{name}": Spread(joined, int(starts[-1]), joined.dtype),
+    }
 
 
 def _write_spread(

@@ -3,14 +3,12 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, even_starts
+from mpi_cluster.base.texts import text_type
 from mpi_cluster.clusters.tally import modes
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.groups import Groups
 from mpi_cluster.tables.columns import Column
-
-# In a table every text takes the room of the longest. They are cut only if that passes both.
-LONG_TEXT, TABLE_BYTES = 1 << 10, 1 << 28
 
 
 def commonest_texts(outcome: Outcome, column: Column) -> tuple[Array, Bools]:
@@ -33,15 +31,11 @@ def texts_at_peaks(outcome: Outcome, column: Column) -> Array:
     asked = route.forward(rows)
     with comm.agreeing():
         texts = source.texts_at(column, asked)
-    longest = comm.most(max(map(len, texts), default=1))
-    if longest > (width := max(LONG_TEXT, TABLE_BYTES // max(outcome.clustering.count, 1))):
-        outcome.cloud.log.note(f"In {column.name}_at_peak, texts are cut to {width:,} bytes.")
-        texts = [each[:width].decode(errors="ignore").encode() for each in texts]
-    return _filled(outcome, route.back(np.array(texts, f"S{min(longest, width) or 1}")), filled)
+    return _filled(outcome, route.back(np.array(texts, object)), filled)
 
 
 def _filled(outcome: Outcome, texts: Array, filled: Bools) -> Array:
-    width = outcome.cloud.comm.most(int(np.strings.str_len(texts).max(initial=1)))
-    table = np.zeros(len(filled), f"S{width}")
+    longest = outcome.cloud.comm.most(max(map(len, texts.tolist()), default=0))
+    table = np.full(len(filled), b"", text_type(longest))
     table[filled] = texts
     return table

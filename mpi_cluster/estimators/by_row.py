@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.texts import decoded
+from mpi_cluster.base.texts import decoded, is_text
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.inputs import agreeing_on_faults, unmasked
 from mpi_cluster.points.cloud import Cloud
@@ -64,7 +64,7 @@ def as_given(cloud: Cloud, origins: dict[str, Array], forms: dict[str, Any]) -> 
     for name, column in origins.items():
         if name == "group":
             names = cloud.comm.concatenate(Groups(**forms["groups"]).names_of(cloud.comm, column))
-            found[name] = decoded(names) if names.dtype.kind == "S" else names
+            found[name] = decoded(names) if is_text(names) else names
             continue
         found[name] = times = cloud.comm.concatenate(column)
         if forms["spans"]:
@@ -114,6 +114,7 @@ def _coded(given: Any, cloud: Cloud) -> Coded:
     try:
         column = Coded.of(values)
         absent = (column.names != column.names).take(column.codes)
+        usable = column.names.dtype.kind in "biufMSO"
     except TypeError:  # objects that are not all text
         absent = np.array(list(map(_is_missing, values)))
         dates = all(isinstance(each, date) for each in values)
@@ -121,10 +122,11 @@ def _coded(given: Any, cloud: Cloud) -> Coded:
             raise UserError(MIXED) from None
         plain = [] if absent.any() else values.tolist()
         column = Coded(*np.unique(np.array(plain, "M8" if dates else None), return_inverse=True))
+        usable = column.names.dtype.kind in "biufM"
     if absent.any():
         row = cloud.first_row + (absent if codes is None else absent[codes]).argmax()
         raise UserError(f"Row {row} (counting from 0) has no group. Remove or fill such rows.")
-    if column.names.dtype.kind not in "biufMS":
+    if not usable:
         raise UserError(MIXED)
     return column if codes is None else Coded(column.names, column.codes[codes])
 

@@ -130,6 +130,8 @@ class Comm:
 
     def concatenate(self, array: Array) -> Array:
         """Every rank's rows, in rank order, on every rank."""
+        if array.dtype.hasobject:
+            return np.concatenate(self.allgather(array))
         return array if self.size == 1 else self._join(array, self.starts(len(array)))
 
     def stack(self, array: Array) -> Array:

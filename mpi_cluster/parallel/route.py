@@ -1,6 +1,7 @@
 """The one way to move a column between ranks: plan a route once, then send any column along it."""
 
 import math
+import pickle
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -48,6 +49,9 @@ class Route:
         column = np.ascontiguousarray(column)
         if out is None:
             out = np.empty((self.arrivals, *column.shape[1:]), column.dtype)
+        if column.dtype.hasobject:
+            out[:] = self._as_pickles(column[self.rows], self._sent)
+            return out
         for own, others, packed, arriving in self._rounds(out):
             take_runs(column, self.rows, out, *own, self._threads)
             if self._most:
@@ -59,6 +63,9 @@ class Route:
         """Return one answer per arrival to the row it came from. Each row must have gone once."""
         answers = np.ascontiguousarray(answers)
         out = np.empty((len(self.rows), *answers.shape[1:]), answers.dtype)
+        if answers.dtype.hasobject:
+            out[self.rows] = self._as_pickles(answers, self._received)
+            return out
         for own, others, packed, arriving in self._rounds(answers):
             if self._most:
                 self.comm.trade(answers, arriving, packed, others[:2])
@@ -73,6 +80,18 @@ class Route:
         places = ask.forward(arrivals - self._received[sources])
         places += np.repeat(self._sent[:-1], np.diff(ask._received))
         return ask.back(self.rows[places].astype(np.int64) + first_row)
+
+    def _as_pickles(self, objects: Array, starts: Ints) -> Array:
+        """Send each rank its run of rows that hold Python objects, such as long names."""
+        if self.comm.size == 1:
+            return objects
+        parcels = [pickle.dumps(run) for run in np.split(objects, starts[1:-1])]
+        sizes = np.array(list(map(len, parcels)))
+        arriving = self.comm.transpose(sizes)
+        places, data = starts_of(arriving), np.frombuffer(b"".join(parcels), np.uint8)
+        received = np.empty(places[-1], np.uint8)
+        self.comm.trade(data, (sizes, starts_of(sizes)[:-1]), received, (arriving, places[:-1]))
+        return np.concatenate([pickle.loads(received[place:].data) for place in places[:-1]])
 
     def _rounds(self, arrivals: Array) -> Iterator[tuple[Moves, Moves, Array, Runs]]:
         """A like share of every rank's rows at a time, so that a column is read about once.

@@ -17,7 +17,7 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 
 SAMPLED_NAMES = 16  # from each rank, to find the slices' edges
-LONGEST_NAME = 1024  # bytes: every name takes as many as the longest
+LONGEST_NAME = 1024  # bytes
 UNKNOWN = -1
 
 
@@ -126,7 +126,7 @@ def _alike(comm: Comm, names: Array, *others: np.dtype[Any]) -> Array:
         names = _whole(names) if names.dtype.kind in "biuf" else names
     held = comm.allgather((len(names), names.dtype))
     dtypes = {*others, *(dtype for length, dtype in held if length)} or {held[0][1]}
-    kinds = {dtype.kind for dtype in dtypes}
+    kinds = {dtype.kind.replace("O", "S") for dtype in dtypes}
     if kinds == {"i", "u"} and not comm.total(names.dtype.kind == "i" and bool((names < 0).any())):
         return names.astype(np.uint64)
     if len(kinds) > 1:

@@ -19,6 +19,7 @@ from mpi_cluster.storage.opening import open_to_read
 FIRST_FORMAT, SECOND_FORMAT, FORMAT_VERSION = 1, 2, 3
 DATE_UNIT = "time_unit_since_1970"  # an attribute of whole numbers that are dates
 TIME_ZONE = "time_zone"  # another of theirs, if they have one
+TEXTS_GROUP = "texts"  # under it, the bytes of each dataset that holds only their spans
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
 TEXTS = ("instruction_set", "stages", "notes", "warnings")
 
@@ -194,9 +195,26 @@ class _Decoded:
 
     def __getitem__(self, rows: Any) -> Array:
         values = np.asarray(self.stored[rows])
+        if _has_spans(self.stored):
+            return decoded(self._texts(values))
         if values.dtype.kind == "S":
             return decoded(values)
         return values.view(f"M8[{self.stored.attrs[DATE_UNIT]}]")
+
+    def _texts(self, spans: Array) -> Array:
+        first = spans.min() if spans.size else 0
+        data = self.stored.file[TEXTS_GROUP + self.stored.name][first : spans.max(initial=0)]
+        joined, pairs = data.tobytes(), (spans - first).reshape(-1, 2).tolist()
+        texts = [joined[start:stop] for start, stop in pairs]
+        return np.array(texts, object).reshape(spans.shape[:-1])
+
+
+def _has_spans(dataset: h5py.Dataset) -> bool:
+    return TEXTS_GROUP + dataset.name in dataset.file
+
+
+def _is_coded(dataset: h5py.Dataset) -> bool:
+    return DATE_UNIT in dataset.attrs or dataset.dtype.kind == "S" or _has_spans(dataset)
 
 
 def read_result(path: str | os.PathLike[str]) -> Result[Array]:
@@ -235,10 +253,8 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         return column(file[name]) if name in file else None
 
     def columns(group: str) -> dict[str, Column]:
-        return {
-            name: column(_Decoded(it) if DATE_UNIT in it.attrs or it.dtype.kind == "S" else it)
-            for name, it in file[group].items()
-        }
+        datasets = file[group].items()
+        return {name: column(_Decoded(it) if _is_coded(it) else it) for name, it in datasets}
 
     def members(group: str) -> Members[Column] | None:
         return Members(**columns(group)) if group in file else None

@@ -24,8 +24,9 @@ class NameCoder:
         """And which cells are missing."""
         self._table = table = self._table or NameTable()
         codes = number_texts(table, cells)
-        new = table.names(len(self._lacking))
-        lacking = np.strings.str_len(new) <= max(map(len, self._words))
+        longest = max(map(len, self._words))
+        new = table.names(len(self._lacking)).astype(f"S{longest + 1}")
+        lacking = np.strings.str_len(new) <= longest
         lacking[lacking] = np.isin(np.strings.lower(new[lacking]), self._words)
         self._lacking = np.concatenate([self._lacking, lacking])
         return codes, self._lacking.take(codes)

@@ -12,6 +12,8 @@ from mpi_cluster.kernels.base.types cimport prefetch
 
 import numpy as np
 
+from mpi_cluster.base.texts import MOST_PADDED
+
 cdef enum:
     BATCH = 64
 
@@ -79,12 +81,17 @@ cdef class NameTable:
         return np.asarray(numbers)
 
     def names(self, Py_ssize_t first):
-        """From this number on, all as wide as the longest."""
-        cdef uint8_t[:, ::1] out = np.zeros((self.count - first, self.longest or 1), np.uint8)
+        """From this number on, in the form that `base.texts` describes."""
+        cdef const char *text = <const char *>&self.store[0]
         cdef Py_ssize_t i, length
+        if self.longest > MOST_PADDED:
+            return np.array(
+                [text[self.starts[i]:self.starts[i + 1]] for i in range(first, self.count)], object
+            )
+        cdef uint8_t[:, ::1] out = np.zeros((self.count - first, self.longest or 1), np.uint8)
         for i in range(first, self.count):
             length = self.starts[i + 1] - self.starts[i]
-            memcpy(&out[i - first, 0], &self.store[0] + self.starts[i], length)
+            memcpy(&out[i - first, 0], text + self.starts[i], length)
         return np.asarray(out).view(f"S{out.shape[1]}")[:, 0]
 
     cdef int number_batch(self, const Name *batch, Py_ssize_t size, int32_t *numbers) except -1:

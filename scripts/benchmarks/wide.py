@@ -98,7 +98,7 @@ def methods(bench: Bench) -> Rows:
 def files(bench: Bench) -> Rows:
     """File to file. Memory is the largest rank's, beyond that of the same job on 100 points."""
     jobs = [
-        (partial(no_clumps, bench, 100_000, 256), [(1, 1), (2, 1), (8, 1)]),
+        (partial(no_clumps, bench, 100_000, 256), [(1, 1), (1, 2), (2, 1), (8, 1)]),
         (partial(clumps, bench, 1_000_000, 256), [(1, 2), (2, 1)]),
     ]
     for make, launches in jobs:

@@ -15,6 +15,7 @@ from sources import save
 
 from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
+from mpi_cluster.storage.result import open_result
 
 ROWS = 600
 RNG = np.random.default_rng(20)
@@ -51,6 +52,29 @@ def write_alone(path, **columns):
         else:
             texts = {n: c.astype(object) for n, c in plain.items() if c.dtype.kind == "S"}
             save(path, **plain | texts)
+
+
+@pytest.mark.parametrize(("path", "io"), [("in.csv", "root"), ("in.parquet", "all")])
+@pytest.mark.parametrize("common", ["short", "long " * 100], ids=["few long", "all long"])
+def test_one_long_name_does_not_widen_the_others(comm, shared_folder, path, io, common):
+    groups = np.array([f"{common}{row % 150}" for row in range(ROWS)], object)
+    groups[-3:] = "zoë" * 250
+    write(comm, path, who=groups)
+    outputs = "-o out.h5 --table out.csv 'output.statistics={who: [mode, at_peak]}'"
+    job(f"{path} {outputs} --eps 1 --min-samples 1 --group who parallel.io={io}", comm)
+    labels = brute_apart(POINTS, 1, 1, groups)
+    expected = list(groups[np.unique(labels, return_index=True)[1]])
+    result = read_result("out.h5")
+    assert np.array_equal(result.labels, labels)
+    assert list(result.groups.name) == sorted(set(groups))
+    assert list(result.clusters.group) == list(pd.read_csv("out.csv")["group"]) == expected
+    assert list(result.statistics["who_mode"]) == list(result.statistics["who_at_peak"]) == expected
+    with open_result("out.h5") as lazy:
+        assert list(lazy.clusters.group[-5:]) == expected[-5:] and not len(lazy.groups.name[:0])
+    with h5py.File("out.h5") as file:
+        assert file.attrs["format_version"] == (3 if common == "short" else 2)
+        stored = file["clusters/group"].nbytes + len(file.get("texts/clusters/group", ()))
+    assert stored < 3 * len("".join(expected).encode())
 
 
 @pytest.mark.filterwarnings("ignore:serializing objects")
