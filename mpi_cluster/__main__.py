@@ -10,6 +10,7 @@ from mpi_cluster.parallel.launch import Launch
 
 COMMANDS = {  # each one's module, and what it does
     "run": ("run", "Cluster a file, alone or under mpirun or srun"),
+    "predict": ("predict", "Label new rows with a stored result's clusters"),
     "report": ("report", "Draw a result as an HTML page or a picture"),
     "explore": ("explore", "Write a result as an interactive page"),
     "convert": ("convert", "Write a table or a point cloud as plain HDF5"),

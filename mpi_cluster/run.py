@@ -17,7 +17,11 @@ from mpi_cluster.parallel.processes import mpirun_stream
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
-def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.run") -> int:
+def main(
+    arguments: list[str] | None = None,
+    program: str = "python -m mpi_cluster.run",
+    predicting: bool = False,
+) -> int:
     if signal.SIGINT in heeded_signals():  # no traceback for Ctrl-C while libraries load
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()  # what is loaded lives to the end, and sweeping it takes a sixth of the start
@@ -25,7 +29,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
     guard_streams(mpirun_stream)
     launch = Launch.detect()
     with launch.one_voice():
-        options = parse_arguments(arguments, program)
+        options = parse_arguments(arguments, program, predicting)
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     # These imports load NumPy, so they come after the line above.
     if options.check:
@@ -35,7 +39,7 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
         ranks = options.ranks or (launch.size if launch.size != 1 else None)
         if launch.rank != 0:
             return 0
-        return exit_status(lambda: check(options.config, options.overrides, ranks))
+        return exit_status(lambda: check(options.config, options.overrides, ranks, options.earlier))
     from mpi_cluster.command.session import run
 
     gc.freeze()

@@ -87,6 +87,13 @@ def test_recipes(folder):
         assert file["locs"]["cluster"].max() >= 5
 
 
+def test_prediction_page(folder):
+    for month, points in zip(("january", "february"), np.split(blobs(), 2), strict=True):
+        np.savetxt(f"{month}.csv", points, delimiter=",", header="x,y", comments="")
+    follow(ROOT / "docs" / "predict.md", folder)
+    assert np.loadtxt("counts.csv", delimiter=",", skiprows=1)[:, 1].sum() > 1400
+
+
 def test_python_page(folder):
     follow(ROOT / "docs" / "python.md", folder)
     assert (folder / "spread.py").exists()

@@ -9,6 +9,7 @@ from commands import ROOT
 # A part may import its own row and those below it.
 LAYERS = [
     "__main__ scaling",
+    "predict",
     "run report explore convert sbatch estimators __init__",
     "command",
     "explorer",

@@ -1,6 +1,5 @@
 """`noise: assign`: each noise point takes the label of the nearest clustered point."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,7 @@ class NearestLabel:
     def __init__(self, cloud: Cloud, space: Space, labels: Array) -> None:
         """Of an embedded cloud, in which at least one point has a label."""
         rows = np.flatnonzero(labels != NOISE)
-        members = _part(cloud, rows)
+        members = cloud.bare_part(rows)
         domain = domain_for(members, space)
         self._index, self._rows = index_for(domain), domain.rows()
         self._starts, self._labels = members.starts, labels[rows]
@@ -32,25 +31,10 @@ class NearestLabel:
         window count, and where there is none it stays noise.
         """
         noise, limit = np.flatnonzero(labels == NOISE), self._index.space.within_group(np.inf)
-        nearest = self._index.nearest(_part(cloud, noise), 1, limit, self._rows)[1][:, 0]
+        nearest = self._index.nearest(cloud.bare_part(noise), 1, limit, self._rows)[1][:, 0]
         found, filled = fetch(cloud.comm, self._starts, nearest, self._labels), labels.copy()
         filled[noise] = np.where(nearest == NOBODY, NOISE, found)
         return filled
-
-
-class AssigningRule:
-    """A rule for new points, after which noise is assigned as it was in the fit. Collective."""
-
-    def __init__(
-        self, rule: Callable[[Cloud], Array], members: Cloud, space: Space, labels: Array
-    ) -> None:
-        """`members` are scaled, and are those that the method itself clustered."""
-        members = space.embed(members, lazily=True)
-        self._rule, self._space, self._bounds = rule, space, members.bounds
-        self._nearest = NearestLabel(members, space, labels)
-
-    def labels_of(self, cloud: Cloud) -> Array:
-        return self._nearest.fill(self._space.embed_beside(cloud, self._bounds), self._rule(cloud))
 
 
 def assign_noise(cloud: Cloud, space: Space, clustering: Clustering) -> Clustering:
@@ -60,10 +44,3 @@ def assign_noise(cloud: Cloud, space: Space, clustering: Clustering) -> Clusteri
         labels = NearestLabel(cloud, space, labels).fill(cloud, labels)
     by_row = clustering.by_row | {ASSIGNED: labels != clustering.labels}
     return replace(clustering, labels=labels, by_row=by_row)
-
-
-def _part(cloud: Cloud, rows: Array) -> Cloud:
-    """Just those points, still lazily embedded, with a log of their own."""
-    vectors = cloud.vectors.take(rows)
-    part = Cloud.of(vectors.points, cloud.comm, cloud.threads)
-    return replace(part, divisors=vectors.divisors, divided=vectors.divided)

@@ -134,6 +134,7 @@ def _means(
     return cluster_stats.means_of(sums.combine(offsets, np.add), size, lower, upper)
 
 
+@np.errstate(invalid="ignore")  # after `predict`, a cluster may be empty
 def _centroids_on_sphere(
     sums: ClusterSums, size: Ints, lower: Floats, upper: Floats, turn: float
 ) -> Floats:

@@ -46,6 +46,24 @@ Any key can be set as KEY=VALUE, as in 'output.statistics={z: [mean, max]}'.
 Progress and warnings go to stderr, and the summary to stdout. The exit status is 0 when
 the outputs are written, 2 for a mistake in the job or the input, and any other for a failure.
 Every key is described in docs/configuration.md."""
+PREDICT_USAGE = "%(prog)s RESULT.h5 INPUT... -o OUTPUT [options] [KEY=VALUE ...]"
+PREDICT_DESCRIPTION = """\
+Give new rows the numbers of a stored result's clusters, alone or under mpirun or srun. The method,
+columns, scale and groups are the result's. It holds no points, so its own input is read again."""
+PREDICT_EPILOG = """\
+examples:
+  mpi-cluster run january.csv -o result.h5 --columns x y --eps 0.5
+  %(prog)s result.h5 february.csv -o labelled.csv --table counts.csv
+  %(prog)s result.h5 march.parquet -o labelled.parquet --fitted-on archive/january.csv"""
+MOVED = "--fitted-on"
+PREDICT_OUTPUTS = (
+    *("labelled", "label_column", "table", "statistics", "average_by"),
+    *("path", "members", "explorer", "overwrite"),
+)
+NOT_FOR_PREDICT = (
+    *("method.", "hierarchy", "parallel.breakpoints"),
+    *("input.scale", "input.weights", "input.height"),
+)
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 INPUT_SECTION = re.compile(rb"""(?m)^(\xef\xbb\xbf|\xff\xfe|[{ ]*)["']?input["']?: *([{#\r]|$)""")
 NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?,?")
@@ -138,6 +156,14 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
 
 
 @dataclass(frozen=True)
+class EarlierJob:
+    """The one that `predict` follows."""
+
+    result: str
+    moved_to: list[str]  # its input, if that is no longer where it was
+
+
+@dataclass(frozen=True)
 class Arguments:
     typed: list[str]  # the rest also depends on which files this rank sees
     config: str | None
@@ -145,6 +171,7 @@ class Arguments:
     check: bool
     ranks: int | None
     quiet: bool
+    earlier: EarlierJob | None = None
 
 
 class Parser(argparse.ArgumentParser):
@@ -152,8 +179,10 @@ class Parser(argparse.ArgumentParser):
         self.exit(MISTAKE, f"error: {message}. See {self.prog} --help.\n")
 
 
-def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
-    parser = _parser(program)
+def parse_arguments(
+    arguments: list[str] | None, program: str, predicting: bool = False
+) -> Arguments:
+    parser = _parser(program, predicting)
     typed = sys.argv[1:] if arguments is None else arguments
     options = vars(parser.parse_intermixed_args(_joined(typed)))
     if options["ranks"] is not None and not options["check"]:
@@ -185,9 +214,9 @@ def parse_arguments(arguments: list[str] | None, program: str) -> Arguments:
         f"{key}={value if key.startswith('method.') else _literal(value)}"
         for key, value in keys.items()
     ]
-    return Arguments(
-        typed, config, overrides + rest, options["check"], options["ranks"], options["quiet"]
-    )
+    earlier = EarlierJob(options["result"], options["fitted_on"]) if predicting else None
+    checking = options["check"], options["ranks"]
+    return Arguments(typed, config, overrides + rest, *checking, options["quiet"], earlier)
 
 
 def _joined(words: list[str]) -> list[str]:
@@ -206,11 +235,16 @@ def _joined(words: list[str]) -> list[str]:
     return joined
 
 
-def _parser(program: str) -> Parser:
-    parser = Parser(
-        program, USAGE, DESCRIPTION, EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def _parser(program: str, predicting: bool) -> Parser:
+    texts = USAGE, DESCRIPTION, EPILOG
+    if predicting:
+        texts = PREDICT_USAGE, PREDICT_DESCRIPTION, PREDICT_EPILOG
+    parser = Parser(program, *texts, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
+    if predicting:
+        add("result", metavar="RESULT.h5", help="an earlier job's output.path")
+        moved = "that job's input, if it has moved; repeat it, or quote a glob, for several files"
+        add(MOVED, action="append", default=[], metavar="FILE", help=moved)
     add("words", nargs="+", metavar="INPUT", help="files, a quoted glob, or a YAML config")
     add(
         "-o",
@@ -219,12 +253,20 @@ def _parser(program: str) -> Parser:
         "FOLDER/ for a file per input; or NAME.h5 for the result file",
     )
     for option, (key, settings) in OPTIONS.items():
+        if predicting and not predict_takes(key):  # it is refused by its key, with the reason
+            settings = settings | {"help": argparse.SUPPRESS}
         add(option, dest=key, **{"metavar": "DISTANCE", **settings})  # type: ignore[arg-type]
     add("--check", action="store_true", help="check the job and print its plan; needs no MPI")
     add("--ranks", type=int, metavar="N", help="with --check: the number of ranks to plan for")
     add("-q", "--quiet", action="store_true", help="show no progress")
     add("--version", action="version", version=f"mpi-cluster {VERSION}")
     return parser
+
+
+def predict_takes(key: str) -> bool:
+    if key.startswith("output."):
+        return key.removeprefix("output.") in PREDICT_OUTPUTS
+    return not key.startswith(NOT_FOR_PREDICT)
 
 
 def _literal(value: object) -> str:

@@ -74,7 +74,7 @@ class Budget:
     @classmethod
     def within(cls, plan: Plan, rooms: list[Room]) -> "Budget":
         """The fewest turns that fit. Raises `UserError` if none do."""
-        fewest = -(-fewest_ranks(plan.source.rows) // plan.ranks)
+        fewest = -(-fewest_ranks(plan.rows) // plan.ranks)
         whole = Footprint(plan).safe_memory
         if fewest == 1 and whole <= min(rooms).amount:
             return cls(plan, min(rooms))

@@ -3,6 +3,7 @@
 from mpi_cluster.base.exits import warn
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.wording import counted, describe_method, in_bytes, listing, near, table
+from mpi_cluster.command.arguments import EarlierJob
 from mpi_cluster.command.budget import MACHINE, Budget, Room
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.footprint import Footprint
@@ -15,8 +16,13 @@ from mpi_cluster.errors import UserError
 SESSION_ADDRESSES, MPI_ADDRESSES = 30_000_000, 150_000_000
 
 
-def check(config_path: str | None, overrides: list[str], ranks: int | None) -> None:
-    plan = Plan.survey(load_config(config_path, overrides), config_path, ranks)
+def check(
+    config_path: str | None,
+    overrides: list[str],
+    ranks: int | None,
+    earlier: EarlierJob | None = None,
+) -> None:
+    plan = Plan.survey(load_config(config_path, overrides), config_path, ranks, earlier)
     budget = _budget_here(plan)
     # Only warnings, since there may be room by the time the job starts.
     shortages = [Footprint(plan).disk_shortage()]

@@ -46,7 +46,7 @@ class Footprint:
     @property
     def rows(self) -> int:
         """Of each rank."""
-        return -(-self.plan.source.rows // self.ranks)
+        return -(-self.plan.rows // self.ranks)
 
     @property
     def least_memory(self) -> int:

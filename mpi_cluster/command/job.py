@@ -18,7 +18,6 @@ from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.reading import Share, read_share
 from mpi_cluster.command.record import summarise, write_result
 from mpi_cluster.command.resources import choose_budget, choose_io, choose_threads, limit_readers
-from mpi_cluster.command.settings import Config
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_set
@@ -50,7 +49,7 @@ def run_job(
             """Of one rank: a process, or one of several that take turns in it."""
             with log.stage("read"):
                 share = _read(plan, replace(access, comm=comm), log, threads)
-            outcome = _cluster(share, plan.config)
+            outcome = _cluster(share, plan)
             for step in plan.steps:
                 with log.stage(step.stage):
                     step.run(outcome)
@@ -82,7 +81,7 @@ def _survey(comm: Comm, arguments: Arguments) -> Plan:
         instruction_set()  # nodes may differ, and one may refuse the set that was asked for
         if comm.rank == 0:
             config = load_config(arguments.config, arguments.overrides)
-            plan = Plan.survey(config, arguments.config, comm.size)
+            plan = Plan.survey(config, arguments.config, comm.size, arguments.earlier)
             if shortage := Footprint(plan).disk_shortage():
                 raise UserError(shortage)
     shared = comm.broadcast(plan)
@@ -106,11 +105,14 @@ def _read(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Share:
     return replace(share, cloud=replace(share.cloud, breakpoints=plan.config.parallel.breakpoints))
 
 
-def _cluster(share: Share, config: Config) -> Outcome:
-    cloud, method = share.cloud, config.method
+def _cluster(share: Share, plan: Plan) -> Outcome:
+    cloud, method = share.cloud, plan.config.method
     with share.kept.naming_input_rows(cloud):
-        scale = pipeline.scale_factors(cloud, config.scale)
-        clustering = pipeline.cluster(cloud, method, scale)
+        scale = pipeline.scale_factors(cloud, plan.config.scale)
+        if plan.predict:
+            clustering = plan.predict.clustering(share, method, scale)
+        else:
+            clustering = pipeline.cluster(cloud, method, scale)
     with cloud.log.stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, method.space(cloud.dims))
     return Outcome(share, method, scale, clustering, table)

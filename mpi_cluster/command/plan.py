@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mpi_cluster import pipeline
 from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.command.added_columns import AddedColumns
+from mpi_cluster.command.arguments import EarlierJob
 from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps import STEPS
@@ -21,6 +22,7 @@ from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
 if TYPE_CHECKING:
+    from mpi_cluster.command.steps.predicting import Predict
     from mpi_cluster.tables.copies import Copy
 
 # Below this, one reader and a scatter beat every rank opening the files.
@@ -37,13 +39,25 @@ class Plan:
     fingerprint: str
     ranks: int
     checksums: tuple[bool, Sequence[int]]  # for other ranks to know their files by
+    predict: "Predict | None" = None  # the step that labels the points, if they are not clustered
 
     @classmethod
-    def survey(cls, config: Config, config_path: str | None, ranks: int | None) -> "Plan":
+    def survey(
+        cls,
+        config: Config,
+        config_path: str | None,
+        ranks: int | None,
+        earlier: EarlierJob | None = None,
+    ) -> "Plan":
         """Refuse a job that cannot work. Without `ranks`, plan for the fewest that can do it."""
-        source = Source.survey(preferring(config.method.dataset, config.input))
-        config = replace(config, method=config.method.in_box(SurveyedBox(source)))
-        config, source = with_units(config, source)
+        if earlier:
+            from mpi_cluster.command.prediction import plan_prediction
+
+            config, source, predict = plan_prediction(config, earlier)
+        else:
+            source, predict = Source.survey(preferring(config.method.dataset, config.input)), None
+            config = replace(config, method=config.method.in_box(SurveyedBox(source)))
+            config, source = with_units(config, source)
         output, ranks = config.output, ranks or fewest_ranks(source.rows)
         shape = source.rows, source.dims
         # Under a budget, ranks that take turns make up any number.
@@ -53,6 +67,7 @@ class Plan:
         check_breakpoints(config.parallel.breakpoints or {}, source.dims)
         own, attached = plan_attached(config, source)
         steps = [*filter(None, (kind.planned(own, source) for kind in STEPS)), *attached]
+        steps += [predict] if predict else []
         screening = Screening.of(source, columns_of(steps))
         copies = []
         if output.labelled:
@@ -62,13 +77,19 @@ class Plan:
             may_replace = output.overwrite and "output.label_column" in config.given
             copies = plan_copies(source, *place, added.names, may_replace)
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
-        check_outputs(output, copies, space, inputs)
+        check_outputs(output, copies, space, inputs + (predict.files if predict else []))
         checksums = source.part_checksums() if ranks > 1 else (False, [])
-        return cls(config, screening, steps, added, copies, source.fingerprint(), ranks, checksums)
+        known_by = source.fingerprint(), ranks, checksums
+        return cls(config, screening, steps, added, copies, *known_by, predict)
 
     @property
     def source(self) -> Source:
         return self.screening.source
+
+    @property
+    def rows(self) -> int:
+        """Of all that it holds at once."""
+        return self.source.rows + (self.predict.screening.source.rows if self.predict else 0)
 
     @property
     def attached(self) -> list[Attach]:
@@ -82,6 +103,8 @@ class Plan:
     def notes(self) -> list[str]:
         box = self.source.box
         notes = [*self.source.notes, *(note for step in self.attached for note in step.notes)]
+        if self.predict:
+            return [*notes, *self.predict.notes]
         if not box or self.space.periods is not None:
             return list(dict.fromkeys(notes))
         sides = f"{box[0]:.10g}" if len(set(box)) == 1 else list(box)
@@ -93,6 +116,8 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         source = self.source
+        if self.predict:  # the metric is not this job's to choose
+            return []
         return listed(planar_warning(self.space.metric, source.column_names, source.column_units))
 
     @property
@@ -104,7 +129,7 @@ class Plan:
         """The mode to use if every rank sees the files."""
         if self.config.parallel.io != "auto":
             return self.config.parallel.io
-        small = self.source.rows * self.screening.row_bytes < SMALL_INPUT_BYTES
+        small = self.rows * self.screening.row_bytes < SMALL_INPUT_BYTES
         return "root" if small or self.ranks == 1 else "all"
 
 

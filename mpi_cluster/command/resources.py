@@ -68,6 +68,8 @@ def choose_io(comm: Comm, log: RunLog, budget: Budget, drafts: Drafts) -> str:
 
 def _sees_own_input(comm: Comm, plan: Plan) -> bool:
     """Whether the files with this rank's rows are rank 0's. One of the same name may be another."""
+    if plan.predict and not plan.predict.is_seen():
+        return False
     source, (by_content, checksums) = plan.source, plan.checksums
     paths = list(source.file_rows)
     start, stop = even_starts(source.rows, comm.size)[comm.rank : comm.rank + 2]

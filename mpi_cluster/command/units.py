@@ -24,15 +24,19 @@ LENGTHS = (
 def with_units(config: Config, source: Source) -> tuple[Config, Source]:
     config, source = _with_metric(config, source)
     if config.value("method.metric") in SPHERES and source.dims == 2:
-        source = _latitude_first(source)
+        source = latitude_first(source)
         if isinstance(config.input.scale, list):
             config, source = (
                 replace(config, input=replace(config.input, scale=None)),
                 source.scaled(),
             )
+    return with_durations(config, source), source
+
+
+def with_durations(config: Config, source: Source) -> Config:
     for key in ("time_eps", "min_duration"):
         config = _with_duration(config, source, key)
-    return config, source
+    return config
 
 
 def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
@@ -51,7 +55,7 @@ def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
     return config.with_method(metric="geographic"), source.noting(note)
 
 
-def _latitude_first(source: Source) -> Source:
+def latitude_first(source: Source) -> Source:
     names, units = source.column_names, source.column_units
     place = latitude_place(names, units) if len(source.coordinates.first_fields) == 2 else None
     if place is None:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mpi_cluster.base.arrays import Floats, Ints
-from mpi_cluster.base.parameters import listed
+from mpi_cluster.base.arrays import NOISE, Floats, Ints
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.estimators.by_row import ByRow, as_duration
 from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn, as_user_errors
@@ -17,7 +18,6 @@ from mpi_cluster.estimators.prediction import Predictor
 from mpi_cluster.kernels.estimators.fitted_arrays import select_rows
 from mpi_cluster.methods.af_dbscan.method import AfDbscan
 from mpi_cluster.methods.dbscan.method import Dbscan
-from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -33,16 +33,21 @@ class DensityEstimator(Predictor):
         self._require_plain_fit()
         return self._predict(X)
 
-    def _make_rule(self, cloud: Cloud, space: Space) -> BorderRule:
-        cores = self._fitted_cloud(cloud, self.components_)
-        labels = self._labels[self.core_sample_indices_]
-        return BorderRule(cores, labels, space, space.reduced(listed(self.eps_)[0]))
+    def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:
+        points, rows = self.components_, self.core_sample_indices_
+        core = np.ones(len(rows), bool)
+        if (members := vars(self).get("_members")) is not None:
+            points, rows = members, np.flatnonzero(self._labels != NOISE)
+            core = np.isin(rows, self.core_sample_indices_)
+        fitted = self._fitted_cloud(cloud, points)
+        return Fit(fitted, space, self._labels[rows], {"eps": self.eps_}, core)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
         assert result.core is not None
         rows, cores = select_rows(cloud.points, result.core, cloud.threads)
         self.core_sample_indices_, self.components_ = rows, cores
+        self._members = cloud.points[self._labels != NOISE] if self._assigned else None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -19,6 +19,7 @@ from mpi_cluster.base.parameters import (
     parameter,
 )
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.centres import centroids, medoids
@@ -29,7 +30,6 @@ from mpi_cluster.estimators.prediction import Predictor
 from mpi_cluster.methods.dbscan.cores_only import labels_at
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.outputs import TABLE
-from mpi_cluster.methods.hdbscan.prediction import NearestMember, cluster_reaches
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import Scale
 from mpi_cluster.points.left_out import Kept
@@ -199,10 +199,12 @@ class HDBSCAN(StandIn, Predictor, _Method):
         if self.store_centers != "centroid":
             self.medoids_ = medoids(*members, space.scaled(scale), scale)
 
-    def _make_rule(self, cloud: Cloud, space: Space) -> NearestMember:
+    def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:
         fitted = self._fitted_cloud(cloud, self._points, self._weights)
-        reaches = cluster_reaches(cloud.comm, self._tree, self._epsilon)
-        return NearestMember(fitted, space, self._labels, reaches, self._first_k, self._alpha)
+        values = {"min_samples": self._first_k, "alpha": self._alpha}
+        values["cluster_selection_epsilon"] = self._epsilon
+        tables = {f"{TABLE}/{name}": column for name, column in self._tree.items()}
+        return Fit(fitted, space, self._labels, values, tables=tables)
 
     def _labels_of(self, cloud: Cloud) -> Ints:
         finite, faults = _finite_part(cloud)

@@ -7,10 +7,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats, Ints
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.prediction import Predictor
-from mpi_cluster.methods.hdbscan.prediction import NearestMember
-from mpi_cluster.methods.peaks.method import PeakClimbing
+from mpi_cluster.methods.peaks.method import REACHES, PeakClimbing
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -66,8 +66,9 @@ class Peaks(Predictor, PeakClimbing):
         weighted = cloud.weights is not None and cloud.heights is None
         self._weights = np.array(cloud.weights) if weighted else None
         self._core_weight = result.facts.get("core_weight", 1)
-        self._reaches = vars(self)["peak_reach_"].copy()
+        self._reaches = result.tables["method"]["peak_reach"].copy()
 
-    def _make_rule(self, cloud: Cloud, space: Space) -> NearestMember:
+    def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:
         fitted = self._fitted_cloud(cloud, self._points, self._weights)
-        return NearestMember(fitted, space, self._labels, self._reaches, self._core_weight, 1)
+        values, tables = {"core_weight": self._core_weight}, {REACHES: self._reaches}
+        return Fit(fitted, space, self._labels, values, tables=tables)

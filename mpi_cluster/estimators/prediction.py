@@ -2,25 +2,21 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, Points
-from mpi_cluster.clusters.assignment import AssigningRule
+from mpi_cluster.base.arrays import NOISE, Floats, Ints, Points
 from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
+from mpi_cluster.clusters.prediction import Fit, Prediction
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.inputs import cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
-
-
-class Rule(Protocol):
-    def labels_of(self, cloud: Cloud) -> Array: ...
 
 
 class Predictor(Estimator):
@@ -36,15 +32,14 @@ class Predictor(Estimator):
         if not self.n_clusters_:
             return np.full(len(cloud.points), NOISE)
         if cloud.comm.total(not self._rules):
-            rule = self._make_rule(cloud, space := Space(**self._space))
-            if (members := vars(self).get("_members")) is not None:
-                fitted, labels = self._fitted_cloud(cloud, members), self._labels
-                rule = AssigningRule(rule.labels_of, fitted, space, labels[labels != NOISE])
-            self._rules[:] = [rule]
+            fit = self._kept_fit(cloud, Space(**self._space))
+            noise = "assign" if vars(self).get("_assigned") else "keep"
+            fit = replace(fit, values={**fit.values, "noise": noise})
+            self._rules[:] = [Prediction(self._method.rule, fit)]
         return as_int64(self._rules[0].labels_of(cloud), cloud.threads)
 
-    def _make_rule(self, cloud: Cloud, space: Space) -> Rule:
-        """`cloud` is the first to be labelled. Collective."""
+    def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:
+        """What the method's rule needs of the fit, beside the first cloud to be labelled."""
         raise NotImplementedError
 
     def _fitted_cloud(self, beside: Cloud, points: Points, weights: Floats | None = None) -> Cloud:
@@ -61,13 +56,14 @@ class Predictor(Estimator):
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
-        self._rules: list[Rule] = []  # filled at the first call, which may change no attribute
+        self._rules: list[
+            Prediction
+        ] = []  # filled at the first call, which may change no attribute
         self._space = dict(vars(method.space(cloud.dims).scaled(scale)))
         self._labels = result.labels  # the caller may edit `labels_`
-        self._members = None
-        if ASSIGNED in result.by_row:  # the rule is the method's own, and assigns afterwards
+        self._assigned = ASSIGNED in result.by_row
+        if self._assigned:  # the rule is the method's own, and assigns afterwards
             self._labels = np.where(result.by_row[ASSIGNED], NOISE, result.labels)
-            self._members = cloud.points[self._labels != NOISE]
         self._scale, self._ranks = scale, cloud.comm.size
 
     def __getstate__(self) -> dict[str, Any]:

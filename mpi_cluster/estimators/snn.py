@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from mpi_cluster.base.arrays import Floats, Ints
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.prediction import Predictor
 from mpi_cluster.methods.snn.method import Snn
-from mpi_cluster.methods.snn.prediction import NeighboursVote
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -40,6 +40,6 @@ class SNN(Predictor, Snn):
         self.probabilities_ = result.by_row["probabilities"]
         self._points = self._makings["points"] = cloud.points.copy()  # which no caller can edit
 
-    def _make_rule(self, cloud: Cloud, space: Space) -> NeighboursVote:
-        fitted = self._fitted_cloud(cloud, self._points)
-        return NeighboursVote(fitted, space, self._labels, self.neighbours_)
+    def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:
+        values = {"neighbours": self.neighbours_, "exact": self.exact_}
+        return Fit(self._fitted_cloud(cloud, self._points), space, self._labels, values)

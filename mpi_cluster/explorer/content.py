@@ -18,6 +18,9 @@ from mpi_cluster.reporting.markup import percent, readable, short_name
 from mpi_cluster.reporting.sections.answer import method_line, origin, title
 from mpi_cluster.reporting.stored import Stored, in_metres
 
+# Of the stored table, these have headings of their own or are left out.
+NOT_AS_STORED = ("size", "centroid", "lower", "upper", "peak", "group", "first_time", "last_time")
+
 
 @dataclass(frozen=True)
 class Content:
@@ -142,6 +145,7 @@ def _stored_columns(result: Stored, labels: Ints) -> dict[str, pa.Array]:
     clusters, times = result.clusters, ("first time", "last time")
     stored = {"group": clusters.group}
     stored |= zip(times, (clusters.first_time, clusters.last_time), strict=True)
+    stored |= {name: it for name, it in vars(clusters).items() if name not in NOT_AS_STORED}
     table = {
         name: to_arrow(
             values_at(column.__getitem__, labels), result.time_zone if name in times else None

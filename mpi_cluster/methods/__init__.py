@@ -25,6 +25,10 @@ def method_class(name: str) -> type[Method]:
     return found
 
 
+def methods_that_predict() -> str:
+    return ", ".join(name for name in METHODS if method_class(name).rule_tables is not None)
+
+
 def methods_that(verb: Literal["reads", "gives"], column: str) -> str:
     """Their names, for a message."""
     return ", ".join(name for name in METHODS if column in getattr(method_class(name), verb))

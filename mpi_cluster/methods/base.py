@@ -19,6 +19,7 @@ from mpi_cluster.base.parameters import (
     parameter,
 )
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import with_groups
@@ -53,6 +54,8 @@ class Method:
     name: ClassVar[str]
     reads: ClassVar[tuple[str, ...]] = ()  # which of the cloud's ROLES it takes
     gives: ClassVar[tuple[str, ...]] = ()  # which of BY_ROW its clustering has
+    # For new points: which of a result's datasets `rule` needs. None for a method that has no rule.
+    rule_tables: ClassVar[tuple[str, ...] | None] = None
     dataset: ClassVar[str | None] = None  # the one to read, where the files have it
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
     level_advice: ClassVar[str] = ""  # for the report: how to choose among the values of a list
@@ -135,6 +138,11 @@ class Method:
 
     def cluster(self, cloud: Cloud) -> Clustering:
         """Collective. The cloud has at least one point, and every coordinate is finite."""
+        raise NotImplementedError
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        """How new points get the fit's labels, for `predict`. Collective."""
         raise NotImplementedError
 
     def attached_labels(self, cloud: Cloud, labels: Array, others: Cloud) -> Array:

@@ -62,6 +62,16 @@ class NeighbourIndex(ABC):
         time window.
         """
 
+    def kth_and_first(self, asker: Cloud, k: float, rows: Ints) -> tuple[Floats, Floats, Ints]:
+        """`kth`, and the distance and the row of the one `nearest`."""
+        radii = self.kth(asker, k)
+        reduced, found = self.nearest(asker, 1, radii, rows)
+        return radii, reduced[:, 0], found[:, 0]
+
+    def near(self, asker: Cloud, k: int, rows: Ints) -> tuple[Floats, Ints]:
+        """`nearest` in each query's own group. An index of near-exact lists may miss a few."""
+        return self.nearest(asker, k, self.space.within_group(np.inf), rows)
+
     @abstractmethod
     def own_kth(self, cloud: Cloud, k: float) -> Floats:
         """`kth` of the indexed points, by position."""

@@ -90,6 +90,12 @@ class Cloud:
         part = self.with_points(self.vectors.take(rows).plain())
         return replace(part, starts=self.comm.starts(len(rows)), **columns)
 
+    def bare_part(self, rows: Array) -> "Cloud":
+        """Just those points, still lazily embedded, with a log of their own. Collective."""
+        vectors = self.vectors.take(rows)
+        part = Cloud.of(vectors.points, self.comm, self.threads)
+        return replace(part, divisors=vectors.divisors, divided=vectors.divided)
+
     def refuse_rows(self, faulty: Bools, fault: str) -> None:
         """Raise `RowError` on every rank, for the first faulty row of any. Collective."""
         with self.comm.agreeing():

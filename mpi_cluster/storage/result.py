@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import h5py
 import numpy as np
@@ -33,6 +33,7 @@ class Sliceable(Protocol):
 
 
 Column = TypeVar("Column", bound=Sliceable)
+Layout: TypeAlias = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]  # by each dataset's path
 
 
 @dataclass(frozen=True)
@@ -228,6 +229,29 @@ def open_result(path: str | os.PathLike[str]) -> Iterator[Result[Sliceable]]:
     """The result with its long arrays left in the file, to be sliced inside the block."""
     with _opening(Path(path)) as file:
         yield _result(Path(path), file, lambda dataset: dataset)
+
+
+def layout_of(path: Path) -> Layout:
+    with _opening(path) as file:
+        names: list[str] = []
+        file.visit(names.append)
+        stored = {name: it for name in names if isinstance(it := file[name], h5py.Dataset)}
+        return {
+            name: (it.shape, _rows(it, 0, 0).dtype)
+            for name, it in stored.items()
+            if it.dtype != object
+        }
+
+
+def read_rows(path: Path, name: str, start: int, stop: int) -> Array:
+    """Of one dataset, with text as bytes."""
+    with _opening(path) as file:
+        return _rows(file[name], start, stop)
+
+
+def _rows(dataset: h5py.Dataset, start: int, stop: int) -> Array:
+    values, unit = np.asarray(dataset[start:stop]), dataset.attrs.get(DATE_UNIT)
+    return values.view(f"M8[{unit}]" if unit else values.dtype.str)
 
 
 @contextmanager

@@ -47,7 +47,7 @@ class FileSkeleton:
         """Store arrays, and lists of text."""
         for name, values in datasets.items():
             if isinstance(values, list):
-                values = np.array([_storable(text) for text in values], h5py.string_dtype())
+                values = np.array([storable(text) for text in values], h5py.string_dtype())
             self._file.require_group(group).create_dataset(name, data=values)
 
     def annotate(self, name: str, attributes: Mapping[str, Any]) -> None:
@@ -86,7 +86,7 @@ def blaming(path: str) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), path) from error
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     """File names need not be valid UTF-8, but HDF5's text must be."""
     return text.encode(errors="backslashreplace").decode()
 

@@ -40,7 +40,7 @@ def test_options_override_a_config_of_any_name(tmp_path):
 @pytest.mark.parametrize("arguments", [[], ["cluster"]])
 def test_a_wrong_command_is_one_message(arguments):
     done = finish(start(None, *arguments, program=COMMAND))
-    assert done.returncode == 2 and "run, report, convert, scaling, sbatch" in error_of(done)
+    assert done.returncode == 2 and "run, predict, report, explore, convert" in error_of(done)
 
 
 def test_sbatch_prints_the_batch_script():

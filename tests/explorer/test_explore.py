@@ -54,7 +54,7 @@ def test_a_sample_keeps_the_small_clusters_of_every_level(folder, monkeypatch):
     )
     points = np.vstack([np.random.default_rng(0).uniform(0, 5, (30_000, 2)), pairs])
     np.save("in.npy", points)
-    job("in.npy --eps 6 0.2 --min-samples 2 -o result.h5")
+    job("in.npy --eps 6 0.2 --min-samples 2 -o result.h5 output.shape=true")
     facts, result = explored(), read_result("result.h5")
     rows = facts["rows"].cumsum()
     assert 1500 < len(rows) < 2200 and set(range(30_000, 30_080)) <= set(rows.tolist())
@@ -63,6 +63,7 @@ def test_a_sample_keeps_the_small_clusters_of_every_level(folder, monkeypatch):
     for level, labels in zip(facts["levels"], result.sweep.labels, strict=True):
         np.testing.assert_array_equal(labels_of(level), labels[rows])
         assert cells(level["table"])["points"] == np.bincount(labels).tolist()
+    assert cells(facts["levels"][0]["table"])["radius"] == result.clusters.radius.tolist()
 
 
 def test_long_text_makes_the_sample_smaller_and_not_the_page_larger(folder, monkeypatch):

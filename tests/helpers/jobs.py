@@ -16,21 +16,21 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import Comm
 
 
-def job(line, comm=None):
+def job(line, comm=None, predicting=False):
     """The summary's text."""
-    arguments, log = parse_arguments(shlex.split(line), "run"), RunLog()
+    arguments, log = parse_arguments(shlex.split(line), "run", predicting), RunLog()
     with ExitStack() as stack:
         summary, _ = run_job(comm or Comm(), log, arguments, stack)
     return summary.text(log)
 
 
-def refused_at_once(line):
+def refused_at_once(line, predicting=False):
     """The message of a job that --check refuses, and that leaves the folder as it was."""
-    arguments, before = parse_arguments(shlex.split(line), "run"), contents(Path())
+    arguments, before = parse_arguments(shlex.split(line), "run", predicting), contents(Path())
     with pytest.raises(UserError) as checked:
-        check(arguments.config, arguments.overrides, None)
+        check(arguments.config, arguments.overrides, None, arguments.earlier)
     with pytest.raises(UserError) as run:
-        job(line)
+        job(line, predicting=predicting)
     assert str(run.value) == str(checked.value) and contents(Path()) == before
     return str(run.value)
 

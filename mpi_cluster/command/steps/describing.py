@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from mpi_cluster.base.arrays import NOISE
 from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.command.grouping import shown
 from mpi_cluster.command.outcome import Outcome
@@ -56,8 +57,10 @@ class Origins(Step):
         if source.time:
             outcome.zones.update(dict.fromkeys(TIMES, source.time.zone))
         if source.group and groups:
-            counts = group_counts(cloud, groups.count, origins["group"], outcome.table.size)
-            origins["group"] = shown(source, groups.names_of(cloud.comm, origins["group"]))
+            sizes = outcome.table.size  # after `predict`, some are 0
+            owners = np.where(sizes > 0, origins["group"], NOISE).astype(np.int64)
+            counts = group_counts(cloud, groups.count, owners, sizes)
+            origins["group"] = shown(source, groups.names_of(cloud.comm, owners[sizes > 0]))
             outcome.sliced["groups"] = {"name": shown(source, groups.names), **counts}
             outcome.zones["group"] = source.group.zone
         outcome.origins.update(origins)

@@ -12,12 +12,14 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.af_dbscan.seeds import expand
 from mpi_cluster.methods.af_dbscan.inflection import paper_parameters
 from mpi_cluster.methods.af_dbscan.shattering import warn_if_shattered
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import driver
+from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.dbscan.tree_linker import TreeLinker
 from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.neighbours.tree import TreeIndex
@@ -30,6 +32,7 @@ SEED_BYTES = 5  # a point, for the expansion's union-find and its masks
 @dataclass(kw_only=True, eq=False, repr=False)
 class AfDbscan(Method):
     name: ClassVar[str] = "af-dbscan"
+    rule_tables: ClassVar[tuple[str, ...]] = ()
     gives: ClassVar[tuple[str, ...]] = ("core",)
 
     def cluster(self, cloud: Cloud) -> Clustering:
@@ -50,6 +53,10 @@ class AfDbscan(Method):
             facts=_account(cloud, clustering, tally),
             found={"k_distances": curve},
         )
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        return BorderRule.of_cores(fit)
 
     def cluster_nothing(self) -> Clustering:
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))

@@ -10,10 +10,12 @@ from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.durations import DURATION, nanoseconds
 from mpi_cluster.base.parameters import AUTO, COUNT, NULL, POSITIVE, listed, parameter
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.dbscan import driver, stays
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
+from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_time
@@ -25,6 +27,7 @@ LABEL_BYTES = 5  # with the flag of a core
 @dataclass(kw_only=True, eq=False, repr=False)
 class Dbscan(MetricMethod):
     name: ClassVar[str] = "dbscan"
+    rule_tables: ClassVar[tuple[str, ...]] = ()
     reads: ClassVar[tuple[str, ...]] = ("weights", "group", "time")
     gives: ClassVar[tuple[str, ...]] = ("core",)
     level_advice: ClassVar[str] = (
@@ -109,6 +112,10 @@ class Dbscan(MetricMethod):
                 with cloud.log.stage("check"):
                     warn_if_degenerate(cloud, space, given[0], self.min_samples, found[0].labels)
         return self.with_levels(found)
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        return BorderRule.of_cores(fit)
 
     def cluster_nothing(self) -> Clustering:
         return replace(super().cluster_nothing(), core=np.empty(0, np.bool_))

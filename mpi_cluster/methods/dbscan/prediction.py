@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Points, narrowed
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Points, narrowed
+from mpi_cluster.base.parameters import listed
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.kernels.dbscan import attaching
 from mpi_cluster.kernels.dbscan.cell_passes import Attach
 from mpi_cluster.neighbours.choice import domain_for, index_for
@@ -12,23 +14,27 @@ from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.neighbours.wide.index import CellIndex
 from mpi_cluster.neighbours.wide.ring import ring_exchanges
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.space import Space
 
 
 class BorderRule:
-    """Collective. It keeps no communicator, so it serves any later call on the same ranks."""
+    """A point takes the lowest label among the cores that are within eps of it."""
 
-    def __init__(self, cores: Cloud, labels: Array, space: Space, limit: float) -> None:
-        """At least one core in all, in scaled units, each with its label."""
-        cores = space.embed(cores, lazily=True)
-        domain = domain_for(cores, space)
-        index, self._bounds, self._space = index_for(domain, limit), cores.bounds, space
-        labels = index.local.by_position(domain.to_owners(labels))
+    def __init__(self, fit: Fit, cores: Bools, eps: float) -> None:
+        """At least one core in all."""
+        rows, space = np.flatnonzero(cores), fit.space
+        limit = space.within_group(space.reduced(eps))
+        domain = domain_for(fit.cloud.bare_part(rows), space)
+        index = index_for(domain, limit)
+        labels = index.local.by_position(domain.to_owners(fit.labels[rows]))
         self._search = SEARCHES[type(index)](index, labels, limit)
 
+    @classmethod
+    def of_cores(cls, fit: Fit) -> "BorderRule":
+        assert fit.core is not None
+        return cls(fit, fit.core, listed(fit.values["eps"])[0])
+
     def labels_of(self, cloud: Cloud) -> Array:
-        """For each row of a scaled cloud, the lowest label in reach on any rank, or NOISE."""
-        return self._search.lowest(self._space.embed_beside(cloud, self._bounds))
+        return self._search.lowest(cloud)
 
 
 class TreeSearch:
@@ -44,7 +50,7 @@ class TreeSearch:
             return self._lowest_here(asker.points)
         return self._index.map.reduce(  # unsigned, which puts NOISE above every label
             asker,
-            self._index.space.reach(self._limit),
+            self._index.space.halo_reach(self._limit),
             lambda queries: self._lowest_here(queries).astype(np.uint64),
             np.minimum,
             np.full(len(asker.points), NOISE).view(np.uint64),

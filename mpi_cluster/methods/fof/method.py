@@ -19,12 +19,14 @@ from mpi_cluster.base.parameters import (
 )
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.numbering import by_first_row
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import PERIODS, SWEEP, Box, MetricMethod
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.method import LABEL_BYTES
 from mpi_cluster.methods.fof.attaching import nearest_labels
+from mpi_cluster.methods.fof.prediction import LinkRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -35,6 +37,7 @@ OTHER_UNIT = 10  # points that span so many boxes are not in the box's unit
 @dataclass(kw_only=True, eq=False, repr=False)
 class Fof(MetricMethod):
     name: ClassVar[str] = "fof"
+    rule_tables: ClassVar[tuple[str, ...]] = ()
     reads: ClassVar[tuple[str, ...]] = ("group",)
     dataset: ClassVar[str] = "PartType1/Coordinates"  # the dark matter
     level_advice: ClassVar[str] = (
@@ -142,6 +145,10 @@ class Fof(MetricMethod):
                 "length of its own mean spacing. eps is that of the largest."
             )
         return self._named(found, self._unit(cloud, counts[-1]))
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        return LinkRule(fit)
 
     def cluster_nothing(self) -> Clustering:
         nothing = [super().cluster_nothing()] * len(listed(self._given))

@@ -19,6 +19,7 @@ from mpi_cluster.base.parameters import (
     whole,
 )
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import MetricMethod
@@ -28,6 +29,7 @@ from mpi_cluster.methods.chooser.verdict import Evidence
 from mpi_cluster.methods.hdbscan import cell_edges
 from mpi_cluster.methods.hdbscan.condensed import condense_each
 from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of, labels_only
+from mpi_cluster.methods.hdbscan.prediction import TREE_COLUMNS, NearestMember, cluster_reaches
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.neighbours.census import compacted
@@ -45,6 +47,7 @@ LEVEL_BYTES = 12  # a point, for the tree of one level beside the graph
 @dataclass(kw_only=True, eq=False, repr=False)
 class Hdbscan(MetricMethod):
     name: ClassVar[str] = "hdbscan"
+    rule_tables: ClassVar[tuple[str, ...]] = TREE_COLUMNS
     gives: ClassVar[tuple[str, ...]] = ("probability", "outlier_score")
     drops_small_itself: ClassVar[bool] = True
     with_exits: ClassVar[bool] = False  # whether to return where each row leaves the tree
@@ -173,6 +176,11 @@ class Hdbscan(MetricMethod):
                     first = clustering_of(*selection, self.with_exits)
         chosen = {"min_cluster_size": least, "min_samples": k, "cluster_selection_epsilon": epsilon}
         return self.with_levels([replace(first, chosen=chosen), *found[::-1]])
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        k, alpha = listed(fit.values["min_samples"])[0], fit.values.get("alpha", 1)
+        return NearestMember(fit, cluster_reaches(fit), k, alpha)
 
     def cluster_nothing(self) -> Clustering:
         floats, whole_numbers = np.empty(0), np.empty(0, np.int64)

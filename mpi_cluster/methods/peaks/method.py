@@ -8,9 +8,11 @@ import numpy as np
 
 from mpi_cluster.base.parameters import AUTO, POSITIVE, listed, parameter, whole
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.methods.hdbscan.prediction import NearestMember
 from mpi_cluster.methods.peaks import heights
 from mpi_cluster.methods.peaks.density import Survey
 from mpi_cluster.methods.peaks.outputs import COLUMNS, SPECTRUM, clustering_of, spectrum
@@ -20,6 +22,7 @@ from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.weights import refuse_negative_weights
 
+REACHES = "method/peak_reach"
 MOST_LISTED = 1024  # with heights, each point's neighbours are kept
 CLIMBING_BYTES = 50  # a point, beyond HDBSCAN's
 
@@ -27,6 +30,7 @@ CLIMBING_BYTES = 50  # a point, beyond HDBSCAN's
 @dataclass(kw_only=True, eq=False, repr=False)
 class PeakClimbing(MetricMethod):
     name: ClassVar[str] = "peaks"
+    rule_tables: ClassVar[tuple[str, ...]] = (REACHES,)
     reads: ClassVar[tuple[str, ...]] = (*MetricMethod.reads, "height")
     gives: ClassVar[tuple[str, ...]] = ("probability",)
     drops_small_itself: ClassVar[bool] = True
@@ -92,6 +96,13 @@ class PeakClimbing(MetricMethod):
                 return survey.best()
         with cloud.log.stage("select"):
             return Summits.beyond_chance(terrain)
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        if fit.cloud.heights is not None:
+            fit = replace(fit, cloud=replace(fit.cloud, weights=None))
+        reaches = fit.cloud.comm.concatenate(fit.tables[REACHES])
+        return NearestMember(fit, reaches, fit.values.get("core_weight", 1))
 
     def cluster_nothing(self) -> Clustering:
         nothing = np.empty(0)

@@ -9,11 +9,13 @@ from mpi_cluster.base.arrays import Ints
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, POSITIVE, Kind, listed, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.numbering import by_first_row
+from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.snn.graph import Graph, Nodes
 from mpi_cluster.methods.snn.levels import Levels, concentration
 from mpi_cluster.methods.snn.merging import Merging, Partition
+from mpi_cluster.methods.snn.prediction import NeighboursVote
 from mpi_cluster.methods.snn.valleys import CHANCE_DEPTH, valley_depth
 from mpi_cluster.neighbours.graph import NeighbourGraph
 from mpi_cluster.neighbours.wide.index import index_bytes
@@ -36,6 +38,7 @@ LENGTH = Kind(
 @dataclass(kw_only=True, eq=False, repr=False)
 class Snn(MetricMethod):
     name: ClassVar[str] = "snn"
+    rule_tables: ClassVar[tuple[str, ...]] = ()
     reads: ClassVar[tuple[str, ...]] = ("group",)
     gives: ClassVar[tuple[str, ...]] = ("probability",)
     level_advice: ClassVar[str] = (
@@ -101,6 +104,10 @@ class Snn(MetricMethod):
     @property
     def _longest(self) -> int:
         return NEIGHBOURS if isinstance(self.neighbours, str) else self.neighbours
+
+    @staticmethod
+    def rule(fit: Fit) -> Rule:
+        return NeighboursVote(fit)
 
     def cluster_nothing(self) -> Clustering:
         return replace(super().cluster_nothing(), by_row={"probabilities": np.empty(0)})

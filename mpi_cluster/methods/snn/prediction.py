@@ -3,28 +3,27 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.neighbours.choice import domain_for, index_for
+from mpi_cluster.clusters.prediction import Fit
+from mpi_cluster.neighbours.choice import domain_for, index_for, near_domain_for
 from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.space import Space
 
 
 class NeighboursVote:
     """A point's `k` nearest fitted points vote, with weights from `k` for the nearest down to 1.
 
-    A fitted point gets its own label. Collective. It keeps no communicator.
+    A fitted point gets its own label.
     """
 
-    def __init__(self, fitted: Cloud, space: Space, labels: Array, k: int) -> None:
-        fitted = space.embed(fitted, lazily=True)
-        domain = domain_for(fitted, space, neighbours=k).distinct()
-        self._index, self._space, self._k = index_for(domain), space, k
-        self._rows, self._starts = domain.rows(), fitted.starts
-        self._labels, self._bounds = labels, fitted.bounds
+    def __init__(self, fit: Fit) -> None:
+        self._k = k = fit.values["neighbours"]
+        near = None if fit.values["exact"] else near_domain_for(fit.cloud, fit.space, k)
+        domain = (near or domain_for(fit.cloud, fit.space, neighbours=k)).distinct()
+        self._index, self._rows = index_for(domain), domain.rows()
+        self._starts, self._labels = fit.cloud.starts, fit.labels
 
     def labels_of(self, cloud: Cloud) -> Array:
-        asker = self._space.embed_beside(cloud, self._bounds)
-        reduced, rows = self._index.nearest(asker, self._k, np.inf, self._rows)
+        reduced, rows = self._index.near(cloud, self._k, self._rows)
         labels = fetch(cloud.comm, self._starts, rows, self._labels)
         votes = np.zeros(labels.shape, np.int32)
         for place in range(self._k):

@@ -102,7 +102,14 @@ class CellIndex(NeighbourIndex):
             job.names[: job.size] = self.local.by_position(rows)
         bounds = np.broadcast_to(limits, len(queries))[queries.rows]
         lists = self.search(asker.comm, job, queries, np.arange(len(queries)), bounds)
-        return _ascending(queries.by_row(lists))
+        return ascending(queries.by_row(lists))
+
+    def kth_and_first(self, asker: Cloud, k: float, rows: Ints) -> tuple[Floats, Floats, Ints]:
+        """Here a short list costs no more than its last entry, so one search gives all."""
+        if self.weights is not None or not 1 <= k <= min(MOST_LISTED, self.total):
+            return super().kth_and_first(asker, k, rows)
+        reduced, found = self.nearest(asker, self._need(k), np.inf, rows)
+        return reduced[:, -1].copy(), reduced[:, 0], found[:, 0]
 
     def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
         """While they are searched, points go by their keys' places in order, which settle ties."""
@@ -110,7 +117,7 @@ class CellIndex(NeighbourIndex):
         order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
         names = route.back(starts[comm.rank] + np.argsort(order))
         lists = self._own_lists(comm, k, names, self.space.within_group(np.inf))
-        reduced, places = _ascending(lists)
+        reduced, places = ascending(lists)
         ids = fetch(comm, starts, places, route.forward(self.ids)[order])
         return reduced, np.where(reduced == np.inf, NOBODY, ids)
 
@@ -195,7 +202,7 @@ class CellIndex(NeighbourIndex):
         """Where each list has so much weight; NaN if it is too short to tell."""
         if self.local.weights is None:
             return np.array(lists["reduced"][:, -need])
-        reduced, ids = _ascending(lists)
+        reduced, ids = ascending(lists)
         listed = fetch(comm, self.starts, ids, self.local.weights)
         enough = (listed.cumsum(axis=1) >= np.reshape(need, (-1, 1))) | (ids == NOBODY)
         found = reduced[np.arange(len(lists)), enough.argmax(axis=1)]
@@ -207,7 +214,7 @@ def index_bytes(dims: int) -> int:
     return 4 * (dims + -dims % 16) + 64
 
 
-def _ascending(lists: Array) -> tuple[Floats, Ints]:
+def ascending(lists: Array) -> tuple[Floats, Ints]:
     """The kernel's lists, as the interface gives them."""
     reduced, names = lists["reduced"][:, ::-1], lists["name"][:, ::-1]
     return np.where(names == UNNAMED, np.inf, reduced), np.where(names == UNNAMED, NOBODY, names)

@@ -12,7 +12,7 @@ from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.neighbours.wide.cells import keys_of
 from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.neighbours.wide.fixed_cells import FixedCells
-from mpi_cluster.neighbours.wide.index import CellIndex, without_own
+from mpi_cluster.neighbours.wide.index import CellIndex, ascending, without_own
 from mpi_cluster.neighbours.wide.probing import nearest_in_cells
 from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
@@ -46,7 +46,7 @@ class NearDomain(CellDomain):
 
 
 class NearIndex(CellIndex):
-    """Only its `lists` are quick: it has no leans, so any other search measures every pair."""
+    """Only `lists` and `near` are quick: with no leans, any other search measures every pair."""
 
     cells: FixedCells
 
@@ -56,16 +56,31 @@ class NearIndex(CellIndex):
         self.tiles = replace(tiles, leans=np.full_like(tiles.leans, -np.inf))
         self._holders, self._probes = domain.holders, domain.take_probes()[tiles.rows]
 
-    def _own_lists(self, comm: Comm, k: int, names: Ints, bound: float) -> Array:
-        lists = self._search(comm, names, self.tiles, self._probes, bound, k + 1)
-        if comm.size > 1:
-            self._ask_others(comm, names, lists)
-        return without_own(lists, names)
+    def near(self, asker: Cloud, k: int, rows: Ints) -> tuple[Floats, Ints]:
+        comm, vectors = asker.comm, asker.vectors.moved(np.ascontiguousarray)
+        probes, keys = self.cells.probes(vectors, self.space, PROBES, self.threads)
+        queries, names = self.cells.copy(vectors, keys, self.threads), self.local.by_position(rows)
+        bound = self.space.within_group(np.inf)
+        lists = self._probe(comm, names, queries, probes[queries.rows], bound, k)
+        return ascending(queries.by_row(lists))
 
-    def _ask_others(self, comm: Comm, names: Ints, lists: Array) -> None:
+    def _own_lists(self, comm: Comm, k: int, names: Ints, bound: float) -> Array:
+        return without_own(self._probe(comm, names, self.tiles, self._probes, bound, k + 1), names)
+
+    def _probe(
+        self, comm: Comm, names: Ints, tiles: Tiles, probes: Array, bound: float, count: int
+    ) -> Array:
+        lists = self._search(comm, names, tiles, probes, bound, count)
+        if comm.size > 1:
+            self._ask_others(comm, names, tiles, probes, lists)
+        return lists
+
+    def _ask_others(
+        self, comm: Comm, names: Ints, tiles: Tiles, cells: Array, lists: Array
+    ) -> None:
         """Take each point once to every other rank that has one of its cells."""
-        tiles, count = self.tiles, lists.shape[1]
-        ranks = np.sort(np.where(self._probes < 0, comm.rank, self._holders[self._probes]))
+        count = lists.shape[1]
+        ranks = np.sort(np.where(cells < 0, comm.rank, self._holders[cells]))
         asking, places = np.nonzero((np.diff(ranks, prepend=-1) > 0) & (ranks != comm.rank))
         ranks, merger = ranks[asking, places], self.searcher(count)
         step = TRAVELLING_VALUES // tiles.copies.shape[1]
@@ -73,7 +88,7 @@ class NearIndex(CellIndex):
         for turn in range(rounds):  # each with some of every cell, so that all ranks have guests
             some = asking[turn::rounds]
             route, rows = Route(comm, ranks[turn::rounds]), tiles.rows[some]
-            probes = route.forward(self._probes[some])
+            probes = route.forward(cells[some])
             bounds = route.forward(lists["reduced"][some, 0])
             keys = keys_of(probes[:, 0], np.zeros(len(probes), np.float32))
             guests = self.cells.copy(

@@ -149,6 +149,23 @@ def test_the_estimator_predicts_its_own_rows_and_new_ones(comm):
     assert model.probabilities_.min() > 0.5 and model.neighbours_ == 15
 
 
+def test_a_near_exact_prediction_is_the_same_on_any_ranks(comm, monkeypatch):
+    from mpi4py import MPI
+
+    monkeypatch.setattr("mpi_cluster.neighbours.choice.NEAR_POINTS", 100)
+    monkeypatch.setattr("mpi_cluster.neighbours.wide.near.PROBES", 3)
+    points, later = topics()[0], topics(300, seed=1)[0]
+    later += later[::-1].copy()  # between topics, where a missed neighbour tells
+    alone = mpi_cluster.SNN().fit(points)
+    model = mpi_cluster.SNN(comm=MPI.COMM_WORLD if comm.size > 1 else None)
+    model.fit(my_rows(points, comm))
+    assert not model.exact_
+    np.testing.assert_array_equal(model.predict(my_rows(points, comm)), model.labels_)
+    predicted = comm.concatenate(model.predict(my_rows(later, comm)))
+    np.testing.assert_array_equal(predicted, alone.predict(later))
+    assert len(model.predict(later[: comm.rank == 0])) == (comm.rank == 0)
+
+
 def test_the_nearer_neighbours_have_more_say_in_a_prediction():
     points = np.array([[0], [1], [2], [10], [10.1], [10.2]])
     model = mpi_cluster.SNN().fit(points)
