@@ -1,5 +1,6 @@
 """The plan of `mpi-cluster predict`: what the job takes from a stored result."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ from mpi_cluster.methods.base import Method
 from mpi_cluster.points.space import SPHERES
 from mpi_cluster.reporting.stored import Stored, source_of
 from mpi_cluster.storage.result import layout_of, open_result
-from mpi_cluster.tables.particles import preferring
 from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
@@ -33,7 +33,7 @@ def plan_prediction(config: Config, earlier: EarlierJob) -> tuple[Config, Source
         method, count, values = _method_of(result), result.count, result.method
         fitted = source_of(result, earlier.moved_to, MOVED)
     on_sphere = method.space(fitted.dims).metric in SPHERES
-    source = _new_input(config.input, fitted, on_sphere)
+    source = _new_input(config, fitted, on_sphere)
     scale = fitted.resolved.scale
     source = replace(source, resolved=replace(source.resolved, scale=scale))
     config = replace(config, input=replace(config.input, scale=None if on_sphere else scale))
@@ -78,21 +78,15 @@ def _method_of(result: Stored) -> Method:
     return method
 
 
-def _new_input(given: InputSettings, fitted: Source, on_sphere: bool) -> Source:
+def _new_input(config: Config, fitted: Source, on_sphere: bool) -> Source:
     """With the fit's columns, unless others are named."""
-    stored = fitted.resolved
-    inherited: dict[str, Any] = {"missing": "skip"} if stored.missing == "skip" else {}
-    for role in ("group", "time"):
-        if getattr(given, role) is None:
-            inherited[role] = getattr(stored, role)
-        elif getattr(stored, role) is None:
-            raise UserError(f"The stored result has no input.{role}, so remove that key.")
-    settings = preferring(stored.dataset, replace(given, **inherited))
-    if format_of(expand(listed(given.path)), settings) == fitted.format:
-        settings = replace(settings, key=settings.key or stored.key)
-        if settings.dataset == stored.dataset and settings.transpose is None:
-            settings = replace(settings, transpose=stored.transpose or None)
-    source, ordered = _with_columns(settings, fitted)
+    given, stored, inherited = config.input, fitted.resolved, dict[str, Any]()
+    for key in ("group", "time", "missing"):
+        if getattr(given, key) is not None and getattr(stored, key) is None:
+            raise UserError(f"The stored result has no input.{key}, so remove that key.")
+        if f"input.{key}" not in config.given or getattr(given, key) is None:
+            inherited[key] = getattr(stored, key)
+    source, ordered = _in_same_table(replace(given, **inherited), fitted)
     if source.dims != fitted.dims:
         raise UserError(
             f"{source.files[0]} has {counted(source.dims, 'column')} of coordinates, but the "
@@ -107,6 +101,21 @@ def _new_input(given: InputSettings, fitted: Source, on_sphere: bool) -> Source:
             )
     common_crs({it.files[0]: it.crs for it in (fitted, source)})
     return latitude_first(source) if on_sphere and not ordered else source
+
+
+def _in_same_table(settings: InputSettings, fitted: Source) -> tuple[Source, bool]:
+    """From the dataset or the table that the fit read, if the files have one of that name."""
+    stored, found = fitted.resolved, format_of(expand(listed(settings.path)), settings)
+    if found != fitted.format or settings.dataset or settings.key:
+        return _with_columns(settings, fitted)
+    transpose = (stored.transpose or None) if settings.transpose is None else settings.transpose
+    same = replace(settings, dataset=stored.dataset, key=stored.key, transpose=transpose)
+    try:
+        return _with_columns(same, fitted)
+    except UserError:
+        with suppress(UserError):
+            return _with_columns(settings, fitted)
+        raise
 
 
 def _with_columns(settings: InputSettings, fitted: Source) -> tuple[Source, bool]:

@@ -133,6 +133,17 @@ def write_datasets(name, **datasets):
         file.update(datasets)
 
 
+def test_the_fits_dataset_is_read_where_there_is_one(folder):
+    points = np.repeat([[0.0, 0], [9, 9]], 3, axis=0)
+    cells = np.rec.fromarrays([points, -points], [("pca", "f8", 2), ("umap", "f8", 2)])
+    write_datasets("old.h5", obsm=cells)
+    write_datasets("same.h5", obsm=cells[::-1])
+    write_datasets("other.h5", places=points[::5])
+    job("old.h5 --dataset obsm/pca --eps 1 --min-samples 2 -o fit.h5")
+    assert predicted("same.h5").tolist() == [1, 1, 1, 0, 0, 0]
+    assert predicted("other.h5").tolist() == [0, 1]
+
+
 def test_a_new_row_must_also_be_near_in_time(comm, shared_folder):
     (old, new), rng = old_and_new(2), np.random.default_rng(2)
     times, later = (rng.integers(0, 5000, len(it)) for it in (old, new))
