@@ -26,7 +26,7 @@ NOT_AS_STORED = ("size", "centroid", "lower", "upper", "peak", "group", "first_t
 class Content:
     title: str
     facts: Json  # in which each array is the place of its blob
-    blobs: list[tuple[str, str]]
+    blobs: list[tuple[str, bytes]]
 
     @property
     def bytes(self) -> int:

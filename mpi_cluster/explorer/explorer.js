@@ -8,7 +8,8 @@ const COVER = 0.2; // the share of the stage that dots would cover, if none over
 const PAGE_ROWS = 200;
 const HOVER_PIXELS = 10;
 const ARRAYS = {
-  int8: Int8Array, int16: Int16Array, int32: Int32Array, float32: Float32Array, float64: Float64Array,
+  int8: Int8Array, int16: Int16Array, int32: Int32Array,
+  float32: Float32Array, float64: Float64Array,
 };
 
 const $ = (id) => document.getElementById(id);
@@ -27,7 +28,8 @@ const swatch = (colour) => element("span", { className: "swatch", style: `backgr
 async function unpack(node) {
   const packed = Uint8Array.fromBase64?.(node.text) ??
     Uint8Array.from(atob(node.text), (letter) => letter.charCodeAt(0));
-  const body = new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate")));
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const body = new Response(stream);
   const Kind = ARRAYS[node.dataset.kind];
   return Kind ? new Kind(await body.arrayBuffer()) : body.json();
 }
@@ -114,7 +116,9 @@ function explore(facts) {
   const view = solid
     ? new deck.OrbitView({ orbitAxis: "Z", orthographic: true, near: -1, far: 3 })
     : new deck.OrthographicView({ flipY: false });
-  const angles = facts.tilted ? { rotationX: 30, rotationOrbit: -35 } : { rotationX: 90, rotationOrbit: 0 };
+  const angles = facts.tilted
+    ? { rotationX: 30, rotationOrbit: -35 }
+    : { rotationX: 90, rotationOrbit: 0 };
   const stageSize = () => ({ width: $("stage").clientWidth, height: $("stage").clientHeight });
   const viewport = (state = viewState) => view.makeViewport({ ...stageSize(), viewState: state });
   const inGroup = (i) => group < 0 || groups.members[i] === group;
@@ -159,13 +163,15 @@ function explore(facts) {
       const colour = byCluster ? hues[level.hues[cluster]] ?? grey : colourOf(i);
       const faded = chosen >= 0 && cluster !== chosen;
       // Higher points are paler, which shows a surface's relief.
-      const height = byCluster && facts.tilted ? clamp(places[3 * i + 2] / axes[2].side, -0.5, 0.5) : 0;
-      const white = faded ? 0.7 : Math.max(0.7 * height, 0), own = 1 - (faded ? white : 0.7 * Math.abs(height));
+      const height = byCluster && facts.tilted ? places[3 * i + 2] / axes[2].side : 0;
+      const tint = faded ? 0.7 : 0.7 * clamp(height, -0.5, 0.5);
+      const white = Math.max(tint, 0), own = 1 - Math.abs(tint);
       for (let c = 0; c < 3; c++) colours[4 * i + c] = 245 * white + own * colour[c];
       colours[4 * i + 3] = faded || (byCluster && cluster < 0) ? BEHIND : IN_FRONT;
     }
     const getPlace = points?.attributes.getPlace ?? { value: places, size: 3 };
-    points = { length: count, attributes: { getPlace, getColour: { value: colours, size: 4, normalized: true } } };
+    const getColour = { value: colours, size: 4, normalized: true };
+    points = { length: count, attributes: { getPlace, getColour } };
     render();
   }
 
@@ -173,8 +179,9 @@ function explore(facts) {
   function framing(middle, sides, share, turn) {
     const state = { ...turn, target: middle, zoom: 0 }, flat = viewport(state);
     const { width, height } = stageSize();
-    const corners = range(8).map((k) => flat.project(middle.map((m, a) => m + (k >> a & 1) * sides[a])));
-    const span = (a) => Math.max(...corners.map((c) => c[a])) - Math.min(...corners.map((c) => c[a]));
+    const edges = sides.map((side, axis) => flat.project(middle.with(axis, middle[axis] + side)));
+    const centre = flat.project(middle);
+    const span = (way) => edges.reduce((sum, end) => sum + Math.abs(end[way] - centre[way]), 0);
     return { ...state, zoom: Math.log2(share * Math.min(width / span(0), height / span(1))) };
   }
 
@@ -192,7 +199,8 @@ function explore(facts) {
       sides[axis] = values.at(-1) - values[0];
     });
     const { rotationX, rotationOrbit } = viewState, least = Math.max(...sides) / 5 || 1e-3;
-    render(framing(middle, sides.map((side) => Math.max(side, least)), share, { rotationX, rotationOrbit }));
+    const box = sides.map((side) => Math.max(side, least));
+    render(framing(middle, box, share, { rotationX, rotationOrbit }));
   }
 
   /** The point under the pointer, or else the nearest one close by, or -1. */
@@ -201,7 +209,8 @@ function explore(facts) {
     eachOnScreen(1, (i, across, down, depth, behind) => {
       const distance = Math.sqrt((across - x) ** 2 + (down - y) ** 2);
       if (distance > HOVER_PIXELS) return;
-      const score = distance > size / 2 ? 9 + distance : 4 * behind + Math.atan(depth) + distance / 1e6;
+      const nearness = 4 * behind + Math.atan(depth) + distance / 1e6; // always under 9
+      const score = distance > size / 2 ? 9 + distance : nearness;
       if (score < least) [best, least] = [i, score];
     });
     return best;
@@ -221,13 +230,14 @@ function explore(facts) {
     tip.replaceChildren(...lines.map(([name, text]) =>
       element("tr", {}, element("th", {}, name), element("td", {}, text))));
     const { width, height } = stageSize();
-    tip.style.left = `${x + 16 + tip.offsetWidth < width ? x + 16 : Math.max(0, x - 16 - tip.offsetWidth)}px`;
+    const fits = x + 16 + tip.offsetWidth < width;
+    tip.style.left = `${fits ? x + 16 : Math.max(0, x - 16 - tip.offsetWidth)}px`;
     tip.style.top = `${Math.max(0, Math.min(y + 16, height - tip.offsetHeight))}px`;
   }
 
   /** The directions of the axes, and a bar of a round length. */
   function showScale() {
-    const unit = viewport({ ...angles, ...viewState, target: [0, 0, 0], zoom: 5, zoomX: 5, zoomY: 5 });
+    const unit = viewport({ ...viewState, target: [0, 0, 0], zoom: 5, zoomX: 5, zoomY: 5 });
     const [left, top] = unit.project([0, 0, 0]);
     $("compass").replaceChildren(...axes.flatMap(({ name }, axis) => {
       const [x, y] = unit.project(range(3).map((a) => Number(a === axis)));
@@ -245,7 +255,8 @@ function explore(facts) {
     }
     const decade = 10 ** Math.floor(Math.log10(150 * pixel));
     const length = [5, 2, 1].find((k) => k * decade <= 150 * pixel) * decade;
-    const [number, name] = !ruler.turn ? [length, ruler.unit] : length < 1e3 ? [length, "m"] : [length / 1e3, "km"];
+    const onEarth = length < 1e3 ? [length, "m"] : [length / 1e3, "km"];
+    const [number, name] = ruler.turn ? onEarth : [length, ruler.unit];
     $("ruler").textContent = `${Number(number.toPrecision(1))} ${name}`;
     $("ruler").style.width = `${length / pixel}px`;
   }
@@ -267,20 +278,23 @@ function explore(facts) {
       const keys = [...tally.keys()].sort((a, b) => words ? tally.get(b) - tally.get(a) : a - b);
       const hueOf = new Map(keys.map((key, place) => [key, hues[place % hues.length]]));
       colourOf = (i) => hueOf.get(values[i]) ?? grey;
-      keys.slice(0, hues.length).forEach((key, place) => line(swatch(palette[place]), spelt(column, key)));
+      keys.slice(0, hues.length).forEach((key, k) => line(swatch(palette[k]), spelt(column, key)));
       if (keys.length > hues.length) line(`and ${keys.length - hues.length} more`);
       return;
     }
     const sorted = values.filter(Number.isFinite).sort(), cut = Math.floor(sorted.length / 100);
-    const skip = sorted[cut] < sorted.at(-1 - cut) ? cut : 0; // a few far values would dull the rest
+    const skip = sorted[cut] < sorted.at(-1 - cut) ? cut : 0; // far values would dull the rest
     const low = sorted[skip], high = sorted.at(-1 - skip), stops = RAMP.map(channels);
     const shades = range(256).map((shade) => {
-      const at = shade / 256 * (stops.length - 1), from = stops[Math.floor(at)], to = stops[Math.ceil(at)];
+      const at = shade / 256 * (stops.length - 1);
+      const from = stops[Math.floor(at)], to = stops[Math.ceil(at)];
       return from.map((channel, c) => channel + (at % 1) * (to[c] - channel));
     });
-    colourOf = (i) => shades[Math.round(255 * clamp((values[i] - low) / (high - low || 1), 0, 1))] ?? grey;
+    const along = (value) => clamp((value - low) / (high - low || 1), 0, 1);
+    colourOf = (i) => shades[Math.round(255 * along(values[i]))] ?? grey;
     line(spelt(column, low, true));
-    $("legend").append(element("div", { className: "ramp", style: `background:linear-gradient(90deg,${RAMP})` }));
+    const style = `background:linear-gradient(90deg,${RAMP})`;
+    $("legend").append(element("div", { className: "ramp", style }));
     line(spelt(column, high, true));
   }
 
@@ -301,14 +315,15 @@ function explore(facts) {
     page = wanted;
     const first = page * PAGE_ROWS, clusters = order.slice(first, first + PAGE_ROWS);
     const table = $("clusters"), className = (column) => column.words ? "words" : "";
-    table.tHead.replaceChildren(element("tr", {}, ...level.table.map((column, place) => element("th", {
+    const heads = level.table.map((column, place) => element("th", {
       className: className(column),
       ariaSort: place !== sorting.place ? null : sorting.sign > 0 ? "ascending" : "descending",
       onclick() {
         sorting = { place, sign: place === sorting.place ? -sorting.sign : 1 };
         sortTable();
       },
-    }, column.name))));
+    }, column.name));
+    table.tHead.replaceChildren(element("tr", {}, ...heads));
     table.tBodies[0].replaceChildren(...clusters.map((cluster) => {
       const cells = level.table.map((column) => {
         const text = spelt(column, column.values[cluster], true);
@@ -364,7 +379,7 @@ function explore(facts) {
   $("notes").append(...facts.notes.map((note) => element("p", {}, note)));
   $("hint").textContent = `${solid ? "Drag to turn, with Shift to pan" : "Drag to pan"}. ` +
     "Scroll to zoom. Click a point or a row to pick its cluster.";
-  $("colour").append(...[{ name: "cluster" }, ...columns].map(({ name }) => element("option", {}, name)));
+  for (const { name } of [{ name: "cluster" }, ...columns]) $("colour").add(new Option(name));
   Object.assign($("level"), { max: levels.length - 1, value: levels.indexOf(level) });
   Object.assign($("group"), { max: (groups?.names.values.length ?? 0) - 1, value: -1 });
   $("levels").hidden = levels.length < 2;

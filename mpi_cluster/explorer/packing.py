@@ -1,6 +1,7 @@
 """Arrays as the script unpacks them: deflated, and in base 64."""
 
 import base64
+import hashlib
 import json
 import math
 import zlib
@@ -24,7 +25,7 @@ class Packer:
     """Equal arrays, such as a column and the axis that it is drawn on, are stored once."""
 
     def __init__(self) -> None:
-        self.blobs: list[tuple[str, str]] = []  # the type and the text of each
+        self.blobs: list[tuple[str, bytes]] = []  # the type and the text of each
         self._known: dict[tuple[str, bytes], int] = {}
 
     def array(self, values: Array) -> Json:
@@ -78,9 +79,9 @@ class Packer:
         }
 
     def _blob(self, kind: str, content: bytes) -> Json:
-        place = self._known.setdefault((kind, content), len(self.blobs))
+        place = self._known.setdefault((kind, hashlib.sha256(content).digest()), len(self.blobs))
         if place == len(self.blobs):
-            self.blobs.append((kind, base64.b64encode(zlib.compress(content, 1)).decode()))
+            self.blobs.append((kind, base64.b64encode(zlib.compress(content, 1))))
         return {"blob": place}
 
 

@@ -17,19 +17,18 @@ def page_of(content: Content, library: Path, signature: str) -> bytes:
     style, body, script = (
         own.joinpath(f"explorer.{it}").read_text("utf-8") for it in ("css", "html", "js")
     )
-    scripts = [library.read_text("utf-8"), script]
+    scripts = [library.read_text("utf-8").replace("</script", "<\\/script"), script]
     # Only these two scripts can run, and nothing can be fetched.
     digests = (base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
     facts = json.dumps(content.facts, allow_nan=False).replace("<", "\\u003c")
-    parts = [
-        body,
-        f'<script type="application/json" id="facts">{facts}</script>',
-        *(
-            f'<script type="text/plain" data-kind="{kind}">{text}</script>'
-            for kind, text in content.blobs
-        ),
-        *(f"<script>{text}</script>" for text in scripts),
-    ]
-    return document(content.title, signature, policy, style, Html("\n".join(parts)))
+    # As bytes, since one wide character would make Python's text of the whole several times larger.
+    parts = [f'<script type="application/json" id="facts">{facts}</script>\n'.encode()]
+    for kind, packed in content.blobs:
+        parts += [f'<script type="text/plain" data-kind="{kind}">'.encode(), packed, b"</script>\n"]
+    parts += [f"<script>{text}</script>\n".encode() for text in scripts]
+    start, *end = document(content.title, signature, policy, style, Html(body)).rpartition(
+        b"</body>"
+    )
+    return b"".join([start, *parts, *end])

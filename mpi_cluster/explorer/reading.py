@@ -28,7 +28,7 @@ MOST_POINTS = 400_000  # which a browser still turns smoothly, and opens soon wi
 MOST_COLUMNS = 40
 WIDEST = 4  # values in a row of a dataset or a list, to be shown
 LONGEST_CELL = 500  # characters
-PLACE_BYTES = 1 << 28  # held to be projected
+PLACE_BYTES = 1 << 27  # held to be projected
 CELL_BYTES = 1 << 26  # more would not fit the page, however well they pack
 TRIAL_ROWS = 1_000
 
@@ -44,8 +44,9 @@ class Wanted:
     @classmethod
     def of(cls, source: Source, draw_by: Sequence[int | str]) -> "Wanted":
         places = [source.schema.values(name, "--draw-by") for name in draw_by]
-        coordinates = {field.name for field in source.coordinates.first_fields}
-        names = [it.name for it in _showable(source.first, list(filter(None, source.first.names)))]
+        fields = list(_showable(source.first, list(filter(None, source.first.names))))
+        names, clustered = [it.name for it in fields], set(source.coordinates.values)
+        coordinates = {it.name for it in fields if (it.stored_as, it.indices[0]) in clustered}
         # Of too many columns, the coordinates say the least.
         kept = set(sorted(names, key=coordinates.__contains__)[:MOST_COLUMNS])
         if source.dims > MOST_COLUMNS:
@@ -118,6 +119,8 @@ def read_sample(team: Team, wanted: Wanted, rows: Ints) -> Sample:
 
 
 def _gathered(team: Team, value: Any) -> list[Any]:
+    if team.size == 1:
+        return [value]
     packed = np.frombuffer(pickle.dumps(value), np.uint8)
     (every,), (sizes,) = team.gather(packed), team.gather(np.array([len(packed)]))
     return [pickle.loads(part.data) for part in np.split(every, sizes.cumsum())[:-1]]
