@@ -73,8 +73,8 @@ def _method_of(result: Stored) -> Method:
     for key in ("attach", "overdensity"):
         keys.pop(key, None)
     method = build(kind, keys)
-    if key := method.swept_key:
-        method = replace(method, **{key: keys[key][0]})
+    if swept := method.swept_key:
+        method = replace(method, **{swept: keys[swept][0]})
     return method
 
 
