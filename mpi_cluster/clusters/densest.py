@@ -19,6 +19,7 @@ from mpi_cluster.points.space import Space
 NEIGHBOURS = 16  # with the member itself; in a smaller cluster, just over half of it
 SAMPLE = 4096  # about so many members of a larger cluster,
 DENSEST_PART = 128  # and so many of those lie in the part that is then searched
+BATCH_ROWS = 1 << 17  # on a rank, of the clusters that share an index
 GOLDEN = np.uint32(2654435769)  # its multiples spread evenly over 32 bits
 UNIT_BITS = 40  # of a weight in a short run
 
@@ -60,16 +61,20 @@ class _Search:
         return slots, densest(self._cloud.points, runs.starts, needs, weights, *self._metric)[slots]
 
     def in_long_runs(self) -> tuple[Ints, Ints]:
-        runs, comm = self._runs, self._cloud.comm
-        largest, found = comm.most(runs.sizes.max(initial=0)), np.empty(0, np.int64)
-        if largest > SHORT_RUN:
-            whole = (runs.sizes > SHORT_RUN) & (runs.sizes <= SAMPLE)
-            places = places_in(runs.starts, runs.sums.held * whole)
-            if largest > SAMPLE:
-                places = np.concatenate([places, self._densest_parts()])
-            weights = None if self._weights is None else self._weights[places]
-            found = self._densest_of(places, weights)[0]
-        return runs.run_of(found), found
+        runs, comm, found = self._runs, self._cloud.comm, [np.empty(0, np.int64)]
+        whole = np.flatnonzero((runs.sizes > SHORT_RUN) & (runs.sizes <= SAMPLE))
+        batches = -(-comm.most(runs.sums.held[whole].sum()) // BATCH_ROWS)
+        turns = runs.sums.clusters[whole] % max(batches, 1)
+        for batch in range(batches):
+            slots = whole[turns == batch]
+            found.append(self._densest_of(places_in(runs.starts[slots], runs.sums.held[slots])))
+        if comm.most(runs.sizes.max(initial=0)) > SAMPLE:
+            found.append(self._densest_of(self._densest_parts()))
+        places = np.concatenate(found)
+        return runs.run_of(places), places
+
+    def _densest_of(self, places: Ints) -> Ints:
+        return self._search(places, None if self._weights is None else self._weights[places])[0]
 
     def _densest_parts(self) -> Ints:
         """Of the large clusters. A heavy row is the likelier to be sampled, as its copies would."""
@@ -83,19 +88,21 @@ class _Search:
             chances = runs.spread(rates) * self._weights
             sample = np.flatnonzero(dice < np.ldexp(chances, 32))
             weights = chances[sample].clip(1)
-        found, reach = self._densest_of(sample, weights, DENSEST_PART)
+        found, reach = self._search(sample, weights, DENSEST_PART)
         balls = runs.sums.tabled(runs.run_of(found), np.column_stack([reach, points[found]]), -1)
         balls = runs.sums.by_slot(balls)
         centres = np.ascontiguousarray(balls[:, 1:])
         reduced = distances(points, runs.starts, centres, *self._metric)
         return np.flatnonzero(reduced <= runs.spread(balls[:, 0]))
 
-    def _densest_of(
+    def _search(
         self, places: Ints, weights: Floats | None, reaching: int = 0
     ) -> tuple[Ints, Floats]:
         """Of some members, the densest in each cluster; and how far it is to so many of them."""
         runs, slots = self._runs, self._runs.run_of(places)
         part = self._cloud_of(self._cloud.points.take(places, axis=0), weights)
+        if not part.total:
+            return places, np.empty(0)
         part, space = with_groups(part, self._space, runs.sums.clusters[slots])
         domain = domain_for(part, space, neighbours=NEIGHBOURS)
         index = index_for(domain)

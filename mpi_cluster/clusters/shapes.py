@@ -50,11 +50,13 @@ class Shapes:
 
     def columns(self) -> dict[str, Array]:
         """`peak_row` counts the cloud's rows."""
-        cloud = self._cloud
-        found = {"radius": self._radii(), "peak_row": self.peak_rows}
-        if cloud.dims in PLANAR:
+        cloud, planar = self._cloud, self._cloud.dims in PLANAR
+        radii, measures = self._radii(), self._measures() if planar else None
+        found = {"radius": radii, "peak_row": self.peak_rows}
+        self._release()
+        if measures is not None:
             found["peak"] = self.at_peak(cloud.points).astype(np.float64)
-            found |= zip(MEASURES, self._measures().T, strict=True)
+            found |= zip(MEASURES, measures.T, strict=True)
         return found
 
     @cached_property
@@ -69,7 +71,9 @@ class Shapes:
             rows = rows[sums.least(sums.slots[rows], -cloud.heights[rows], cloud.first_row + rows)]
             return sums.tabled(sums.slots[rows], cloud.first_row + rows, -1)
         weights = None if cloud.weights is None else self._runs.take(cloud.weights)
-        return densest_rows(self._runs, self._embedded, self._space.scaled(self._scale), weights)
+        runs, embedded = self._runs, self._embedded
+        self._release()
+        return densest_rows(runs, embedded, self._space.scaled(self._scale), weights)
 
     def at_peak(self, column: Array) -> Array:
         """Of a column with a value for each row of the cloud."""
@@ -85,7 +89,13 @@ class Shapes:
         if self._cloud.comm.size > 1:
             points, starts = self._brought_together(points, corners, counts)
             corners, counts, _ = hulls(points, starts, (1, 1), self._threads)
+        self._release()
         return counts.astype(np.int64), self._corners(points, corners, starts, counts)
+
+    def _release(self) -> None:
+        """The copies of the points, which a later step of the job should not pay for."""
+        for name in ("_runs", "_embedded", "_centres", "_unwrapped"):
+            vars(self).pop(name, None)
 
     @cached_property
     def _runs(self) -> Runs:

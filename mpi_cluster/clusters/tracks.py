@@ -8,12 +8,14 @@ from mpi_cluster.base.arrays import NOISE, Array, Ints, even_starts
 from mpi_cluster.clusters.tally import MIXER, Tally
 from mpi_cluster.kernels.base.columns import group_rows, take_rows
 from mpi_cluster.neighbours.choice import domain_for, index_for
-from mpi_cluster.neighbours.index import NOBODY
+from mpi_cluster.neighbours.index import NOBODY, UNSURE
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route, fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
+
+BATCH_ROWS = 1 << 16  # the fewest on each rank
 
 
 def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float) -> Tally:
@@ -22,26 +24,54 @@ def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float
     Each goes to the nearest clustered point of the next group, the lowest row among equals.
     """
     assert cloud.groups is not None
-    comm, members, groups = cloud.comm, labels != NOISE, cloud.groups
-    takers = np.flatnonzero(members & (groups > 0)).astype(np.int32)
-    givers = np.flatnonzero(members & (groups < comm.most(groups.max(initial=0)))).astype(np.int32)
+    comm, last = cloud.comm, cloud.comm.most(cloud.groups.max(initial=0))
+    # Batches need less memory, and one with a single pair of groups needs no axis for them. Each
+    # takes every so-manyth group, so that all ranks have rows of it even if the input is in order.
+    batches = max(min(last, cloud.total // BATCH_ROWS) // comm.size, 1)
+    places = (cloud.groups - cloud.groups // batches * batches).astype(np.int32)  # `%` is slower
+    places[labels == NOISE] = batches
+    order, sizes = group_rows(places, batches + 1)
+    rows, found = np.split(order, sizes.cumsum()[:-1]), []
+    for batch in range(batches):
+        givers, takers = rows[batch], rows[(batch + 1) % batches]
+        giving, taking = cloud.groups.take(givers), cloud.groups.take(takers) - 1
+        before, after = giving < last, taking >= 0
+        pairs = np.concatenate([taking[after], giving[before]]) // batches
+        found.append(_flows(cloud, labels, space, distance, takers[after], givers[before], pairs))
+    return Tally(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _flows(
+    cloud: Cloud,
+    labels: Array,
+    space: Space,
+    distance: float,
+    takers: Array,
+    givers: Array,
+    pairs: Ints,
+) -> Tally:
+    """Between some rows. `pairs` numbers the pair of groups of each taker, and then each giver."""
+    comm, threads = cloud.comm, cloud.threads
     if not comm.total(len(takers)) or not comm.total(len(givers)):
         return Tally.of(cloud, labels[:0], labels[:0])
     # Embedded as one cloud, both get the same periodic images and the same places for groups.
     rows = np.concatenate([takers, givers])
-    groups = groups[rows]
-    groups[len(takers) :] += 1
-    both = Cloud.of(take_rows(cloud.points, rows, None, cloud.threads), comm, cloud.threads)
-    both, space = with_groups(space.embed(both), space, groups)
+    both = Cloud.of(take_rows(cloud.points, rows, None, threads), comm, threads)
+    both, space = with_groups(space.embed(both), space, pairs)
     indexed, asker = (
         replace(both, points=each, starts=comm.starts(len(each)))
         for each in np.split(both.points, [len(takers)])
     )
     domain, limit = domain_for(indexed, space), space.within_group(space.reduced(float(distance)))
-    nearest = index_for(domain, limit).nearest(asker, 1, limit, domain.rows())[1][:, 0]
-    found = nearest != NOBODY
-    taking = fetch(comm, indexed.starts, nearest[found], labels[takers])
-    return Tally.of(cloud, labels[givers[found]], taking)
+    index = index_for(domain, limit)
+    taking, giving = np.split(take_rows(labels, rows, None, threads), [len(takers)])
+    taken = index.sole_labels(asker, limit, domain.to_owners(taking)).astype(labels.dtype)
+    unsure = np.flatnonzero(taken == UNSURE)
+    if comm.total(len(unsure)):
+        nearest = index.nearest(asker.part(unsure), 1, limit, domain.rows())[1][:, 0]
+        found = fetch(comm, indexed.starts, nearest, taking)
+        taken[unsure] = np.where(nearest == NOBODY, NOBODY, found)
+    return Tally.of(cloud, giving[taken != NOBODY], taken[taken != NOBODY])
 
 
 def flows_by_identifier(cloud: Cloud, labels: Array, ids: Array) -> Tally:

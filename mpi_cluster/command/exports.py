@@ -64,6 +64,11 @@ def write_labelled(
 
 def write_table(draft: Path, name: str, outcome: Outcome) -> None:
     comm, columns, suffix = outcome.cloud.comm, _table_columns(outcome), Path(name).suffix.lower()
+    if outcome.cloud.dims > FEW_AXES:
+        outcome.cloud.log.note(
+            f"With over {FEW_AXES} coordinates the table has no centroids or corners. They go "
+            "into the result file, output.path."
+        )
     if suffix == ".csv":
         columns = {name: _brief(comm, each) for name, each in columns.items()}
     pieces = (_as_arrow(outcome, columns, rows) for rows in _pieces(outcome, len(columns)))

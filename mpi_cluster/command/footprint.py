@@ -90,6 +90,8 @@ class Footprint:
         for other in filter(None, (step.screening for step in self.plan.attached)):  # each in turn
             share = other.source.rows / max(source.rows, 1)
             working = max(working, MEMBER_BYTES + share * (other.row_bytes + ATTACHED_BYTES))
+        for step in self.plan.steps:
+            working = max(working, STORED_LABEL_BYTES + step.bytes_per_point(dims * itemsize))
         return self._arrays(scaled * 8 * dims + working)
 
     @property
@@ -123,7 +125,9 @@ class Footprint:
         found = [READER_BYTES.get(reader)]
         for suffix in {copy.path.suffix.lower() for copy in self.plan.copies}:
             found += [{".parquet": PARQUET_WRITER_BYTES, ".csv": READER_BYTES["text"]}.get(suffix)]
-        return list(filter(None, [*found, TABLE_WRITER_BYTES if output.table else None]))
+        return list(
+            filter(None, [*found, TABLE_WRITER_BYTES if output.table or output.outlines else None])
+        )
 
     @property
     def _has_page(self) -> bool:

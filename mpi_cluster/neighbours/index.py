@@ -6,11 +6,13 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.kernels.points.sole_labels import SEVERAL_LABELS
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Order
 from mpi_cluster.points.weights import in_units
 
 NOBODY = -1  # in a list that has run out of points; its distance is infinite
+UNSURE = SEVERAL_LABELS
 
 
 class NeighbourIndex(ABC):
@@ -83,6 +85,13 @@ class NeighbourIndex(ABC):
         The points must be distinct. Of equally near ones, that with the lower of `keys`, which are
         by position, comes first.
         """
+
+    def sole_labels(self, asker: Cloud, limit: float, labels: Array) -> Array:
+        """Of the own points' `labels`, the one that all in a query's reach have; NOBODY for none.
+
+        It is UNSURE where they differ, or where the index has no quick way to tell.
+        """
+        return np.full(len(asker.points), UNSURE, labels.dtype)
 
     def _need(self, k: float) -> int:
         return min(self.units(k), max(self.total, 1))

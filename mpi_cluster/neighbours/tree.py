@@ -5,7 +5,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.queries import ask
-from mpi_cluster.neighbours.index import NOBODY, NeighbourIndex
+from mpi_cluster.neighbours.index import NOBODY, UNSURE, NeighbourIndex
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
@@ -31,6 +31,24 @@ class TreeIndex(NeighbourIndex):
             np.add,
             np.zeros(len(asker.points), np.int64),
         )
+
+    def sole_labels(self, asker: Cloud, limit: float, labels: Array) -> Array:
+        if asker.comm.most(labels.max(initial=0)) >= 2**31:
+            return super().sole_labels(asker, limit, labels)
+        own, queries = self.local.by_position(labels.astype(np.int32, copy=False)), asker.points
+        if asker.comm.size == 1:
+            return self.local.sole_labels(queries, limit, own)
+        lowest, highest = (
+            np.full(len(queries), 2**31 - 1, np.int32),
+            np.full(len(queries), NOBODY, np.int32),
+        )
+        pairs = self.map.reached(asker, queries, self.space.reach(limit))
+        for rows, (met,) in ask(
+            asker, pairs, lambda it: [self.local.sole_labels(it, limit, own)], queries
+        ):
+            np.minimum.at(lowest, rows[met != NOBODY], met[met != NOBODY])
+            np.maximum.at(highest, rows, met)
+        return np.where(lowest < highest, UNSURE, highest)
 
     def sums_within(self, asker: Cloud, inner: Floats, outer: Floats) -> Ints:
         """`counts` with an `inner` limit for each query. Points up to `outer` may count too."""

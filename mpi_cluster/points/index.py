@@ -8,6 +8,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points, large_empty, starts_of
 from mpi_cluster.kernels.base.columns import put_rows, take_rows
 from mpi_cluster.kernels.points import ball_sums, counting, k_distance, nearest
+from mpi_cluster.kernels.points.sole_labels import sole_labels
 from mpi_cluster.kernels.points.tree import Tree
 from mpi_cluster.points.space import EUCLIDEAN, Space
 
@@ -62,6 +63,12 @@ class Index(Order):
         if self.tree is None or not len(queries):
             return np.zeros(len(queries), np.int64)
         return counting.count_within(self.tree, self.tree_of(queries), limit, self.weights)
+
+    def sole_labels(self, queries: Points, limit: float, labels: Array) -> Array:
+        """See `NeighbourIndex.sole_labels`. These `labels` are int32, by position."""
+        if self.tree is None or not len(queries):
+            return np.full(len(queries), -1, np.int32)
+        return sole_labels(self.tree, self.tree_of(queries), limit, labels)
 
     def sums_within(self, queries: Points, inner: Floats, outer: Floats) -> Ints:
         """`count_within` each query's `inner` limit, and perhaps of more points up to `outer`."""

@@ -2,16 +2,29 @@
 
 Queries are taken in the order of their own tree, which keeps the searched nodes in cache. Ties go
 to the lower row, so the answer does not depend on the shape of the tree.
+
+For the one nearest point, a leaf of queries that lie close together walks the tree as one.
 """
 
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
-from mpi_cluster.kernels.points.search cimport Search, Walk, aim
-from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Node, pop_bit
+from mpi_cluster.kernels.points.search cimport Search, Walk, aim, check_wrap, set_reach
+from mpi_cluster.kernels.simd.routines cimport COLLECT, LANES, Layout, Node, Radii, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
+from mpi_cluster.kernels.base.types cimport prefetch
 
 import numpy as np
+
+cdef enum:
+    FEW_COLUMNS = 5
+    MOST_TIES = 32  # after which a query goes on alone, since that search can skip copies
+
+cdef struct Best:  # for each query of a leaf
+    double reduced[LANES]
+    int32_t rows[LANES]
+    int32_t ties[LANES]
+    const int32_t *row_at
 
 cdef struct Heap:  # the farthest is on top
     double *reduced
@@ -37,8 +50,29 @@ cdef inline void replace_top(Heap heap, double reduced, int32_t row) noexcept no
     heap.reduced[place], heap.rows[place] = reduced, row
 
 
+cdef inline double just_over(double reduced) noexcept nogil:
+    return reduced * (1 + 1e-15) + 1e-300
+
+
+cdef void offer(
+    Radii *radii, int lane, int32_t begin, uint32_t found, double *distances
+) noexcept nogil:
+    cdef Best *best = <Best *>radii.collector
+    cdef double least = best.reduced[lane]
+    cdef int32_t i, row = best.rows[lane], ties = best.ties[lane]
+    cdef bint better
+    while found:
+        i = pop_bit(&found)
+        ties += distances[i] == least
+        better = nearer(distances[i], best.row_at[begin + i], least, row)
+        least, row = min(distances[i], least), row ^ (row ^ best.row_at[begin + i]) & -better
+    best.reduced[lane], best.rows[lane], best.ties[lane] = least, row, ties
+    radii.radius[lane] = just_over(least) if ties < MOST_TIES else -1
+
+
 cdef class Nearest(Search):
     cdef Tree queries
+    cdef bint together
     cdef const double[:] limits
     cdef double[:, ::1] reduced
     cdef int32_t[:, ::1] rows
@@ -95,6 +129,35 @@ cdef class Nearest(Search):
             if heap.size:
                 replace_top(heap, last, last_row)
 
+    cdef void search_together(self, Walk *walk, const Node *leaf) noexcept nogil:
+        cdef const int32_t *rows = self.queries.row_at + leaf.begin
+        cdef Radii radii
+        cdef Best best
+        cdef double widest = 0
+        cdef int lane
+        for lane in range(LANES):
+            radii.radius[lane] = -1
+        for lane in range(leaf.size):
+            best.reduced[lane] = self.limits[rows[lane]]
+            best.rows[lane], best.ties[lane] = INT32_MAX, 0
+            radii.radius[lane] = just_over(best.reduced[lane])
+            widest = max(widest, radii.radius[lane])
+            prefetch(&self.reduced[rows[lane], 0])
+            prefetch(&self.rows[rows[lane], 0])
+        radii.start, radii.collect, radii.collector = self.tree.layout.root, offer, &best
+        best.row_at = self.tree.row_at
+        set_reach(walk, widest)
+        check_wrap(walk)
+        walk.routines.walk_radii(COLLECT, &walk.probe, &radii)
+        for lane in range(leaf.size):
+            if best.ties[lane] >= MOST_TIES or best.reduced[lane] == INFINITY:
+                self.search(walk, lane, rows[lane])
+            elif best.rows[lane] == INT32_MAX:
+                self.reduced[rows[lane], 0], self.rows[rows[lane], 0] = INFINITY, -1
+            else:
+                self.reduced[rows[lane], 0] = best.reduced[lane]
+                self.rows[rows[lane], 0] = best.rows[lane]
+
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Walk *walk = self.walk(thread)
         cdef const Node *leaf
@@ -102,6 +165,9 @@ cdef class Nearest(Search):
         for index in range(start, stop):
             leaf = self.queries.layout.nodes + index
             aim(walk, &self.queries.layout, index)
+            if self.together:
+                self.search_together(walk, leaf)
+                continue
             for lane in range(leaf.size):
                 self.search(walk, lane, self.queries.row_at[leaf.begin + lane])
 
@@ -113,5 +179,7 @@ def nearest(Tree tree, Tree queries, Py_ssize_t k, limits):
     job.prepare(tree, INFINITY)
     job.limits = np.broadcast_to(limits, len(queries))
     job.queries, job.reduced, job.rows = queries, reduced, rows
+    job.together = k == 1 and not tree.layout.clocks and tree.layout.dims <= FEW_COLUMNS
+    job.together &= len(queries) * LANES >= len(tree)  # or else a leaf's queries lie far apart
     job.run(queries.layout.leaves, 4, tree.threads)
     return reduced, rows

@@ -194,10 +194,11 @@ def test_no_clusters(comm):
 
 
 @pytest.mark.parametrize("space", [Space(periods=(9, np.inf)), EARTH])
-def test_every_bit_is_the_same_on_any_ranks_and_threads(space):
+def test_every_bit_is_the_same_on_any_ranks_and_threads(monkeypatch, space):
     points, labels = scene(13, 2, [*SIZES, 6000, *[5] * 300], step=0.1)
     points = points % [9, 360] - [0, 180]
     alone = shapes_of(points, labels, Comm(), space, threads=3)
+    monkeypatch.setattr(densest, "BATCH_ROWS", 100)
     for ranks in (3, 8):
         found = simulate(ranks, lambda comm, _: shapes_of(points, labels, comm, space))[0].value
         np.testing.assert_equal(found, alone)

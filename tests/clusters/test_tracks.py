@@ -86,7 +86,10 @@ def expected(case):
 
 
 @pytest.mark.parametrize("case", [*CASES, "close", "far", "fractions"])
-def test_tracks_are_those_of_a_loop(comm, case):
+def test_tracks_are_those_of_a_loop(comm, monkeypatch, case):
+    monkeypatch.setattr(
+        "mpi_cluster.clusters.tracks.BATCH_ROWS", {"open": 1, "wide": 300}.get(case, 150)
+    )
     found = tracks(comm, case)
     assert found == expected(case) and max(Counter(found["track"]).values()) > 3
 

@@ -7,6 +7,7 @@ from support import space_of
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
+from mpi_cluster.points.space import Space
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -44,3 +45,20 @@ def test_heavy_tails_leave_the_trees_order_as_local_as_light_ones(draw):
     rng = np.random.default_rng(0)
     heavy = getattr(rng, draw)(size=(30_000, 6)) ** (3 if draw == "lognormal" else 1)
     assert stride(heavy) < 1.2 * stride(rng.normal(size=heavy.shape))
+
+
+@pytest.mark.parametrize(("step", "period"), [(1e-9, None), (1, None), (4, 12.0)])
+def test_queries_that_walk_together_find_the_nearest_and_the_sole_label(step, period):
+    """On a lattice there are ties, and on the coarse one over a hundred copies of each point."""
+    rng = np.random.default_rng(0)
+    points = rng.uniform(0, 12, (1500, 2)) // step * step
+    queries, labels = rng.uniform(-2, 14, (400, 2)) * 2 // 1 / 2, (points[:, 0] // 5).astype("i4")
+    gaps = np.abs(queries[:, None] - points)
+    gaps = (np.minimum(gaps, np.abs(period - gaps)) if period else gaps) ** 2 @ np.ones(2)
+    index = Index(points, Space(periods=period and (period, period)))
+    for limit in (0.0, 1.0, 4.0, np.inf):
+        rows = np.where(gaps.min(axis=1) <= limit, gaps.argmin(axis=1), -1)
+        assert index.nearest(queries, 1, limit)[1][:, 0].tolist() == rows.tolist()
+        met = [np.unique(labels[each <= limit]).tolist() or [-1] for each in gaps]
+        sole = [each[0] if len(each) == 1 else -2 for each in met]
+        assert index.sole_labels(queries, limit, index.by_position(labels)).tolist() == sole

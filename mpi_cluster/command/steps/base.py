@@ -25,6 +25,10 @@ class Step:
         """Those to read with the points, under keys of its own."""
         return {}
 
+    def bytes_per_point(self, point_bytes: int) -> float:
+        """Its peak beyond the input and the labels, where a point takes so many bytes."""
+        return 0
+
     def check(self, share: Share) -> None:
         """Refuse faulty rows, before the clustering."""
 

@@ -30,6 +30,7 @@ class Overdensity(Step):
     masses: dict[str, Column]  # of the linked particles: empty, or under KEY
     others: list[Screening]  # of the attached ones, with their masses
     resolved: float  # the share of the box that all these would fill at its mean density
+    particles: float  # of all types, for each linked one
     rereads: bool
 
     @classmethod
@@ -46,11 +47,15 @@ class Overdensity(Step):
                 )
         others = list(map(Screening.of, sources[1:], masses[1:]))
         resolved = 1 if any(map(is_coarse, sources)) else SurveyedBox(source).resolved_share()
-        return cls(contrast, masses[0], others, resolved, bool(others))
+        particles = sum(each.rows for each in sources) / max(source.rows, 1)
+        return cls(contrast, masses[0], others, resolved, particles, bool(others))
 
     @property
     def columns(self) -> dict[str, Column]:
         return self.masses
+
+    def bytes_per_point(self, point_bytes: int) -> float:
+        return self.particles * (90 + 4 * point_bytes)
 
     def check(self, share: Share) -> None:
         if KEY in share.held:

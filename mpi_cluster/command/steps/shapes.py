@@ -14,8 +14,16 @@ from mpi_cluster.points.space import PLANAR
 from mpi_cluster.tables.source import Source
 
 
+def shape_bytes(point_bytes: int) -> float:
+    """Measured, for each point."""
+    return 50 + 2 * point_bytes
+
+
+@dataclass(frozen=True)
 class Shape(Step):
     stage = "shapes"
+
+    tabled: bool  # or else only the outlines are wanted, which their writer finds
 
     @classmethod
     def planned(cls, config: Config, source: Source) -> Self | None:
@@ -23,11 +31,16 @@ class Shape(Step):
             raise UserError(
                 f"output.outlines needs points in 2 or 3 columns, not {source.dims}. Remove it."
             )
-        return cls() if config.output.shape else None
+        return cls(config.output.shape) if config.output.shape or config.output.outlines else None
+
+    def bytes_per_point(self, point_bytes: int) -> float:
+        return shape_bytes(point_bytes)
 
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters.origins import durations
 
+        if not self.tabled:
+            return
         columns = outcome.shapes.columns() | {"peak_row": outcome.input_peak_rows}
         outcome.columns.update(columns | durations(outcome.origins))
 
@@ -57,6 +70,9 @@ class Tracks(Step):
                 "identifiers."
             )
         return cls(by_identifier, None if tracks is True else tracks)
+
+    def bytes_per_point(self, point_bytes: int) -> float:
+        return 80 if self.by_identifier else 40 + 5 * point_bytes  # the most, with two groups
 
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters import tracks

@@ -13,11 +13,13 @@ from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.reading import Share, Values
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
+from mpi_cluster.command.steps.shapes import shape_bytes
 from mpi_cluster.errors import UserError
 from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.source import Source
 
 KEY, WEIGHTS = "output.statistics", "output.average_by"
+MODE_BYTES = 100  # measured, for each point
 OF_TEXT, OF_DATES = {"mode", "at_peak"}, {"min", "max", "mode", "at_peak"}
 
 
@@ -56,6 +58,12 @@ class Statistics(Step):
     def _numbers(self) -> dict[str, Column]:
         """With dates. Text is always read late, and only as far as it is needed."""
         return {key: column for key, column in self.described.items() if not _is_text(column)}
+
+    def bytes_per_point(self, point_bytes: int) -> float:
+        wanted = {name for some in self.wanted.values() for name in some}
+        return max(
+            shape_bytes(point_bytes) * ("at_peak" in wanted), MODE_BYTES * ("mode" in wanted)
+        )
 
     def check(self, share: Share) -> None:
         for key, (cells, absent) in share.values(self.weights).items():
