@@ -1,5 +1,6 @@
 """Shapes, outlines, tracks and statistics of text, from file to file."""
 
+import errno
 import re
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from jobs import job, on_rank_0, refused_at_once
 
 from mpi_cluster import DBSCAN, read_result
 from mpi_cluster.command import exports
+from mpi_cluster.errors import UserError
 from mpi_cluster.report import main as report
 
 KEYS = "-o out.h5 --eps 1 --min-samples 1"
@@ -200,3 +202,17 @@ def test_nothing_but_noise(comm, shared_folder):
 def test_refusals(folder, keys, told):
     (folder / "in.csv").write_text("x,y\n0,1\n0,2\n")
     assert told in refused_at_once(f"in.csv {keys}")
+
+
+def test_a_fault_in_writing_ends_every_rank(comm, shared_folder, monkeypatch):
+    def full_disk(draft, pieces, crs):
+        next(pieces)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(exports, "TABLE_VALUES", 8)
+    monkeypatch.setattr("mpi_cluster.formats.outlines.write_geoparquet", full_disk)
+    on_rank_0(comm, np.save, "in.npy", blobs())
+    with pytest.raises(UserError, match=r"o\.parquet"):
+        job(f"in.npy {KEYS} output.outlines=o.parquet", comm)
+    comm.total(0)
+    assert [path.name for path in Path().iterdir()] == ["in.npy"]

@@ -4,6 +4,7 @@ from cases import random_case
 from reference import reduced_distances
 from support import space_of
 
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
@@ -17,7 +18,8 @@ def test_queries_equal_brute_force(seed):
     space = space_of(keys)
     limit, k = space.reduced(keys["eps"]), keys["min_samples"]
     labels = np.random.default_rng(seed).integers(-1, 9, len(points), np.int32)
-    index, rule = Index(points, space, 2), BorderRule(Cloud.of(points), labels, space, limit)
+    labels[0], index = 0, Index(points, space, 2)
+    rule = BorderRule(Fit(Cloud.of(points), space, labels, {}), labels >= 0, keys["eps"])
     for queries in (points, (points[::3] + points[::-3].astype(float)) / 2):
         reduced = reduced_distances(queries, points, keys["metric"], periodic)
         near = reduced <= limit
