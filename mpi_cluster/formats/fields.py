@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 Cells: TypeAlias = "Array | pa.Array"
 
 
+MASK = ".mask"  # ends the name of the column in which astropy stores another's mask
+
+
 class NoSuchColumn(UserError):
     pass
 
@@ -41,6 +44,7 @@ class Field:
     indices: range | tuple[int, ...] = range(1)  # which values of a stored row it has
     array: str = ""  # the name of what holds them, if that is not its own
     unit: str = ""  # as the file states it, such as degrees_north or days since 2024-05-01
+    mask: "Field | None" = None  # which is true where this one is missing
 
     @staticmethod
     def of(name: str, dtype: np.dtype[Any], unit: str = "") -> "Field":

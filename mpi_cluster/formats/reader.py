@@ -15,7 +15,7 @@ from mpi_cluster.base.parameters import suggest
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.coordinate_names import obvious_coordinates
-from mpi_cluster.formats.fields import Cells, Field, NoSuchColumn, as_spelt
+from mpi_cluster.formats.fields import MASK, Cells, Field, NoSuchColumn, as_spelt
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.settings import InputSettings
 
@@ -139,7 +139,9 @@ class Reader:
             raise UserError(
                 f"Several columns are named {name}. Rename them, or pick others with --columns."
             )
-        return self.fields[self._places[name]]
+        found, place = self.fields[self._places[name]], self._places.get(name + MASK)
+        masked = place is not None and self.fields[place].numeric
+        return replace(found, mask=self.field(name + MASK)) if masked else found
 
     def numbers(self, names: Sequence[int | str] | None) -> list[Field]:
         """These fields, which must hold numbers; or else all that do."""

@@ -26,6 +26,7 @@ class Piece:
     field: Field
     row: int  # the first, in its file
     cells: Cells
+    masked: Bools | None = None  # the rows that its mask marks as missing
 
     @property
     def place(self) -> str:

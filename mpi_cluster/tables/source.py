@@ -204,8 +204,7 @@ class Source:
                 low = first + piece.row - start
                 own = slice(low, low + len(piece.cells))
                 for place, target in wanted[piece.field]:
-                    lacking = columns[place].put(piece, target[own])
-                    if lacking is not None and lacking.any():
+                    for lacking in _put(columns[place], piece, target[own]):
                         absent[place][own] |= lacking
         return arrays, absent
 
@@ -227,7 +226,7 @@ class Source:
         ((path, _, rows),) = self._files_with(row, row + 1)
         targets = dict(column.targets(path, column.blank(1)))
         pieces = list(self._pieces(path, list(targets), rows))
-        piece = next((it for it in pieces if column.put(it, targets[it.field])), pieces[0])
+        piece = next((it for it in pieces if _put(column, it, targets[it.field])), pieces[0])
         return UserError(
             f"Row {piece.row} (counting from 0) of {piece.place} is missing: "
             f"{self.readers[path].why_missing(piece.field, piece.row)}. Remove or fill such rows, "
@@ -265,9 +264,14 @@ class Source:
         reader = self.readers[path]
         with naming(path):
             for together in reader.passes(fields) if fields else []:
-                for row, batch in reader.read(together, rows.start, rows.stop):
-                    for field, cells in zip(together, batch, strict=True):
-                        yield from [Piece(path, field, row, cells)] if len(cells) else []
+                needed = list(dict.fromkeys([*together, *(it.mask for it in together if it.mask)]))
+                for row, batch in reader.read(needed, rows.start, rows.stop):
+                    cells = dict(zip(needed, batch, strict=True))
+                    for field in together if len(batch[0]) else []:
+                        mask = field.mask and cells[field.mask].reshape(len(batch[0]), -1).any(
+                            axis=1
+                        )
+                        yield Piece(path, field, row, cells[field], mask)
 
     # Knowing the files again
 
@@ -301,3 +305,9 @@ def _spelt(cell: Any) -> bytes:
     """Of NumPy's or Arrow's."""
     value = cell.as_py() if hasattr(cell, "as_py") else cell
     return bytes(value) if isinstance(value, bytes) else str(value or "").encode()
+
+
+def _put(column: Column, piece: Piece, target: Array) -> list[Bools]:
+    """Returns each set of its rows that are missing."""
+    found = column.put(piece, target), piece.masked
+    return [rows for rows in found if rows is not None and rows.any()]

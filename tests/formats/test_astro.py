@@ -10,6 +10,8 @@ from jobs import job, labels_of, on_rank_0, refused_at_once
 from labelling import ADDED, FIT, LABELS, POINTS, X, Y, assert_labelled, label
 from sources import read, read_rows, refusal, survey
 
+from mpi_cluster.errors import UserError
+
 fits = pytest.importorskip("astropy.io.fits")
 tables = pytest.importorskip("astropy.table")
 
@@ -248,3 +250,14 @@ def test_a_votable_s_data_are_not_fetched_from_elsewhere():
     table = f'<TABLE><FIELD name="x" datatype="double"/><DATA>{stream}</DATA></TABLE>'
     Path("in.vot").write_text(f"<VOTABLE><RESOURCE>{table}</RESOURCE></VOTABLE>")
     assert "not fetched" in refusal("in.vot")
+
+
+@pytest.mark.parametrize("suffix", [".fits", ".ecsv", ".parquet", ".hdf5"])
+def test_a_separate_mask_marks_missing_rows(folder, suffix):
+    table = tables.Table({"x": X, "y": tables.MaskedColumn(X, mask=ROWS == 4)})
+    table["y"].info.serialize_method = dict.fromkeys(table["y"].info.serialize_method, "data_mask")
+    table.write(f"in{suffix}", **{"path": "t", "serialize_meta": True} if suffix == ".hdf5" else {})
+    line = f"in{suffix} --columns x y --eps 1 --min-samples 2"
+    with pytest.raises(UserError, match=r"Row 4 .*y in .* is missing"):
+        labels_of(line)
+    assert np.flatnonzero(np.equal(labels_of(f"{line} input.missing=skip"), -2)).tolist() == [4]

@@ -1,7 +1,7 @@
 """What astropy's formats have in common: their faults, their masks, and a choice of table."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,8 +12,6 @@ from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field, as_spelt
 from mpi_cluster.formats.settings import InputSettings
-
-MASK = ".mask"  # ends the name of a column that astropy stores another's mask in
 
 
 @contextmanager
@@ -29,12 +27,9 @@ def through_astropy() -> Iterator[None]:
         raise UserError(f"astropy cannot read it ({told}). Mend it, or write it again.") from None
 
 
-def cells_of(field: Field, column: Callable[[str], Any], names: Collection[str]) -> Array:
-    """`column` gives one of the `names` as an array, masked or not."""
-    stored = column(field.name)
+def cells_of(field: Field, stored: Any) -> Array:
+    """From an array, masked or not."""
     values, absent = np.asarray(np.ma.getdata(stored)), np.ma.getmaskarray(stored)
-    if field.name + MASK in names and (mask := np.asarray(column(field.name + MASK))).dtype == bool:
-        absent = absent | mask
     if field.text:
         return np.where(absent, b"" if values.dtype.kind == "S" else "", values)
     if field.dtype is not None:

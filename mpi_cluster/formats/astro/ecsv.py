@@ -63,7 +63,7 @@ class EcsvReader(BlockReader):
         for first, block in self._lines.blocks(start):
             if block.is_row.any():
                 table = self._parse(block)
-                yield first, [cells_of(it, table.__getitem__, self._places) for it in fields]
+                yield first, [cells_of(it, table[it.name]) for it in fields]
 
     def copies_as(self, suffix: str) -> bool:
         return suffix in (*self.suffixes, self.path.suffix.lower())  # Gaia's end in .csv

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -54,8 +53,8 @@ class FitsReader(Reader):
     def read(self, fields: Sequence[Field], start: int = 0, stop: int | None = None) -> Batches:
         for low, high in row_ranges(self.rows if stop is None else stop, self._row_bytes, start):
             with _opened(self.path) as file:  # anew, to let pages go
-                column = partial(_values, file[self._place].data[low:high])
-                batch = [cells_of(each, column, self._places) for each in fields]
+                rows = file[self._place].data[low:high]
+                batch = [cells_of(each, _values(rows, each.name)) for each in fields]
             yield low, batch
 
     def has_column(self, name: str) -> bool:

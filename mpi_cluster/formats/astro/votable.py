@@ -42,8 +42,7 @@ class VotableReader(Reader):
             name: array[own] for name, own in zip(self.names, array.dtype.names, strict=True)
         }
         for low, high in row_ranges(self.rows if stop is None else stop, array.itemsize, start):
-            rows = {name: column[low:high] for name, column in columns.items()}
-            yield low, [cells_of(each, rows.__getitem__, rows) for each in fields]
+            yield low, [cells_of(each, columns[each.name][low:high]) for each in fields]
 
     def release(self) -> None:
         _parse.cache_clear()

@@ -1,5 +1,6 @@
 """A band as a field: what its stored values mean, and which of its rows are not there."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -7,11 +8,11 @@ import h5py
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools
-from mpi_cluster.formats.fields import Field
+from mpi_cluster.formats.fields import MASK, Field
 from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.coverage import Coverage, coverage
 from mpi_cluster.formats.hdf5.encoding import Encoding, unit_of
-from mpi_cluster.formats.hdf5.layouts import is_text
+from mpi_cluster.formats.hdf5.layouts import Members, is_text
 from mpi_cluster.formats.hdf5.producers import values_of
 
 
@@ -66,6 +67,7 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
                 indices=band.indices,
                 array=band.name,
                 unit=unit_of(node) if encoding and band.field is None else "",
+                mask=_mask_of(file, band),
                 band=band,
                 encoding=encoding,
                 unstored=tuple(map(tuple, runs)),
@@ -73,3 +75,9 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
             )
         )
     return fields
+
+
+def _mask_of(file: h5py.File, band: Band) -> Field | None:
+    home, name = posixpath.split(band.name + MASK)
+    mask = Members(home, file[home], None).member(name)
+    return fields_of(file, {name: mask})[0] if mask and mask.rows == band.rows else None
