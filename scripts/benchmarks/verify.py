@@ -21,11 +21,19 @@ def fault_in(model: Any, points: Array, weights: Array | None = None) -> str | N
     highest = np.maximum.accumulate(labels[core])
     if (np.diff(highest, prepend=-1) > 1).any() or (labels[core] < 0).any():
         return "clusters are not numbered by their first core"
+    count = min(max(VALUES_CHECKED // points.size, 4), MOST_ROWS)
+    rows = np.random.default_rng(0).integers(len(points), size=count)
+    return fault_at(rows, model, points, labels, core, weights)
+
+
+def fault_at(
+    rows: Array, model: Any, points: Array, labels: Array, core: Array, weights: Array | None = None
+) -> str | None:
+    """Of the points, only those within reach of these rows are needed."""
     columns = np.ascontiguousarray(points.T, np.float64)
     if model.metric == "cosine":
         columns /= np.linalg.norm(columns, axis=0)
-    count = min(max(VALUES_CHECKED // points.size, 4), MOST_ROWS)
-    for row in np.random.default_rng(0).integers(len(points), size=count):
+    for row in rows:
         near = _in_reach(model, columns, row)
         weight = np.count_nonzero(near) if weights is None else weights[near].sum()
         reached = labels[near & core]
