@@ -51,6 +51,9 @@ def test_recipes(folder):
     scan.x, scan.y, scan.z = (np.concatenate([5 * points + [0, 0, 30], ground]) + 1000).T
     scan.classification = np.repeat([1, 2], [3000, 5000])
     scan.write("scan.laz")
+    (folder / "survey").mkdir()
+    for tile, rows in enumerate(np.split(np.arange(8000), [1000, 5000])):
+        laspy.LasData(scan.header, scan.points[rows]).write(f"survey/{tile}.laz")
     for part, rows in enumerate(np.split(blobs(3000, 3) / 10 - 1, 2)):
         with h5py.File(f"snap.{part}.hdf5", "w") as file:
             header = {"BoxSize": 32, "NumPart_Total": [3000, 3000, 0, 0, 0], "MassTable": [1, 5]}
@@ -77,6 +80,8 @@ def test_recipes(folder):
         assert 6 <= len(np.loadtxt(f"out/{name}.csv", delimiter=",", skiprows=1)) <= 12
     assert 6 <= len(json.loads((folder / "out/places.geojson").read_text())["features"]) <= 12
     assert np.array_equal(laspy.read("out/labelled.laz").cluster == -2, scan.classification == 2)
+    tiles = [laspy.read(f"out/survey/{tile}.laz").cluster for tile in range(3)]
+    assert np.array_equal(np.concatenate(tiles), laspy.read("out/labelled.laz").cluster)
     assert (folder / "out/visits.csv").read_text().startswith("name;latitude;longitude;cluster\n")
     halos = read_result("out/halos.h5")
     assert halos.statistics["Masses_sum"].sum() == 5 * len(halos.members.ids) > 10_000

@@ -1,14 +1,19 @@
 """Fitting a job into its memory: as it is, or as many ranks that take turns in each process."""
 
+import math
+import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.machine import (
     Seat,
+    address_limit,
     file_system_of,
     free_disk,
     memory_share,
+    peak_memory,
     process_limit,
     untouched_addresses,
 )
@@ -19,11 +24,12 @@ from mpi_cluster.errors import UserError
 
 KEY, MACHINE, ULIMIT = "parallel.memory", "the machine", "ulimit"
 # Each pair of ranks trades a message, and each rank has some costs that its share does not lower.
-MOST_TURNS, LEAST_TURN_BYTES = 1024, 24_000_000
+MOST_TURNS, LEAST_TURN_BYTES = 1024, 30_000_000
 # The rest is for the system, whose cache of the scratch file counts against the same memory.
 MACHINE_SHARE = 0.5
+DOUBT = 5  # times the estimate of a job's arrays, by which they might pass it
 IN_MEMORY = ("tmpfs", "ramfs", "devtmpfs", "hugetlbfs")
-OTHER_FOLDER = "Set parallel.scratch to a folder on a disk."
+OTHER_FOLDER = "Set parallel.scratch to a folder of yours on a disk."
 
 
 @dataclass(frozen=True, order=True)
@@ -69,24 +75,27 @@ class Room:
 class Budget:
     plan: Plan
     room: Room
-    turns: int = 1  # the ranks in each process; with one, all is in memory
+    turns: int = 1  # the ranks in each process
+    spills: bool = False  # with one rank: whether arrays go to the scratch file if memory runs out
 
     @classmethod
     def within(cls, plan: Plan, rooms: list[Room]) -> "Budget":
         """The fewest turns that fit. Raises `UserError` if none do."""
         fewest = -(-fewest_ranks(plan.rows) // plan.ranks)
-        whole = Footprint(plan).safe_memory
+        needs = Footprint(plan)
+        # Under `ulimit`, arrays that the estimate has missed may have nowhere to spill.
+        whole = needs.cautious_memory if process_limit() else needs.safe_memory
         if fewest == 1 and whole <= min(rooms).amount:
             return cls(plan, min(rooms))
-        room, least = min(rooms, key=lambda each: each.for_turns), whole
+        room, least = min(rooms, key=lambda each: each.for_turns), math.inf
         for turns in range(max(fewest, 2), max(fewest, MOST_TURNS) + 1):
             needs = Footprint(plan, turns)
-            if needs.safe_memory <= room.for_turns:
+            if needs.cautious_memory <= room.for_turns:
                 return cls(plan, room, turns)
-            least = min(least, needs.safe_memory)
-            if needs.array_memory < LEAST_TURN_BYTES:
+            least = min(least, needs.cautious_memory / room.share_for_turns)
+            if needs.cautious_arrays < LEAST_TURN_BYTES:
                 break
-        raise UserError(_too_little(room, least))
+        raise UserError(_too_little(room, min(least, whole) if fewest == 1 else least))
 
     @property
     def needs(self) -> Footprint:
@@ -111,6 +120,32 @@ class Budget:
         asked = self.plan.config.parallel.scratch or self.room.cause != MACHINE
         return not asked and Footprint(self.plan).least_memory <= self.room.amount
 
+    @property
+    def is_tight(self) -> bool:
+        """Whether the job might pass its room, should the estimate be far out."""
+        needs = Footprint(self.plan)
+        return needs.safe_memory + DOUBT * needs.array_memory > self.room.amount
+
+    @property
+    def can_spill(self) -> bool:
+        """A mapped file takes as many addresses as the memory that it stands in for."""
+        return address_limit() is None and self.scratch_obstacle() is None
+
+    @property
+    def for_the_report(self) -> "Budget":
+        """One rank makes it, from a result whose tables may be long."""
+        return replace(self, turns=1, spills=(self.turns > 1 or self.spills) and self.can_spill)
+
+    def excess(self, peaks: Array) -> str | None:
+        """What to tell the user if a process, this one included, has passed what they set."""
+        peak = max(int(peaks.max()), peak_memory())
+        if self.room.cause != KEY or peak <= self.room.amount:
+            return None
+        return (
+            f"A process held up to {in_bytes(peak)}, over its {in_bytes(self.room.amount)} of "
+            f"{KEY}. A lower setting cuts the job into smaller parts."
+        )
+
     def text(self) -> str:
         whole = Footprint(self.plan).likely_memory * self.room.sharers
         return (
@@ -128,6 +163,8 @@ class Budget:
                 f"The job does not fit in {self.room.text()}, and {self.scratch} cannot take the "
                 f"rest: it is a {kind}, which is memory too. {OTHER_FOLDER}"
             )
+        if not os.access(self.scratch, os.W_OK | os.X_OK):
+            return f"The scratch folder {self.scratch} is not writable. {OTHER_FOLDER}"
         return None
 
     def disk_shortage(self, sharers: int, certain: bool) -> str | None:
@@ -143,8 +180,8 @@ class Budget:
         )
 
 
-def _too_little(room: Room, least: int) -> str:
-    megabytes = int(room.limit_for(least / room.share_for_turns) / 1e6) + 1
+def _too_little(room: Room, least: float) -> str:
+    megabytes = int(room.limit_for(least) / 1e6) + 1
     cure = {
         KEY: f"Set {KEY} to at least {megabytes}MB",
         ULIMIT: f"Raise ulimit -v to at least {megabytes * 1000}, in kB",

@@ -20,13 +20,14 @@ READER_BYTES = {
 }
 PARQUET_WRITER_BYTES, TABLE_WRITER_BYTES = (40_000_000, 190_000_000), (30_000_000, 40_000_000)
 CELL_BYTES = 64  # the most that those buffers hold for each cell of the input
-REPORT_BYTES = 230_000_000  # once the points are let go
+PAGE_BYTES = {"report": 230_000_000, "explorer": 300_000_000}  # once the clustering is done
 # Measured: addresses that are mapped after the survey and never touched, for `ulimit -v`.
 LATE_ADDRESSES, LIBRARY_ADDRESSES, THREAD_ADDRESSES = 100_000_000, 120_000_000, 16_000_000
 # Measured, for ranks that take turns: pages left from the turn before, and for each rank its heap,
 # and the scratch space that it loses to whole granules.
 TURNS_BYTES, WAITING_RANK_BYTES, RANK_SCRATCH_BYTES = 20_000_000, 200_000, 30_000_000
 MARGIN = 1.2
+SIZE_KEYS = ("min_samples", "min_cluster_size")
 STORED_LABEL_BYTES = 4  # int32, up to 2^31 clusters
 # Measured, while attaching: for each point of the halos' type, and for each of the other.
 MEMBER_BYTES, ATTACHED_BYTES = 40, 110
@@ -63,9 +64,13 @@ class Footprint:
         """The same with a margin, for uneven blocks and for the estimate's own error."""
         return self._peak(int(MARGIN * self.array_memory))
 
+    @property
+    def cautious_memory(self) -> int:
+        return self._peak(self.cautious_arrays)
+
     def late_addresses(self, threads: int) -> int:
         """What the job will map without touching, beyond what its survey has."""
-        libraries = bool(self._libraries) + self._has_page
+        libraries = bool(self._libraries) + len(self._pages)
         return LATE_ADDRESSES + libraries * LIBRARY_ADDRESSES + threads * THREAD_ADDRESSES
 
     @property
@@ -97,10 +102,7 @@ class Footprint:
     @property
     def fragmented_memory(self) -> int:
         """The same where nearly every point is a cluster, so that their table sets the peak."""
-        table_row = 8 + 24 * self.plan.source.dims
-        copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
-        table = self._arrays(2 * STORED_LABEL_BYTES + copies * table_row)
-        return self._peak(max(table, self.array_memory))
+        return self._peak(max(self._with_table(1), self.array_memory))
 
     @property
     def least_result_bytes(self) -> int:
@@ -120,6 +122,18 @@ class Footprint:
         )
 
     @property
+    def cautious_arrays(self) -> int:
+        """With the margin, and with room for a table of clusters as small as given keys allow."""
+        sizes = [self.plan.config.value(f"method.{key}") for key in SIZE_KEYS]
+        table = self._with_table(max(sizes)) if all(isinstance(it, int) for it in sizes) else 0
+        return max(int(MARGIN * self.array_memory), table)
+
+    def _with_table(self, cluster_size: int) -> int:
+        table_row = 8 + 24 * self.plan.source.dims
+        copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
+        return self._arrays(2 * STORED_LABEL_BYTES + copies * table_row / cluster_size)
+
+    @property
     def _libraries(self) -> list[tuple[int, int]]:
         output, reader = self.plan.config.output, self.plan.source.format.reader.partition(".")[0]
         found = [READER_BYTES.get(reader)]
@@ -130,8 +144,8 @@ class Footprint:
         )
 
     @property
-    def _has_page(self) -> bool:
-        return bool(self.plan.config.output.report or self.plan.config.output.explorer)
+    def _pages(self) -> list[str]:
+        return [page for page in PAGE_BYTES if getattr(self.plan.config.output, page)]
 
     def _peak(self, arrays: int) -> int:
         source, libraries = self.plan.source, [(0, 0), *self._libraries]
@@ -140,8 +154,7 @@ class Footprint:
         working = arrays + min(max(buffers for _, buffers in libraries), most)
         if self.turns > 1:
             working += TURNS_BYTES + self.turns * WAITING_RANK_BYTES
-        if self._has_page:
-            working = max(working, REPORT_BYTES + loaded)
+        working = max([working, *(PAGE_BYTES[page] + loaded for page in self._pages)])
         return PROCESS_BYTES + MPI_BYTES * (self.plan.ranks > 1) + loaded + working
 
     def _arrays(self, working_bytes: float) -> int:

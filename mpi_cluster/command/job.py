@@ -18,6 +18,7 @@ from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.reading import Share, read_share
 from mpi_cluster.command.record import summarise, write_result
 from mpi_cluster.command.resources import choose_budget, choose_io, choose_threads, limit_readers
+from mpi_cluster.command.running import within_budget
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_set
@@ -58,15 +59,11 @@ def run_job(
                 with comm.agreeing():
                     if comm.rank % budget.turns == 0:
                         publishing.close()
-            summary = replace(summary, page_modes=drafts.page_modes, turns=budget.turns)
+            summary = replace(summary, page_modes=drafts.page_modes, budget=budget)
             summary, drawing = pages.draw(summary, outcome, log)
             return pages.with_explorer(summary, outcome, log), drawing
 
-        if budget.turns == 1:
-            return work(processes, log)
-        from mpi_cluster.command.taking_turns import in_turns
-
-        return in_turns(processes, log, budget, work)
+        return within_budget(processes, log, budget, work)
 
 
 def _survey(comm: Comm, arguments: Arguments) -> Plan:

@@ -8,8 +8,10 @@ from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import near
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.outputs import OVERWRITE_CURE
+from mpi_cluster.command.running import within_budget
 from mpi_cluster.command.summary import Summary
 from mpi_cluster.explorer import draw_explorer
+from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.reporting import draw_cloud, write_page, write_report
 from mpi_cluster.reporting.team import GaveUp, Team, failure_text
 from mpi_cluster.storage.atomic import check_place, creating
@@ -35,12 +37,17 @@ def with_report(summary: Summary, drawing: "Drawing | None", log: RunLog) -> Sum
     output = summary.output
     if output.report is None or summary.result is None:
         return summary
+    result, report = summary.result, Path(output.report)
+
+    def write(*_: object) -> list[str]:
+        return write_report(result, report, drawing, summary.page_modes.get("report"))
+
+    assert summary.budget is not None
     try:
         with log.stage("report"):
             # Another job may have taken the name since it was checked.
-            check_place(Path(output.report), output.overwrite, OVERWRITE_CURE)
-            files = summary.result, Path(output.report)
-            for warning in write_report(*files, drawing, summary.page_modes.get("report")):
+            check_place(report, output.overwrite, OVERWRITE_CURE)
+            for warning in within_budget(Comm(), RunLog(), summary.budget.for_the_report, write):
                 log.warn(warning)
     except Exception as error:
         return _without("report", summary, log, failure_text(error))

@@ -35,8 +35,9 @@ def choose_budget(
     """As many turns as the process with the least room needs. Collective."""
     with comm.agreeing():
         budget = Budget.within(plan, Room.of(plan, seat, seats, threads))
-    if (turns := comm.most(budget.turns)) == 1:
-        return budget
+    turns, tight = comm.max(np.array([budget.turns, budget.is_tight])).tolist()
+    if turns == 1:
+        return replace(budget, spills=tight and not comm.total(not budget.can_spill))
     told = comm.first(budget.text() if budget.turns == turns else None)
     budget, sharers = replace(budget, turns=turns), sum(it.host == seat.host for it in seats)
     obstacle = budget.scratch_obstacle() or budget.disk_shortage(sharers, certain=True)

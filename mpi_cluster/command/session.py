@@ -38,6 +38,8 @@ def run(launch: Launch, arguments: Arguments) -> int:
         ending.close()
         if comm.rank == 0:
             summary = with_report(summary, drawing, log)
+            if excess := summary.budget and summary.budget.excess(summary.figures["peak_memory"]):
+                log.warn(excess)
     if comm.rank == 0:
         print(summary.text(log))
     return 0

@@ -16,6 +16,7 @@ from mpi_cluster.base.wording import (
     near,
     table,
 )
+from mpi_cluster.command.budget import Budget
 from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
@@ -63,7 +64,7 @@ class Summary:
     output: OutputSettings
     result: Path | None  # to draw the pages from
     page_modes: dict[str, int] = field(default_factory=dict)
-    turns: int = 1  # ranks in each process
+    budget: Budget | None = None
 
     @property
     def noise(self) -> int:
@@ -107,8 +108,8 @@ class Summary:
         threads, memory = self.figures["threads"], self.figures["peak_memory"]
         fewest = f"{threads.min()} to " if threads.min() < threads.max() else ""
         turns, holder = "", "rank"
-        if self.turns > 1:
-            turns, holder = f" in turns of {self.turns:,}", "process"
+        if self.budget and self.budget.turns > 1:
+            turns, holder = f" in turns of {self.budget.turns:,}", "process"
         return (
             f"{len(threads):,}{turns} with {fewest}{counted(threads.max(), 'thread')} each, "
             f"io {self.io}, peak memory {in_bytes(memory.max())} per {holder}"

@@ -42,6 +42,7 @@ class Comm:
         self.rank: int = 0 if mpi is None else mpi.rank
         self.size: int = 1 if mpi is None else mpi.size
         self.bytes_sent = 0
+        self.least_message = 0  # bytes: a route cuts what it sends to a rank no shorter
         self._crowding = 0 if mpi is None else ranks_per_core()
 
     @classmethod

@@ -101,6 +101,7 @@ class Route:
         """
         row_bytes, me = arrivals.itemsize * math.prod(arrivals.shape[1:]), self.comm.rank
         room = min(max(PEER_BYTES * self.comm.size, ROUND_BYTES), MOST_ROUND_BYTES)
+        room = max(room, self.comm.least_message * self.comm.size)
         rounds = max(min(-(-self._most * row_bytes // room), self._most), 1)
         edges, buffer = np.array([self._sent, self._received]), np.empty_like(arrivals[:0])
         starts = edges[:, :-1]

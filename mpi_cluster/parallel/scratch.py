@@ -1,4 +1,4 @@
-"""The file that holds the arrays of ranks that take turns. It has no name, so it never stays."""
+"""The file for the arrays that do not fit in memory. It has no name, so no ending leaves it."""
 
 import errno
 import os
@@ -14,17 +14,19 @@ from mpi_cluster.base.arrays import HUGE_PAGE
 from mpi_cluster.base.machine import address_limit
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.parallel.paging import Arena
+from mpi_cluster.kernels.parallel.paging import Arena, Tenant
 from mpi_cluster.parallel.comm import Comm
 
 CURE = "Free some space, or set parallel.scratch to a folder on another disk."
 LARGEST_FILE = 1 << 43
+LEAST_PAGED_BYTES = 1 << 15  # smaller arrays stay on the heap
+WATCHED_SHARE = 0.9  # of the ceiling, since pages go on coming in between two looks
 LEAST_SLACK, SLACK_SHARE = 1 << 23, 32  # what may stay resident between turns, of the ceiling
 
 
 @contextmanager
 def scratch_arena(processes: Comm, folder: Path, ceiling: int) -> Iterator[Arena]:
-    """Meanwhile a thread drops its pages whenever over `ceiling` bytes are resident. Collective."""
+    """Meanwhile a thread drops its pages whenever the process nears `ceiling` bytes. Collective."""
     with processes.agreeing():
         file = _nameless_file(folder)
     # Every rank may hold an output open while it waits.
@@ -32,8 +34,8 @@ def scratch_arena(processes: Comm, folder: Path, ceiling: int) -> Iterator[Arena
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     failure = f"\nerror: The scratch file in {folder} could not be read or written. {CURE}\n"
     slack, confined = max(ceiling // SLACK_SHARE, LEAST_SLACK), address_limit() is not None
-    meter = os.open("/proc/self/statm", os.O_RDONLY)
-    arena = Arena(file, meter, *_free_window(), ceiling, slack, confined, os.fsencode(failure))
+    meter, watched = os.open("/proc/self/statm", os.O_RDONLY), int(WATCHED_SHARE * ceiling)
+    arena = Arena(file, meter, *_free_window(), watched, slack, confined, os.fsencode(failure))
     try:
         threading.Thread(target=arena.watch, daemon=True).start()
         yield arena
@@ -45,6 +47,11 @@ def scratch_arena(processes: Comm, folder: Path, ceiling: int) -> Iterator[Arena
         raise OSError(arena.error, f"{told}. {CURE.rstrip('.')}") from None
     finally:
         arena.close()
+
+
+def allocate_in(arena: Arena, tenant: int, heap_ceiling: int = 0) -> None:
+    """Put the calling context's arrays in the arena, once `heap_ceiling` bytes are resident."""
+    Tenant(arena, tenant, LEAST_PAGED_BYTES, heap_ceiling).install()
 
 
 def _nameless_file(folder: Path) -> int:

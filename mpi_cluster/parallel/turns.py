@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from mpi_cluster.kernels.parallel.paging import Arena, Tenant
+from mpi_cluster.base.arrays import HUGE_PAGE
+from mpi_cluster.kernels.parallel.paging import Arena
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.meetings import Channel, Group, Mail, Name
+from mpi_cluster.parallel.scratch import allocate_in
 from mpi_cluster.parallel.stand_in import LIBRARY, Communicator
 
 Value = TypeVar("Value")
-
-LEAST_PAGED_BYTES = 1 << 15  # smaller arrays stay on the heap
 
 
 class Deadlock(Exception):
@@ -55,9 +55,11 @@ class Turns:
         world, values = Group((), self._processes, list(range(self.count))), dict[int, Value]()
 
         def live(place: int) -> None:
+            comm = Comm(Communicator(self, world, place), LIBRARY)
             if self._arena:
-                Tenant(self._arena, place, LEAST_PAGED_BYTES).install()
-            values[place] = work(Comm(Communicator(self, world, place), LIBRARY))
+                allocate_in(self._arena, place)
+                comm.least_message = 2 * HUGE_PAGE  # any write to one sends it whole to the disk
+            values[place] = work(comm)
 
         ranks = [greenlet(partial(live, place)) for place in range(self.count)]
         ready: list[int] | None = list(range(self.count))

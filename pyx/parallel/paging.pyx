@@ -16,7 +16,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.signal cimport SIGBUS, SIGSEGV, raise_
 from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport calloc, free, malloc, realloc, strtoll
+from libc.stdlib cimport free, realloc, strtoll
 from libc.string cimport memcpy, memmove, memset, strlen
 from posix.mman cimport (
     MADV_DONTNEED,
@@ -49,7 +49,8 @@ cdef extern from *:
 
 cdef enum:
     GRANULE = 1 << 21  # a huge page: the kernel may dirty all of one for a single write
-    SET_HANDLER = 304  # PyDataMem_SetHandler, in NumPy's table of functions, which never changes
+    SET_HANDLER = 304  # places in NumPy's table of functions, which never change
+    DEFAULT_HANDLER = 306
     WATCH_MICROSECONDS = 1000
 
 cdef struct Granule:
@@ -60,7 +61,7 @@ cdef struct Granule:
 cdef struct Handler:  # NumPy's PyDataMem_Handler, whose headers the build does without
     char[127] name
     uint8_t version
-    void *tenant
+    void *context
     void *(*allocate)(void *, size_t) noexcept
     void *(*allocate_zeros)(void *, size_t, size_t) noexcept
     void *(*reallocate)(void *, void *, size_t) noexcept
@@ -71,6 +72,8 @@ cdef struct Usage:
 
 ctypedef object (*SetHandler)(object)
 
+cdef void **numpy = <void **>PyCapsule_GetPointer(_multiarray_umath._ARRAY_API, NULL)
+cdef Handler *heap = handler_in(<object>(<void **>numpy[DEFAULT_HANDLER])[0])
 cdef void *open_arena = NULL
 cdef sigaction_t[2] former_actions  # of SIGSEGV and SIGBUS
 
@@ -109,7 +112,7 @@ cdef class Arena:
 
     def __dealloc__(self):
         if self.base != NULL:
-            munmap(self.base, self.span)
+            munmap(self.base, self.count * GRANULE)
             close(self.file)
             close(self.meter)
         free(self.granules)
@@ -143,20 +146,22 @@ cdef class Arena:
 
     def watch(self):
         """Until it is closed, drop the pages whenever the process passes the ceiling."""
-        cdef Usage now
         with nogil:
             while open_arena == <void *>self:
-                now = self.usage()
-                if now.resident > self.ceiling:
-                    if now.of_files - self.emptied.of_files > self.slack:
-                        madvise(self.base, self.count * GRANULE, MADV_DONTNEED)
+                self.make_room(0)
                 usleep(WATCH_MICROSECONDS)
+
+    cdef void make_room(self, int64_t size) noexcept nogil:
+        """At any time, in any thread. A few pages stay, so that a full heap stops no work."""
+        cdef Usage now = self.usage()
+        if now.resident + size > self.ceiling and now.of_files - self.emptied.of_files > self.slack:
+            madvise(self.base, self.count * GRANULE, MADV_DONTNEED)
 
     cdef bint belongs(self, Py_ssize_t place, int tenant) noexcept:
         return self.granules[place].users and (tenant < 0 or self.granules[place].tenant == tenant)
 
     cdef bint holds(self, const void *address) noexcept nogil:
-        return <size_t>address - <size_t>self.base < <size_t>self.span
+        return <size_t>address - <size_t>self.base < <size_t>self.count * GRANULE
 
     cdef Usage usage(self) noexcept nogil:
         cdef char[128] text
@@ -180,7 +185,7 @@ cdef class Arena:
     cdef void drop(self) noexcept nogil:
         """Mapping anew frees the page tables too, which would grow with the file."""
         if self.confined:
-            munmap(self.base, self.span)
+            munmap(self.base, self.count * GRANULE)
         elif self.count:
             self.map(0, self.count)
         self.emptied = self.usage()
@@ -208,6 +213,7 @@ cdef class Arena:
             return NULL
         for place in range(first, first + run):
             self.granules[place] = Granule(1, tenant, run)
+        self.make_room(size)
         if zeroed:  # new granules are zero already
             memset(self.base + first * GRANULE, 0, min(<size_t>(known - first) * GRANULE, size))
         return self.base + first * GRANULE
@@ -242,14 +248,16 @@ cdef class Tenant:
     cdef Arena arena
     cdef int number
     cdef size_t least, packed
+    cdef int64_t heap_ceiling, on_heap  # the latter counts arrays that are not yet touched too
     cdef char *shared  # the granule that middling arrays are packed into; the tenant is one user
     cdef Handler handler
 
-    def __init__(self, Arena arena, int number, size_t least):
-        """Arrays of under `least` bytes stay on the heap."""
+    def __init__(self, Arena arena, int number, size_t least, heap_ceiling=0):
+        """Arrays of under `least` bytes go on the heap, and others while below `heap_ceiling`."""
+        self.heap_ceiling, self.on_heap = heap_ceiling, arena.usage().resident
         self.arena, self.number, self.least = arena, number, max(least, 1)
         memcpy(self.handler.name, b"scratch", 8)
-        self.handler.version, self.handler.tenant = 1, <void *>self
+        self.handler.version, self.handler.context = 1, <void *>self
         self.handler.allocate, self.handler.allocate_zeros = allocate, allocate_zeros
         self.handler.reallocate, self.handler.release = reallocate, release
 
@@ -259,15 +267,22 @@ cdef class Tenant:
 
     def install(self):
         """Allocate the arrays of the calling context from now on."""
-        cdef void **functions = <void **>PyCapsule_GetPointer(_multiarray_umath._ARRAY_API, NULL)
         capsule = PyCapsule_New(&self.handler, "mem_handler", forget_tenant)
         Py_INCREF(self)
-        (<SetHandler>functions[SET_HANDLER])(capsule)
+        (<SetHandler>numpy[SET_HANDLER])(capsule)
+
+    cdef bint fits_heap(self, int64_t size) noexcept:
+        if self.on_heap + size > self.heap_ceiling:
+            return False
+        return self.arena.usage().resident + size <= self.heap_ceiling
 
     cdef void *take(self, size_t size, bint zeroed) noexcept:
         cdef char *start
-        if size < self.least:
-            return calloc(size, 1) if zeroed else malloc(size)
+        if size < self.least or self.fits_heap(size):
+            self.on_heap += size
+            if zeroed:
+                return heap.allocate_zeros(heap.context, size, 1)
+            return heap.allocate(heap.context, size)
         if size > GRANULE // 2:
             return self.arena.take(size, self.number, zeroed)
         if self.shared != NULL and self.arena.granule_of(self.shared).users == 1:
@@ -285,8 +300,12 @@ cdef class Tenant:
         return memset(start, 0, size) if zeroed else start
 
 
+cdef Handler *handler_in(object capsule) noexcept:
+    return <Handler *>PyCapsule_GetPointer(capsule, "mem_handler")
+
+
 cdef void forget_tenant(object capsule) noexcept:
-    Py_DECREF(<object>(<Handler *>PyCapsule_GetPointer(capsule, "mem_handler")).tenant)
+    Py_DECREF(<object>handler_in(capsule).context)
 
 
 cdef void *allocate(void *tenant, size_t size) noexcept with gil:
@@ -301,7 +320,7 @@ cdef void *reallocate(void *tenant, void *old, size_t size) noexcept with gil:
     """NumPy does not say how long the array was, so all that follows it in its run is copied."""
     cdef Arena arena = (<Tenant>tenant).arena
     if not arena.holds(old):
-        return realloc(old, size)
+        return heap.reallocate(heap.context, old, size)
     cdef size_t most = arena.granule_of(old).run * <size_t>GRANULE - <size_t>old % GRANULE
     cdef void *moved = (<Tenant>tenant).take(size, False)
     if moved != NULL:
@@ -310,11 +329,12 @@ cdef void *reallocate(void *tenant, void *old, size_t size) noexcept with gil:
     return moved
 
 
-cdef void release(void *tenant, void *address, size_t _size) noexcept with gil:
+cdef void release(void *tenant, void *address, size_t size) noexcept with gil:
     if (<Tenant>tenant).arena.holds(address):
         (<Tenant>tenant).arena.give_back(address)
     else:
-        free(address)
+        (<Tenant>tenant).on_heap -= size
+        heap.release(heap.context, address, size)
 
 
 cdef void on_fault(int number, siginfo_t *fault, void *_context) noexcept nogil:

@@ -24,7 +24,7 @@ from mpi_cluster.command import budget
 from mpi_cluster.command.budget import Budget
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS
-from mpi_cluster.parallel import turns
+from mpi_cluster.parallel import scratch
 
 BY_BLOCKS = ("queries_saved", "splits_repaired", "points_recovered")  # af-dbscan's own work
 LARGE = 3_000_000  # rows, which need about 250 MB
@@ -40,7 +40,7 @@ def both_ways(comm, shared_folder, monkeypatch):
         with monkeypatch.context() as patch:
             within = Budget.within
             patch.setattr(Budget, "within", lambda *given: replace(within(*given), turns=3))
-            patch.setattr(turns, "LEAST_PAGED_BYTES", 256)
+            patch.setattr(scratch, "LEAST_PAGED_BYTES", 256)
             patch.setattr(budget, "IN_MEMORY", ())  # wherever the tests' own folder is
             summary = job(line.replace("OUT", "parts"), comm)
         if comm.rank == 0:
@@ -198,6 +198,15 @@ def test_a_job_that_fits_takes_no_turns_and_needs_no_scratch(folder):
     assert "turns" not in job("config.yaml --memory 100MB --scratch /dev/shm")
 
 
+def test_arrays_that_the_estimate_has_missed_spill_to_disk(folder, result, large):
+    """Every point is a cluster, so their table is far larger than the method's arrays."""
+    summary = succeed(folder, "--memory", "290MB", "--eps", "1e-6", "--min-samples", "1").stdout
+    found = read_result(result)
+    assert "did not fit in memory" in summary and found.run.ranks == 1
+    assert found.count > 0.99 * LARGE and found.clusters.size.sum() == LARGE
+    assert np.allclose(found.clusters.centroid[found.labels], np.load(large[0]))
+
+
 def test_a_small_machine_makes_the_job_slower_and_says_so(folder, result, large, monkeypatch):
     monkeypatch.setattr(machine, "_memory_limit", lambda: Limit(300e6))
     job("config.yaml 'method.eps=[2, 2.1, 2.2, 2.3, 2.4, 2.5]'")
@@ -249,11 +258,11 @@ def scratch_descriptor(process, folder):
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL, "lost pages"])
 def test_nothing_is_left_however_the_job_ends(folder, result, ending):
-    (scratch := folder / "scratch").mkdir()
+    (own := folder / "scratch").mkdir()
     before = contents(folder)
-    process = start(folder, "config.yaml", "--memory", "160MB", "--scratch", scratch)
-    descriptor = scratch_descriptor(process, scratch)
-    assert not list(scratch.iterdir())
+    process = start(folder, "config.yaml", "--memory", "160MB", "--scratch", own)
+    descriptor = scratch_descriptor(process, own)
+    assert not list(own.iterdir())
     if ending == "lost pages":  # as where a file system takes back what it had reserved
         with suppress(OSError):
             while process.poll() is None:

@@ -21,7 +21,7 @@ K = 5
 def _small_inputs_are_probed(monkeypatch):
     monkeypatch.setattr(choice, "NEAR_POINTS", 100)
     monkeypatch.setattr(near, "PROBES", 3)
-    monkeypatch.setattr(near, "TRAVELLING_VALUES", 5000)
+    monkeypatch.setattr(near, "TRAVELLING_VALUES", (5000, 5000))
 
 
 def graph_of(points, comm, space, groups=None, k=K, exact=False, threads=1):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from commands import run_python
 
-from mpi_cluster.parallel import meetings, turns
+from mpi_cluster.parallel import meetings, scratch
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.parallel.scratch import scratch_arena
@@ -14,7 +14,7 @@ from mpi_cluster.parallel.turns import Deadlock, Turns
 @pytest.fixture
 def in_turns(comm, tmp_path, monkeypatch):
     """Runs work on 3 ranks in each process, with every array in the file, and short buffers."""
-    monkeypatch.setattr(turns, "LEAST_PAGED_BYTES", 1)
+    monkeypatch.setattr(scratch, "LEAST_PAGED_BYTES", 1)
     monkeypatch.setattr(meetings, "BUFFER_BYTES", 4096)
 
     def run(work):

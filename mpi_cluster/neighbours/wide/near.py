@@ -20,7 +20,7 @@ from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
 PROBES = 12  # cells for each point
-TRAVELLING_VALUES = 1 << 24  # that a rank sends to the others at a time
+TRAVELLING_VALUES = 1 << 18, 1 << 24  # a rank sends as many at a time as it holds, within these
 
 
 class NearDomain(CellDomain):
@@ -83,7 +83,8 @@ class NearIndex(CellIndex):
         ranks = np.sort(np.where(cells < 0, comm.rank, self._holders[cells]))
         asking, places = np.nonzero((np.diff(ranks, prepend=-1) > 0) & (ranks != comm.rank))
         ranks, merger = ranks[asking, places], self.searcher(count)
-        step = TRAVELLING_VALUES // tiles.copies.shape[1]
+        least, most = (values // tiles.copies.shape[1] for values in TRAVELLING_VALUES)
+        step = min(max(comm.most(len(tiles)), least), most)
         rounds = -(-comm.most(len(asking)) // step)
         for turn in range(rounds):  # each with some of every cell, so that all ranks have guests
             some = asking[turn::rounds]
