@@ -54,11 +54,10 @@ def run_job(
             for step in plan.steps:
                 with log.stage(step.stage):
                     step.run(outcome)
-            with blaming(next(iter(output.files.values()))):
-                summary = _write(drafts, plan, outcome)
-                with comm.agreeing():
-                    if comm.rank % budget.turns == 0:
-                        publishing.close()
+            summary = _write(drafts, plan, outcome)
+            with blaming(next(iter(output.files.values()))), comm.agreeing():
+                if comm.rank % budget.turns == 0:
+                    publishing.close()
             summary = replace(summary, page_modes=drafts.page_modes, budget=budget)
             summary, drawing = pages.draw(summary, outcome, log)
             return pages.with_explorer(summary, outcome, log), drawing
@@ -129,7 +128,8 @@ def _write(drafts: Drafts, plan: Plan, outcome: Outcome) -> Summary:
         with stage("outlines"):
             exports.write_outlines(drafts.outlines, str(output.outlines), outcome)
     if drafts.result:
-        return write_result(drafts.result, plan.config, plan.fingerprint, outcome)
+        with blaming(output.path or next(iter(output.pages.values()))):
+            return write_result(drafts.result, plan.config, plan.fingerprint, outcome)
     return summarise(None, output, outcome)
 
 

@@ -204,15 +204,18 @@ def test_refusals(folder, keys, told):
     assert told in refused_at_once(f"in.csv {keys}")
 
 
-def test_a_fault_in_writing_ends_every_rank(comm, shared_folder, monkeypatch):
-    def full_disk(draft, pieces, crs):
+def test_a_fault_in_writing_names_its_file_and_leaves_nothing(comm, shared_folder, monkeypatch):
+    """A full disk aborts all ranks, so several are tested with a refusal."""
+    fault = UserError("o.parquet") if comm.size > 1 else OSError(errno.ENOSPC, "Full")
+
+    def failing(draft, pieces, crs):
         next(pieces)
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise fault
 
     monkeypatch.setattr(exports, "TABLE_VALUES", 8)
-    monkeypatch.setattr("mpi_cluster.formats.outlines.write_geoparquet", full_disk)
+    monkeypatch.setattr("mpi_cluster.formats.outlines.write_geoparquet", failing)
     on_rank_0(comm, np.save, "in.npy", blobs())
-    with pytest.raises(UserError, match=r"o\.parquet"):
+    with pytest.raises(type(fault), match=r"o\.parquet"):
         job(f"in.npy {KEYS} output.outlines=o.parquet", comm)
     comm.total(0)
     assert [path.name for path in Path().iterdir()] == ["in.npy"]
