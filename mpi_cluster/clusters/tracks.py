@@ -24,14 +24,9 @@ def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float
     Each goes to the nearest clustered point of the next group, the lowest row among equals.
     """
     assert cloud.groups is not None
-    comm, last = cloud.comm, cloud.comm.most(cloud.groups.max(initial=0))
-    # Batches need less memory, and one with a single pair of groups needs no axis for them. Each
-    # takes every so-manyth group, so that all ranks have rows of it even if the input is in order.
-    batches = max(min(last, cloud.total // BATCH_ROWS) // comm.size, 1)
-    places = (cloud.groups - cloud.groups // batches * batches).astype(np.int32)  # `%` is slower
-    places[labels == NOISE] = batches
-    order, sizes = group_rows(places, batches + 1)
-    rows, found = np.split(order, sizes.cumsum()[:-1]), []
+    last = cloud.comm.most(cloud.groups.max(initial=0))
+    rows, found = _in_batches(cloud, cloud.groups, labels, last), []
+    batches = len(rows)
     for batch in range(batches):
         givers, takers = rows[batch], rows[(batch + 1) % batches]
         giving, taking = cloud.groups.take(givers), cloud.groups.take(takers) - 1
@@ -39,6 +34,26 @@ def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float
         pairs = np.concatenate([taking[after], giving[before]]) // batches
         found.append(_flows(cloud, labels, space, distance, takers[after], givers[before], pairs))
     return Tally(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _in_batches(cloud: Cloud, groups: Ints, labels: Array, pairs: int) -> list[Array]:
+    """The clustered rows of each batch. Of n batches, each has every n-th group.
+
+    Batches need less memory, and one with a single pair of groups needs no axis for them.
+    """
+    comm = cloud.comm
+
+    def dealt(most: int) -> tuple[Array, Ints]:
+        batches = max(min(most, cloud.total // comm.size // BATCH_ROWS), 1)
+        places = (groups - groups // batches * batches).astype(np.int32)  # `%` is slower
+        places[labels == NOISE] = batches
+        order, sizes = group_rows(places, batches + 1)
+        return order, sizes[:-1]
+
+    order, sizes = dealt(pairs)
+    if comm.max(sizes).sum() * comm.size > 2 * cloud.total:  # in order, a group is on few ranks
+        order, sizes = dealt(pairs // comm.size)
+    return np.split(order, sizes.cumsum())[:-1]
 
 
 def _flows(

@@ -23,6 +23,7 @@ def frames(seed, dims, step):
     """Group 3 has no clusters. Identifiers repeat, even within a group."""
     rng = np.random.default_rng(seed)
     groups, points = rng.integers(9, size=900), rng.uniform(0, 12, (900, dims))
+    groups = groups if step else np.sort(groups)
     keys = groups * 9 + (points[:, :2] + groups[:, None]) % 12 // 4 @ [1, 3]
     noise, labels = (rng.random(900) < 0.2) | (groups == 3), np.full(900, -1)
     codes = np.unique(keys[~noise], return_inverse=True)[1]
@@ -88,7 +89,7 @@ def expected(case):
 @pytest.mark.parametrize("case", [*CASES, "close", "far", "fractions"])
 def test_tracks_are_those_of_a_loop(comm, monkeypatch, case):
     monkeypatch.setattr(
-        "mpi_cluster.clusters.tracks.BATCH_ROWS", {"open": 1, "wide": 300}.get(case, 150)
+        "mpi_cluster.clusters.tracks.BATCH_ROWS", {"periodic": 150, "wide": 300}.get(case, 1)
     )
     found = tracks(comm, case)
     assert found == expected(case) and max(Counter(found["track"]).values()) > 3

@@ -28,7 +28,7 @@ def objects(rng: np.random.Generator, points: int, count: int, frames: int) -> n
     return np.asarray(offsets + centres[np.arange(points) % count])
 
 
-def shapes(bench: Bench) -> Rows:
+def describing(bench: Bench) -> Rows:
     """Rows are in no order. With tracks, the clusters are shared among 10 frames."""
     size, rng = bench.size(10_000_000) // 100 * 100, np.random.default_rng(bench.seed)
     for count in (100, size // 10):
@@ -68,4 +68,4 @@ def _fault(result: Result[np.ndarray], points: np.ndarray, frames: int) -> str |
     return None
 
 
-SUITES = {"shapes": shapes}
+SUITES = {"describing": describing}
