@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from mpi_cluster.methods.peaks import limits as rule
+from mpi_cluster.methods.peaks import background as rule
 
 
 @dataclass(eq=False)

@@ -14,37 +14,40 @@ from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.queries import ask
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.peaks.uphill import Uphill, path_ends
+from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.summits import Summits
 from mpi_cluster.methods.peaks.terrain import Terrain
 from mpi_cluster.neighbours.index import NOBODY
 from mpi_cluster.neighbours.tree import TreeIndex
+from mpi_cluster.neighbours.wide.index import CellIndex, ascending
 from mpi_cluster.parallel.route import Route, fetch
 from mpi_cluster.points.index import Index
 
-LISTED = 16  # with many columns: nearly every point has a higher one among so many
 LAST = np.iinfo(np.int64).max  # as a key
 
 
 @dataclass(frozen=True)
 class Ascent:
-    """Where this rank's points end. Those that are too few for any neighbourhood end nowhere."""
+    """Where a rank's points end. The background, and groups under a neighbourhood, end nowhere."""
 
     peaks: Ints  # the numbers of the peaks that it knows of, ascending
     places: Array  # by position: of the point's peak in `peaks`, or their count for nowhere
-    climbed: Bools  # by position: whether the point lies under its peak's saddle
 
     @classmethod
-    def of(cls, summits: Summits) -> "Ascent":
+    def of(cls, background: Background) -> "Ascent":
         """Collective."""
+        summits = background.summits
         terrain, tree = summits.terrain, summits.terrain.tree
         first, threads = terrain.index.first, terrain.domain.cloud.threads
-        placed = tree.exits < np.inf
-        climbed = (summits.numbers < 0)[tree.clusters] & placed
+        placed, climbing = tree.exits < np.inf, (summits.numbers < 0)[tree.clusters]
+        if not np.isnan(background.levels).all():
+            placed &= ~climbing | background.clear(summits.levelled)
+        climbing &= placed
         peaks = np.unique(summits.numbers[summits.is_peak])
         numbers = np.empty(0, np.int64)
         ends = leavers = np.empty(0, np.intp)
-        if anyone := tree.comm.total(bool(climbed.any())):
-            targets = _steps(summits, climbed)
+        if anyone := tree.comm.total(bool(climbing.any())):
+            targets = _steps(summits, climbing)
             ends = path_ends(targets, first)
             leavers = np.flatnonzero((targets != NOBODY) & (ends == np.arange(len(ends))))
             numbers = _followed_abroad(summits, targets, ends, leavers)
@@ -56,7 +59,7 @@ class Ascent:
 
         places = look_up(tree.clusters, places_of(summits.numbers), 0, threads)
         places[leavers], places[~placed] = places_of(numbers), len(peaks)
-        return cls(peaks, look_up(ends, places, 0, threads) if anyone else places, climbed)
+        return cls(peaks, look_up(ends, places, 0, threads) if anyone else places)
 
 
 def _followed_abroad(summits: Summits, targets: Ints, ends: Array, leavers: Ints) -> Ints:
@@ -79,19 +82,21 @@ def _steps(summits: Summits, climbing: Bools) -> Ints:
     cloud, bumps = terrain.domain.cloud, summits.bumps[tree.clusters]
     levels = np.maximum(tree.exits, np.append(tree.birth, 0)[bumps])
     bumped = np.flatnonzero(climbing & (bumps >= 0))
-    bumps, ground = bumps[bumped], _Ground(terrain, levels)
+    ground = _Ground(terrain, levels)
+    reduced, targets, searched = ground.nearby(climbing, bumps)
+    bumps = bumps[bumped]
 
     def least_in_bump(values: Array, none: float) -> Array:
         least = np.full(len(tree.parent), none, values.dtype)
         np.minimum.at(least, bumps, values)
         return np.asarray(tree.agreed(least, "min")[bumps])
 
-    reduced, targets, searched = ground.nearby(climbing)
-    keys = fetch(cloud.comm, index.starts, targets, terrain.keys)
     shortest = least_in_bump(reduced[bumped], np.inf)
     targets[bumped[reduced[bumped] > shortest]], reduced[bumped] = NOBODY, shortest
     unsure = np.flatnonzero(climbing & (searched <= reduced))
-    keys[unsure[targets[unsure] == NOBODY]] = LAST
+    keys, rivals = np.empty(len(targets), np.int64), np.append(unsure, bumped)
+    theirs = fetch(cloud.comm, index.starts, targets[rivals], terrain.keys)
+    keys[rivals] = np.where(targets[rivals] == NOBODY, LAST, theirs)
     for asked, (more, more_keys, ids) in ground.farther(unsure, reduced[unsure]):
         order = np.lexsort((more_keys, more, asked))
         order = order[np.diff(asked[order], prepend=-1) > 0]
@@ -123,20 +128,26 @@ class _Ground:
             levels, keys = levels[self._positions], keys[self._positions]
         self._search = None if self._local.tree is None else Uphill(self._local.tree, levels, keys)
 
-    def nearby(self, asking: Bools) -> tuple[Floats, Ints, Floats | float]:
+    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats | float]:
         """By position: the distance, the id or NOBODY, and how far the search was complete."""
         index, comm, levels = self._terrain.index, self._cloud.comm, self._levels
         if isinstance(index, TreeIndex):
             reduced, ids = np.where(asking, np.inf, -1), np.empty(0, np.int64)
             if self._search is not None and self._local.tree is not None:
-                found = self._search.nearest(self._local.tree, levels, reduced)
-                ids = np.where(found < 0, NOBODY, found + np.int64(index.first))
+                ids = self._search.nearest(self._local.tree, levels, reduced, bumps, index.first)
             return reduced, ids, index.clearances() if comm.size > 1 else np.inf
-        lists, ids = index.lists(self._cloud, LISTED, self._terrain.keys)
-        higher = (fetch(comm, index.starts, ids, levels) < levels[:, None]) & (ids != NOBODY)
-        first, found = (np.arange(len(ids)), higher.argmax(axis=1)), higher.any(axis=1) & asking
-        searched = np.where(found, np.inf, lists[:, -1])
-        return np.where(found, lists[first], np.inf), np.where(found, ids[first], NOBODY), searched
+        assert isinstance(index, CellIndex)
+        lists, ids = ascending(index.neighbours(comm))
+        rows = np.flatnonzero(asking)
+        reduced, targets = np.full(len(ids), np.inf), np.full(len(ids), NOBODY)
+        near, ids = lists[rows], ids[rows]
+        higher = (fetch(comm, index.starts, ids, levels) < levels[rows, None]) & (ids != NOBODY)
+        reduced[rows] = near.min(axis=1, initial=np.inf, where=higher)
+        nearest = higher & (near == reduced[rows, None])
+        keys = np.where(nearest, fetch(comm, index.starts, ids, self._terrain.keys), LAST)
+        chosen = ids[np.arange(len(ids)), keys.argmin(axis=1)]
+        targets[rows] = np.where(higher.any(axis=1), chosen, NOBODY)
+        return reduced, targets, lists[:, -1]
 
     def farther(self, asking: Ints, bounds: Floats) -> Iterator[tuple[Array, list[Array]]]:
         """As `ask`: each rank's distance, key and id for the points at some positions."""
@@ -153,8 +164,8 @@ class _Ground:
         ids = np.full(len(queries), NOBODY)
         if self._search is not None and len(queries):
             asking = self._local.tree_of(queries)
-            bounds = bounds[asking.rows]
-            found = self._search.nearest(asking, levels[asking.rows], bounds)
+            bounds, alone = bounds[asking.rows], np.full(len(queries), -1, np.int32)
+            found = self._search.nearest(asking, levels[asking.rows], bounds, alone, 0)
             rows, bounds, found = asking.rows[found >= 0], bounds[found >= 0], found[found >= 0]
             found = found if self._positions is None else self._positions[found]
             reduced[rows], keys[rows] = bounds, self._terrain.keys[found]

@@ -11,11 +11,10 @@ from mpi_cluster.methods.chooser.duplicates import flatten_duplicates
 from mpi_cluster.methods.chooser.peaks import STEP, Ladder
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import span
-from mpi_cluster.methods.peaks.summits import Summits
+from mpi_cluster.methods.peaks.summits import DOUBTFUL, Summits
 from mpi_cluster.methods.peaks.terrain import Terrain
 from mpi_cluster.neighbours.census import Census, compacted
 from mpi_cluster.neighbours.choice import domain_for, index_for
-from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import MORE_THAN_ALL
@@ -24,6 +23,7 @@ from mpi_cluster.points.weights import MORE_THAN_ALL
 # costs a fit, so inputs of over FEW_VALUES get fewer of them.
 NEIGHBOURS, FEWER_NEIGHBOURS = (4, 6, 8, 12, 16, 24, 32, 64), (6, 16, 64)
 FEW_VALUES = 1 << 16
+USUAL = 16  # where none shows anything
 FEWEST = 4  # neighbours that tell a dimension
 # The bar's two terms, which together just cover the contrasts of even data in 1 to 10 columns.
 BULK, TAIL = 2.5, 0.7
@@ -79,16 +79,16 @@ class Survey:
         domain = domain_for(cloud, space, neighbours=neighbours)
         with cloud.log.stage("index"):
             self.census = census = Census(domain)
-            listed = isinstance(domain, CellDomain)  # climbing then needs lists, of distinct points
-            self.domain = domain.distinct() if listed else compacted(domain, neighbours, census)
+            self.domain = compacted(domain, neighbours, census)
             self.index = index_for(self.domain)
             self._keys = self.index.local.by_position(self.domain.tie_keys)
         self.cloud, self._radii = cloud, dict[int, Floats]()
         # The copies of a point count as one heavier point, unless they are all that there is.
         self._weight, self._points = census.typical_total, census.distinct
+        self._resolution = census.resolution  # shorter distances tell of rounding
         if census.distinct < 3 * FEWEST and census.usual_copies >= FEWEST:
             self._weight = census.typical_weight / census.usual_copies
-            self._points = cloud.total
+            self._points, self._resolution = cloud.total, 0
 
     def best(self) -> Summits:
         """The tested peaks at the number of neighbours that shows most."""
@@ -97,12 +97,13 @@ class Survey:
         wanted = wanted or [min(max(self._points // 2, 2), 3)]
         # A finer terrain would show each bunch as a peak, so it is read only if no other splits.
         least = FEWEST * self._bunch()
-        best, best_worth = None, (-1, 0.0)
+        best, best_worth = None, (-1, 0.0, 0.0)
         for k in reversed(wanted):
             if k < least and best_worth[0] > 0:
                 break
             summits = Summits.beyond_chance(self.terrain(k, quiet=True))
-            if (worth := summits.worth()) > best_worth:
+            shown, surest = summits.worth()
+            if (worth := (shown, max(surest, DOUBTFUL), -abs(math.log(k / USUAL)))) > best_worth:
                 best, best_worth = summits, worth
             del summits
         assert best is not None
@@ -138,9 +139,9 @@ class Survey:
         growth, expected, spread = self._growth(many // 2, many)
         dimension, dispersion = float(columns), 1.0
         if growth.any():
-            mean = math.fsum(growth) / len(growth)
+            mean = math.fsum(growth.tolist()) / len(growth)
             dimension = min(max(expected / mean, 0.5), columns)
-            deviation = math.sqrt(math.fsum((growth - mean) ** 2) / len(growth))
+            deviation = math.sqrt(math.fsum(((growth - mean) ** 2).tolist()) / len(growth))
             dispersion = max(deviation / mean * expected / spread, LEAST_DISPERSION)
         growth, expected, _ = self._growth(many, min(WIDER * many, self._points))
         median = float(np.median(growth)) if len(growth) else 0
@@ -149,8 +150,8 @@ class Survey:
         radii = radii[(radii > 0) & (radii < np.inf)]
         usual = float(np.median(radii)) if len(radii) else 0
         lowest = (usual or 1) * math.exp(-ABOVE_USUAL / max(dimension, 1))
-        ladder = Ladder(max(lowest, np.finfo(float).tiny), dimension, usual)
-        return Density(ladder, max(k, 2), width, dispersion, self._weight_of(k))
+        ladder = Ladder(max(lowest, self._resolution, np.finfo(float).tiny), dimension, usual)
+        return Density(ladder, k, width, dispersion, self._weight_of(k))
 
     def _growth(self, few: int, many: int) -> tuple[Floats, float, float]:
         """The probes' log ratios of two radii; and their mean and deviation on an even line."""

@@ -65,7 +65,7 @@ class PeakClimbing(MetricMethod):
         for least in listed(self.prominence):
             with cloud.log.stage("select"):
                 standing = summits if isinstance(least, str) else summits.as_prominent_as(least)
-            levels.append(clustering_of(standing, standing is summits, self.min_cluster_size))
+            levels.append(clustering_of(standing, self.min_cluster_size))
         first = levels[0]
         with cloud.log.stage("select"):
             first.found[SPECTRUM] = spectrum(terrain)

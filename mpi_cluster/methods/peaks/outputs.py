@@ -10,6 +10,7 @@ from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.domain.merge import least_of_each, number_in_order
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW
+from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.climbing import Ascent
 from mpi_cluster.methods.peaks.limits import Limits
 from mpi_cluster.methods.peaks.summits import Summits
@@ -22,18 +23,18 @@ SPECTRUM = "all_prominences"
 MOST_IN_SPECTRUM = 4096
 
 
-def clustering_of(summits: Summits, tested: bool, least: int) -> Clustering:
-    """Clusters of under `least` rows become noise. `tested` is for `Limits`. Collective."""
+def clustering_of(summits: Summits, least: int) -> Clustering:
+    """Clusters of under `least` rows become noise. Collective."""
     terrain = summits.terrain
     domain, cloud, by_row = terrain.domain, terrain.domain.cloud, terrain.index.local.by_row
-    with cloud.log.stage("ascend"):
-        ascent = Ascent.of(summits)
     with cloud.log.stage("background"):
-        limits = Limits.of(summits, ascent, tested)
+        background = Background.of(summits)
+    with cloud.log.stage("ascend"):
+        ascent = Ascent.of(background)
     with cloud.log.stage("label"):
-        places = np.where(limits.members, ascent.places, np.int32(len(ascent.peaks)))
-        strengths = domain.to_rows(by_row(_strengths(limits, places, terrain.levels)))
-        places = by_row(places)
+        limits = Limits.of(background, ascent)
+        strengths = domain.to_rows(by_row(_strengths(limits, terrain.levels)))
+        places = by_row(limits.places)
         numbers, count = _numbered(terrain, ascent, places)
         labels = domain.to_rows(look_up(places, numbers, 0, cloud.threads))
         clustering = Clustering(labels, count, by_row={"probabilities": strengths})
@@ -43,7 +44,7 @@ def clustering_of(summits: Summits, tested: bool, least: int) -> Clustering:
         table = _table(
             summits, limits.limits[own], clustering.found["numbers"][own], clustering.count
         )
-        has_background = cloud.comm.total(bool(np.isfinite(limits.backgrounds).any())) > 0
+        has_background = cloud.comm.total(bool(np.isfinite(background.levels).any())) > 0
     return replace(
         clustering,
         tables={"method": table},
@@ -72,13 +73,13 @@ def spectrum(terrain: Terrain) -> Floats:
     return np.asarray(np.sort(tree.comm.concatenate(greatest))[::-1][:MOST_IN_SPECTRUM].copy())
 
 
-def _strengths(limits: Limits, places: Array, levels: Array) -> Floats:
+def _strengths(limits: Limits, levels: Array) -> Floats:
     """From 1 at a cluster's top down to 0 just past its limit, in proportion to the level."""
     ends = np.append(limits.limits + 1, 0)
     slopes = np.append(1 / np.maximum(ends[:-1] - limits.tops, 1), 0)
-    strengths = ends.take(places)
+    strengths = ends.take(limits.places)
     strengths -= levels
-    strengths *= slopes.take(places)
+    strengths *= slopes.take(limits.places)
     return np.asarray(np.clip(strengths, 0, 1, out=strengths))
 
 

@@ -11,6 +11,7 @@ from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.methods.peaks.terrain import Terrain
 
+DOUBTFUL = 1.25  # a margin that chance reaches now and then
 MOST_ROUNDS = 8  # of lowering the bar; it has settled, or nearly, by then
 ROUNDING = 1e-9  # a difference of heights that is meant to equal the prominence may miss it
 WORTH_BITS = 30  # ranks add worths as integers
@@ -27,6 +28,7 @@ class Summits:
     margin: Floats  # the greatest contrast in the branch, as a multiple of its bar
     standing: Bools  # whether the branch, or one within it, passed the test
     is_peak: Bools
+    tested: bool  # against chance, and not against a prominence
 
     @classmethod
     def beyond_chance(cls, terrain: Terrain) -> "Summits":
@@ -40,7 +42,7 @@ class Summits:
         for _ in range(MOST_ROUNDS):
             bar = relief.bar(terrain.points, np.maximum(rivals - math.log(found), 0))
             margin = -tree.least_below(-contrast / bar)
-            summits = cls._of(terrain, margin, margin > 1)
+            summits = cls._of(terrain, margin, margin > 1, tested=True)
             if summits.count <= found:
                 break
             found = summits.count
@@ -49,15 +51,15 @@ class Summits:
     def as_prominent_as(self, least: float) -> "Summits":
         """With another test: that a summit is so far above its saddle."""
         prominence = self.terrain.relief.prominence(self.terrain)
-        return self._of(self.terrain, self.margin, prominence >= least * (1 - ROUNDING))
+        return self._of(self.terrain, self.margin, prominence >= least * (1 - ROUNDING), False)
 
     @classmethod
-    def _of(cls, terrain: Terrain, margin: Floats, passed: Bools) -> "Summits":
+    def _of(cls, terrain: Terrain, margin: Floats, passed: Bools, tested: bool) -> "Summits":
         tree = terrain.tree
         standing = passed | (tree.birth == np.inf)
         forks = tree.over_children(standing.astype(np.int64)) > 1
         beside_another = standing & np.append(forks, True)[tree.parent]
-        return cls(terrain, margin, standing, beside_another & ~_any_below(tree, forks))
+        return cls(terrain, margin, standing, beside_another & ~_any_below(tree, forks), tested)
 
     @cached_property
     def count(self) -> int:
@@ -87,6 +89,13 @@ class Summits:
     def bumps(self) -> Array:
         """The whole branch that does not stand, of which each node is part; or -1."""
         return flagged_above(self.terrain.tree.parent, ~self.standing)
+
+    @cached_property
+    def levelled(self) -> Array:
+        """By position: each point's level, or that of its saddle if it is in a bump."""
+        terrain = self.terrain
+        saddles = np.append(terrain.saddles, np.int32(0))[self.bumps]
+        return np.maximum(terrain.levels, saddles[terrain.tree.clusters])
 
     @cached_property
     def tops(self) -> Floats:
