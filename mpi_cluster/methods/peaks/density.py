@@ -58,7 +58,7 @@ class Density:
 
         In many dimensions a small gap passes for a deep valley, so a few points need more.
         """
-        tail = TAIL / (self.k - 1) + max(self.ladder.dimension / 2 - 1, 0) / points
+        tail = TAIL / (self.k - 1) + max(self.ladder.dimension - 2, 0) / points
         return np.asarray(self.dispersion * (BULK * self.scatter / self.width + tail * surprise))
 
     def prominence(self, terrain: Terrain) -> Floats:
