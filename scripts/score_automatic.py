@@ -1,30 +1,33 @@
-"""Scores the automatic parameters, mostly of dbscan and hdbscan, with noise as one class."""
+"""Scores the automatic parameters, mostly of dbscan, hdbscan and peaks, with noise as one class."""
 
 import argparse
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
+import laspy
 import numpy as np
 from numpy.random import default_rng
 from scenes import families
 from scenes.shapes import Labelled
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from mpi_cluster import CURD, DBSCAN, HDBSCAN, GridDensity, GridGradient
+from mpi_cluster import CURD, DBSCAN, HDBSCAN, GridDensity, GridGradient, Peaks
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import ClusteringWarning
 
 Sets = Iterator[tuple[str, Labelled]]
 UNSEEN_SEEDS = range(400, 405)
-MIXTURE_SEEDS = range(400, 500)
+MORE_SEEDS, MIXTURE_SEEDS = range(400, 420), range(400, 500)
 Models = dict[str, Callable[[], Any]]
 MODELS: Models = {
     "dbscan": lambda: DBSCAN(eps="auto", min_samples="auto"),
     "hdbscan": lambda: HDBSCAN(min_cluster_size="auto"),
+    "peaks": Peaks,
 }
 OTHERS: Models = {"curd": CURD, "gradient": GridGradient, "density": GridDensity}
 
@@ -38,9 +41,13 @@ def all_found(truth: Array, labels: Array) -> float:
     return float(all(owners) and len(set(owners)) == len(owners))
 
 
-def public(data: Path, held_back: bool | None = None) -> Sets:
-    """Every third set, in order of name, was kept out of the tuning."""
-    for place, path in enumerate(sorted(data.glob("labelled/*.h5"))):
+def at_most_one(_: Array, labels: Array) -> float:
+    return float(labels.max() <= 0)
+
+
+def public(data: Path, held_back: bool | None = None, kind: str = "labelled") -> Sets:
+    """Every third set, in order of name, was kept out of the tuning of dbscan and hdbscan."""
+    for place, path in enumerate(sorted(data.glob(f"{kind}/*.h5"))):
         if held_back in (None, place % 3 == 2):
             with h5py.File(path) as file:
                 yield path.stem, (file["points"][:], file["truth"][:])
@@ -49,7 +56,16 @@ def public(data: Path, held_back: bool | None = None) -> Sets:
 def embeddings(data: Path) -> Sets:
     for path in sorted(data.glob("embeddings/*.h5")):
         with h5py.File(path) as file:
-            yield path.stem, (file["umap"][:], file["truth"][:])
+            if "umap" in file:
+                yield path.stem, (file["umap"][:], file["truth"][:])
+
+
+def forest(data: Path) -> tuple[Array, Array, Array]:
+    """Places, heights and tree numbers of the points over 2 m high that have such a number."""
+    scan = laspy.read(data / "native" / "mixed_conifer.laz")
+    heights, trees = np.asarray(scan.z), np.asarray(scan.treeID)
+    kept = (heights > 2) & (trees <= len(trees))  # the others have a fill value
+    return np.column_stack([scan.x, scan.y])[kept], heights[kept], trees[kept].astype(np.int64)
 
 
 def drawn(kinds: list[families.Family], seeds: range = UNSEEN_SEEDS) -> Sets:
@@ -69,10 +85,7 @@ def large(most: int) -> Sets:
 
 
 def report(
-    title: str,
-    sets: Sets,
-    score: Callable[..., float] = adjusted_rand_score,
-    models: Models = MODELS,
+    title: str, sets: Sets, score: Callable[..., float] = adjusted_rand_score, *, models: Models
 ) -> None:
     print(f"{title:<40}{'points':>12}", *(f"{name:>8}" for name in models))
     scores = []
@@ -88,21 +101,36 @@ def main() -> None:
         "--data",
         type=Path,
         default=os.environ.get("MPI_CLUSTER_DATA") or None,
-        help="the folder with labelled/ and embeddings/ (default: $MPI_CLUSTER_DATA)",
+        help="the folder of third-party sets (default: $MPI_CLUSTER_DATA)",
     )
     parser.add_argument("--most", type=float, default=1e6, help="points in the largest scene")
+    parser.add_argument("--methods", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ClusteringWarning)
+    score = partial(report, models={name: MODELS[name] for name in arguments.methods})
     if data := arguments.data:
-        report("Public sets used in tuning: ARI", public(data, held_back=False))
-        report("Public sets held back: ARI", public(data, held_back=True))
-        report("UMAPs of embeddings: AMI", embeddings(data), adjusted_mutual_info_score)
-    report("Unequal mixtures: all found", drawn([families.unequal], MIXTURE_SEEDS), all_found)
-    narrow = (it for it in drawn([families.unequal], MIXTURE_SEEDS) if it[1][0].shape[1] <= 3)
-    report("Those in 2 or 3 columns: all found", narrow, all_found, OTHERS)
-    report("Tuned families, new seeds: ARI", drawn(families.TUNED))
-    report("Families held back: ARI", drawn(families.HELD_BACK))
-    report("Large scenes: ARI", large(int(arguments.most)))
+        score("Public sets used in tuning: ARI", public(data, held_back=False))
+        score("Public sets held back: ARI", public(data, held_back=True))
+        score("Public sets that touch: ARI", public(data, kind="touching"))
+        score("Public sets in a background: ARI", public(data, kind="background"))
+        score("UMAPs of embeddings: AMI", embeddings(data), adjusted_mutual_info_score)
+        places, heights, trees = forest(data)
+        crowns = Peaks().fit_predict(places, heights=heights)
+        ari = adjusted_rand_score(trees, crowns)
+        print(f"A forest plot, by peaks of height: {crowns.max() + 1} crowns, ARI {ari:.3f}\n")
+    score("Unequal mixtures: all found", drawn([families.unequal], MIXTURE_SEEDS), all_found)
+    if len(arguments.methods) == len(MODELS):
+        narrow = (it for it in drawn([families.unequal], MIXTURE_SEEDS) if it[1][0].shape[1] <= 3)
+        report("Those in 2 or 3 columns: all found", narrow, all_found, models=OTHERS)
+    score("Tuned families, new seeds: ARI", drawn(families.TUNED))
+    score("Families held back: ARI", drawn(families.HELD_BACK))
+    score("Families that touch: ARI", drawn(families.TOUCHING, MORE_SEEDS))
+    score("Families in a background: ARI", drawn(families.IN_BACKGROUND, MORE_SEEDS))
+    score("Near-copies and tiny clusters: ARI", drawn(families.SMALL_SCALE, MORE_SEEDS))
+    score(
+        "No structure: at most one cluster", drawn(families.STRUCTURELESS, MORE_SEEDS), at_most_one
+    )
+    score("Large scenes: ARI", large(int(arguments.most)))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 Each maps a random generator to `(points, truth)`, and draws its own sizes and spacings, so that
 seeds differ in difficulty. The automatic rule's constants were tuned on seeds of `TUNED` under
-400, and on nothing in `HELD_BACK`.
+400, those of `peaks` also on the later lists, and none on `HELD_BACK`.
 """
 
 from collections.abc import Callable, Sequence
@@ -231,8 +231,86 @@ def shapes_in_noise(rng: Generator, count: int, noise: float) -> Labelled:
     return _joined(rng, parts, noise)
 
 
+def uneven(rng: Generator) -> Labelled:
+    """2 to 11 touching Gaussians of unequal size and width, in 2 to 4 columns."""
+    count, dims = int(rng.integers(2, 12)), int(rng.choice([2, 2, 2, 3, 4]))
+    centres, size = _centres(rng, count, rng.uniform(3.6, 5), dims, 1.35), 10 ** rng.uniform(2, 3.2)
+    draws = zip(size * rng.uniform(0.4, 1.6, count), centres, strict=True)
+    return _joined(rng, [_normal(rng, int(n), c, rng.uniform(0.6, 1.2)) for n, c in draws])
+
+
+def pair(rng: Generator) -> Labelled:
+    """Two Gaussians 3.2 to 4.5 widths apart, in 2 to 8 columns."""
+    dims, size = int(rng.choice([2, 2, 3, 4, 8])), int(10 ** rng.uniform(2.5, 3.6))
+    other = np.full(dims, rng.uniform(3.2, 4.5) / np.sqrt(dims))
+    return _joined(rng, [_normal(rng, size, centre, 1) for centre in (0 * other, other)])
+
+
+def crowded_lattice(rng: Generator) -> Labelled:
+    """9 to 36 Gaussians in rows and columns, 3.6 to 4.6 widths apart."""
+    side, size = int(rng.integers(3, 7)), int(rng.integers(100, 500))
+    centres = rng.uniform(3.6, 4.6) * np.indices((side, side)).reshape(2, -1).T
+    return _joined(rng, [_normal(rng, size, centre, 1) for centre in centres])
+
+
+def touching_in_columns(rng: Generator) -> Labelled:
+    """2 to 8 Gaussians 4.5 to 6 widths apart, in 4 to 10 columns."""
+    count, dims = int(rng.integers(2, 9)), int(rng.choice([4, 5, 6, 8, 10]))
+    centres, size = _centres(rng, count, rng.uniform(4.5, 6), dims, 1.1), 10 ** rng.uniform(2, 3)
+    return _joined(rng, [_normal(rng, int(size * rng.uniform(0.5, 1.5)), c, 1) for c in centres])
+
+
+def microscopy(rng: Generator) -> Labelled:
+    """10 to 100 clusters of 10 to 100 points, which may overlap, in 20% to 80% of background."""
+    count, size = int(rng.choice([10, 20, 100])), int(rng.choice([10, 15, 15, 30, 100]))
+    centres = rng.random((count, 2)) * (120 if count > 50 else 80)
+    parts = [_normal(rng, size, centre, rng.choice([1, 1, 1.5])) for centre in centres]
+    return _joined(rng, parts, rng.choice([0.2, 0.5, 0.5, 0.8]))
+
+
+def heavy_background(rng: Generator) -> Labelled:
+    """1 to 7 tight Gaussians of 200 points among 1,000 or 9,000 even ones, in 2 to 5 columns."""
+    centres = rng.uniform(2, 18, (int(rng.integers(1, 8)), int(rng.choice([2, 2, 3, 5]))))
+    parts = [_normal(rng, 200, centre, rng.uniform(0.1, 0.4)) for centre in centres]
+    points, truth = _joined(rng, parts)
+    even = rng.uniform(0, 20, (int(rng.choice([1000, 9000])), centres.shape[1]))
+    return np.concatenate([points, even]), np.r_[truth, np.full(len(even), NOISE, np.int32)]
+
+
+def near_copies(rng: Generator) -> Labelled:
+    """Four far Gaussians, each point 2 to 10 times with an error of a thousandth of their width."""
+    size, copies = int(rng.choice([200, 750])), int(rng.choice([2, 3, 5, 10]))
+    points, truth = _joined(rng, [_normal(rng, size, c, 1) for c in _centres(rng, 4, 20)])
+    return _blurred(rng, points.repeat(copies, axis=0), 0.001), truth.repeat(copies)
+
+
+def tiny(rng: Generator) -> Labelled:
+    """5 to 79 Gaussians of 6 to 19 points."""
+    centres = _centres(rng, int(rng.integers(5, 80)), 12)
+    return _joined(rng, [_normal(rng, int(rng.integers(6, 20)), c, 1) for c in centres])
+
+
+def _one(rng: Generator, draw: Callable[..., Points]) -> Labelled:
+    """200 to 16,000 points in 1 to 10 columns, half of the time stretched along the first."""
+    points = draw(size=(int(10 ** rng.uniform(2.3, 4.2)), int(rng.choice([1, 2, 2, 2, 3, 5, 10]))))
+    points[:, 0] *= rng.choice([1, 10])
+    return _joined(rng, [points])
+
+
+def even_box(rng: Generator) -> Labelled:
+    return _one(rng, rng.uniform)
+
+
+def one_gaussian(rng: Generator) -> Labelled:
+    return _one(rng, rng.normal)
+
+
 TUNED: list[Family] = [
     *(touching, square, ellipses, long, rings, spirals),
     *(smile, noisy_blobs, bars, columns, few, moons, unbalanced, rounded),
 ]
 HELD_BACK: list[Family] = [lines, discs, heavy_tails, shells, bananas, lattice, widths]
+TOUCHING: list[Family] = [uneven, pair, crowded_lattice, touching_in_columns]
+IN_BACKGROUND: list[Family] = [microscopy, heavy_background]
+SMALL_SCALE: list[Family] = [near_copies, tiny]
+STRUCTURELESS: list[Family] = [even_box, one_gaussian]

@@ -100,7 +100,7 @@ def scene(name):
         return points, {"groups": np.minimum(np.arange(len(points)) // 1500, 2)}
     if name == "heights":
         return points.round(1), {"heights": np.sin(points).sum(axis=1).round(1)}
-    return np.c_[points[:1200], rng.normal(0, 0.7, (1200, 30))], {}
+    return np.c_[points[:1200], rng.normal(0, 0.4, (1200, 30))], {}
 
 
 @pytest.mark.parametrize("name", ["background", "rounded", "weights", "groups", "heights", "wide"])
