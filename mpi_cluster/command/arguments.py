@@ -107,6 +107,10 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         "input.group",
         {"metavar": "NAME", "help": "a column, or `file`: no cluster spans two groups"},
     ),
+    "--height": (
+        "input.height",
+        {"metavar": "NAME", "help": "for peaks: a column to climb in place of the density"},
+    ),
     "--time": (
         "input.time",
         {

@@ -91,6 +91,7 @@ class Footprint:
         roles = len(list(filter(None, [source.group, source.time])))
         itemsize = 8 if source.time else itemsize
         working = self.plan.config.method.bytes_per_point(dims, itemsize, self.ranks)
+        working += self.plan.config.method.bytes_for_roles(source.roles)
         working = (working + bool(roles) * dims * itemsize) * (1 + roles / dims)
         for other in filter(None, (step.screening for step in self.plan.attached)):  # each in turn
             share = other.source.rows / max(source.rows, 1)

@@ -157,6 +157,10 @@ class Method:
         """Peak working memory for each point of a rank, beyond the input itself."""
         return 8
 
+    def bytes_for_roles(self, roles: Collection[str]) -> float:
+        """What the method needs on top of that, where the input has such roles."""
+        return 0
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MetricMethod(Method):

@@ -63,10 +63,16 @@ class Census:
         return max(round(min(points * self.typical_weight, 2**61)), 1)
 
     @cached_property
-    def resolution(self) -> float:
-        """The distance across one cell of the lattice that the columns were rounded to; or 0."""
+    def steps(self) -> Floats:
+        """For each column, a little over the step that it was rounded to; or 0."""
         steps = lattice_steps(self.points)
         steps[self._space.measured(len(steps)) :] = 0
+        return steps
+
+    @cached_property
+    def resolution(self) -> float:
+        """The distance across one cell of the lattice that the columns were rounded to; or 0."""
+        steps = self.steps
         reduced = Index(np.zeros((1, len(steps))), self._space).nearest(steps[None], 1)[0]
         return float(self._space.distance(reduced)[0, 0])
 

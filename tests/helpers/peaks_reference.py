@@ -121,12 +121,16 @@ def background(levels, weights, free, tops, unit, relief, tested):
     volumes = mass * np.exp((ascending - ascending.max()) * relief.step)
     lower, level, upper = (quantile(ascending, volumes, share) for share in (0.25, 0.5, 0.75))
     depth = level - quantile(np.rint(tops), np.ones(len(tops)), 0.5)
+    unevenness = (upper - lower) * relief.step / 1.35 / relief.scatter
+    if level * relief.step <= (dimension := relief.ladder.dimension) * math.log(rule.RESOLVED):
+        return None
     if depth * relief.step <= rule.CLEAR:
-        return level if len(tops) == 1 and tested else None
+        is_even = unevenness < rule.MOST_UNEVEN and kept >= rule.SEVERAL * unit * relief.k
+        return level if len(tops) == 1 and tested and is_even else None
     low, not_high = 3 * (level - levels) <= depth, 3 * (level - levels) <= 2 * depth
     crowding = weights[low & free].sum() / (weights[not_high & ~low].sum() + unit)
-    unevenness = max((upper - lower) * relief.step / 1.35 / relief.scatter, 1)
-    return level if crowding * depth * relief.step / unevenness > rule.EVIDENCE else None
+    evidence = crowding * depth * relief.step * min(2 / dimension, 1) / max(unevenness, 1)
+    return level if evidence > rule.EVIDENCE else None
 
 
 def in_order(labels):

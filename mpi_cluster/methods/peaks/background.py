@@ -1,5 +1,6 @@
 """Whether a group of points has an even background, and at what level."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,10 @@ CLEAR = 0.7  # in log density: a peak is at least twice as dense as its backgrou
 EVIDENCE = 1.65  # for a background: the tails of touching Gaussians reach about 1.4
 RISE = 0.6  # a cluster ends so far on the way up from the background to its top
 SPARSEST = 0.01  # of the points, or half a neighbourhood: their volumes are outliers' or guesses
+# With no peak at all, it takes so many neighbourhoods, scattering at most so many times as much as
+# chance has them, to call every point noise.
+SEVERAL, MOST_UNEVEN = 8, 2
+RESOLVED = 4  # steps of rounding, in a background's radius
 NORMAL_QUARTILES = 1.35  # standard deviations
 VOLUME_BITS = 30
 
@@ -81,9 +86,13 @@ def _plateaus(groups: Histograms, density: Density, unit: float, tested: bool) -
     low, middle = groups.reduced(free * (thirds <= 1)), (thirds > 1) & (thirds <= 2)
     crowding = low / (groups.reduced(every * middle) + unit)
     unevenness = (upper - lower) * density.step / (NORMAL_QUARTILES * density.scatter)
-    evidence = crowding * depth * density.step / np.maximum(unevenness, 1)
-    is_plateau = np.where(depth * density.step > CLEAR, evidence > EVIDENCE, alone & tested)
-    return np.where(is_plateau & (kept >= unit * density.k), level, np.nan)
+    dimension, neighbourhoods = density.ladder.dimension, kept / (unit * density.k)
+    evidence = crowding * depth * density.step / max(dimension / 2, 1) / np.maximum(unevenness, 1)
+    all_even = alone & tested & (unevenness < MOST_UNEVEN) & (neighbourhoods >= SEVERAL)
+    is_plateau = np.where(depth * density.step > CLEAR, evidence > EVIDENCE, all_even)
+    # Rounding makes a plateau of its own, at level 0 and at the next few distances.
+    is_plateau &= level * density.step > dimension * math.log(RESOLVED)
+    return np.where(is_plateau & (neighbourhoods >= 1), level, np.nan)
 
 
 def _volumes(groups: Histograms, masses: Floats, step: float) -> Ints:

@@ -85,7 +85,7 @@ class Survey:
         self.cloud, self._radii = cloud, dict[int, Floats]()
         # The copies of a point count as one heavier point, unless they are all that there is.
         self._weight, self._points = census.typical_total, census.distinct
-        self._resolution = census.resolution  # shorter distances tell of rounding
+        self._resolution = float(census.steps.max())  # shorter distances tell of rounding
         if census.distinct < 3 * FEWEST and census.usual_copies >= FEWEST:
             self._weight = census.typical_weight / census.usual_copies
             self._points, self._resolution = cloud.total, 0

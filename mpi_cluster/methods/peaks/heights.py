@@ -26,7 +26,7 @@ SAMPLE = 1 << 13
 # That quartile is blind to steep places, and to the gaps in a canopy.
 QUARTILE = 0.45
 PERCOLATION = 0.5  # deviations: the mean height of even noise above the level that connects it
-LISTED_AT_ONCE = 1 << 20
+LISTED_AT_ONCE = 1 << 18
 MOST_LEVELS = (1 << LEVEL_BITS) - 1
 
 

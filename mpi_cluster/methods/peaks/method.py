@@ -14,7 +14,7 @@ from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.prediction import NearestMember
 from mpi_cluster.methods.peaks import heights
-from mpi_cluster.methods.peaks.density import Survey
+from mpi_cluster.methods.peaks.density import USUAL, Survey
 from mpi_cluster.methods.peaks.outputs import COLUMNS, SPECTRUM, clustering_of, spectrum
 from mpi_cluster.methods.peaks.summits import Summits
 from mpi_cluster.points.cloud import Cloud
@@ -24,7 +24,8 @@ from mpi_cluster.points.weights import refuse_negative_weights
 
 REACHES = "method/peak_reach"
 MOST_LISTED = 1024  # with heights, each point's neighbours are kept
-CLIMBING_BYTES = 50  # a point, beyond HDBSCAN's
+CLIMBING_BYTES = 110  # a point, beyond HDBSCAN's
+ENTRY_BYTES = 17  # of a list of neighbours
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -61,14 +62,15 @@ class PeakClimbing(MetricMethod):
 
     def cluster(self, cloud: Cloud) -> Clustering:
         summits = self.tested_peaks(cloud)
-        terrain, levels = summits.terrain, []
+        terrain, levels = summits.terrain, list[Clustering]()
         for least in listed(self.prominence):
             with cloud.log.stage("select"):
                 standing = summits if isinstance(least, str) else summits.as_prominent_as(least)
-            levels.append(clustering_of(standing, self.min_cluster_size))
+            level = clustering_of(standing, self.min_cluster_size)
+            levels.append(Clustering(level.labels, level.count) if levels else level)
         first = levels[0]
         with cloud.log.stage("select"):
-            first.found[SPECTRUM] = spectrum(terrain)
+            first.facts["parts"], first.found[SPECTRUM] = spectrum(terrain)
         first.chosen["neighbours"] = terrain.neighbours
         first.facts |= terrain.relief.facts
         if not first.count and first.facts["background"]:
@@ -114,5 +116,9 @@ class PeakClimbing(MetricMethod):
         )
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
-        tree = Hdbscan(metric=self.metric, min_cluster_size=2, min_samples=self.neighbours)
-        return tree.bytes_per_point(dims, itemsize, ranks) + CLIMBING_BYTES
+        tree = Hdbscan(metric=self.metric, min_cluster_size=2, min_samples=USUAL)
+        return tree.bytes_per_point(dims, itemsize, ranks) + CLIMBING_BYTES + 4 * self.levels
+
+    def bytes_for_roles(self, roles: Collection[str]) -> float:
+        k = heights.NEIGHBOURS if isinstance(self.neighbours, str) else self.neighbours
+        return ENTRY_BYTES * k * ("height" in roles)

@@ -55,8 +55,8 @@ def clustering_of(summits: Summits, least: int) -> Clustering:
     )
 
 
-def spectrum(terrain: Terrain) -> Floats:
-    """The greatest prominences, falling. Each that a given one does not exceed adds a cluster.
+def spectrum(terrain: Terrain) -> tuple[int, Floats]:
+    """The peaks that stand at any prominence, and the greatest prominences of the others, falling.
 
     Where branches meet, all but the highest end. Collective.
     """
@@ -70,7 +70,8 @@ def spectrum(terrain: Terrain) -> Floats:
         prominence[nodes[~is_highest[nodes]]], highest[tree.held].repeat(tied[tree.held])
     )
     greatest = np.sort(ended[ended < np.inf])[-MOST_IN_SPECTRUM:]
-    return np.asarray(np.sort(tree.comm.concatenate(greatest))[::-1][:MOST_IN_SPECTRUM].copy())
+    greatest = np.sort(tree.comm.concatenate(greatest))[::-1][:MOST_IN_SPECTRUM].copy()
+    return 1 + tree.comm.total(int(np.isinf(ended).sum())), greatest
 
 
 def _strengths(limits: Limits, levels: Array) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.wording import counted
+from mpi_cluster.methods.peaks.summits import DOUBTFUL
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, readable, section, side_by_side, tag
@@ -12,12 +13,11 @@ from mpi_cluster.reporting.style import ACCENT, HALF, MARK
 
 HEIGHT = 280
 MOST_DRAWN = 2000  # clusters
-DOUBTFUL = 1.25  # chance reaches such a margin now and then
 DASHED = {"color": MARK, "linewidth": 1.3, "linestyle": (0, (5, 3))}
 
 
 def peaks_section(result: Stored, colouring: Colouring) -> str:
-    if "all_prominences" not in result.found:
+    if "parts" not in result.method:
         return ""
     prominences = result.found["all_prominences"][:]
     prominences, figures = prominences[prominences > 0], []
@@ -44,7 +44,7 @@ def peaks_section(result: Stored, colouring: Colouring) -> str:
 
 def _ground(result: Stored) -> str:
     if "roughness" in result.method:
-        roughness = readable(float(result.method["roughness"]))
+        roughness = readable(float(f"{result.method['roughness']:.2g}"))
         return f"Neighbouring heights scatter by about {roughness}, which sets what chance reaches."
     if result.method["background"]:
         return "An even background lies under the peaks, and its points are noise."
@@ -52,11 +52,11 @@ def _ground(result: Stored) -> str:
 
 
 def _curve(result: Stored, prominences: Floats) -> Html:
-    chart, counts = Chart(HALF, HEIGHT), np.arange(len(prominences) + 1) + 1
+    chart, counts = Chart(HALF, HEIGHT), np.arange(len(prominences) + 1) + result.method["parts"]
     axes, unit = chart.axes(), "height" if "roughness" in result.method else "log density"
     used = drawn_value(result, "prominence")
     right = 1.1 * max(prominences[0], 0 if isinstance(used, str) else used)
-    axes.step(np.r_[right, prominences, prominences[-1]], np.r_[1, counts], color=ACCENT)
+    axes.step(np.r_[right, prominences, prominences[-1]], np.r_[counts[0], counts], color=ACCENT)
     if isinstance(used, str):
         axes.axhline(max(result.count, 1), **DASHED)
         title = f"{counted(result.count, 'cluster')} beyond chance"

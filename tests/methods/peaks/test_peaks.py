@@ -137,7 +137,9 @@ def test_each_level_is_the_run_with_its_prominence(comm):
     for value, level in zip(values, result.sweep, strict=True):
         single = fit(PeakClimbing(neighbours=12, prominence=value), points, comm)
         np.testing.assert_array_equal(level.labels, single.labels)
-        assert level.count == 1 + (result.found["all_prominences"] >= value).sum()
+        assert (
+            level.count == result.facts["parts"] + (result.found["all_prominences"] >= value).sum()
+        )
 
 
 def test_small_clusters_leave_the_table_too(comm):
