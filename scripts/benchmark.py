@@ -3,7 +3,8 @@
 python scripts/benchmark.py peers --data FOLDER
 python scripts/benchmark.py --scale 0.1 --seed 7
 
-The peers are scikit-learn and any of `dbscan`, `quitefastmst` and `fast_hdbscan` that is installed.
+The peers are scikit-learn and any of `dbscan`, `quitefastmst`, `fast_hdbscan` and `evoc` that is
+installed.
 FOLDER holds HDF5 files with a dataset `points` and the attributes `eps`, `min_samples` and,
 optionally, `metric`.
 """

@@ -17,7 +17,7 @@ from mpi_cluster.points.space import Space
 class SNN(Predictor, Snn):
     """Clusters of points that share neighbours. The keywords are those of `method.name: snn`.
 
-    After `fit`: `labels_`, `probabilities_`, and the `neighbours_` and `cohesion_` that were used.
+    After `fit`: `labels_`, `probabilities_`, and the `metric_`, `neighbours_` and `cohesion_` used.
     With a list for `cohesion`, `sweep_` has a clustering for each, and all else is of the first.
     """
 
@@ -36,7 +36,7 @@ class SNN(Predictor, Snn):
         return self._predict(X)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
-        super()._keep(cloud, method, scale, result)
+        super()._keep(cloud, method.repeating(result.chosen), scale, result)
         self.probabilities_ = result.by_row["probabilities"]
         self._points = self._makings["points"] = cloud.points.copy()  # which no caller can edit
 

@@ -43,8 +43,9 @@ def near_domain_for(cloud: Cloud, space: Space, k: int) -> Domain | None:
     if cloud.total < NEAR_POINTS or not may_use_cells(space.measured(cloud.dims)):
         return None
     with cloud.log.stage("breakpoints" if cloud.comm.size > 1 else "index"):
-        cells = FixedCells.for_lists(cloud.comm, cloud.vectors, space, k, cloud.threads)
-    return None if cells is None else NearDomain(cloud, space, cells, 0, None)
+        hashes = cloud.vectors.keys(cloud.threads)
+        cells = FixedCells.for_lists(cloud.comm, cloud.vectors, hashes, space, k, cloud.threads)
+    return None if cells is None else NearDomain(cloud, space, cells, hashes)
 
 
 def index_for(domain: Domain, limit: float = np.inf) -> NeighbourIndex:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import itemgetter
 
 import numpy as np
 
@@ -49,7 +48,4 @@ class Vectors:
 
     def keys(self, threads: int) -> Array:
         """`point_keys` of the points that they stand for."""
-        if self.divisors is None:
-            return point_keys(self.points, threads)
-        pieces = (self.moved(itemgetter(run)).plain() for run in self.pieces(len(self)))
-        return np.concatenate([point_keys(points, 1) for points in pieces])
+        return point_keys(self.points, threads, self.divisors, self.divided)

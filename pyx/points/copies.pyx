@@ -9,6 +9,9 @@ import numpy as np
 
 from mpi_cluster.base.arrays import large_empty
 
+cdef enum:
+    TOGETHER = 6  # rows: each step of one key waits for the last
+
 
 cdef inline uint64_t splitmix64(uint64_t value) noexcept nogil:
     value = (value + 1) * 0x9E3779B97F4A7C15ULL
@@ -19,26 +22,38 @@ cdef inline uint64_t splitmix64(uint64_t value) noexcept nogil:
 
 cdef class Keys(RowJob):
     cdef uint64_t[::1] keys
+    cdef const double[::1] divisors
+    cdef Py_ssize_t divided
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t row, axis
-        cdef uint64_t key, bits = 0
+        cdef Py_ssize_t i, axis
+        cdef Py_ssize_t[TOGETHER] rows
+        cdef uint64_t[TOGETHER] keys
+        cdef uint64_t bits = 0
         cdef double value
-        for row in range(start, stop):
-            key = 0
+        while start < stop:
+            for i in range(TOGETHER):
+                rows[i], keys[i] = min(start + i, stop - 1), 0
             for axis in range(self.columns):
-                value = value_at(self, row, axis) + 0.0  # -0.0 is 0.0
-                memcpy(&bits, &value, sizeof(bits))
-                key = splitmix64(key ^ bits)
-            self.keys[row] = key
+                for i in range(TOGETHER):
+                    value = value_at(self, rows[i], axis)
+                    if axis < self.divided:
+                        value /= self.divisors[rows[i]]
+                    value += 0.0  # -0.0 is 0.0
+                    memcpy(&bits, &value, sizeof(bits))
+                    keys[i] = splitmix64(keys[i] ^ bits)
+            for i in range(TOGETHER):
+                self.keys[rows[i]] = keys[i]
+            start += TOGETHER
 
 
-def point_keys(points, int threads):
-    """A well-spread uint64 for each row, the same in float32 as in float64."""
+def point_keys(points, int threads, divisors=None, Py_ssize_t divided=0):
+    """A well-spread uint64 for each row, the same in float32 as in float64. See `Vectors`."""
     cdef Keys job = Keys()
     job.read(points)
+    job.divisors, job.divided = divisors, 0 if divisors is None else divided
     job.keys = keys = large_empty(len(points), np.uint64)
-    job.run(len(points), 1 << 12, threads)
+    job.run(len(points), TOGETHER + (1 << 15) // points.shape[1], threads)
     return keys
 
 

@@ -3,7 +3,7 @@
 A thread puts one list in a sparse hash table of its own, and looks the others' entries up there.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from mpi_cluster.kernels.base.jobs cimport Job
 from mpi_cluster.kernels.base.types cimport prefetch
@@ -26,6 +26,7 @@ cdef class Overlaps(Job):
     cdef const int64_t[:, ::1] lists
     cdef const int32_t[:, ::1] neighbours
     cdef int32_t[:, ::1] shared
+    cdef uint8_t[:, ::1] mutual
     cdef int64_t[:, ::1] tables
     cdef int bits
 
@@ -34,7 +35,7 @@ cdef class Overlaps(Job):
         cdef int64_t *table = &self.tables[thread, 0]
         cdef const int64_t *own
         cdef const int64_t *other
-        cdef int bits = self.bits, count
+        cdef int bits = self.bits, count, mutual
         for point in range(start, stop):
             own = &self.lists[point, 0]
             for i in range(length):
@@ -42,22 +43,28 @@ cdef class Overlaps(Job):
                     place_of(table, bits, own[i])[0] = own[i]
             for i in range(length - 1):
                 prefetch(&self.lists[max(self.neighbours[min(point + 1, stop - 1), i], 0), 0])
-                count = 0
+                count = mutual = 0
                 if self.neighbours[point, i] >= 0:
                     other = &self.lists[self.neighbours[point, i], 0]
                     for j in range(length):
                         count += place_of(table, bits, other[j])[0] != EMPTY
-                self.shared[point, i] = count
+                        mutual |= other[j] == own[0]
+                self.shared[point, i], self.mutual[point, i] = count, mutual
             for i in range(length - 1, -1, -1):  # the last in goes first, so no chain is cut
                 place_of(table, bits, own[i])[0] = EMPTY
 
 
 def count_shared(lists, neighbours, int threads):
-    """`neighbours` has rows of `lists`, whose first rows are its own. Negative entries are none."""
+    """For each of the `neighbours`: the shared entries, and whether its list has the point.
+
+    They are rows of `lists`, where the points' own come first. A list begins with its own point,
+    and a negative entry is none.
+    """
     cdef Overlaps job = Overlaps()
     job.lists, job.neighbours = lists, neighbours
     job.shared = shared = np.empty_like(neighbours)
+    job.mutual = mutual = np.empty(neighbours.shape, np.uint8)
     job.bits = (SPARSE * lists.shape[1]).bit_length()
     job.tables = np.full((threads, 1 << job.bits), EMPTY, np.int64)
     job.run(len(neighbours), 1 + (1 << 16) // lists.shape[1] ** 2, threads)
-    return shared
+    return shared, mutual.view(np.bool_)

@@ -8,6 +8,7 @@ For a spanning tree, a pair's distance is raised to both points' *floors*, point
 no pair, and a point looks only a little beyond the lightest pair that its label has found.
 """
 
+cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
@@ -51,6 +52,7 @@ cdef inline void replace_top(Entry *heap, Py_ssize_t size, Entry entry) noexcept
     heap[place] = entry
 
 
+@cython.final
 cdef class Nearest(Sweep):
     cdef readonly object names, lists
     cdef readonly list columns  # by point: what guests bring when they are others' hosts
@@ -59,7 +61,7 @@ cdef class Nearest(Sweep):
     cdef int32_t[::1] locks
     cdef Py_ssize_t first_heap
     cdef readonly bint mutual
-    cdef bint ties, finishing, spanning
+    cdef bint ties, finishing, order_only, spanning
     cdef double unit
     cdef const double[::1] floors
     cdef const int32_t[::1] labels
@@ -99,8 +101,9 @@ cdef class Nearest(Sweep):
         super().meet(guests, parities)
         self.finish(0 if guests is None else len(guests.rows))
 
-    def finish(self, Py_ssize_t guests):
-        self.finishing = True
+    def finish(self, Py_ssize_t guests, bint order_only=False):
+        """With `order_only`, the names are right, but a distance may be a little too long."""
+        self.finishing, self.order_only = True, order_only
         self.run(self.size + guests - self.first_heap, 256, self.threads)
         self.finishing = False
 
@@ -117,6 +120,21 @@ cdef class Nearest(Sweep):
                     if before(found[i, j], heap[0]):
                         replace_top(heap, size, found[i, j])
                 self.put_in_order(heap, size)
+
+    def add(self, Entry[:, ::1] lists, const int64_t[::1] ids, int64_t first, const Entry[::1] new):
+        """Put each entry into the descending list `ids - first`, if that is here and lacks it."""
+        cdef Py_ssize_t i, j, size = lists.shape[1]
+        cdef Entry *entries
+        cdef bint known
+        for i in range(ids.shape[0]):
+            if not 0 <= ids[i] - first < lists.shape[0]:
+                continue
+            entries, known = &lists[ids[i] - first, 0], False
+            for j in range(size):
+                known |= entries[j].name == new[i].name
+            if before(new[i], entries[0]) & (not known):
+                entries[0] = new[i]
+                self.put_in_order(entries, size)
 
     cdef void put_in_order(self, Entry *entries, Py_ssize_t size) noexcept nogil:
         """Descending, by Shell's method: they are mostly in order already."""
@@ -149,8 +167,11 @@ cdef class Nearest(Sweep):
         return label
 
     cdef inline Entry measured(self, int32_t point, int32_t other, Desk *desk) noexcept nogil:
+        return self.entry_for(point, other, self.exact(point, other, desk))
+
+    cdef inline Entry entry_for(self, int32_t point, int32_t other, double reduced) noexcept nogil:
         cdef double floor = max(self.floor_of(point), self.floor_of(other))
-        return Entry(max(self.exact(point, other, desk), floor) + 0.0, self.name_of[other])
+        return Entry(max(reduced, floor) + 0.0, self.name_of[other])
 
     cdef inline double least_under(self, int32_t point, Entry bound) noexcept nogil:
         cdef float slack = self.slacks[point] + self.slacks[~bound.name]
@@ -223,15 +244,51 @@ cdef class Nearest(Sweep):
                 if least <= self.reaches[host]:
                     self.offer(host, point, least, most, turn.desk)
 
+    cdef void read(self, int32_t point, double *values) noexcept nogil:
+        if point < self.size:
+            self.filter.read(self.shape, &self.hosts.source, self.hosts.rows[point], values)
+        else:
+            point -= self.first_guest
+            self.filter.read(self.shape, &self.guests.source, self.guests.rows[point], values)
+
+    cdef void measure_list(self, int32_t point, Entry *entries, Desk *desk) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int32_t other
+        cdef bint known = False
+        for i in range(self.heaps.shape[1]):
+            if entries[i].name >= 0:
+                continue
+            if not known:
+                self.read(point, desk.point)
+            other, known = ~entries[i].name, True
+            self.read(other, desk.other)
+            entries[i] = self.entry_for(
+                point, other, self.filter.exact(self.shape, desk.point, desk.other)
+            )
+
+    cdef void settle_order(self, int32_t point, Entry *entries, Desk *desk) noexcept nogil:
+        """Measure only the entries whose places their bounds leave in doubt."""
+        cdef Py_ssize_t i, size = self.heaps.shape[1]
+        cdef double least, lowest = INFINITY  # that any entry before may be
+        self.put_in_order(entries, size)
+        for i in range(size):
+            least = entries[i].reduced
+            if entries[i].name < 0:
+                least = self.least_under(point, entries[i])
+                if entries[i].reduced >= lowest or i + 1 < size and least <= entries[i + 1].reduced:
+                    entries[i] = self.measured(point, ~entries[i].name, desk)
+                else:
+                    entries[i].name = self.name_of[~entries[i].name]
+            lowest = min(lowest, least)
+
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t row, i, size = self.heaps.shape[1]
-        cdef Entry *heap
+        cdef Py_ssize_t row
         if not self.finishing:
             Sweep.work(self, start, stop, thread)
             return
         for row in range(start, stop):
-            heap = &self.heaps[row, 0]
-            for i in range(size):
-                if heap[i].name < 0:
-                    heap[i] = self.measured(self.first_heap + row, ~heap[i].name, self.desk(thread))
-            self.put_in_order(heap, size)
+            if self.order_only:
+                self.settle_order(self.first_heap + row, &self.heaps[row, 0], self.desk(thread))
+            else:
+                self.measure_list(self.first_heap + row, &self.heaps[row, 0], self.desk(thread))
+            self.put_in_order(&self.heaps[row, 0], self.heaps.shape[1])

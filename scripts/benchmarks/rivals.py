@@ -35,9 +35,16 @@ def _fast_hdbscan(case: Any) -> Work:
     return lambda: model.fit(case.points).labels_
 
 
+def _evoc(case: Any) -> Work:
+    model = import_module("evoc").EVoC()
+    model.fit(case.points[:WARM_UP])  # compiles it
+    return lambda: model.fit_predict(case.points)
+
+
 RIVALS: dict[str, Callable[[Any], Work]] = {
     "dbscan": _dbscan,
     "sklearn": _sklearn,
     "quitefastmst": _quitefastmst,
     "fast_hdbscan": _fast_hdbscan,
+    "evoc": _evoc,
 }

@@ -51,7 +51,8 @@ def score(edges, groups):
         return 0
     squares = [sum(each**2 for each in it.values()) for it in (by_group, volumes)]
     kept = sum(edges[a][a] for a in edges) / by_group.total()
-    return math.log2(squares[0] / squares[1]) * kept**10
+    chance = squares[1] / squares[0]
+    return (chance**-0.5 - 1) * max((kept - chance) / (1 - chance), 0) ** 20 if chance < 1 else 0
 
 
 def tally(edges, labels):

@@ -22,6 +22,7 @@ def _small_inputs_are_probed(monkeypatch):
     monkeypatch.setattr(choice, "NEAR_POINTS", 100)
     monkeypatch.setattr(near, "PROBES", 3)
     monkeypatch.setattr(near, "TRAVELLING_VALUES", (5000, 5000))
+    monkeypatch.setattr(near, "LEAST_MET", 0)
 
 
 def graph_of(points, comm, space, groups=None, k=K, exact=False, threads=1):
@@ -30,6 +31,13 @@ def graph_of(points, comm, space, groups=None, k=K, exact=False, threads=1):
     graph = NeighbourGraph.of(*with_groups(cloud, space, cloud.groups), k, exact)
     listed = np.where(graph.ids < 0, -1, graph.fetch(graph.ids, graph.keys))
     return graph, *(comm.concatenate(graph.to_rows(each)) for each in (graph.keys, listed))
+
+
+def nearest(distances, keys):
+    distinct, rows = np.unique(keys, return_index=True)
+    distances = np.where(keys[:, None] == distinct, np.inf, distances[:, rows])
+    order = distances.argsort(axis=1, kind="stable")[:, :K]
+    return np.where(np.take_along_axis(distances, order, axis=1) < np.inf, distinct[order], -1)
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -41,17 +49,20 @@ def test_lists_follow_the_rule_on_any_ranks_and_in_any_order(comm, seed, monkeyp
     space = Space(metric, period and (period,) * points.shape[1])
     graph, keys, listed = graph_of(points, Comm(), space)
     distances = reduced_distances(points, points, metric, period)
+    rows = np.unique(keys, return_index=True)[1]
     if isinstance(graph.index, near.NearIndex):
         to_centres = reduced_distances(points, graph.index.cells.centres, metric, period)
         probes = to_centres.argsort(axis=1, kind="stable")[:, :3]
-        distances[(probes[:, :, None] != probes[:, 0]).all(axis=1)] = np.inf
+        sizes = np.bincount(probes[rows, 0], minlength=to_centres.shape[1])
+        met = sizes[probes].cumsum(axis=1) - sizes[probes]
+        probes[met >= 9 * sizes.mean()] = -1
+        seen = (probes[:, :, None] == probes[:, 0]).any(axis=1)
+        first = nearest(np.where(seen, distances, np.inf), keys)
+        lists_me = (first[:, :, None] == keys).any(axis=1).T
+        distances[~seen & ~lists_me] = np.inf
     else:
         assert len(set(keys)) < 50 or np.ptp(points) > 1e20
-    distinct, rows = np.unique(keys, return_index=True)
-    distances = np.where(keys[:, None] == distinct, np.inf, distances[:, rows])
-    order = distances.argsort(axis=1, kind="stable")[:, :K]
-    found = np.take_along_axis(distances, order, axis=1) < np.inf
-    np.testing.assert_array_equal(listed, np.where(found, distinct[order], -1))
+    np.testing.assert_array_equal(listed, nearest(distances, keys))
 
     monkeypatch.setenv("MPI_CLUSTER_ISA", isas[seed // 3 % len(isas)])
     order = rng.permutation(len(points))

@@ -90,17 +90,19 @@ class Graph:
         own, length = nodes.first + np.arange(len(nodes)), neighbours.shape[1] + 1
         ghosts = Ghosts(nodes, neighbours.ravel())
         lists = ghosts.by_slot(np.column_stack([own, neighbours]))
-        shared = overlaps.count_shared(lists, ghosts.slots.reshape(neighbours.shape), nodes.threads)
-        del ghosts, lists
+        slots = ghosts.slots.reshape(neighbours.shape)
+        shared, mutual = overlaps.count_shared(lists, slots, nodes.threads)
+        del ghosts, lists, slots
         listed, counts = neighbours >= 0, np.arange(length + 1)
-        weights = (FULL_WEIGHT * counts // (2 * length - counts))[shared[listed]]
-        ends, sizes = neighbours[listed], np.count_nonzero(listed, axis=1)
+        weights = (FULL_WEIGHT * counts // (2 * length - counts)).astype(np.int32).take(shared)
+        # Where the other end does not list the point, it must be told of the edge.
+        told = np.nonzero(listed & ~mutual)
         return cls(
             nodes,
-            np.concatenate([own, ends]),
-            np.concatenate([sizes, np.ones(len(ends), np.int64)]),
-            np.concatenate([ends, own.repeat(sizes)]),
-            np.tile(weights, 2),
+            np.concatenate([own, neighbours[told]]),
+            np.concatenate([listed.sum(axis=1), np.ones(len(told[0]), np.int64)]),
+            np.concatenate([neighbours[listed], own[told[0]]]),
+            np.concatenate([(weights << mutual)[listed], weights[told]], dtype=np.int64),
         )
 
     def contracted(self, nodes: Nodes, parents: Ints) -> "Graph":

@@ -12,7 +12,7 @@ from mpi_cluster.parallel.comm import Comm
 # Merging always passes these, so the clusters at one cohesion do not depend on what else is asked.
 _DECADE = (100, 80, 60, 50, 40, 30, 25, 20, 15, 12)
 RUNGS = (*(each / scale for scale in (1000, 10_000) for each in _DECADE), 0.001)
-STEPS = 10  # of a walk along the edges, that a cluster should hold
+STEPS = 20  # of a walk along the edges, that a cluster should hold
 UNIT = 2.0**62  # shares are summed as whole numbers of one over this
 
 
@@ -27,17 +27,14 @@ class Levels:
         self._rungs = rungs = [self.partitions[cohesion] for cohesion in RUNGS]
         self._kept = [_kept(each) for each in rungs]
         self._scores = [
-            math.log2(grouping / concentration(each.nodes.comm, each.volumes)) * kept**STEPS
+            _score(grouping / concentration(each.nodes.comm, each.volumes), kept)
             for each, kept in zip(rungs, self._kept, strict=True)
         ]
         self._best = int(np.argmax(self._scores))
 
     @property
     def best(self) -> float:
-        """The cohesion whose labels say most about where a short walk ends.
-
-        That is their collision entropy, times the chance that the walk stays in its cluster.
-        """
+        """The highest of the rungs with the best score."""
         return RUNGS[self._best]
 
     def table(self) -> dict[str, Array]:
@@ -55,6 +52,17 @@ def concentration(comm: Comm, volumes: Ints) -> float:
     if not (total := comm.total(int(volumes.sum()))):
         return 1.0
     return comm.total(int((np.square(volumes / total) * UNIT).astype(np.int64).sum())) / UNIT
+
+
+def _score(effective: float, kept: float) -> float:
+    """It rewards the `effective` number of clusters, by the chance that a walk stays in one.
+
+    That chance is counted beyond what their sizes alone would give, as in Newman's assortativity.
+    """
+    if effective <= 1:
+        return 0.0
+    assortativity = max((kept * effective - 1) / (effective - 1), 0)
+    return (math.sqrt(effective) - 1) * assortativity**STEPS
 
 
 def _kept(partition: Partition) -> float:

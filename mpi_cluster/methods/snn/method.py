@@ -6,7 +6,16 @@ from typing import ClassVar
 import numpy as np
 
 from mpi_cluster.base.arrays import Ints
-from mpi_cluster.base.parameters import AUTO, BOOLEAN, COUNT, POSITIVE, Kind, listed, parameter
+from mpi_cluster.base.parameters import (
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    POSITIVE,
+    Kind,
+    listed,
+    one_of,
+    parameter,
+)
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.numbering import by_first_row
 from mpi_cluster.clusters.prediction import Fit, Rule
@@ -15,6 +24,7 @@ from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.snn.graph import Graph, Nodes
 from mpi_cluster.methods.snn.levels import Levels, concentration
 from mpi_cluster.methods.snn.merging import Merging, Partition
+from mpi_cluster.methods.snn.metric import EMBEDDING_COLUMNS, metric_for
 from mpi_cluster.methods.snn.prediction import NeighboursVote
 from mpi_cluster.methods.snn.valleys import CHANCE_DEPTH, valley_depth
 from mpi_cluster.neighbours.graph import NeighbourGraph
@@ -23,11 +33,12 @@ from mpi_cluster.parallel.order import typical_size
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
+from mpi_cluster.points.space import METRICS, Space
 
 NEIGHBOURS, FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 15, 3, 500
 LISTS_IN_GROUP = 4  # a small input gets lists so short that it holds this many
 MOVES = 3
-ENTRY_BYTES = 130  # measured, for each entry of a list
+ENTRY_BYTES = 110  # measured, for each entry of a list
 LENGTH = Kind(
     f"a whole number from 1 to {MOST_NEIGHBOURS}",
     lambda value: COUNT.accepts(value) and value <= MOST_NEIGHBOURS,
@@ -46,6 +57,12 @@ class Snn(MetricMethod):
         "leaps, unrelated ones have begun to run together."
     )
 
+    metric: str = parameter(
+        one_of(*METRICS) | AUTO,
+        f"How distance is measured. Automatic is cosine from {EMBEDDING_COLUMNS} columns up, and "
+        "otherwise euclidean.",
+        "auto",
+    )
     neighbours: int | str = parameter(
         LENGTH | AUTO, "The length of each point's list of its nearest. It counts itself.", "auto"
     )
@@ -62,7 +79,19 @@ class Snn(MetricMethod):
         "auto",
     )
 
+    def space(self, dims: int) -> Space:
+        """Until the points have chosen the metric, it is Euclidean."""
+        given = replace(self, metric="euclidean") if self.metric == "auto" else self
+        return MetricMethod.space(given, dims)
+
+    def measured(self, cloud: Cloud, found: Clustering) -> tuple[Cloud, Space]:
+        return MetricMethod.measured(self.repeating(found.chosen), cloud, found)
+
     def cluster(self, cloud: Cloud) -> Clustering:
+        if self.metric == "auto":
+            with cloud.log.stage("check"):
+                metric = "euclidean" if self.periodic else metric_for(cloud)
+            return replace(self, metric=metric).cluster(cloud)
         cloud, space = self.embedded(cloud, lazily=True)
         warn_if_swamped(cloud, space)
         with cloud.log.stage("check"):
@@ -96,7 +125,7 @@ class Snn(MetricMethod):
                 "them. The clusters may be only the pieces of one blob."
             )
         exact = lists.exact if self.exact == "auto" else self.exact
-        chosen = {"neighbours": k, "cohesion": values[0], "exact": exact}
+        chosen = {"metric": self.metric, "neighbours": k, "cohesion": values[0], "exact": exact}
         facts = {"valley_depth": depth}
         found[0] = replace(found[0], chosen=chosen, facts=facts, found=levels.table())
         return self.with_levels(found)
@@ -110,7 +139,9 @@ class Snn(MetricMethod):
         return NeighboursVote(fit)
 
     def cluster_nothing(self) -> Clustering:
-        return replace(super().cluster_nothing(), by_row={"probabilities": np.empty(0)})
+        chosen = {"metric": "euclidean"} if self.metric == "auto" else {}
+        by_row = {"probabilities": np.empty(0)}
+        return replace(super().cluster_nothing(), by_row=by_row, chosen=chosen)
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         embedded, row = self.embedded_bytes(dims, itemsize)

@@ -16,16 +16,15 @@ from mpi_cluster.kernels.wide import placing
 from mpi_cluster.kernels.wide.nearest import UNNAMED
 from mpi_cluster.neighbours.wide.cells import Cells, frame_for, keys_of
 from mpi_cluster.neighbours.wide.probing import nearest_in_cells
-from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.vectors import Vectors
 
-CENTRES = 1.5  # times the root of the points: the cost of centres then balances that of cells
+CENTRES = 2.5  # times the root of the points: the cost of centres then balances that of cells
 LISTS_IN_CELL = 4  # a cell has room for at least so many lists, on average
-SAMPLED, STEPS = 16, 2  # points for each centre; and steps of k-means
-FINE, WIDEST = 2.0**10, 2.0**24  # offsets are summed in so many parts of the unit, up to so many
+SAMPLED, STEPS = 8, 2  # points for each centre; and steps of k-means
+FINE, WIDEST = 2.0**6, 2.0**14  # offsets are summed in so many parts of the unit, up to so many
 PIECE_VALUES = 1 << 21
 
 
@@ -33,10 +32,10 @@ PIECE_VALUES = 1 << 21
 class FixedCells(Cells):
     @classmethod
     def for_lists(
-        cls, comm: Comm, vectors: Vectors, space: Space, k: int, threads: int
+        cls, comm: Comm, vectors: Vectors, hashes: Array, space: Space, k: int, threads: int
     ) -> "FixedCells | None":
         """None if the points are mostly copies, or float32 cannot hold them. Collective."""
-        total, hashes = comm.total(len(vectors)), vectors.keys(threads)
+        total = comm.total(len(vectors))
         share = min(CENTRES / math.sqrt(total), 1 / (LISTS_IN_CELL * k))
         sample = np.flatnonzero(hashes < SAMPLED * share * 2.0**64)
         firsts = sample[hashes[sample] < share * 2.0**64]
@@ -69,19 +68,18 @@ class FixedCells(Cells):
     def _nearest(
         self, vectors: Vectors, space: Space, count: int, threads: int
     ) -> tuple[Array, Floats]:
-        """The nearest centres, and the distance of the first."""
+        """The nearest centres, and about how far the first is."""
         whole = replace(self, centres=self.origin[None])
-
-        def in_one_cell(points: Vectors) -> Tiles:
-            return whole.copy(points, np.arange(len(points)), threads)
-
-        hosts, bound = in_one_cell(Vectors(self.centres)), space.within_group(np.inf)
+        # Shuffled, so that the first tile has centres near any point.
+        keys = (splitmix64(np.arange(len(self.centres))) >> np.uint64(32)).view(np.int64)
+        hosts, bound = whole.copy(Vectors(self.centres), keys, threads), space.within_group(np.inf)
         probes, reduced = np.empty((len(vectors), count), np.int32), np.empty(len(vectors))
         for run in vectors.pieces(len(vectors), PIECE_VALUES):
-            guests = in_one_cell(vectors.moved(itemgetter(run)))
+            piece = vectors.moved(itemgetter(run))
+            guests = whole.copy(piece, np.arange(len(piece)), threads)
             cell = np.zeros((len(guests), 1), np.int32)
             lists = nearest_in_cells(
-                self.gauge, hosts, hosts.rows, guests, cell, bound, count, threads
+                self.gauge, hosts, hosts.rows, guests, cell, bound, count, threads, order_only=True
             )[:, ::-1]
             probes[run] = np.where(lists["name"] == UNNAMED, -1, lists["name"])
             reduced[run] = lists["reduced"][:, 0]
@@ -95,8 +93,18 @@ class FixedCells(Cells):
         placing.copy_rows(
             self.gauge, sample, rows, cells[rows], self.centres, offsets, lengths, threads
         )
-        whole = np.rint(offsets * FINE).clip(-WIDEST, WIDEST)
+        whole = np.rint(offsets * FINE, out=offsets).clip(-WIDEST, WIDEST, out=offsets)
         sums = comm.sum(placing.sums_by_cell(whole, cells[rows], count).astype(np.int64))
         sizes = comm.sum(np.bincount(cells[rows], minlength=count)).clip(1)
-        moves = sums[:, : self.centres.shape[1]] / sizes[:, None] / FINE / self.gauge.scale
-        return np.asarray(self.centres + moves)
+        squares = np.zeros(count, np.int64)
+        np.add.at(squares, cells[rows], np.square(whole).sum(axis=1, dtype=np.int64))
+        moves = sums[:, : self.centres.shape[1]] / sizes[:, None]
+        variances = comm.sum(squares) / sizes - np.square(moves).sum(axis=1)
+        unit = FINE * self.gauge.scale
+        means, measured = self.centres + moves / unit, space.measured(moves.shape[1])
+        # A mean of unlike points lies near the middle, where it would draw in all. So, as in
+        # spherical k-means, it moves out to where its points are.
+        outward = (means - self.origin)[:, :measured]
+        lengths = np.square(outward * unit).sum(axis=1).clip(1)
+        means[:, :measured] += outward * (np.sqrt(1 + variances.clip(0) / lengths) - 1)[:, None]
+        return np.asarray(means)

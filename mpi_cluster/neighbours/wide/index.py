@@ -1,5 +1,6 @@
 """A rank's points in cells, and exact searches over those of all ranks."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -116,13 +117,19 @@ class CellIndex(NeighbourIndex):
         comm, route = cloud.comm, in_ranges(cloud.comm, keys)
         order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
         names = route.back(starts[comm.rank] + np.argsort(order))
-        lists = self._own_lists(comm, k, names, self.space.within_group(np.inf))
-        reduced, places = ascending(lists)
-        ids = fetch(comm, starts, places, route.forward(self.ids)[order])
-        return reduced, np.where(reduced == np.inf, NOBODY, ids)
+        by_name = route.forward(self.ids)[order]
 
-    def _own_lists(self, comm: Comm, k: int, names: Ints, bound: float) -> Array:
-        job = self.searcher(k, mutual=True, ties=True)
+        def ids_of(lists: Array) -> Ints:
+            empty = (lists["name"] == UNNAMED) | (lists["reduced"] == np.inf)
+            ids = fetch(comm, starts, np.where(empty, NOBODY, lists["name"]), by_name)
+            return np.where(empty, NOBODY, ids)
+
+        lists = self._own_lists(comm, k, names, ids_of)[:, ::-1]
+        ids = ids_of(lists)
+        return np.where(ids == NOBODY, np.inf, lists["reduced"]), ids
+
+    def _own_lists(self, comm: Comm, k: int, names: Ints, ids_of: Callable[[Array], Ints]) -> Array:
+        job, bound = self.searcher(k, mutual=True, ties=True), self.space.within_group(np.inf)
         job.names[: job.size] = names
         return self.search(comm, job, self.tiles, np.arange(job.size), np.full(job.size, bound))
 

@@ -21,20 +21,23 @@ def nearest_in_cells(
     bounds: Floats | float,
     count: int,
     threads: int,
+    order_only: bool = False,
 ) -> Array:
     """For each guest, a descending list of exactly the nearest hosts in its row of `probes`.
 
-    All is by position. A negative probe is none. The lower name wins a tie.
+    All is by position. A negative probe is none. The lower name wins a tie. With `order_only`,
+    the distances are only near.
     """
     job = Nearest(gauge, hosts, len(guests), threads, count, False, True)
     job.names[: job.size] = names
     job.lists["reduced"], job.lists["name"] = np.reshape(bounds, (-1, 1)), UNNAMED
     job.reach[job.size :][: len(guests)] = gauge.reach(np.asarray(bounds))
-    for cells in (probes[:, :1], probes[:, 1:]):  # the first leaves a short reach for the others
+    # The first cell leaves a short reach for the others.
+    for cells, wanted in ((probes[:, :1], count), (probes[:, 1:], 0)):
         order, counts = group_rows(np.maximum(cells + 1, 0).ravel(), len(hosts.centres) + 1)
         starts = starts_of(counts)[1:]
-        probe(job, guests, order // cells.shape[1], _tasks(hosts.cells, starts))
-    job.finish(len(guests))
+        probe(job, guests, order // cells.shape[1], _tasks(hosts.cells, starts), wanted)
+    job.finish(len(guests), order_only)
     return job.lists
 
 

@@ -66,7 +66,12 @@ def test_equals_the_reference(comm, seed, monkeypatch):
     found = fit(method, points, comm, groups=groups, threads=1 + seed % 3)
     np.testing.assert_array_equal(found.labels, labels)
     np.testing.assert_array_equal(comm.concatenate(found.by_row["probabilities"]), strengths)
-    assert found.chosen == {"neighbours": k, "cohesion": used, "exact": True}
+    assert found.chosen == {
+        "metric": method.metric,
+        "neighbours": k,
+        "cohesion": used,
+        "exact": True,
+    }
     assert found.count == labels.max() + 1
 
 
@@ -107,12 +112,13 @@ def test_a_group_has_the_clusters_that_it_would_have_alone(comm):
 
 
 @pytest.mark.parametrize("dims", [2, 5, 20, 200])
-@pytest.mark.parametrize("shape", ["normal", "even", "skewed", "thin"])
+@pytest.mark.parametrize("shape", ["normal", "even", "skewed", "thin", "stretched"])
 def test_a_blob_is_one_cluster_or_has_a_warning(shape, dims):
     rng = np.random.default_rng(dims)
     normal = rng.normal(size=(2000, dims))
     thin = 0.05 * normal + rng.normal(size=(2000, 1))
-    shapes = {"even": rng.random((2000, dims)), "skewed": np.exp(normal), "thin": thin}
+    shapes = {"stretched": normal + 0.4 * rng.normal(size=(2000, 1))}
+    shapes |= {"even": rng.random((2000, dims)), "skewed": np.exp(normal), "thin": thin}
     cloud = Cloud.of(shapes.get(shape, normal))
     count = pipeline.cluster(cloud, Snn()).count
     assert (count == 1) != any("No clear structure" in each for each in cloud.log.warnings)
@@ -154,6 +160,7 @@ def test_a_near_exact_prediction_is_the_same_on_any_ranks(comm, monkeypatch):
 
     monkeypatch.setattr("mpi_cluster.neighbours.choice.NEAR_POINTS", 100)
     monkeypatch.setattr("mpi_cluster.neighbours.wide.near.PROBES", 3)
+    monkeypatch.setattr("mpi_cluster.neighbours.wide.near.LEAST_MET", 0)
     points, later = topics()[0], topics(300, seed=1)[0]
     later += later[::-1].copy()  # between topics, where a missed neighbour tells
     alone = mpi_cluster.SNN().fit(points)
@@ -164,6 +171,22 @@ def test_a_near_exact_prediction_is_the_same_on_any_ranks(comm, monkeypatch):
     predicted = comm.concatenate(model.predict(my_rows(later, comm)))
     np.testing.assert_array_equal(predicted, alone.predict(later))
     assert len(model.predict(later[: comm.rank == 0])) == (comm.rank == 0)
+
+
+def test_embeddings_of_unlike_lengths_get_cosine_distance():
+    points, truth = topics(dims=100)
+    stretched = points * np.random.default_rng(0).lognormal(size=(len(points), 1))
+    model = mpi_cluster.SNN().fit(stretched)
+    np.testing.assert_array_equal(model.labels_, by_first_row(truth))
+    np.testing.assert_array_equal(model.predict(points / 1000), model.labels_)
+    others = (
+        points[:, 1:],
+        np.r_[points, 0 * points[:1]],
+        np.sign(points),
+        points - 50 * truth[:, None] + 200,
+    )
+    assert model.metric_ == "cosine"
+    assert [mpi_cluster.SNN().fit(each).metric_ for each in others] == ["euclidean"] * 4
 
 
 def test_the_nearer_neighbours_have_more_say_in_a_prediction():
