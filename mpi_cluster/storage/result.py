@@ -235,23 +235,14 @@ def layout_of(path: Path) -> Layout:
     with _opening(path) as file:
         names: list[str] = []
         file.visit(names.append)
-        stored = {name: it for name in names if isinstance(it := file[name], h5py.Dataset)}
-        return {
-            name: (it.shape, _rows(it, 0, 0).dtype)
-            for name, it in stored.items()
-            if it.dtype != object
-        }
+        stored = ((name, file[name]) for name in names)
+        return {name: (it.shape, it.dtype) for name, it in stored if isinstance(it, h5py.Dataset)}
 
 
 def read_rows(path: Path, name: str, start: int, stop: int) -> Array:
-    """Of one dataset, with text as bytes."""
+    """Of a dataset of numbers."""
     with _opening(path) as file:
-        return _rows(file[name], start, stop)
-
-
-def _rows(dataset: h5py.Dataset, start: int, stop: int) -> Array:
-    values, unit = np.asarray(dataset[start:stop]), dataset.attrs.get(DATE_UNIT)
-    return values.view(f"M8[{unit}]" if unit else values.dtype.str)
+        return np.asarray(file[name][start:stop])
 
 
 @contextmanager

@@ -108,6 +108,18 @@ def test_each_row_meets_only_its_own_group(comm, shared_folder, method, estimato
     assert result.clusters.group.tolist() == stored.clusters.group.tolist()
 
 
+def test_a_long_name_and_names_that_one_file_has_only_as_numbers(comm, shared_folder):
+    names = ["L" * 1000, *map(str, range(200))]
+    on_rank_0(comm, write_csv, "old.csv", np.zeros((201, 2)), who=names)
+    fit(comm, "old.csv", "dbscan", {"eps": 1, "min_samples": 1}, "--group who")
+    for later, labels in [([names[0], "7"], [0, 8]), (["7", "150"], [8, 151])]:
+        on_rank_0(comm, write_csv, "new.csv", np.zeros((2, 2)), who=later)
+        assert predicted("new.csv", comm).tolist() == labels
+        assert read_result("new.h5").clusters.group.tolist() == names
+    fit(comm, "new.csv", "dbscan", {"eps": 1, "min_samples": 1}, "--group who --where 'who == 7'")
+    assert predicted("old.csv", comm).tolist() == [-1] * 8 + [0] + [-1] * 192
+
+
 def lowest_in_reach(in_reach, labels):
     lowest = np.where(in_reach & (labels >= 0), labels, len(labels)).min(axis=1)
     return np.where(lowest < len(labels), lowest, -1)

@@ -11,6 +11,7 @@ from mpi_cluster.base.arrays import LEFT_OUT, NOISE, Array, Floats, Ints, even_s
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
+from mpi_cluster.clusters.origins import origins_of
 from mpi_cluster.clusters.prediction import Fit, Prediction
 from mpi_cluster.command.grouping import shown
 from mpi_cluster.command.outcome import Outcome
@@ -28,6 +29,7 @@ from mpi_cluster.storage.writer import storable
 from mpi_cluster.tables.screening import Screening
 
 ORIGIN = "predicted_from"  # in the /method of a result that holds such labels
+STORED = "stored clusters"  # the table in which `clustering` leaves their groups for `run`
 
 
 @dataclass(frozen=True)
@@ -55,18 +57,23 @@ class Predict(Step):
         """With the stored clusters' numbers, of which some may get no row. Collective."""
         cloud = pipeline.checked(share.cloud, scale)
         labels = np.full(len(cloud.points), NOISE, label_type(self.count))
-        if self.count and cloud.total:
-            with cloud.log.stage("read the fit"):
-                fitted, fit = self._fit(share, method, scale)
-            with cloud.log.stage("predict"):
-                if cloud.columns:
-                    groups = _matched_groups(fitted, share)
-                    del fitted
-                    self._label_apart(method, fit, cloud, groups, labels)
-                else:
-                    del fitted
-                    labels[:] = Prediction(method.rule, fit).labels_of(cloud)
-        return Clustering(labels, self.count, facts={ORIGIN: storable(str(self.result))})
+        found = Clustering(labels, self.count, facts={ORIGIN: storable(str(self.result))})
+        if not self.count:
+            return found
+        with cloud.log.stage("read the fit"):
+            fitted, fit = self._fit(share, method, scale)
+            groups = _matched_groups(fitted, share)
+            if fitted.groups:
+                owners = origins_of(fit.cloud, fit.labels, self.count)["group"]
+                names = shown(fitted.source, fitted.groups.names_of(cloud.comm, owners))
+                found.tables[STORED] = {"group": names}
+            del fitted
+        with cloud.log.stage("predict"):
+            if cloud.total and cloud.columns:
+                self._label_apart(method, fit, cloud, groups, labels)
+            elif cloud.total:
+                labels[:] = Prediction(method.rule, fit).labels_of(cloud)
+        return found
 
     def run(self, outcome: Outcome) -> None:
         """A cluster with no new row stays at its stored centre, and each keeps its group."""
@@ -74,8 +81,7 @@ class Predict(Step):
         empty, centres = table.size == 0, self._slice(access, "clusters/centroid")
         for column in (table.centroid, table.lower, table.upper):
             column[empty] = centres[empty]
-        if "group" in outcome.origins:
-            outcome.origins["group"] = self._slice(access, "clusters/group")
+        outcome.origins.update(outcome.clustering.tables.pop(STORED, {}))
 
     def _fit(self, beside: Share, method: Method, scale: Floats | None) -> tuple[Share, Fit]:
         access, cloud = beside.access, beside.cloud
@@ -151,8 +157,8 @@ def _matched_groups(fitted: Share, new: Share) -> Ints | None:
         return None
     comm = new.cloud.comm
     theirs, ours = shown(fitted.source, fitted.groups.names), shown(new.source, new.groups.names)
-    if (theirs.dtype.kind == "S") != (ours.dtype.kind == "S"):  # one file has only numbers
-        theirs, ours = theirs.astype("S"), ours.astype("S")
+    if {theirs.dtype.kind, ours.dtype.kind} & set("SO"):  # the other file may have only numbers
+        theirs, ours = (it if it.dtype == object else it.astype("S") for it in (theirs, ours))
     known, places = Groups.of(comm, Coded(theirs, np.arange(len(theirs))))
     route = Route.to_holders(comm, known.starts, places)
     numbers = np.empty(len(known.names), np.int64)
