@@ -10,9 +10,10 @@ no pair, and a point looks only a little beyond the lightest pair that its label
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
+from mpi_cluster.kernels.base.types cimport prefetch
 from mpi_cluster.kernels.base.unionfind cimport swap_if
 from mpi_cluster.kernels.simd.panel_filter cimport Meeting
 from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN, pop_bit
@@ -21,6 +22,9 @@ from mpi_cluster.kernels.wide.gauge cimport NO_REACH, Desk
 from mpi_cluster.kernels.wide.sweep cimport NO_TAG, Sweep, Turn
 
 import numpy as np
+
+cdef enum:
+    AHEAD = 12  # entries
 
 cdef struct Entry:
     double reduced
@@ -99,13 +103,15 @@ cdef class Nearest(Sweep):
     def meet(self, guests=None, parities=None):
         """It leaves the lists exact, and descending."""
         super().meet(guests, parities)
-        self.finish(0 if guests is None else len(guests.rows))
+        self.finish()
 
-    def finish(self, Py_ssize_t guests, bint order_only=False):
+    def finish(self, bint order_only=False):
         """With `order_only`, the names are right, but a distance may be a little too long."""
         self.finishing, self.order_only = True, order_only
-        self.run(self.size + guests - self.first_heap, 256, self.threads)
+        last = self.first_guest + len(self.guests.rows)
+        self.run(last - self.first_heap, 256, self.threads)
         self.finishing = False
+        return self.lists
 
     def merge(self, Entry[:, ::1] lists, const int32_t[::1] rows, const Entry[:, ::1] found):
         """Into some rows of descending lists, put the entries of others that come before theirs."""
@@ -121,12 +127,24 @@ cdef class Nearest(Sweep):
                         replace_top(heap, size, found[i, j])
                 self.put_in_order(heap, size)
 
+    def take(self, const int64_t[::1] guests, const Entry[:, ::1] found):
+        """Before `finish`, offer some guests the exact lists that other hosts gave them."""
+        cdef Py_ssize_t i, j
+        for i in range(guests.shape[0]):
+            for j in range(found.shape[1] - 1, -1, -1):
+                if found[i, j].name == INT64_MAX:
+                    break
+                self.insert(self.first_guest + guests[i], found[i, j], self.desk(0))
+
     def add(self, Entry[:, ::1] lists, const int64_t[::1] ids, int64_t first, const Entry[::1] new):
         """Put each entry into the descending list `ids - first`, if that is here and lacks it."""
-        cdef Py_ssize_t i, j, size = lists.shape[1]
+        cdef Py_ssize_t i, j, row, size = lists.shape[1]
         cdef Entry *entries
         cdef bint known
         for i in range(ids.shape[0]):
+            row = ids[min(i + AHEAD, ids.shape[0] - 1)] - first
+            for j in range((size + 3) // 4 if 0 <= row < lists.shape[0] else 0):
+                prefetch(&lists[row, 4 * j])
             if not 0 <= ids[i] - first < lists.shape[0]:
                 continue
             entries, known = &lists[ids[i] - first, 0], False

@@ -80,7 +80,7 @@ def growth(bench: Bench) -> Rows:
 
 def two_ranks(bench: Bench) -> Rows:
     """The command, file to file, with one thread on each rank."""
-    for shape in ((200_000, 384, 200), (600_000, 50, 30)):
+    for shape in ((400_000, 384, 200), (1_000_000, 50, 30)):
         name, points, _ = generated(bench, *shape)
         np.save(path := bench.scratch / "vectors.npy", points)
         results = [bench.scratch / f"on-{ranks}.h5" for ranks in (1, 2)]

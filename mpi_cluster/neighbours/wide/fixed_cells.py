@@ -79,8 +79,8 @@ class FixedCells(Cells):
             guests = whole.copy(piece, np.arange(len(piece)), threads)
             cell = np.zeros((len(guests), 1), np.int32)
             lists = nearest_in_cells(
-                self.gauge, hosts, hosts.rows, guests, cell, bound, count, threads, order_only=True
-            )[:, ::-1]
+                self.gauge, hosts, hosts.rows, guests, cell, bound, count, threads
+            ).finish(order_only=True)[:, ::-1]
             probes[run] = np.where(lists["name"] == UNNAMED, -1, lists["name"])
             reduced[run] = lists["reduced"][:, 0]
         return probes, reduced

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
+from mpi_cluster.kernels.wide.nearest import Nearest
 from mpi_cluster.neighbours.index import NOBODY
 from mpi_cluster.neighbours.wide.cells import keys_of
 from mpi_cluster.neighbours.wide.domain import CellDomain
@@ -111,37 +112,37 @@ class NearIndex(CellIndex):
     ) -> Array:
         most = MOST_MET * probes.shape[1] * self._sizes.mean()
         probes[:, 1:][self._sizes[probes[:, :-1]].cumsum(axis=1) >= most] = -1
-        lists = self._search(names, tiles, probes, bound, count)
+        job = self._search(names, tiles, probes, bound, count)
         if comm.size > 1:
-            self._ask_others(comm, names, tiles, probes, lists)
-        return lists
+            self._ask_others(comm, names, tiles, probes, job)
+        return job.finish()
 
     def _ask_others(
-        self, comm: Comm, names: Ints, tiles: Tiles, cells: Array, lists: Array
+        self, comm: Comm, names: Ints, tiles: Tiles, cells: Array, job: Nearest
     ) -> None:
         """Take each point once to every other rank that has one of its cells."""
-        count = lists.shape[1]
+        count = job.lists.shape[1]
         ranks = np.sort(np.where(cells < 0, comm.rank, self._holders[cells]))
         asking, places = np.nonzero((np.diff(ranks, prepend=-1) > 0) & (ranks != comm.rank))
-        ranks, merger = ranks[asking, places], self.searcher(count)
+        ranks = ranks[asking, places]
         least, most = (values // tiles.copies.shape[1] for values in TRAVELLING_VALUES)
         step = min(max(comm.most(len(tiles)), least), most)
         rounds = -(-comm.most(len(asking)) // step)
         for turn in range(rounds):  # each with some of every cell, so that all ranks have guests
-            some = asking[turn::rounds]
+            some = asking[turn::rounds].copy()
             route = Route(comm, ranks[turn::rounds])
             of_rows = Route(comm, ranks[turn::rounds], tiles.rows[some], self.threads)
             probes = route.forward(cells[some])
-            bounds = route.forward(lists["reduced"][some, 0])
+            bounds = route.forward(job.lists["reduced"][some, 0])
             keys = keys_of(probes[:, 0], np.zeros(len(probes), np.float32))
             guests = self.cells.copy(tiles.vectors.moved(of_rows.forward), keys, self.threads)
             found = self._search(names, guests, probes[guests.rows], bounds[guests.rows], count)
-            merger.merge(lists, some.astype(np.int32), route.back(guests.by_row(found)))
-            del guests
+            job.take(some, route.back(guests.by_row(found.finish())))
+            del guests, found
 
     def _search(
         self, names: Ints, guests: Tiles, probes: Array, bounds: Floats | float, k: int
-    ) -> Array:
+    ) -> Nearest:
         return nearest_in_cells(
             self.cells.gauge, self.tiles, names, guests, probes, bounds, k, self.threads
         )

@@ -21,12 +21,10 @@ def nearest_in_cells(
     bounds: Floats | float,
     count: int,
     threads: int,
-    order_only: bool = False,
-) -> Array:
-    """For each guest, a descending list of exactly the nearest hosts in its row of `probes`.
+) -> Nearest:
+    """Finds exactly the nearest hosts in each guest's row of `probes`. `finish` gives the lists.
 
-    All is by position. A negative probe is none. The lower name wins a tie. With `order_only`,
-    the distances are only near.
+    All is by position. A negative probe is none. The lower name wins a tie.
     """
     job = Nearest(gauge, hosts, len(guests), threads, count, False, True)
     job.names[: job.size] = names
@@ -37,8 +35,7 @@ def nearest_in_cells(
         order, counts = group_rows(np.maximum(cells + 1, 0).ravel(), len(hosts.centres) + 1)
         starts = starts_of(counts)[1:]
         probe(job, guests, order // cells.shape[1], _tasks(hosts.cells, starts), wanted)
-    job.finish(len(guests), order_only)
-    return job.lists
+    return job
 
 
 def _tasks(cells: Array, starts: Array) -> Array:

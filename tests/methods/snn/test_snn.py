@@ -5,6 +5,7 @@ import pytest
 from cases import random_case
 from jobs import job, on_rank_0, refused_at_once
 from reference import reduced_distances
+from simulated_ranks import simulate
 from snn_reference import reference_snn
 from support import assert_same, fit, my_rows, once, spread
 
@@ -216,3 +217,14 @@ def test_refusals_name_the_key(key):
     np.save("vectors.npy", topics(50)[0])
     message = refused_at_once(f"vectors.npy --method snn method.{key} -o result.h5")
     assert message.startswith(f"method.{key.partition('=')[0]} must be")
+
+
+def test_more_ranks_than_cells_and_rows_on_few_of_them(monkeypatch):
+    monkeypatch.setattr(choice, "NEAR_POINTS", 100)
+    points = topics(400)[0]
+
+    def work(comm, _):
+        mine = points[comm.rank * 200 :][:200]
+        return comm.concatenate(pipeline.cluster(Cloud.of(mine, comm), Snn()).labels)
+
+    np.testing.assert_array_equal(simulate(16, work)[0].value, fit(Snn(), points, Comm()).labels)
