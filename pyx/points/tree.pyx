@@ -25,23 +25,40 @@ from mpi_cluster.kernels.points.sorting import sort_points
 cdef Py_ssize_t PIECE = 1 << 15
 
 
+cdef inline void lay_out_axes(
+    const Layout *tree, Py_ssize_t leaf, const real *rows, real *points, Py_ssize_t first, int axes
+) noexcept nogil:
+    """Up to three at once, so that their extremes do not wait for each other."""
+    cdef Py_ssize_t i, axis, size = tree.nodes[leaf].size, dims = tree.dims
+    cdef real[3] low, high
+    cdef real value
+    for axis in range(axes):
+        low[axis] = high[axis] = rows[first + axis]
+    for i in range(size):
+        for axis in range(axes):
+            value = points[(first + axis) * size + i] = rows[i * dims + first + axis]
+            low[axis] = low[axis] if low[axis] < value else value
+            high[axis] = high[axis] if high[axis] > value else value
+    for axis in range(axes):
+        (<double *>tree.lower)[(first + axis) * tree.stride + leaf] = low[axis]
+        (<double *>tree.upper)[(first + axis) * tree.stride + leaf] = high[axis]
+
+
 cdef void lay_out_leaves(
     const Layout *tree, real *values, real *spare, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """Turn each leaf's rows into columns, and find its box."""
-    cdef Py_ssize_t leaf, axis, i, size, dims = tree.dims
+    cdef Py_ssize_t leaf, axis, size, dims = tree.dims
     cdef real *points
-    cdef real value, low, high
     for leaf in range(start, stop):
         points, size = values + tree.nodes[leaf].begin * dims, tree.nodes[leaf].size
         memcpy(spare, points, size * dims * sizeof(real))
-        for axis in range(dims):
-            low = high = spare[axis]
-            for i in range(size):
-                value = points[axis * size + i] = spare[i * dims + axis]
-                low, high = low if low < value else value, high if high > value else value
-            (<double *>tree.lower)[axis * tree.stride + leaf] = low
-            (<double *>tree.upper)[axis * tree.stride + leaf] = high
+        for axis in range(0, dims - 2, 3):
+            lay_out_axes(tree, leaf, spare, points, axis, 3)
+        if dims % 3 == 2:
+            lay_out_axes(tree, leaf, spare, points, dims - 2, 2)
+        elif dims % 3:
+            lay_out_axes(tree, leaf, spare, points, dims - 1, 1)
 
 
 cdef void lay_out_nodes(const Layout *tree, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

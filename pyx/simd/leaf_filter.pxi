@@ -1,5 +1,6 @@
-# One leaf's points against several leaves at once, in two loops with no branch to mispredict: keep
-# the points near the probe's box, then measure each against all 16 rows.
+# One leaf's points against several leaves at once, in two steps with no branch to mispredict: keep
+# the points near the probe's box, then measure each against all 16 rows. Each step uses its masks
+# in a loop of its own, since turns that end in a long chain overlap badly.
 #
 # Both run in float32, on coordinates taken from the middle of the box, which triples the lanes'
 # yield. That moves a point near the box by at most 2^-24 of its distance from the middle, and a
@@ -102,7 +103,7 @@ cdef inline uint32_t near_box(
     """Copy a leaf to its slot. Which points may reach the box, and which surely reach all of it?"""
     cdef floats offset, half, nearest, farthest, zero = splat_floats(0)
     cdef Py_ssize_t axis, part
-    cdef uint32_t near = 0
+    cdef uint32_t near = 0, inside = 0
     for part in range(FLOAT_PARTS):
         nearest = farthest = zero
         for axis in range(filtered_axes(form)):
@@ -120,7 +121,9 @@ cdef inline uint32_t near_box(
                 farthest = add_axis(form, axis, farthest, offset + half)
         near |= floats_at_most(nearest, splat_floats(batch.outer)) << part * FLOATS
         if enclosed:
-            enclosed[0] |= floats_at_most(farthest, splat_floats(batch.inner)) << part * FLOATS
+            inside |= floats_at_most(farthest, splat_floats(batch.inner)) << part * FLOATS
+    if enclosed:
+        enclosed[0] = inside
     return near
 
 
@@ -140,18 +143,23 @@ cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) 
     """Gives the rows in doubt, whose sums it leaves alone."""
     cdef Batch *batch = probe.batch
     cdef const int32_t *leaves = batch.leaves
+    cdef const Node *nodes = probe.tree.nodes
     cdef const Node *leaf
+    cdef const real *points
     cdef ints[4] sure, possible
     cdef int32_t[LANES] fewest, most
     cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
-    cdef uint32_t near, enclosed, doubtful = 0, finished = 0
-    cdef int slot, part, row, i, candidates = 0, everyones = 0
-    for slot in range(batch.size):
-        leaf, enclosed = probe.tree.nodes + leaves[slot], 0
-        near = near_box(form, batch, values + leaf.begin * form.dims, leaf.size, slot, &enclosed)
-        everyones += count_bits(enclosed & first_bits(leaf.size))
-        near &= ~enclosed & first_bits(leaf.size)
-        candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
+    cdef uint32_t[SLOTS] near, enclosed, present
+    cdef uint32_t doubtful = 0, finished = 0
+    cdef int slot, part, row, i, candidates = 0, everyones = 0, size = batch.size
+    for slot in range(size):
+        leaf = nodes + leaves[slot]
+        points, present[slot] = values + leaf.begin * form.dims, first_bits(leaf.size)
+        near[slot] = near_box(form, batch, points, leaf.size, slot, &enclosed[slot])
+    for slot in range(size):
+        everyones += count_bits(enclosed[slot] & present[slot])
+        near[slot] &= ~enclosed[slot] & present[slot]
+        candidates += append_bits(batch.candidates + candidates, slot * LANES, near[slot])
     for part in range(FLOAT_PARTS):
         sure[part] = possible[part] = splat_ints(0)
     for i in range(candidates):
@@ -170,47 +178,61 @@ cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) 
     return doubtful & probe.rows
 
 
-cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept nogil:
+cdef inline int list_near(Form form, Probe *probe, const real *values) noexcept nogil:
+    """The eligible points near the probe's box, as candidates and as positions."""
     cdef Batch *batch = probe.batch
     cdef const int32_t *leaves = batch.leaves
     cdef const Node *nodes = probe.tree.nodes
     cdef const Node *leaf
     cdef const real *points
-    cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
-    cdef uint32_t near, sure, possible, candidate, rows = probe.rows
-    cdef int32_t[SLOTS] begins
-    cdef int slot, part, i, candidates = 0, found = 0
-    cdef bint quick = batch.quick
-    for slot in range(batch.size):
+    cdef uint32_t[SLOTS] near
+    cdef int slot, count = 0, size = batch.size
+    for slot in range(size if batch.quick else 0):
         leaf = nodes + leaves[slot]
-        points, begins[slot] = values + leaf.begin * form.dims, leaf.begin
-        if quick:
-            near = near_box(form, batch, points, leaf.size, slot, NULL)
-        else:
-            near = measure_lanes(
-                form, BOXES, points, points, leaf.size,
-                probe.lower, probe.upper, probe.stride, probe.limit, NULL, 0,
-            )
-        near &= batch.eligible[leaves[slot]] if batch.eligible else first_bits(leaf.size)
-        candidates += append_bits(batch.candidates + candidates, slot * LANES, near)
-    for i in range(candidates):
-        candidate, sure, possible = batch.candidates[i], 0, rows
-        if quick:
-            possible = 0
-            for part in range(FLOAT_PARTS):
-                total = from_rows(form, batch, candidate, part)
-                sure |= floats_at_most(total, inner) << part * FLOATS
-                possible |= floats_at_most(total, outer) << part * FLOATS
-        if (sure ^ possible) & rows:
-            leaf = nodes + leaves[candidate // LANES]
-            points = values + leaf.begin * form.dims + candidate % LANES
-            sure = measure_lanes(
+        near[slot] = near_box(form, batch, values + leaf.begin * form.dims, leaf.size, slot, NULL)
+    for slot in range(0 if batch.quick else size):
+        leaf = nodes + leaves[slot]
+        points = values + leaf.begin * form.dims
+        near[slot] = measure_lanes(
+            form, BOXES, points, points, leaf.size,
+            probe.lower, probe.upper, probe.stride, probe.limit, NULL, 0,
+        )
+    for slot in range(size):
+        leaf = nodes + leaves[slot]
+        near[slot] &= batch.eligible[leaves[slot]] if batch.eligible else first_bits(leaf.size)
+        append_bits(batch.positions + count, leaf.begin, near[slot])
+        count += append_bits(batch.candidates + count, slot * LANES, near[slot])
+    return count
+
+
+cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept nogil:
+    cdef Batch *batch = probe.batch
+    cdef const Node *leaf
+    cdef const real *point
+    cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
+    cdef uint16_t[PLACES] sure, possible
+    cdef uint16_t within, maybe, doubts = 0, rows = probe.rows
+    cdef int part, i, found = 0, candidates = list_near(form, probe, values)
+    cdef bint quick = batch.quick
+    for i in range(candidates if quick else 0):
+        within = maybe = 0
+        for part in range(FLOAT_PARTS):
+            total = from_rows(form, batch, batch.candidates[i], part)
+            within |= floats_at_most(total, inner) << part * FLOATS
+            maybe |= floats_at_most(total, outer) << part * FLOATS
+        sure[i], possible[i] = within, maybe
+        doubts |= within ^ maybe
+    for i in range(candidates if doubts & rows or not quick else 0):
+        if not quick or (sure[i] ^ possible[i]) & rows:
+            leaf = probe.tree.nodes + batch.leaves[batch.candidates[i] // LANES]
+            point = values + leaf.begin * form.dims + batch.candidates[i] % LANES
+            sure[i] = measure_lanes(
                 form, POINTS, <const double *>probe.lanes, <const double *>probe.lanes, LANES,
-                points, points, leaf.size, probe.limit, NULL, 0,
+                point, point, leaf.size, probe.limit, NULL, 0,
             )
-        batch.positions[found] = begins[candidate // LANES] + candidate % LANES
-        batch.hits[found] = sure & rows
-        found += sure & rows != 0
+    for i in range(candidates):
+        batch.positions[found], batch.hits[found] = batch.positions[i], sure[i] & rows
+        found += sure[i] & rows != 0
     return found
 
 

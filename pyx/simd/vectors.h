@@ -25,6 +25,7 @@ typedef double vector __attribute__((vector_size(8 * WIDTH), aligned(8)));
 typedef float floats __attribute__((vector_size(8 * WIDTH), aligned(4), may_alias));
 typedef float half_floats __attribute__((vector_size(4 * WIDTH), aligned(4)));
 typedef int ints __attribute__((vector_size(8 * WIDTH)));
+typedef long long longs __attribute__((vector_size(8 * WIDTH)));
 typedef unsigned unsigneds __attribute__((vector_size(8 * WIDTH)));
 
 #define PICK(type, test, a, b) (type)(((ints)(test) & (ints)(a)) | (~(ints)(test) & (ints)(b)))
@@ -38,7 +39,6 @@ typedef unsigned unsigneds __attribute__((vector_size(8 * WIDTH)));
 #define load_ints(values) ((ints)load_floats(values))
 #define store_ints(values, lanes) store_floats(values, (floats)(lanes))
 #define is_zero(a) ((a) == 0)
-#define lower_unsigned(a, b) PICK(ints, (unsigneds)(a) < (unsigneds)(b), a, b)
 #define differ(values, one) \
     floats_at_most(__builtin_convertvector(load_ints(values) != (one), floats), splat_floats(-1))
 #define magnitude(a) ((floats)((ints)(a) & 0x7fffffff))
@@ -46,7 +46,9 @@ typedef unsigned unsigneds __attribute__((vector_size(8 * WIDTH)));
 #if WIDTH > 2
 #define widen(values) X86(cvtps_pd)(*(const half_floats *)(values))
 #define add_square(total, gap) X86(fmadd_ps)(gap, gap, total)
+#define lower_unsigned(a, b) (ints) X86(min_epu32)((longs)(a), (longs)(b))
 #else
+#define lower_unsigned(a, b) PICK(ints, (unsigneds)(a) < (unsigneds)(b), a, b)
 #define widen(values) __builtin_convertvector(*(const half_floats *)(values), vector)
 #define add_square(total, gap) ((total) + (gap) * (gap))
 #endif
