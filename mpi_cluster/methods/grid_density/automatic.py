@@ -33,7 +33,8 @@ class GridBasis:
 
     @classmethod
     def of(cls, cloud: Cloud) -> "GridBasis":
-        extent, sample = extent_of(cloud), cloud.sample(SAMPLE_ROWS)
+        sample = cloud.sample(SAMPLE_ROWS)
+        extent = extent_of(cloud, sample)
         steps = [rounding_step(column) for column in sample.T]
         firsts, repeats = np.unique(first_copies(sample), return_counts=True)
         # On a lattice piles are density, and a few piles are the clusters themselves.

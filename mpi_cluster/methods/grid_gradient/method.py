@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array
+from mpi_cluster.base.arrays import NOISE, Array, Points
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, POSITIVE, Kind, list_of, number, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
@@ -93,9 +93,10 @@ class GradientGrid(Method):
 
     def cluster(self, cloud: Cloud) -> Clustering:
         with cloud.log.stage("bin"):
-            extent = extent_of(cloud)
+            sample = cloud.sample(SAMPLE_ROWS)
+            extent = extent_of(cloud, sample)
             extent.check_scale()
-            binned, adaptive = self._fitting_grid(cloud, extent)
+            binned, adaptive = self._fitting_grid(cloud, extent, sample)
         image, relief, scale = binned.image, binned.relief, binned.scale
         thresholds, edges, cell_labels = self.thresholds, np.empty(0, bool), np.empty(0, np.int32)
         with cloud.log.stage("edges"):
@@ -129,21 +130,21 @@ class GradientGrid(Method):
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         return 8  # a row's cell, which becomes its label, and at most one counter
 
-    def _fitting_grid(self, cloud: Cloud, extent: Extent) -> tuple[Binned, bool]:
+    def _fitting_grid(self, cloud: Cloud, extent: Extent, sample: Points) -> tuple[Binned, bool]:
         """Also whether their scale is adaptive. That costs an index, so it needs a sign."""
         if self.adaptive is not True:
-            usual = self._bin(cloud, extent, Scale.by_count(cloud.total, extent))
+            usual = self._bin(cloud, extent, sample, Scale.by_count(cloud.total, extent))
             fixed = self.adaptive is False or self.coef_m != "auto"
             # Long cells can average whole rows of small clusters, which hides their spikes.
             spiky = not fixed and usual.cubic and usual.relief and is_spiky(usual.relief)
             if fixed or (usual.cubic and not cloud.comm.broadcast(spiky)):
                 return usual, False
             del usual
-        return self._bin(cloud, extent, Scale.by_structure(cloud, extent)), True
+        return self._bin(cloud, extent, sample, Scale.by_structure(cloud, extent)), True
 
-    def _bin(self, cloud: Cloud, extent: Extent, scale: Scale) -> Binned:
+    def _bin(self, cloud: Cloud, extent: Extent, sample: Points, scale: Scale) -> Binned:
         coef_m = cloud.total / scale.cells if isinstance(self.coef_m, str) else self.coef_m
-        sample, size, shape = cloud.sample(SAMPLE_ROWS), cloud.total / coef_m, scale.proportions
+        size, shape = cloud.total / coef_m, scale.proportions
         if shape is None:
             shape = balanced_proportions(extent, sample, size)
         image, relief = Image(cloud, Grid.over(extent, sample, size, shape)), None
