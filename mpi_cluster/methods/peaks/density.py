@@ -143,7 +143,7 @@ class Survey:
             dimension = min(max(expected / mean, 0.5), columns)
             deviation = math.sqrt(math.fsum(((growth - mean) ** 2).tolist()) / len(growth))
             dispersion = max(deviation / mean * expected / spread, LEAST_DISPERSION)
-        growth, expected, _ = self._growth(many, min(WIDER * many, self._points))
+        growth, expected, _ = self._growth(many, max(min(WIDER * many, self._points), many))
         median = float(np.median(growth)) if len(growth) else 0
         width = min(max(expected / median, 1), columns) if median > 0 else columns
         radii = self._radii_of(many)
