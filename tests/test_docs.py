@@ -80,6 +80,7 @@ def test_recipes(folder):
         assert 6 <= len(np.loadtxt(f"out/{name}.csv", delimiter=",", skiprows=1)) <= 12
     assert 6 <= len(json.loads((folder / "out/places.geojson").read_text())["features"]) <= 12
     assert np.array_equal(laspy.read("out/labelled.laz").cluster == -2, scan.classification == 2)
+    assert {"z_max", "area"} <= set(pd.read_csv("out/crowns.csv"))
     tiles = [laspy.read(f"out/survey/{tile}.laz").cluster for tile in range(3)]
     assert np.array_equal(np.concatenate(tiles), laspy.read("out/labelled.laz").cluster)
     assert (folder / "out/visits.csv").read_text().startswith("name;latitude;longitude;cluster\n")

@@ -13,7 +13,7 @@ from mpi_cluster.methods.peaks.histograms import Histograms, tally
 from mpi_cluster.methods.peaks.summits import Summits
 
 CLEAR = 0.7  # in log density: a peak is at least twice as dense as its background
-EVIDENCE = 1.65  # for a background: the tails of touching Gaussians reach about 1.4
+EVIDENCE = 1.65  # for a background: over that of touching Gaussians' tails, and under microscopy's
 RISE = 0.6  # a cluster ends so far on the way up from the background to its top
 SPARSEST = 0.01  # of the points, or half a neighbourhood: their volumes are outliers' or guesses
 # With no peak at all, it takes so many neighbourhoods, scattering at most so many times as much as
