@@ -149,3 +149,15 @@ def merge_sketches(sketches, pairs, offsets, sides, int threads):
     cdef Unite job = Unite()
     job.merging = True
     job.start(sketches, pairs, offsets, sides, threads)
+
+
+def take_disjoint(pairs):
+    """Which pairs are taken, if each is unless an earlier one has taken one of its members."""
+    cdef const int64_t[:, ::1] members = pairs
+    cdef uint8_t[::1] used = np.zeros(pairs.max(initial=0) + 1, np.uint8)
+    cdef uint8_t[::1] taken = np.zeros(len(pairs), np.uint8)
+    cdef Py_ssize_t i
+    for i in range(members.shape[0]):
+        if not used[members[i, 0]] | used[members[i, 1]]:
+            taken[i] = used[members[i, 0]] = used[members[i, 1]] = True
+    return np.asarray(taken).view(np.bool_)

@@ -1,4 +1,4 @@
-from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 
 def union_dimensions(
     sketches: tuple[Array, Ints, Ints], pairs: Ints, offsets: Floats, sides: Floats, threads: int
@@ -6,3 +6,4 @@ def union_dimensions(
 def merge_sketches(
     sketches: tuple[Array, Ints, Ints], pairs: Ints, offsets: Floats, sides: Floats, threads: int
 ) -> None: ...
+def take_disjoint(pairs: Ints) -> Bools: ...

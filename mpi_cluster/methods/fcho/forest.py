@@ -73,7 +73,8 @@ class Forest:
             partners = members[self._nearest(members)]
             for a, b in (members[:, None], partners), (members[:-1], members[1:]):
                 codes.append((np.minimum(a, b) * count + np.maximum(a, b))[a != b])
-        return np.column_stack(np.divmod(np.unique(np.concatenate(codes)), count))
+        ordered = np.sort(np.concatenate(codes))  # np.unique hashes, which is far slower
+        return np.column_stack(np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], count))
 
     def _nearest(self, members: Ints) -> Ints:
         if len(members) <= NEIGHBOURS + 1:

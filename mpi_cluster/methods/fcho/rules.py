@@ -3,6 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Bools, Floats, Ints
+from mpi_cluster.kernels.fcho.unions import take_disjoint
 
 SPARSE, PAIRS, DENSE = range(3)  # the columns of D_-10, D_2 and D_10
 # The paper's divisor, half the number of clusters, leaves thousands with no two in a group.
@@ -38,10 +39,4 @@ def judge(members: Floats, unions: Floats, epsilon: Floats) -> tuple[Bools, Floa
 def disjoint(pairs: Ints, costs: Floats) -> Ints:
     """The rows of `pairs` that a greedy choice takes, cheapest first."""
     order = np.argsort(costs, kind="stable")
-    taken: set[int] = set()
-    chosen = []
-    for row, (a, b) in zip(order.tolist(), pairs[order].tolist(), strict=True):
-        if a not in taken and b not in taken:
-            taken.update((a, b))
-            chosen.append(row)
-    return np.array(chosen, np.int64)
+    return order[take_disjoint(pairs[order])]
