@@ -7,6 +7,7 @@ import math
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -51,9 +52,14 @@ class Trial:
         return self.large / self.small if self.large < math.inf else math.inf
 
     @property
+    def is_rivalled(self) -> bool:
+        """Whether a peer gave an answer in time."""
+        return self.peer is not None and self.peer < math.inf
+
+    @property
     def lead(self) -> float:
-        """Over the peer. A side that ran out of time counts as the limit."""
-        return min(self.peer or math.nan, self.limit) / min(self.large, self.limit)
+        """Over the peer. If we ran out of time, it is less than this."""
+        return (self.peer or math.nan) / min(self.large, self.limit)
 
     def row(self, listing: str) -> Row:
         row = {"list": listing, "method": self.method, "seed": str(self.draw.seed)}
@@ -62,7 +68,9 @@ class Trial:
         row |= {
             key: f"over {self.limit:g}" if t == math.inf else figure(t) for key, t in times.items()
         }
-        return row | {"growth": figure(self.growth), "x peer": figure(self.peer and self.lead)}
+        bound = "under " if self.large == math.inf else ""
+        lead = bound + figure(self.lead) if self.is_rivalled else "-"
+        return row | {"growth": figure(self.growth), "x peer": lead}
 
 
 def corners(bench: Bench) -> Rows:
@@ -72,7 +80,7 @@ def corners(bench: Bench) -> Rows:
     for trial in sorted(trials, key=lambda each: -each.growth)[:LISTED]:
         yield trial.row("worst growth")
     for method, peer in PEERS.items():
-        rivalled = [each for each in trials if each.method == method and each.peer]
+        rivalled = [each for each in trials if each.method == method and each.is_rivalled]
         for trial in sorted(rivalled, key=lambda each: each.lead)[: LISTED // 2]:
             yield trial.row(f"worst beside {peer}")
         if rivalled:
@@ -89,6 +97,7 @@ def _trials(bench: Bench, draw: Draw) -> Iterator[Trial]:
     small, large = (case_of(draw, bench.size(SMALL) * factor) for factor in (1, GROWTH))
     others = np.random.default_rng(draw.seed).permutation(OTHERS).tolist()
     seconds = partial(cpu_seconds, limit=bench.limit)
+    print(f"seed {draw.seed}: {draw}, {draw.columns} columns", file=sys.stderr)
     for method in (*PEERS, *others):
         if (first := seconds(partial(work_of, method, small))) is None:
             continue
@@ -141,7 +150,7 @@ def cpu_seconds(prepare: Callable[[], Work], limit: float) -> float | None:
     process.start()
     process.join()
     if process.exitcode not in (0, -signal.SIGPROF):
-        raise RuntimeError(f"{prepare} ended with status {process.exitcode}")
+        raise RuntimeError(f"A run ended with status {process.exitcode}.")
     return None if math.isnan(best.value) else float(best.value)
 
 
