@@ -23,6 +23,11 @@ class Limit:
     amount: float
     group: str = ""
 
+    @property
+    def counts_cache(self) -> bool:
+        """Whether it is a control group's memory, which includes the files that it has written."""
+        return self.group.startswith(str(CGROUP_ROOT))
+
 
 @dataclass(frozen=True)
 class Seat:

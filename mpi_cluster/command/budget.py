@@ -74,7 +74,7 @@ class Room:
 @dataclass(frozen=True)
 class Budget:
     plan: Plan
-    room: Room
+    rooms: list[Room]
     turns: int = 1  # the ranks in each process
     spills: bool = False  # with one rank: whether arrays go to the scratch file if memory runs out
 
@@ -82,20 +82,27 @@ class Budget:
     def within(cls, plan: Plan, rooms: list[Room]) -> "Budget":
         """The fewest turns that fit. Raises `UserError` if none do."""
         fewest = -(-fewest_ranks(plan.rows) // plan.ranks)
-        needs = Footprint(plan)
-        # Under `ulimit`, arrays that the estimate has missed may have nowhere to spill.
-        whole = needs.cautious_memory if process_limit() else needs.safe_memory
+        whole = Footprint(plan).whole_memory
         if fewest == 1 and whole <= min(rooms).amount:
-            return cls(plan, min(rooms))
+            return cls(plan, rooms)
         room, least = min(rooms, key=lambda each: each.for_turns), math.inf
         for turns in range(max(fewest, 2), max(fewest, MOST_TURNS) + 1):
             needs = Footprint(plan, turns)
             if needs.cautious_memory <= room.for_turns:
-                return cls(plan, room, turns)
+                return cls(plan, rooms, turns)
             least = min(least, needs.cautious_memory / room.share_for_turns)
             if needs.cautious_arrays < LEAST_TURN_BYTES:
                 break
         raise UserError(_too_little(room, min(least, whole) if fewest == 1 else least))
+
+    @property
+    def room(self) -> Room:
+        return min(self.rooms)
+
+    @property
+    def ceiling(self) -> int:
+        """The most that a process is to have resident."""
+        return self.room.amount if self.turns == 1 else min(it.for_turns for it in self.rooms)
 
     @property
     def needs(self) -> Footprint:
@@ -117,7 +124,7 @@ class Budget:
     @property
     def may_do_without_turns(self) -> bool:
         """Whether nobody has asked for them, and only an estimate says that they are needed."""
-        asked = self.plan.config.parallel.scratch or self.room.cause != MACHINE
+        asked = self.plan.config.parallel.scratch or any(it.cause != MACHINE for it in self.rooms)
         return not asked and Footprint(self.plan).least_memory <= self.room.amount
 
     @property
@@ -147,9 +154,9 @@ class Budget:
         )
 
     def text(self) -> str:
-        whole = Footprint(self.plan).likely_memory * self.room.sharers
+        whole = self.room.limit_for(Footprint(self.plan).whole_memory)
         return (
-            f"The job needs about {in_bytes(whole)} of memory, too much for {self.room.text()}. So "
+            f"The job may need {in_bytes(whole)} of memory, too much for {self.room.text()}. So "
             f"{self.turns:,} ranks take turns in each process and keep their arrays in "
             f"{self.scratch}, which is slower."
         )
@@ -182,9 +189,10 @@ class Budget:
 
 def _too_little(room: Room, least: float) -> str:
     megabytes = int(room.limit_for(least) / 1e6) + 1
+    flags = "-v" if address_limit() else "-d and -m"
     cure = {
         KEY: f"Set {KEY} to at least {megabytes}MB",
-        ULIMIT: f"Raise ulimit -v to at least {megabytes * 1000}, in kB",
+        ULIMIT: f"Raise ulimit {flags} to at least {megabytes * 1000}, in kB",
         MACHINE: f"Ask for at least {megabytes} MB",
     }[room.cause]
     fewer = ", or start fewer ranks on each node" if room.sharers > 1 else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpi_cluster.base.machine import free_disk
+from mpi_cluster.base.machine import free_disk, process_limit
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.storage.atomic import check_place
@@ -22,10 +22,10 @@ PARQUET_WRITER_BYTES, TABLE_WRITER_BYTES = (40_000_000, 190_000_000), (30_000_00
 CELL_BYTES = 64  # the most that those buffers hold for each cell of the input
 PAGE_BYTES = {"report": 230_000_000, "explorer": 300_000_000}  # once the clustering is done
 # Measured: addresses that are mapped after the survey and never touched, for `ulimit -v`.
-LATE_ADDRESSES, LIBRARY_ADDRESSES, THREAD_ADDRESSES = 100_000_000, 120_000_000, 16_000_000
+LATE_ADDRESSES, THREAD_ADDRESSES = 120_000_000, 16_000_000
 # Measured, for ranks that take turns: pages left from the turn before, and for each rank its heap,
 # and the scratch space that it loses to whole granules.
-TURNS_BYTES, WAITING_RANK_BYTES, RANK_SCRATCH_BYTES = 20_000_000, 200_000, 30_000_000
+TURNS_BYTES, WAITING_RANK_BYTES, RANK_SCRATCH_BYTES = 20_000_000, 400_000, 30_000_000
 MARGIN = 1.2
 SIZE_KEYS = ("min_samples", "min_cluster_size")
 STORED_LABEL_BYTES = 4  # int32, up to 2^31 clusters
@@ -68,10 +68,15 @@ class Footprint:
     def cautious_memory(self) -> int:
         return self._peak(self.cautious_arrays)
 
+    @property
+    def whole_memory(self) -> int:
+        """What must fit for it to take no turns. Under `ulimit` it may have nowhere to spill."""
+        return self.cautious_memory if process_limit() else self.safe_memory
+
     def late_addresses(self, threads: int) -> int:
-        """What the job will map without touching, beyond what its survey has."""
-        libraries = bool(self._libraries) + len(self._pages)
-        return LATE_ADDRESSES + libraries * LIBRARY_ADDRESSES + threads * THREAD_ADDRESSES
+        """What the job will map after its survey, but need not have resident."""
+        undivided = self.plan.config.method.undivided_bytes(self.plan.source.rows)
+        return LATE_ADDRESSES + threads * THREAD_ADDRESSES + undivided
 
     @property
     def least_scratch(self) -> int:

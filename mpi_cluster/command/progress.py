@@ -25,7 +25,7 @@ class Silent:
     def begin(self, stage: str) -> None:
         pass
 
-    def tick(self, stage: str, seconds: float, fraction: float) -> None:
+    def tick(self, stage: str, seconds: float, fraction: float, turn: str = "") -> None:
         pass
 
     def end(self, stage: str, seconds: float) -> None:
@@ -40,11 +40,11 @@ class Log(Silent):
         self._next_sign = FIRST_SIGN_SECONDS
         self._line(stage)
 
-    def tick(self, stage: str, seconds: float, fraction: float) -> None:
+    def tick(self, stage: str, seconds: float, fraction: float, turn: str = "") -> None:
         if seconds >= self._next_sign:
             self._next_sign = seconds + min(seconds, LONGEST_SILENCE_SECONDS)
             share = f", {fraction:.0%} of this pass" if fraction else ""
-            self._line(f"{stage}: {seconds:.0f} s so far{share}")
+            self._line(f"{stage}: {seconds:.0f} s so far{share}{turn}")
 
     def _line(self, text: str) -> None:
         tell(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
@@ -57,10 +57,10 @@ class Bars(Silent):
     def begin(self, stage: str) -> None:
         self._draw(stage, "", 0)
 
-    def tick(self, stage: str, seconds: float, fraction: float) -> None:
+    def tick(self, stage: str, seconds: float, fraction: float, turn: str = "") -> None:
         # Where no kernel says how far it is, a block that moves shows that the job is alive.
         moving = " " * (int(seconds / REDRAW_SECONDS) % (BAR_CELLS - 2)) + "==="
-        self._draw(stage, "#" * round(fraction * BAR_CELLS) if fraction else moving, seconds)
+        self._draw(stage, "#" * round(fraction * BAR_CELLS) if fraction else moving, seconds, turn)
 
     def end(self, stage: str, seconds: float) -> None:
         self._draw(stage, "#" * BAR_CELLS, seconds)
@@ -69,8 +69,9 @@ class Bars(Silent):
     def clear(self) -> None:
         tell(CLEAR_LINE)
 
-    def _draw(self, stage: str, bar: str, seconds: float) -> None:
-        tell(CLEAR_LINE + f"{stage:<12} [{bar:<{BAR_CELLS}}] {seconds:7.2f} s"[: self._width - 1])
+    def _draw(self, stage: str, bar: str, seconds: float, turn: str = "") -> None:
+        line = f"{stage:<12} [{bar:<{BAR_CELLS}}] {seconds:7.2f} s{turn}"
+        tell(CLEAR_LINE + line[: self._width - 1])
 
 
 class Progress(RunLog):
@@ -82,7 +83,7 @@ class Progress(RunLog):
         self._display = Silent() if quiet else Bars(width) if width else Log()
         self._running: tuple[str, float] | None = None  # the stage, and when it began
         self._latest = ""
-        self.fraction: Callable[[], float] = jobs.progress  # of the running pass
+        self.turn: Callable[[], tuple[int, int]] = lambda: (0, 1)  # the rank that runs, of how many
         self._lock = threading.RLock()
         if not quiet:
             threading.Thread(target=self._keep_ticking, daemon=True).start()
@@ -122,5 +123,7 @@ class Progress(RunLog):
             time.sleep(REDRAW_SECONDS)
             with self._lock:
                 if self._running is not None:
-                    name, began = self._running
-                    self._display.tick(name, time.perf_counter() - began, self.fraction())
+                    (name, began), (rank, count) = self._running, self.turn()
+                    fraction = (rank + jobs.progress()) / count
+                    turn = f", turn {rank + 1:,} of {count:,}" if count > 1 else ""
+                    self._display.tick(name, time.perf_counter() - began, fraction, turn)

@@ -44,7 +44,7 @@ def choose_budget(
     if obstacle := comm.first(obstacle):
         if comm.total(not budget.may_do_without_turns):
             raise UserError(obstacle)
-        log.warn(f"{obstacle} Until then, it is tried in memory.")
+        log.warn(f"{obstacle} This job is tried in memory.")
         return replace(budget, turns=1)
     # Nobody who has set no budget expects a slow job, so they hear of it at once.
     (log.note if plan.config.parallel.bytes else log.warn)(str(told))

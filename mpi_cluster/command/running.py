@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import TYPE_CHECKING, TypeVar
 
+from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import in_bytes
-from mpi_cluster.command.budget import Budget
+from mpi_cluster.command.budget import MACHINE, Budget
 from mpi_cluster.command.progress import Progress
-from mpi_cluster.kernels.base import jobs
 from mpi_cluster.parallel.comm import Comm
 
 if TYPE_CHECKING:
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
-HEAP_SHARE = 0.8  # of a rank's room; arrays that spill pass through the rest
+DIRTY_SHARE = 0.25  # of a control group's memory
+HEAP_SHARE = 0.75  # of a rank's room; arrays that spill pass through the rest
 
 
 def within_budget(
@@ -29,14 +30,15 @@ def within_budget(
         return work(processes, log)
     from mpi_cluster.parallel.scratch import allocate_in, scratch_arena
 
-    room = budget.room
-    ceiling = room.amount if budget.spills else room.for_turns
-
     def spilling() -> Value:
-        allocate_in(arena, 0, int(HEAP_SHARE * ceiling))
+        allocate_in(arena, 0, int(HEAP_SHARE * budget.ceiling))
         return work(processes, log)
 
-    with scratch_arena(processes, budget.scratch, ceiling) as arena:
+    with scratch_arena(processes, budget.scratch, budget.ceiling) as arena:
+        # A control group of version 1 lets dirty pages fill it, and may then kill the job.
+        if Seat.here().memory.counts_cache:
+            share = next(room.amount for room in budget.rooms if room.cause == MACHINE)
+            arena.most_dirty = int(DIRTY_SHARE * share)
         if budget.spills:
             value = copy_context().run(spilling)
         else:
@@ -53,7 +55,7 @@ def _in_turns(
 
     turns = Turns(processes, count, arena)
     if isinstance(log, Progress):
-        log.fraction = lambda: (turns.running + jobs.progress()) / count
+        log.turn = lambda: (turns.running, count)
 
     def first_only(comm: Comm) -> list[Value]:
         value = work(comm, _TurnLog(turns, log))

@@ -157,6 +157,10 @@ class Method:
         """Peak working memory for each point of a rank, beyond the input itself."""
         return 8
 
+    def undivided_bytes(self, rows: int) -> int:
+        """The most that one rank may hold on top of that, however many ranks there are."""
+        return 0
+
     def bytes_for_roles(self, roles: Collection[str]) -> float:
         """What the method needs on top of that, where the input has such roles."""
         return 0

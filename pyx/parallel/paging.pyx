@@ -30,7 +30,7 @@ from posix.mman cimport (
     munmap,
 )
 from posix.signal cimport SA_SIGINFO, sigaction, sigaction_t, siginfo_t
-from posix.unistd cimport _exit, close, pread, usleep, write
+from posix.unistd cimport _exit, close, fsync, pread, usleep, write
 
 from numpy._core import _multiarray_umath
 
@@ -52,6 +52,7 @@ cdef enum:
     SET_HANDLER = 304  # places in NumPy's table of functions, which never change
     DEFAULT_HANDLER = 306
     WATCH_MICROSECONDS = 1000
+    IDLE_MICROSECONDS = 20000  # while the file is empty
 
 cdef struct Granule:
     int users  # 0 where it is free
@@ -90,6 +91,8 @@ cdef class Arena:
     cdef Usage emptied  # as it was when the pages were last dropped
     cdef Granule *granules
     cdef Py_ssize_t count
+    cdef int64_t touched  # bytes of the pages dropped since the file was last flushed
+    cdef public int64_t most_dirty  # unless 0, the file is flushed when they pass it
     cdef readonly int error  # why an array was last refused
 
     def __init__(self, file, meter, size_t base, span, ceiling, slack, confined, bytes last_words):
@@ -134,8 +137,8 @@ cdef class Arena:
     def admit(self, int tenant):
         """Make way for a tenant's turn, or for all tenants if it is negative."""
         cdef Py_ssize_t place, start = 0
+        self.tidy(self.slack)
         if not self.confined:
-            self.tidy(self.slack)
             return
         self.drop()
         for place in range(self.count + 1):
@@ -149,12 +152,13 @@ cdef class Arena:
         with nogil:
             while open_arena == <void *>self:
                 self.make_room(0)
-                usleep(WATCH_MICROSECONDS)
+                usleep(WATCH_MICROSECONDS if self.count else IDLE_MICROSECONDS)
 
     cdef void make_room(self, int64_t size) noexcept nogil:
         """At any time, in any thread. A few pages stay, so that a full heap stops no work."""
         cdef Usage now = self.usage()
         if now.resident + size > self.ceiling and now.of_files - self.emptied.of_files > self.slack:
+            self.touched += now.of_files - self.emptied.of_files
             madvise(self.base, self.count * GRANULE, MADV_DONTNEED)
 
     cdef bint belongs(self, Py_ssize_t place, int tenant) noexcept:
@@ -181,9 +185,16 @@ cdef class Arena:
             self.drop()
         elif self.confined and now.addressed - self.emptied.addressed > slack:
             self.drop()
+        self.flush_if_due()
+
+    cdef void flush_if_due(self) noexcept nogil:
+        if self.touched > self.most_dirty > 0:
+            fsync(self.file)
+            self.touched = 0
 
     cdef void drop(self) noexcept nogil:
         """Mapping anew frees the page tables too, which would grow with the file."""
+        self.touched += max(self.usage().of_files - self.emptied.of_files, 0)
         if self.confined:
             munmap(self.base, self.count * GRANULE)
         elif self.count:
@@ -214,6 +225,7 @@ cdef class Arena:
         for place in range(first, first + run):
             self.granules[place] = Granule(1, tenant, run)
         self.make_room(size)
+        self.flush_if_due()
         if zeroed:  # new granules are zero already
             memset(self.base + first * GRANULE, 0, min(<size_t>(known - first) * GRANULE, size))
         return self.base + first * GRANULE

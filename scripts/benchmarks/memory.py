@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.harness import Bench, Row, Rows, figure
 from benchmarks.verify import fault_at
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.base.machine import Seat
+from mpi_cluster.base.machine import Seat, free_disk
 from mpi_cluster.base.wording import in_bytes
 
 EPS, MIN_SAMPLES = 2.0, 10
@@ -25,6 +25,7 @@ DBSCAN = "--method", "dbscan", "--eps", str(EPS), "--min-samples", str(MIN_SAMPL
 HDBSCAN = "--method", "hdbscan", "--min-samples", str(MIN_SAMPLES), "method.min_cluster_size=100"
 PIECE_ROWS = 1 << 21
 DBSCAN_BYTES = 46  # the least that it holds for each of these points, in memory
+DISK_BYTES = 90  # for each point: the input, the scratch file and the result
 SAMPLED_ROWS, CELLS = 1000, 512
 MOST_REPEATS = 2
 
@@ -67,8 +68,14 @@ def budget(bench: Bench) -> Rows:
 
 
 def beyond_memory(bench: Bench) -> Rows:
-    """DBSCAN on more points than this machine holds. It takes three times its memory in disk."""
+    """DBSCAN on more points than this machine holds."""
     rows = bench.size(int(round(1.1 * Seat.here().memory.amount / DBSCAN_BYTES, -7)))
+    if free_disk(bench.scratch) < rows * DISK_BYTES:
+        yield {
+            "points": f"{rows:,}",
+            "labels": f"not run: needs {in_bytes(rows * DISK_BYTES)} of disk",
+        }
+        return
     source, result = _write_blobs(bench, rows), bench.scratch / "parts.h5"
     usage = _run(source, result, *DBSCAN, "--memory", "4GB")
     yield {

@@ -20,7 +20,7 @@ from mpi_cluster import read_result
 from mpi_cluster.base import machine
 from mpi_cluster.base.machine import Limit, Seat
 from mpi_cluster.base.wording import bytes_of
-from mpi_cluster.command import budget
+from mpi_cluster.command import budget, progress
 from mpi_cluster.command.budget import Budget
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS
@@ -35,14 +35,14 @@ KEYS = {"dbscan": "--eps 0.3 0.5 --min-samples 5", "fof": "method.periodic=40"}
 def both_ways(comm, shared_folder, monkeypatch):
     """Runs a job into the folders whole/ and parts/, and compares all but how they were run."""
 
-    def compare(line):
-        job(line.replace("OUT", "whole"), comm)
+    def compare(line, predicting=False):
+        job(line.replace("OUT", "whole"), comm, predicting)
         with monkeypatch.context() as patch:
             within = Budget.within
             patch.setattr(Budget, "within", lambda *given: replace(within(*given), turns=3))
             patch.setattr(scratch, "LEAST_PAGED_BYTES", 256)
             patch.setattr(budget, "IN_MEMORY", ())  # wherever the tests' own folder is
-            summary = job(line.replace("OUT", "parts"), comm)
+            summary = job(line.replace("OUT", "parts"), comm, predicting)
         if comm.rank == 0:
             assert f"{3 * comm.size} in turns of 3" in summary
             whole, parts = outputs(Path("whole")), outputs(Path("parts"))
@@ -90,6 +90,8 @@ def write_tiles():
 
 @pytest.mark.parametrize("name", sorted(METHODS))
 def test_every_method_gives_the_same(comm, both_ways, name):
+    if comm.size > 1 and name not in ("dbscan", "hdbscan"):
+        pytest.skip("the others make no other calls")
     on_rank_0(comm, np.save, "points.npy", blobs())
     both_ways(
         f"points.npy -o OUT/l.npy output.path=OUT/result.h5 --method {name} {KEYS.get(name, '')}"
@@ -115,6 +117,12 @@ def test_a_table_with_every_role_and_output_gives_the_same(comm, both_ways, name
 def test_tiles_give_the_same(comm, both_ways):
     on_rank_0(comm, write_tiles)
     both_ways("'tile*.laz' -o OUT/tiles/ --eps 0.5 --min-samples 5 parallel.io=all")
+
+
+def test_predict_gives_the_same(comm, both_ways):
+    on_rank_0(comm, np.save, "points.npy", blobs())
+    job("points.npy -o earlier.h5 --eps 0.3 --min-samples 5", comm)
+    both_ways("earlier.h5 points.npy -o OUT/result.h5", predicting=True)
 
 
 def test_a_faulty_row_is_named_and_nothing_is_left(comm, shared_folder, monkeypatch):
@@ -207,8 +215,22 @@ def test_arrays_that_the_estimate_has_missed_spill_to_disk(folder, result, large
     assert np.allclose(found.clusters.centroid[found.labels], np.load(large[0]))
 
 
+def test_progress_tells_whose_turn_it_is(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "FIRST_SIGN_SECONDS", 0)
+    monkeypatch.setattr(progress, "terminal_width", lambda: None)
+    log, shown = progress.Progress(quiet=False), ""
+    log.turn = lambda: (3, 12)
+    with log.stage("count"):
+        while "so far" not in shown:
+            time.sleep(0.02)
+            shown += capsys.readouterr().err
+    assert "25% of this pass, turn 4 of 12" in shown
+
+
 def test_a_small_machine_makes_the_job_slower_and_says_so(folder, result, large, monkeypatch):
-    monkeypatch.setattr(machine, "_memory_limit", lambda: Limit(300e6))
+    monkeypatch.setattr(
+        machine, "_memory_limit", lambda: Limit(300e6, f"{machine.CGROUP_ROOT}/job")
+    )
     job("config.yaml 'method.eps=[2, 2.1, 2.2, 2.3, 2.4, 2.5]'")
     found = read_result(result)
     assert "too much for the 300 MB that the machine allows" in found.run.warnings[0]
@@ -229,6 +251,16 @@ def test_scratch_in_memory_is_refused(result):
     if machine.file_system_of(Path("/dev/shm")) != "tmpfs":
         pytest.skip("there is no tmpfs")
     assert "it is a tmpfs" in refused_at_once("config.yaml --memory 160MB --scratch /dev/shm")
+
+
+def test_without_a_budget_a_folder_in_memory_is_only_a_warning(folder, monkeypatch):
+    result = write_job(folder, blobs(1_000_000), eps=0.01, min_samples=5)
+    monkeypatch.setattr(budget, "MACHINE_SHARE", 1)
+    monkeypatch.setattr(machine, "_memory_limit", lambda: Limit(155e6))
+    monkeypatch.setattr(budget, "file_system_of", lambda _: "tmpfs")
+    assert "it is a tmpfs" in refused_at_once("config.yaml --memory 8GB")
+    job("config.yaml")
+    assert "tried in memory" in read_result(result).run.warnings[0]
 
 
 def test_too_little_disk_is_refused_at_the_start(folder, result, monkeypatch):

@@ -1,9 +1,12 @@
 """Ranks that take turns, within a process and across several; and their arrays in a file."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from commands import run_python
 
+from mpi_cluster.base.machine import file_system_of
 from mpi_cluster.parallel import meetings, scratch
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
@@ -112,6 +115,25 @@ def test_arrays_keep_their_values_as_space_is_reused(tmp_path):
         outlived = Turns(Comm(), 3, arena).run(work)
         assert 0 < arena.size < 100e6 and not list(tmp_path.iterdir())
     assert all((array == value).all() for held in outlived for array, value in held.values())
+
+
+def test_the_file_is_flushed_before_many_pages_are_dirty(tmp_path):
+    def dirtied():
+        figures = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+        return int(figures["write_bytes"])
+
+    def work(comm):
+        array = np.empty(20_000_000, np.uint8)
+        for value in range(3):
+            array[:] = value
+            comm.total(0)
+
+    if file_system_of(tmp_path) not in ("ext4", "xfs"):
+        pytest.skip("the file system may not count what is written")
+    with scratch_arena(Comm(), tmp_path, 0) as arena:
+        arena.most_dirty, before = 1, dirtied()
+        Turns(Comm(), 2, arena).run(work)
+    assert dirtied() - before >= 6 * 20_000_000  # only a page that was clean counts again
 
 
 PRELUDE = """

@@ -3,6 +3,7 @@ from mpi_cluster.base.arrays import Ints
 class Arena:
     error: int
     size: int
+    most_dirty: int
     def __init__(
         self,
         file: int,

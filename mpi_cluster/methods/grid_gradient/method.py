@@ -20,7 +20,13 @@ from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.methods.grid_gradient.image import Image
 from mpi_cluster.methods.grid_gradient.labels import label_cells
 from mpi_cluster.methods.grid_gradient.regions import regions_between
-from mpi_cluster.methods.grid_gradient.scale import MAX_CELLS, Scale, is_spiky
+from mpi_cluster.methods.grid_gradient.scale import (
+    CELL_BYTES,
+    MAX_CELLS,
+    MOST_CELLS_PER_POINT,
+    Scale,
+    is_spiky,
+)
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import SAMPLE_ROWS, Extent, extent_of
 from mpi_cluster.points.grid import Grid
@@ -129,6 +135,10 @@ class GradientGrid(Method):
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         return 8  # a row's cell, which becomes its label, and at most one counter
+
+    def undivided_bytes(self, rows: int) -> int:
+        per_point = MOST_CELLS_PER_POINT if isinstance(self.coef_m, str) else 1 / self.coef_m
+        return CELL_BYTES * int(min(per_point * rows, MAX_CELLS))
 
     def _fitting_grid(self, cloud: Cloud, extent: Extent, sample: Points) -> tuple[Binned, bool]:
         """Also whether their scale is adaptive. That costs an index, so it needs a sign."""

@@ -16,6 +16,7 @@ from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.space import EUCLIDEAN
 
 MAX_CELLS = 16_000_000  # one rank holds the whole grid
+CELL_BYTES = 40  # measured, at its peak
 # From one clump to the next. Smoothing spreads each over 3 cells, and a valley must remain.
 CELLS_PER_SPACING = 8
 LEAST_CELLS_PER_SPACING = 4  # with fewer, there is none
