@@ -87,6 +87,8 @@ def _typical(weights: Floats) -> float:
     """The weight that one row counts for in a density's scatter, after Kish."""
     if not weights.any():
         return 1.0
+    if weights.min() == weights.max():
+        return float(weights[0])
     most = np.quantile(weights[weights > 0], ORDINARY, method="lower")
     shares = np.minimum(weights / most, 1)
     return float(most * math.fsum(shares**2) / math.fsum(shares))

@@ -22,7 +22,9 @@ def blobs(n=600, dims=2, seed=0):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["DBSCAN", "HDBSCAN", "SNN", "AFDBSCAN", "CURD", "GridDensity"])
+@pytest.mark.parametrize(
+    "name", ["DBSCAN", "HDBSCAN", "Peaks", "SNN", "AFDBSCAN", "CURD", "GridDensity"]
+)
 def test_check_estimator(name):
     from sklearn.utils.estimator_checks import check_estimator
 

@@ -40,9 +40,10 @@ class Background:
         before = tree.comm.before(len(tree.parent) - tree.shared)
         names = np.where(roots < tree.shared, roots, roots + before)  # which all ranks share
 
-        kinds = (2 * groups + (summits.numbers < 0)).astype(np.int32)
-        kinds = look_up(tree.clusters, kinds, 0, terrain.domain.cloud.threads)
-        kinds, levels, masses = tally(kinds, terrain.levels, terrain.index.local.weights)
+        # A kind is a group, and in its last bit whether the point must climb.
+        by_node = (2 * groups + (summits.numbers < 0)).astype(np.int32)
+        by_point = look_up(tree.clusters, by_node, 0, terrain.domain.cloud.threads)
+        kinds, levels, masses = tally(by_point, terrain.levels, terrain.index.local.weights)
         tops = np.rint(summits.tops[summits.held]).astype(np.int64)
         columns = np.zeros((len(levels) + len(tops), 3), np.int64)
         columns[: len(levels), 0], columns[: len(levels), 1] = masses, masses * (kinds & 1)
@@ -101,4 +102,4 @@ def _volumes(groups: Histograms, masses: Floats, step: float) -> Ints:
     last = groups.reduced(np.where(masses > 0, levels, 0), np.maximum)
     volumes = masses * np.exp(np.minimum(levels - last[owners], 0) * step)
     most = groups.reduced(volumes, np.maximum)[owners]
-    return np.ldexp(volumes / np.where(most > 0, most, 1), VOLUME_BITS).astype(np.int64)
+    return np.asarray(np.ldexp(volumes / np.where(most > 0, most, 1), VOLUME_BITS), np.int64)

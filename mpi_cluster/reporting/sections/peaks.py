@@ -1,5 +1,7 @@
 """Peaks: how many clusters each prominence gives, and how far each cluster is beyond chance."""
 
+from typing import Any
+
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
@@ -13,7 +15,7 @@ from mpi_cluster.reporting.style import ACCENT, HALF, MARK
 
 HEIGHT = 280
 MOST_DRAWN = 2000  # clusters
-DASHED = {"color": MARK, "linewidth": 1.3, "linestyle": (0, (5, 3))}
+DASHED: dict[str, Any] = {"color": MARK, "linewidth": 1.3, "linestyle": (0, (5, 3))}
 
 
 def peaks_section(result: Stored, colouring: Colouring) -> str:

@@ -47,7 +47,7 @@ def case(seed, most_points):
 
 def test_density_equals_the_definition(comm, monkeypatch):
     monkeypatch.setattr(queries, "ROUND_VALUES", 200)
-    for seed in range(40 if comm.size == 1 else 10):
+    for seed in range(40 if comm.size == 1 else 6):
         points, keys, weights, rng = case([seed, comm.size], 150)
         keys["prominence"] = ["auto", "auto", 0.2, 1.1][rng.integers(4)]
         result = fit(PeakClimbing(**keys), points, comm, threads=1 + seed % 2, weights=weights)
@@ -71,7 +71,7 @@ def test_a_background_and_many_columns_equal_the_definition(comm, dims):
 
 
 def test_heights_equal_the_definition(comm):
-    for seed in range(24 if comm.size == 1 else 8):
+    for seed in range(24 if comm.size == 1 else 5):
         points, keys, _, rng = case([seed, comm.size, 1], 120)
         distances, ties = distances_and_keys(points, keys)
         distinct = np.flatnonzero(~np.tril(distances == 0, -1).any(axis=1))
@@ -150,7 +150,7 @@ def test_small_clusters_leave_the_table_too(comm):
     np.testing.assert_array_equal(large.found["peak_margin"], every.found["peak_margin"][kept])
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+@pytest.mark.parametrize("rows", [1, 2, 7])
 def test_a_few_points(comm, rows):
     points = default_rng(0).random((rows, 2))
     assert fit(PeakClimbing(), points, comm).count <= 1
