@@ -101,11 +101,11 @@ def write_result(draft: Path, config: Config, fingerprint: str, outcome: Outcome
     access = outcome.share.access
     with FileSkeleton() if access.comm.rank == 0 else nullcontext() as skeleton:
         with outcome.cloud.log.stage("write"):
-            datasets = _spread_datasets(outcome)
-            _write_spread(draft, skeleton, access, datasets)
+            spread = _spread_datasets(outcome)
+            _write_spread(draft, skeleton, access, spread)
         summary = summarise(draft, config.output, outcome)
         if skeleton is not None:
-            version, left_out = _format_version(config, outcome, datasets), summary.left_out
+            version, left_out = _format_version(config, outcome, spread), summary.left_out
             skeleton.annotate("/", {"format_version": version, "version": VERSION})
             skeleton.annotate("/", {"config": _resolved(config, outcome).to_yaml()})
             skeleton.annotate(

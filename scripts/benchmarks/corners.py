@@ -122,7 +122,7 @@ def case_of(draw: Draw, count: int) -> Case:
         gaps = np.minimum(gaps, 1 - gaps) if periodic else gaps
         squares = np.einsum("ij,ij->i", gaps, gaps)
         others = np.append(squares[squares > 0], [squares.max() or 1] * draw.min_samples)
-        wanted = max(draw.min_samples - np.count_nonzero(squares == 0), 1) - 1
+        wanted = max(draw.min_samples - int(np.count_nonzero(squares == 0)), 1) - 1
         reaches.append(math.sqrt(np.partition(others, wanted)[wanted]))
     eps = min(1.001 * float(np.median(reaches)), 0.49 if periodic else math.inf)
     keys = {"periodic": 1.0} if periodic else {}
