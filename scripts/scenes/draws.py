@@ -33,7 +33,7 @@ def discrete(shape: Generator, rows: Generator, size: tuple[int, int]) -> Floats
 
 def one_hot(shape: Generator, rows: Generator, size: tuple[int, int]) -> Floats:
     """Categories in all columns but the last, which is a measurement."""
-    values = shape.integers(2, 6)
+    values = int(shape.integers(2, 6))
     chosen = rows.integers(values, size=(size[0], size[1] // values + 1))
     points = np.eye(values)[chosen].reshape(size[0], -1)[:, : size[1]].copy()
     points[:, -1] = rows.random(size[0])
