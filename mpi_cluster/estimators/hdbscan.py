@@ -85,6 +85,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
     leaf_size: int = 40
     store_centers: str | None = None
     copy: bool = True
+    prediction_data: bool = False  # the hdbscan package's; here `predict` needs no preparing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w copies.

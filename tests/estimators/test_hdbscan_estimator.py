@@ -129,3 +129,9 @@ def test_a_refused_row_is_counted_among_those_that_are_not_finite_too(comm):
     points[[1, 5], 0], weights[9] = np.nan, -1
     with pytest.raises(ValueError, match="Row 9 "):
         HDBSCAN(comm=comm._mpi).fit(my_rows(points, comm), sample_weight=my_rows(weights, comm))
+
+
+def test_it_takes_the_keywords_of_bertopic_s_example():
+    keys = {"min_cluster_size": 15, "metric": "euclidean", "cluster_selection_method": "eom"}
+    model = HDBSCAN(**keys, prediction_data=True).fit(X)
+    np.testing.assert_array_equal(model.predict(X), HDBSCAN(**keys).fit_predict(X))
