@@ -33,6 +33,8 @@ FORMS = (
 )
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 BOOLEANS = {"true": 1, "false": 0}
+# Text may spell a boolean in either way, and a condition means the same as on a stored one.
+SPELT = {word: pair for pair in (("true", "1"), ("false", "0")) for word in pair}
 DAY = re.compile(r"""["']?(\d{1,4}[-/.]\d\d?[-/.]\d|\d{8}\b)""")
 # Without quotes, text that has these in it is more likely meant as several conditions.
 LOGIC = re.compile(r"[<>=|]|&&| (or|OR) ")
@@ -109,8 +111,10 @@ def _matches(schema: Schema, name: Name, words: list[str], text: str) -> Column 
                 return None
     if any(LOGIC.search(word) for word in words if word == _unquoted(word)):
         raise _malformed(text)
-    fields, any_case = schema.texts(name, KEY), all(word.lower() in BOOLEANS for word in words)
-    plain = tuple(word.lower() if any_case else _unquoted(word).strip() for word in words)
+    fields, any_case = schema.texts(name, KEY), all(word.lower() in SPELT for word in words)
+    plain = tuple(_unquoted(word).strip() for word in words)
+    if any_case:
+        plain = tuple(spelling for word in words for spelling in SPELT[word.lower()])
     return Matches(
         name=str(name), dtype=np.dtype(bool), fields=fields, words=plain, any_case=any_case
     )

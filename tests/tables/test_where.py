@@ -27,6 +27,8 @@ KEPT = {
     'KIND not in ["a b",earthquake]': [2, 3, 4, 5, 6, 7],
     "visible == true": [0, 2, 3, 7],
     "visible != FALSE": [0, 2, 3, 7],
+    "visible == 1": [0, 2, 3, 7],
+    "visible != 0": [0, 2, 3, 7],
 }
 
 
