@@ -76,9 +76,16 @@ def test_older_anndata_files(datasets, version, array):
     job(f"{path} --dataset obsm/{array} -o out.h5ad --eps 1e9 --min-samples 1")
     expected = anndata.read_h5ad(path).obs.assign(cluster=np.int32(0))
     pd.testing.assert_frame_equal(anndata.read_h5ad("out.h5ad").obs, expected)
-    if version == "0.7.8":
-        job(f"{path} --dataset obsm/{array} -o out.csv --eps 1e9 --min-samples 1")
-        assert pd.read_csv("out.csv")["obs_cat"].tolist() == expected["obs_cat"].tolist()
+    name = {"0.5.0": "bulk_labels", "0.7.8": "obs_cat"}[version]
+    kinds = expected[name].tolist()
+    where = f"""--where '{name} == "{kinds[0]}"'"""
+    job(f"{path} --dataset obsm/{array} -o out.csv --eps 1e9 --min-samples 1 {where}")
+    found = pd.read_csv("out.csv")
+    assert found[name].tolist() == kinds
+    assert found["cluster"].tolist() == [0 if kind == kinds[0] else -2 for kind in kinds]
+    replacing = f"output.label_column={name} --overwrite"
+    job(f"{path} --dataset obsm/{array} -o out.h5ad --eps 1e9 --min-samples 1 {replacing}")
+    assert anndata.read_h5ad("out.h5ad").obs[name].tolist() == [0] * len(kinds)
 
 
 @pytest.mark.parametrize("library", ["zlib", "blosc:zstd"])

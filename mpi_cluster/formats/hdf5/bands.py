@@ -14,7 +14,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.formats.hdf5.files import prepare_to_read
-from mpi_cluster.formats.hdf5.producers import codes_of, values_of
+from mpi_cluster.formats.hdf5.producers import codes_of, field_categories, values_of
 from mpi_cluster.formats.hdf5.verbatim import has_bit_fields, read_rows
 
 TILE_BYTES = 1 << 21  # stays in cache between the read and the copy
@@ -75,14 +75,14 @@ class _Records:
     def __init__(self, node: h5py.HLObject, bands: list[Band]) -> None:
         self._bands, self._categories, self._mask = bands, None, None
         if coded := codes_of(node):
-            names = values_of(coded[1])[()]
-            names = names if names.dtype.kind in "OS" else names.astype(bytes)
-            node, self._categories = coded[0], np.append(names, b"")
+            node, self._categories = coded[0], _names(values_of(coded[1]))
         elif isinstance(node, h5py.Group):
             node, self._mask = values_of(node), node["mask"]
         prepare_to_read(node)
         # Whole records need no conversion, which makes them the faster read, unless they hold text.
         fields = list({band.field for band in bands if band.field})
+        found = ((field, field_categories(node, field)) for field in fields)
+        self._coded_fields = {field: _names(it) for field, it in found if it is not None}
         self._view = node.fields(fields) if fields and node.dtype.hasobject else node
         self._verbatim = node if has_bit_fields(node) else None
         self.height = node.chunks[0] if node.chunks else 1
@@ -100,8 +100,16 @@ class _Records:
             items = items.view(f"S{items.shape[1]}")
         for band in self._bands:
             values = items[band.field] if band.field else items
+            if band.field in self._coded_fields:
+                values = self._coded_fields[band.field][values]
             values = values.reshape(len(values), int(np.prod(values.shape[1:])))
             yield values[:, _as_index(np.asarray(band.indices))]
+
+
+def _names(categories: h5py.Dataset) -> Array:
+    """As text, with an empty one last for the code -1."""
+    names = np.asarray(categories[()])
+    return np.append(names if names.dtype.kind in "OS" else names.astype(bytes), b"")
 
 
 class _Matrix:

@@ -9,7 +9,13 @@ from h5py import h5a, h5t
 
 from mpi_cluster.formats import astropy_header
 from mpi_cluster.formats.hdf5.encoding import text_attribute
-from mpi_cluster.formats.hdf5.producers import dimension_of, is_matlab, is_netcdf, is_pytable
+from mpi_cluster.formats.hdf5.producers import (
+    dimension_of,
+    field_categories,
+    is_matlab,
+    is_netcdf,
+    is_pytable,
+)
 from mpi_cluster.formats.reader import MEANING
 
 MATLAB_CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}
@@ -39,7 +45,8 @@ def stored_type(dtype: np.dtype[Any], points: h5py.HLObject) -> h5t.TypeID:
 
 def announce(addition: Addition) -> None:
     of_groups = isinstance(addition.home, h5py.Group)
-    for tell in (_anndata, _netcdf, _matlab, _swift) if of_groups else (_pytables, _astropy):
+    of_tables = _pytables, _astropy, _older_anndata
+    for tell in (_anndata, _netcdf, _matlab, _swift) if of_groups else of_tables:
         tell(addition)
 
 
@@ -50,6 +57,13 @@ def _anndata(it: Addition) -> None:
     if kind == "dataframe":
         order = dict.fromkeys([*it.home.attrs["column-order"], *it.names])
         it.home.attrs["column-order"] = np.array([*order], h5py.string_dtype())
+
+
+def _older_anndata(it: Addition) -> None:
+    """Labels that replace a categorical field would be taken for its codes."""
+    for name in it.names:
+        if (categories := field_categories(it.home, name)) is not None:
+            del it.home.file[categories.name]
 
 
 def _netcdf(it: Addition) -> None:

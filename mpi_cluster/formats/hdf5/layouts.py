@@ -18,6 +18,7 @@ from mpi_cluster.formats.hdf5.producers import (
     codes_of,
     column_order,
     disguise,
+    field_categories,
     is_bookkeeping,
     is_matlab,
     values_of,
@@ -56,9 +57,12 @@ class Members:
     def text(self, name: str) -> Band | None:
         """A member with a text or a date for each row."""
         if isinstance(self.node, h5py.Dataset):
-            if name not in self.names or not is_text(self.node.dtype[name]):
+            if name not in self.names:
                 return None
-            return Band(self.path, name, 0, len(self.node), range(1), self.node.dtype[name])
+            is_coded = field_categories(self.node, name) is not None
+            dtype = h5py.string_dtype() if is_coded else self.node.dtype[name]
+            band = Band(self.path, name, 0, len(self.node), range(1), dtype)
+            return band if is_text(dtype) else None
         node, path = values_of(self.node.get(name)), posixpath.join(self.path, name)
         if coded := codes_of(node):
             return Band(path, None, 0, len(coded[0]), range(1), h5py.string_dtype())
@@ -141,6 +145,8 @@ def _array(path: str, dataset: h5py.Dataset, transpose: bool | None) -> Band | N
 def _field(path: str, dataset: h5py.Dataset, name: str) -> Band | None:
     records = dataset.dtype
     if name not in records.fields or not _is_numeric(records[name]):
+        return None
+    if field_categories(dataset, name) is not None:
         return None
     return Band(path, name, 0, len(dataset), range(prod(records[name].shape)), records[name].base)
 

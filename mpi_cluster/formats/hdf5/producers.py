@@ -71,6 +71,18 @@ def codes_of(node: h5py.HLObject | None) -> tuple[h5py.Dataset, h5py.HLObject] |
     return (node, node.file[older]) if node and isinstance(older, h5py.Reference) else None
 
 
+def field_categories(table: h5py.Dataset, field: str) -> h5py.Dataset | None:
+    """Before AnnData 0.7, a categorical field has places, or -1, among these."""
+    if table.name not in ("/obs", "/var") or not _is_frame(table) or table.dtype[field].kind != "i":
+        return None
+    categories = table.file.get(f"uns/{field}_categories")
+    if not isinstance(categories, h5py.Dataset):
+        return None
+    # Both tables may have a field of one name. As in anndata, it is of those whose codes fit.
+    codes = table.fields(field)[()]
+    return categories if ((codes >= -1) & (codes < categories.size)).all() else None
+
+
 def values_of(node: h5py.HLObject) -> h5py.HLObject:
     """Itself, unless it is AnnData's nullable column, which has a `mask` beside them."""
     nullable = isinstance(node, h5py.Group) and "mask" in node
