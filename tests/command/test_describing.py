@@ -118,6 +118,20 @@ def test_tracks_follow_identifiers_wherever_they_go(comm, shared_folder):
         assert (table.next.tolist(), table.track.tolist()) == (following, tracks)
 
 
+@pytest.mark.parametrize("stem", ["car", "é" * 40])
+def test_identifiers_may_be_text(comm, shared_folder, stem):
+    rows = ["frame,id,x", *(f"0,{stem}{n},{n // 3 * 9}" for n in range(5))]
+    rows += [f"1,{stem}{n},50" for n in range(5)] + [f"2,{stem}4,0", f"2,{stem}7,50", "2,,99"]
+    on_rank_0(comm, Path("in.csv").write_text, "\n".join(rows), "utf-8")
+    line = "in.csv --columns x --group frame --eps 1 --min-samples 1 -o r.h5 output.members=id"
+    with pytest.raises(UserError, match=r"Row 12 .* has no id"):
+        job(line, comm)
+    job(f"{line} output.tracks=true --where 'x < 99'", comm)
+    result = read_result("r.h5")
+    assert result.clusters.next.tolist() == [2, 2, 3, -1, -1]
+    assert result.members.ids.tolist() == [row.split(",")[1] for row in rows[1:-1]]
+
+
 def write_notes(frame, name):
     if name == "in.h5":
         with h5py.File(name, "w") as file:

@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from mpi_cluster.base.arrays import EXACT_INTEGERS
+from mpi_cluster.base.arrays import EXACT_INTEGERS, Array, Bools
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.reading import Share
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
-from mpi_cluster.tables.columns import Column
+from mpi_cluster.points.groups import Groups
+from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.source import Source
 
 KEY = "output.members"
@@ -22,25 +23,23 @@ class Members(Step):
 
     ids: Column | None  # or else the rows' numbers
     stored: bool = True  # or else they are only read, for the tracks
+    rereads: bool = False
 
     @classmethod
     def planned(cls, config: Config, source: Source) -> Self | None:
-        name = config.output.members
-        if isinstance(name, bool):
-            return cls(None) if name else None
-        return cls(source.schema.single(name, KEY), bool(config.output.path))
+        if config.output.members is False:
+            return None
+        ids = identifier_column(config, source)
+        return cls(ids, bool(config.output.path), isinstance(ids, Names))
 
     @property
     def columns(self) -> dict[str, Column]:
-        return {KEY: self.ids} if self.ids else {}
+        """Text is read late."""
+        return {KEY: self.ids} if self.ids and not isinstance(self.ids, Names) else {}
 
     def check(self, share: Share) -> None:
-        if self.ids:
-            share.cloud.refuse_rows(
-                share.held[KEY].absent,
-                f"has no {self.ids.name}, so that cannot be {KEY}. Mend it, or name another "
-                "column.",
-            )
+        for column in self.columns.values():
+            _refuse_absent(share, column, share.held[KEY].absent)
 
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters.members import members_of
@@ -48,10 +47,44 @@ class Members(Step):
         if not self.stored:
             return
         share, comm, clustering = outcome.share, outcome.cloud.comm, outcome.clustering
-        ids = share.held[KEY].cells[:, 0] if self.ids else share.kept.rows(share.cloud)
+        ids, texts = identifiers(share, self.ids)
         if ids.dtype.kind == "f":  # as text is read
             whole = not (ids % 1).any() and np.abs(ids).max(initial=0) <= EXACT_INTEGERS
             ids = ids if comm.total(not whole) else ids.astype(np.int64)
-        outcome.sliced["members"] = members_of(
-            comm, clustering.labels, ids, clustering.count, outcome.table.size
-        )
+        members = members_of(comm, clustering.labels, ids, clustering.count, outcome.table.size)
+        if texts is not None:
+            members["ids"] = texts.names_of(comm, members["ids"])
+        outcome.sliced["members"] = members
+
+
+def identifier_column(config: Config, source: Source) -> Column | None:
+    """Of numbers, dates or text; None where the rows' numbers serve."""
+    name = config.output.members
+    if isinstance(name, bool):
+        return None
+    if not source.schema.first_field(name, KEY).text:
+        return source.schema.single(name, KEY)
+    from mpi_cluster.tables.dates import NoDates  # it loads Arrow
+
+    try:
+        return source.schema.single(name, KEY)
+    except NoDates:
+        return source.schema.names(name, KEY)
+
+
+def identifiers(share: Share, column: Column | None) -> tuple[Array, Groups | None]:
+    """One for each point. Text comes as numbers, with the names that they stand for. Collective."""
+    if column is None:
+        return share.kept.rows(share.cloud), None
+    if not isinstance(column, Names):
+        return share.held[KEY].cells[:, 0], None
+    coded, absent = share.names(column)
+    with share.kept.naming_input_rows(share.cloud):
+        _refuse_absent(share, column, absent)
+    texts, numbers = Groups.of(share.cloud.comm, coded)
+    return numbers, texts
+
+
+def _refuse_absent(share: Share, column: Column, absent: Bools) -> None:
+    fault = f"has no {column.name}, so that cannot be {KEY}. Mend it, or name another column."
+    share.cloud.refuse_rows(absent, fault)

@@ -8,9 +8,10 @@ from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
-from mpi_cluster.command.steps.members import KEY as IDENTIFIERS
+from mpi_cluster.command.steps.members import identifier_column, identifiers
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.space import PLANAR
+from mpi_cluster.tables.columns import Column
 from mpi_cluster.tables.source import Source
 
 
@@ -49,7 +50,7 @@ class Shape(Step):
 class Tracks(Step):
     stage = "tracks"
 
-    by_identifier: bool  # which the step for the members reads
+    ids: Column | None  # to follow the members by; the step for the members asks for them
     distance: float | None  # or else eps
 
     @classmethod
@@ -62,24 +63,24 @@ class Tracks(Step):
                 "output.tracks follows clusters from each group to the next. Set input.group to "
                 "the column of frames or snapshots, or to file."
             )
-        by_identifier = not isinstance(config.output.members, bool)
-        if tracks is True and not by_identifier and "eps" not in declared(method):
+        ids = identifier_column(config, source)
+        if tracks is True and ids is None and "eps" not in declared(method):
             raise UserError(
                 f"Method {method.name} has no eps to follow clusters by. Set output.tracks to the "
                 "farthest that a point moves between groups, or output.members to a column of "
                 "identifiers."
             )
-        return cls(by_identifier, None if tracks is True else tracks)
+        return cls(ids, None if tracks is True else tracks)
 
     def bytes_per_point(self, point_bytes: int) -> float:
-        return 80 if self.by_identifier else 40 + 5 * point_bytes  # the most, with two groups
+        return 80 if self.ids else 40 + 5 * point_bytes  # the most, with two groups
 
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters import tracks
 
         cloud, clustering, scale = outcome.cloud, outcome.clustering, outcome.scale
-        if self.by_identifier:
-            ids = outcome.share.held[IDENTIFIERS].cells[:, 0]
+        if self.ids:
+            ids = identifiers(outcome.share, self.ids)[0]
             flows = tracks.flows_by_identifier(cloud, clustering.labels, ids)
         else:
             distance = self.distance or (clustering.count and listed(clustering.chosen["eps"])[0])
