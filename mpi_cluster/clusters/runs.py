@@ -49,8 +49,8 @@ class Runs:
         return by_run.repeat(self.sums.held, axis=0)
 
     def sliced(self, by_run: Floats) -> Floats:
-        """The table of values by run: the greatest, where a cluster has runs on several ranks."""
-        return self.sums.sliced(self.sums.combine(by_run, np.maximum))
+        """The table of values by run: the greatest on any rank, and 0 for a cluster with none."""
+        return self.sums.sliced(self.sums.combine(by_run, np.maximum)).clip(0)
 
     def run_of(self, places: Ints) -> Ints:
         return np.searchsorted(self.starts, places, side="right") - 1

@@ -1,7 +1,7 @@
 """Each cluster's radius, peak, convex hull and smallest rectangle. Everything here is collective.
 
 A cluster is taken whole, at its images within the table's box. Every value is the same to the last
-bit on any ranks and threads.
+bit on any ranks and threads. One with no member, as after `predict`, is a point at its centroid.
 """
 
 import math
@@ -55,7 +55,8 @@ class Shapes:
         found = {"radius": radii, "peak_row": self.peak_rows}
         self._release()
         if measures is not None:
-            found["peak"] = self.at_peak(cloud.points).astype(np.float64)
+            peaks = self.at_peak(cloud.points).astype(np.float64)
+            found["peak"] = np.where(self._table.size[:, None] > 0, peaks, self._table.centroid)
             found |= zip(MEASURES, measures.T, strict=True)
         return found
 
@@ -86,11 +87,19 @@ class Shapes:
             points = np.ascontiguousarray(points[:, 1::-1])
         corners, counts, _ = hulls(points, runs.starts, (1, 1), self._threads)
         starts = runs.starts
-        if self._cloud.comm.size > 1:
+        if not self._runs_are_clusters:
             points, starts = self._brought_together(points, corners, counts)
             corners, counts, _ = hulls(points, starts, (1, 1), self._threads)
         self._release()
-        return counts.astype(np.int64), self._corners(points, corners, starts, counts)
+        found, empty = self._corners(points, corners, starts, counts), np.flatnonzero(counts == 0)
+        if len(empty):
+            centres = self._table.centroid[empty][:, [1, 0] if north_first else [0, 1]]
+            found = np.insert(found, starts_of(counts)[empty], centres, axis=0)
+        return counts.astype(np.int64).clip(1), found
+
+    @property
+    def _runs_are_clusters(self) -> bool:
+        return self._cloud.comm.size == 1 and bool(self._table.size.all())
 
     def _release(self) -> None:
         """The copies of the points, which a later step of the job should not pay for."""
@@ -154,7 +163,7 @@ class Shapes:
         else:
             points, scale = self._whole(), self._scaled(np.ones(self._cloud.dims))[:2].tolist()
         corners, counts, measures = hulls(points, runs.starts, scale, self._threads)
-        if self._cloud.comm.size == 1:
+        if self._runs_are_clusters:
             return measures
         split = runs.sums.held < runs.sizes
         measures[split] = 0

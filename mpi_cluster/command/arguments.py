@@ -58,7 +58,7 @@ examples:
 MOVED = "--fitted-on"
 PREDICT_OUTPUTS = (
     *("labelled", "label_column", "table", "statistics", "average_by"),
-    *("path", "members", "explorer", "overwrite"),
+    *("path", "members", "shape", "outlines", "report", "explorer", "overwrite"),
 )
 NOT_FOR_PREDICT = (
     *("method.", "hierarchy", "parallel.breakpoints"),

@@ -111,6 +111,8 @@ def _cluster(share: Share, plan: Plan) -> Outcome:
             clustering = pipeline.cluster(cloud, method, scale)
     with cloud.log.stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, method.space(cloud.dims))
+        if plan.predict:
+            plan.predict.place_empty(share.access, table)
     return Outcome(share, method, scale, clustering, table)
 
 

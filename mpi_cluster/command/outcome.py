@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import ClusterTable
@@ -52,7 +54,8 @@ class Outcome:
         """Counting the rows that were left out too. Collective."""
         if not self.share.left_out:
             return self.shapes.peak_rows
-        return self.shapes.at_peak(self.share.kept.rows(self.cloud))
+        rows = self.shapes.at_peak(self.share.kept.rows(self.cloud))
+        return np.where(self.table.size > 0, rows, -1)
 
     @property
     def cluster_columns(self) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from mpi_cluster.base.parameters import build, declared, listed
 from mpi_cluster.base.wording import counted, listing
 from mpi_cluster.command.arguments import MOVED, PREDICT_OUTPUTS, EarlierJob, predict_takes
 from mpi_cluster.command.settings import Config
-from mpi_cluster.command.steps.predicting import ORIGIN, Predict
+from mpi_cluster.command.steps.predicting import Predict
 from mpi_cluster.command.units import latitude_first, with_durations
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.crs import common_crs
@@ -20,7 +20,7 @@ from mpi_cluster.methods import method_class, methods_that_predict
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.space import SPHERES
 from mpi_cluster.reporting.stored import Stored, source_of
-from mpi_cluster.storage.result import layout_of, open_result
+from mpi_cluster.storage.result import ORIGIN, layout_of, open_result
 from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 

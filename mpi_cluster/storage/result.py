@@ -19,6 +19,7 @@ from mpi_cluster.storage.opening import open_to_read
 FIRST_FORMAT, SECOND_FORMAT, FORMAT_VERSION = 1, 2, 3
 DATE_UNIT = "time_unit_since_1970"  # an attribute of whole numbers that are dates
 TIME_ZONE = "time_zone"  # another of theirs, if they have one
+ORIGIN = "predicted_from"  # in the /method of a result that holds predicted labels
 TEXTS_GROUP = "texts"  # under it, the bytes of each dataset that holds only their spans
 PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
 TEXTS = ("instruction_set", "stages", "notes", "warnings")

@@ -205,6 +205,23 @@ def test_columns_are_found_by_name_and_every_output_is_written(folder):
     assert predicted("other.csv --columns x y").tolist() == [0]
 
 
+@pytest.mark.parametrize("where", ["c0 < 99", "c0 > 0", "c0 > 99"])
+def test_shapes_are_of_the_new_rows_and_a_cluster_with_none_is_a_point(comm, shared_folder, where):
+    geopandas = pytest.importorskip("geopandas")
+    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    on_rank_0(comm, write_csv, "old.csv", np.array([[5.0, 1], [20, 2], [40, 3], [60, 4]]))
+    new = np.vstack([[-9, 0], np.add(square, [20, 2]), np.add(2 * square, [60, 4])])
+    on_rank_0(comm, write_csv, "new.csv", new)
+    fit(comm, "old.csv", "dbscan", {"eps": 3, "min_samples": 1})
+    predicted(f"new.csv output.shape=true output.outlines=o.parquet --where '{where}'", comm)
+    found, some = geopandas.read_parquet("o.parquet"), where != "c0 > 99"
+    areas = [0, 1, 0, 4] if some else [0] * 4
+    assert found["area"].tolist() == found.geometry.area.tolist() == areas
+    np.testing.assert_allclose(found["radius"], np.sqrt(np.divide(areas, 2)))
+    assert found["peak_row"].tolist() == ([-1, 1, -1, 5] if some else [-1] * 4)
+    assert found["peak_c0"].tolist() == found.bounds.minx.tolist() == [5, 20, 40, 60]
+
+
 @pytest.mark.parametrize("case", ["dbscan", "af-dbscan", "hdbscan", "peaks", "snn"])
 def test_predicted_labels_have_a_report(folder, case):
     method, _, dims, keys = CASES[case]

@@ -13,6 +13,7 @@ from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
 from mpi_cluster.clusters.origins import origins_of
 from mpi_cluster.clusters.prediction import Fit, Prediction
+from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.command.grouping import shown
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.reading import Share, read_share
@@ -24,11 +25,10 @@ from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route, fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import UNKNOWN, Coded, Groups
-from mpi_cluster.storage.result import Layout, read_rows
+from mpi_cluster.storage.result import ORIGIN, Layout, read_rows
 from mpi_cluster.storage.writer import storable
 from mpi_cluster.tables.screening import Screening
 
-ORIGIN = "predicted_from"  # in the /method of a result that holds such labels
 STORED = "stored clusters"  # the table in which `clustering` leaves their groups for `run`
 
 
@@ -75,12 +75,14 @@ class Predict(Step):
                 labels[:] = Prediction(method.rule, fit).labels_of(cloud)
         return found
 
-    def run(self, outcome: Outcome) -> None:
-        """A cluster with no new row stays at its stored centre, and each keeps its group."""
-        access, table = outcome.share.access, outcome.table
+    def place_empty(self, access: FileAccess, table: ClusterTable) -> None:
+        """A cluster with no new row stays at its stored centre. Collective."""
         empty, centres = table.size == 0, self._slice(access, "clusters/centroid")
         for column in (table.centroid, table.lower, table.upper):
             column[empty] = centres[empty]
+
+    def run(self, outcome: Outcome) -> None:
+        """Each cluster keeps its group."""
         outcome.origins.update(outcome.clustering.tables.pop(STORED, {}))
 
     def _fit(self, beside: Share, method: Method, scale: Floats | None) -> tuple[Share, Fit]:

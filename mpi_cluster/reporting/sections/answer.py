@@ -18,6 +18,7 @@ from mpi_cluster.reporting.markup import (
     tiles,
 )
 from mpi_cluster.reporting.stored import Stored, drawn_value, in_metres
+from mpi_cluster.storage.result import ORIGIN
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
@@ -80,9 +81,10 @@ def record(result: Stored) -> Html:
         *([("result", shortened(str(result.path.absolute()), LONGEST_SENTENCE))] if kept else []),
         *((key, readable(value)) for key, value in result.method.items() if key != "name"),
     ]
+    heading = "The config of this prediction" if ORIGIN in result.method else None
     config = tag(
         "details",
-        tag("summary", "The config that repeats these labels"),
+        tag("summary", heading or "The config that repeats these labels"),
         tag("pre", shortened(yaml_text.dump(result.config), LONGEST_CONFIG)),
     )
     footer = tag("footer", f"Clustered by mpi-cluster {result.version}.")
@@ -120,6 +122,8 @@ def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
     timed = key in ("time_eps", "min_duration")
     if timed and not isinstance(result.method[key], str) and _has_dates(result):
         unit = " s"
+    if ORIGIN in result.method:
+        source = "as in the fit"
     if result.sweep and key in result.sweep.values and source == "as set":
         source = f"the first of {len(result.sweep.clusters):,}"
     return readable(drawn_value(result, key)) + unit, f"{key}, {source}"
