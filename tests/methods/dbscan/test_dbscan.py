@@ -9,6 +9,7 @@ from support import fit, once
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_sets
+from mpi_cluster.methods.dbscan import copies, driver
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.parallel import comm as comm_module
 from mpi_cluster.parallel import route
@@ -32,6 +33,30 @@ def test_equals_the_definition(comm, isa, widths, monkeypatch):
             [seed, len(isa), comm.size], most_points // (1 + (widths[0] > 1)), widths
         )
         assert_exact(comm, *case, threads=1 + seed % 2)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dims", [6, 20])
+def test_merged_copies_change_nothing(comm, dims, metric, monkeypatch):
+    rng, sizes = np.random.default_rng(dims), []
+    distinct = rng.normal(size=(20, dims))[rng.integers(20, size=200)]
+    distinct += rng.normal(0, 0.3 / dims**0.5, distinct.shape)
+    points = distinct[np.minimum(*rng.integers(200, size=(2, 1500)))]
+
+    def merged(domain):
+        domain = copies.merged_copies(domain)
+        sizes.append(comm.total(domain.owned))
+        return domain
+
+    eps = 0.35 if metric == "euclidean" else 0.06 / dims
+    method = Dbscan(eps=[eps, 1.2 * eps], min_samples=20, metric=metric)
+    plain = fit(method, points, comm)
+    monkeypatch.setattr(copies, "LEAST_POINTS", 0)
+    monkeypatch.setattr(driver, "merged_copies", merged)
+    found = fit(method, points, comm)
+    assert sizes == [len(np.unique(points, axis=0))] and 0.1 < plain.core.mean() < 0.95
+    for ours, theirs in zip([found, *found.sweep], [plain, *plain.sweep], strict=True):
+        assert np.array_equal(ours.labels, theirs.labels) and np.array_equal(ours.core, theirs.core)
 
 
 def test_given_breakpoints_thinner_than_eps(comm):
