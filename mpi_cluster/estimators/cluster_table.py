@@ -89,7 +89,10 @@ def _table(cloud: Cloud, makings: Makings) -> dict[str, Any]:
     count, scale = comm.most(labels.max(initial=NOISE)) + 1, makings.get("scale")
     table, origins = describe(cloud, labels, count, space), origins_of(cloud, labels, count)
     columns = {name: getattr(table, name) for name in COLUMNS}
-    columns |= Shapes(cloud, labels, table, space, scale).columns() | durations(origins)
+    shapes = Shapes(cloud, labels, table, space, scale)
+    columns |= shapes.columns() | durations(origins)
+    if "rows" in makings:  # of X, where the points lack some
+        columns["peak_row"] = shapes.at_peak(makings["rows"])
     if cloud.groups is not None and (eps := listed(makings["eps"])):
         scaled = pipeline.checked(cloud, scale)
         flows = flows_by_position(scaled, labels, space.scaled(scale), eps[0])

@@ -170,6 +170,8 @@ class HDBSCAN(StandIn, Predictor, _Method):
         scores, self._tree = result.by_row, result.tables[TABLE]
         self._points, self._faults = finite.points.copy(), faults
         self._makings["points"] = self._points  # which no caller can edit
+        if finite.total < cloud.total:
+            self._makings["rows"] = kept.rows(finite)
         self._weights = None if finite.weights is None else finite.weights.copy()
         self._groups = finite.groups
         self._exits, self._nodes = scores["exits"], scores["nodes"]

@@ -54,3 +54,11 @@ def test_every_rank_gets_the_whole_table(comm):
     points = blobs(900)
     model = DBSCAN(comm=comm._mpi).fit(my_rows(points, comm))
     assert_describes(model.clusters_, points, comm.concatenate(model.labels_))
+
+
+def test_peak_rows_count_the_rows_that_are_not_finite(comm):
+    points = blobs(300)
+    points[:2, 0] = np.nan, np.inf
+    table = HDBSCAN(comm=comm._mpi).fit(my_rows(points, comm)).clusters_
+    assert table.peak_row.tolist() == (HDBSCAN().fit(points[2:]).clusters_.peak_row + 2).tolist()
+    np.testing.assert_array_equal(points[table.peak_row], table.peak)
