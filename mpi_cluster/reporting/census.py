@@ -21,17 +21,22 @@ class Census:
     largest: list[int]  # labels, by descending size
 
     @classmethod
-    def of(cls, column: Sliceable) -> "Census":
+    def of(cls, column: Sliceable, least: int = 0) -> "Census":
+        """Of the sizes from `least` up."""
         tally: Counter[int] = Counter()
         leaders: list[tuple[int, int]] = []
         for start in range(0, len(column), PIECE):
             piece = column[start : start + PIECE]
-            sizes, clusters = np.unique(piece, return_counts=True)
+            sizes, clusters = np.unique(piece[piece >= least], return_counts=True)
             tally.update(dict(zip(sizes.tolist(), clusters.tolist(), strict=True)))
-            best = np.argsort(-piece, kind="stable")[:LISTED].tolist()
+            best = np.argsort(-piece, kind="stable")[: min(LISTED, clusters.sum())].tolist()
             leaders = sorted(leaders + [(-int(piece[i]), start + i) for i in best])[:LISTED]
         sizes, clusters = np.array(sorted(tally.items(), reverse=True), np.int64).reshape(-1, 2).T
         return cls(sizes, clusters, [label for _, label in leaders])
+
+    @property
+    def count(self) -> int:
+        return int(self.clusters.sum())
 
     @property
     def median(self) -> int:

@@ -104,7 +104,7 @@ def _lay_out(
     close_up = gallery = panels = None
     if result.count >= CROWDED and rows.dims > 1 and not groups:
         close_up = _close_up(projection, centre_rows(result))
-    if result.count and rows.dims > 1 and with_gallery:
+    if result.noise < result.points and rows.dims > 1 and with_gallery:
         gallery = Gallery(result, projection, space_of(result).circles(rows.dims))
     if groups and rows.groups is not None:
         panels = Panels(groups, views[0].view)

@@ -22,7 +22,8 @@ class Gallery:
     def __init__(self, result: Result[Sliceable], projection: Projection, periods: Floats) -> None:
         stride = result.count // CANDIDATES + 1
         sizes = result.clusters.size[::stride]
-        places = np.linspace(0, len(sizes) - 1, min(SHOWN, len(sizes))).round().astype(int)
+        filled = max(np.count_nonzero(sizes), 1)  # `predict` leaves some empty
+        places = np.linspace(0, filled - 1, min(SHOWN, filled)).round().astype(int)
         shown = np.argsort(-sizes, kind="stable")[places]
         self.labels, self.sizes = shown * stride, sizes[shown]  # from the largest to the smallest
         self._centres = np.array([result.clusters.centroid[label] for label in self.labels])

@@ -38,7 +38,7 @@ def draw(
     """The file's content, and warnings for the user."""
     with house_style(), np.errstate(all="ignore"):  # fill values such as 1e308 overflow
         scene, warnings = load_scene(result, drawing)
-        census = Census.of(result.clusters.size)
+        census = Census.of(result.clusters.size, least=1)  # `predict` leaves some empty
         if as_picture:
             return _poster(result, scene, census, bool(warnings)).png(signature), warnings
         body = _body(result, scene, census, warnings)

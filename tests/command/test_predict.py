@@ -232,6 +232,19 @@ def test_predicted_labels_have_a_report(folder, case):
     assert write_report(Path("new.h5"), Path("new.html")) == []
 
 
+@pytest.mark.parametrize("rows", [0, 1, 20])
+def test_a_report_passes_over_clusters_with_no_new_row(folder, rows):
+    points = np.arange(90.0).reshape(30, 3) * 9
+    for name, some in {"old.csv": points, "new.csv": np.vstack([points[:rows], [-99] * 3])}.items():
+        write_csv(name, some, at=["2024-05-17T08:00+02:00"] * len(some))
+    fit(None, "old.csv", "dbscan", {"eps": 1, "min_samples": 1, "time_eps": "1h"}, "--time at")
+    predicted("new.csv output.shape=true --report new.html")
+    assert write_report(Path("new.h5"), Path("new.html")) == []
+    page = Path("new.html").read_text()
+    assert "NaT" not in page and " · 0 points" not in page
+    assert (f"{30 - rows} clusters with no row" in page) == (rows > 0)
+
+
 def test_nothing_to_label_or_to_label_with(comm, shared_folder):
     on_rank_0(comm, write_csv, "old.csv", np.zeros((3, 2)), who=["a"] * 3)
     for least, options, labels in [(9, "", [-1] * 3), (2, "--where 'c0 > 5'", [-2] * 3)]:

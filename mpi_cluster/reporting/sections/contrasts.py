@@ -18,7 +18,7 @@ def contrasts_section(result: Stored, labels: list[int], scene: Scene | None) ->
     """Where the columns are a position, the picture says it better."""
     names = result.column_names
     placed = len(names) < 3 or space_of(result).periods or {n.lower() for n in names} <= POSITIONS
-    if placed or result.count < 2 or scene is None or scene.stand_in:
+    if placed or len(labels) < 2 or scene is None or scene.stand_in:
         return ""
     total, size = _sum_of_members(result)
     spread, cells = scene.sample.std(axis=0, dtype=np.float64), []

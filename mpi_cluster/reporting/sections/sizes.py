@@ -29,30 +29,34 @@ COLUMNS_LISTED = 3  # of many; a few are all listed
 
 
 def sizes_section(result: Stored, census: Census, colouring: Colouring) -> str:
-    if not result.count:
+    if not census.count:
         return ""
     listing = _table(result, census, colouring)
+    if empty := result.count - census.count:
+        listing = joined(
+            [listing, tag("p", f"Not shown: {counted(empty, 'cluster')} with no row.")]
+        )
     largest, smallest = census.sizes[[0, -1]].tolist()
-    if result.count == 1:
+    if census.count == 1:
         return section("Sizes", listing)
     if largest == smallest:
         return section("Sizes", tag("p", f"Each has {counted(largest, 'point')}."), listing)
     told = f"From {largest:,} points down to {smallest:,}"
-    if result.count <= LISTED:
-        chart, title = _bars(result, census, colouring), "Points in each cluster."
+    if census.count <= LISTED:
+        chart, title = _bars(census, colouring), "Points in each cluster."
     else:
-        chart, title = _ranked(census), f"All {result.count:,} clusters by size."
+        chart, title = _ranked(census), f"All {census.count:,} clusters by size."
         told += f", with a median of {census.median:,}"
     return section("Sizes", figure(chart.svg(), title, f"{told}."), listing)
 
 
-def _bars(result: Stored, census: Census, colouring: Colouring) -> Chart:
+def _bars(census: Census, colouring: Colouring) -> Chart:
     chart = Chart(WIDE, 230)
     axes = chart.axes()
     colours = colouring.of_labels(census.largest)
-    axes.bar(range(result.count), np.repeat(census.sizes, census.clusters), 0.7, color=colours)
-    axes.set_xticks(range(result.count), map(str, census.largest))
-    axes.set(xlabel="cluster", ylabel="points", xlim=(-0.6, max(result.count, 8) - 0.4))
+    axes.bar(range(census.count), np.repeat(census.sizes, census.clusters), 0.7, color=colours)
+    axes.set_xticks(range(census.count), map(str, census.largest))
+    axes.set(xlabel="cluster", ylabel="points", xlim=(-0.6, max(census.count, 8) - 0.4))
     label_counts(axes.yaxis)
     axes.grid(axis="y")
     return chart
@@ -74,7 +78,7 @@ def _ranked(census: Census) -> Chart:
 
 def label_column(result: Stored, labels: list[int], colouring: Colouring) -> list[str]:
     """The head and the cells that name the largest clusters in a table."""
-    head = "cluster" if result.count <= LISTED else f"largest {LISTED}"
+    head = "cluster" if len(labels) < LISTED or result.count == LISTED else f"largest {LISTED}"
     swatches = map(swatch, colouring.of_labels(labels))
     return [head, *map(joined, zip(swatches, map(str, labels), strict=True))]
 
