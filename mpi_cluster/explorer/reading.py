@@ -86,7 +86,7 @@ class Wanted:
                 readers, starts, np.split(rows, rows.searchsorted(starts[1:-1])), strict=False
             ):
                 tables += [_cells_of(reader, self.shown, own - start)] if len(own) else []
-        except UnfitColumn as error:  # lists of several lengths
+        except UnfitColumn as error:  # lists of several lengths, or bytes such as hashes
             return replace(self, shown=[it for it in self.shown if it != error.name]).cells(rows)
         except UserError as error:
             return pa.table({}), [f"The explorer does not show the rows' own columns. {error}"]
@@ -158,7 +158,10 @@ def _cells_of(reader: Reader, names: list[str], rows: Ints) -> pa.Table:
 def _taken(field: Field, cells: Cells, rows: Ints) -> pa.Array:
     cells = cells[rows] if isinstance(cells, np.ndarray) else cells.take(to_arrow(rows))
     if field.text:
-        return pc.utf8_slice_codeunits(as_texts(cells), 0, LONGEST_CELL + 1)
+        try:
+            return pc.utf8_slice_codeunits(as_texts(cells), 0, LONGEST_CELL + 1)
+        except UserError:
+            raise UnfitColumn(field.name, f"column {field.name} holds bytes") from None
     if unit := TimeUnit.of(field.unit):
         cells = np.ma.array(unit.dates(np.ma.filled(cells, 0)), mask=np.ma.getmaskarray(cells))
     return to_arrow(cells, field.zone)

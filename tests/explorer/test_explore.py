@@ -196,3 +196,11 @@ def test_a_job_on_ranks_writes_the_commands_page(folder):
         done = finish(start(folder, *options, "--table", "t.csv", f"parallel.io={io}", ranks=3))
         assert (done.returncode, "warning" in done.stderr) == (0, False), done.stderr
         assert Path("page.html").read_bytes() == Path("result-explorer.html").read_bytes()
+
+
+def test_a_column_of_bytes_hides_no_other(folder):
+    columns = {"x": [0, 1], "y": [0, 1], "hash": [b"\xff", b"a"], "name": ["ann", "bob"]}
+    pq.write_table(pa.table(columns), "in.parquet")
+    job("in.parquet --columns x y --method dbscan --eps 2 --min-samples 1 -o result.h5")
+    shown = cells(explored()["columns"])
+    assert shown["name"] == ["ann", "bob"] and "hash" not in shown
