@@ -10,10 +10,11 @@ from sklearn.base import clone
 from support import fit, my_rows, once, space_of, spread
 
 from mpi_cluster import DBSCAN, HDBSCAN, pipeline
+from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.kernels.base.cpu import instruction_sets
 from mpi_cluster.methods.dbscan import cell_linker
 from mpi_cluster.methods.dbscan.method import Dbscan
-from mpi_cluster.methods.dbscan.prediction import BorderRule
+from mpi_cluster.methods.dbscan.prediction import BorderRule, CellSearch
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.neighbours import choice
 from mpi_cluster.neighbours.census import compacted
@@ -186,7 +187,8 @@ def test_queries_equal_brute_force(comm, seeds):
         limit = comm.broadcast(kth[-1])
         near, labels = reduced <= limit, rng.integers(0, 9, len(points))
         np.testing.assert_array_equal(found.weight_of(found.counts(asker, limit)), near @ masses)
-        lowest = BorderRule(cloud, my_rows(labels, comm), space, limit).labels_of(asker)
+        own = found.local.by_position(domain.to_owners(my_rows(labels, comm)))
+        lowest = CellSearch(found, own, limit).lowest(asker)
         np.testing.assert_array_equal(
             lowest % 100, np.where(near, labels, 99).min(axis=1), f"seed {seed}"
         )
@@ -260,7 +262,8 @@ def test_ranks_without_points_or_queries(comm):
         Hdbscan(),
     ):
         np.testing.assert_array_equal(fit(method, points, comm).labels, labels)
-    rule = BorderRule(spread(points, comm), my_rows(labels, comm), Space(), 1)
+    fitted = Fit(spread(points, comm), Space(), my_rows(labels, comm), {})
+    rule = BorderRule(fitted, fitted.labels >= 0, 1)
     assert comm.concatenate(rule.labels_of(spread(points[-1:], comm))).tolist() == [1]
     assert not len(rule.labels_of(spread(points[:0], comm)))
 
