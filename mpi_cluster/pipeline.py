@@ -70,15 +70,17 @@ def cluster(cloud: Cloud, method: Method, scale: Floats | None = None) -> Cluste
 
 
 def _assigned(cloud: Cloud, method: Method, clustering: Clustering) -> Clustering:
-    assign = partial(assign_noise, *method.measured(cloud, clustering))
+    assign = partial(assign_noise, *method.as_run(clustering).measured(cloud, clustering))
     clustering = at_each_level(clustering, assign)
     if moved := cloud.comm.total(int(clustering.by_row[ASSIGNED].sum())):
         cloud.log.note(f"{counted(moved, 'noise point')} took the label of the nearest cluster.")
     return clustering
 
 
-def scale_factors(cloud: Cloud, scale: Scale) -> Floats | None:
+def scale_factors(cloud: Cloud, method: Method, scale: Scale) -> Floats | None:
     """What `scale` stands for. Collective."""
+    if scale is None and cloud.total and method.wants_standard_scale(cloud):
+        scale = "standard"
     return standard_factors(checked(cloud)) if isinstance(scale, str) else scale
 
 

@@ -1,4 +1,4 @@
-"""Scores the automatic parameters, mostly of dbscan, hdbscan and peaks, with noise as one class."""
+"""Scores the default method and its clarity, and automatic parameters. Noise is one class."""
 
 import argparse
 import os
@@ -14,21 +14,26 @@ import numpy as np
 from numpy.random import default_rng
 from scenes import families
 from scenes.shapes import Labelled
+from score_snn import generated_sets, public_sets
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from mpi_cluster import CURD, DBSCAN, HDBSCAN, GridDensity, GridGradient, Peaks
+from mpi_cluster import CURD, DBSCAN, HDBSCAN, AutoCluster, GridDensity, GridGradient, Peaks
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.clusters.clarity import CLEAR
 from mpi_cluster.errors import ClusteringWarning
 
 Sets = Iterator[tuple[str, Labelled]]
+Verdicts = dict[str, list[tuple[float, float, bool]]]  # by method: ARI, clarity, whether it warned
 UNSEEN_SEEDS = range(400, 405)
 MORE_SEEDS, MIXTURE_SEEDS = range(400, 420), range(400, 500)
 Models = dict[str, Callable[[], Any]]
 MODELS: Models = {
+    "auto": AutoCluster,
     "dbscan": lambda: DBSCAN(eps="auto", min_samples="auto"),
     "hdbscan": lambda: HDBSCAN(min_cluster_size="auto"),
     "peaks": Peaks,
 }
+DEFAULT: Models = {"auto": AutoCluster}
 OTHERS: Models = {"curd": CURD, "gradient": GridGradient, "density": GridDensity}
 
 
@@ -60,6 +65,10 @@ def embeddings(data: Path) -> Sets:
                 yield path.stem, (file["umap"][:], file["truth"][:])
 
 
+def wide(data: Path) -> Sets:
+    return ((name, (points, truth)) for name, points, truth in public_sets(data))
+
+
 def forest(data: Path) -> tuple[Array, Array, Array]:
     """Places, heights and tree numbers of the points over 2 m high that have such a number."""
     scan = laspy.read(data / "native" / "mixed_conifer.laz")
@@ -85,14 +94,41 @@ def large(most: int) -> Sets:
 
 
 def report(
-    title: str, sets: Sets, score: Callable[..., float] = adjusted_rand_score, *, models: Models
+    title: str,
+    sets: Sets,
+    score: Callable[..., float] = adjusted_rand_score,
+    *,
+    models: Models,
+    verdicts: Verdicts,
 ) -> None:
+    def scored(name: str, points: Array, truth: Array) -> float:
+        with warnings.catch_warnings(record=True, category=ClusteringWarning, action="always") as w:
+            model = models[name]().fit(points)
+        # Where there is nothing to find, the right answer is to say so.
+        if hasattr(model, "clarity_") and (truth.max() > 0 or model.n_clusters_ > 1):
+            ari = adjusted_rand_score(truth, model.labels_)
+            verdicts.setdefault(name, []).append((ari, model.clarity_, bool(w)))
+        return score(truth, model.labels_)
+
     print(f"{title:<40}{'points':>12}", *(f"{name:>8}" for name in models))
     scores = []
     for name, (points, truth) in sets:
-        scores.append([score(truth, make().fit(points).labels_) for make in models.values()])
+        scores.append([scored(each, points, truth) for each in models])
         print(f"{name:<40}{len(points):>12,}", *(f"{each:8.3f}" for each in scores[-1]), flush=True)
     print(f"{f'mean of {len(scores)}':<52}", *(f"{each:8.3f}" for each in np.mean(scores, 0)), "\n")
+
+
+def report_clarity(title: str, verdicts: Verdicts) -> None:
+    print(f"Clarity, on {title}")
+    for name, rows in verdicts.items():
+        ari, clarity, warned = np.array(rows).T
+        clear, right = clarity >= CLEAR, ari >= 0.95
+        print(
+            f"{name:<8}{np.sum(ari[clear] < 0.8)} of {clear.sum()} clear answers have an ARI under "
+            f"0.8; {warned[right].sum():.0f} of {right.sum()} with 0.95 or more draw a warning"
+        )
+    print()
+    verdicts.clear()
 
 
 def main() -> None:
@@ -107,13 +143,18 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ClusteringWarning)
-    score = partial(report, models={name: MODELS[name] for name in arguments.methods})
+    models, verdicts = {name: MODELS[name] for name in arguments.methods}, Verdicts()
+    score = partial(report, models=models, verdicts=verdicts)
     if data := arguments.data:
         score("Public sets used in tuning: ARI", public(data, held_back=False))
         score("Public sets held back: ARI", public(data, held_back=True))
         score("Public sets that touch: ARI", public(data, kind="touching"))
         score("Public sets in a background: ARI", public(data, kind="background"))
         score("UMAPs of embeddings: AMI", embeddings(data), adjusted_mutual_info_score)
+        if "auto" in models:
+            ami = adjusted_mutual_info_score
+            score("Public sets of many columns: AMI", wide(data), ami, models=DEFAULT)
+        report_clarity("the public sets", verdicts)
         places, heights, trees = forest(data)
         crowns = Peaks().fit_predict(places, heights=heights)
         ari = adjusted_rand_score(trees, crowns)
@@ -121,7 +162,7 @@ def main() -> None:
     score("Unequal mixtures: all found", drawn([families.unequal], MIXTURE_SEEDS), all_found)
     if len(arguments.methods) == len(MODELS):
         narrow = (it for it in drawn([families.unequal], MIXTURE_SEEDS) if it[1][0].shape[1] <= 3)
-        report("Those in 2 or 3 columns: all found", narrow, all_found, models=OTHERS)
+        score("Those in 2 or 3 columns: all found", narrow, all_found, models=OTHERS)
     score("Tuned families, new seeds: ARI", drawn(families.TUNED))
     score("Families held back: ARI", drawn(families.HELD_BACK))
     score("Families that touch: ARI", drawn(families.TOUCHING, MORE_SEEDS))
@@ -130,7 +171,11 @@ def main() -> None:
     score(
         "No structure: at most one cluster", drawn(families.STRUCTURELESS, MORE_SEEDS), at_most_one
     )
+    if "auto" in models:
+        made = ((name, (points, truth)) for name, points, truth in generated_sets(UNSEEN_SEEDS[0]))
+        score("Families of many columns: ARI", made, models=DEFAULT)
     score("Large scenes: ARI", large(int(arguments.most)))
+    report_clarity("the generated sets", verdicts)
 
 
 if __name__ == "__main__":

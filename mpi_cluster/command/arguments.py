@@ -90,7 +90,7 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     ),
     "--method": (
         "method.name",
-        {"metavar": "NAME", "help": "dbscan (default), hdbscan, fof, or another of those below"},
+        {"metavar": "NAME", "help": "auto (default), dbscan (default with --eps), or one below"},
     ),
     "--eps": (
         "method.eps",
@@ -137,7 +137,7 @@ OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
             "metavar": "NAME",
             "help": "euclidean, manhattan, chebyshev, cosine, haversine, or geographic "
             "for latitude and longitude in degrees with eps in metres (default: euclidean, or "
-            "geographic for such columns)",
+            "geographic for such columns, or with method auto, cosine for embeddings)",
         },
     ),
     "--memory": (

@@ -26,12 +26,12 @@ from mpi_cluster.command.settings import (
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.methods import METHODS, method_class
-from mpi_cluster.methods.base import Method
+from mpi_cluster.methods.base import Method, MetricMethod
 
 Section = TypeVar("Section")
 
 MAX_BYTES = 1 << 24
-DEFAULT_METHOD = "dbscan"
+AUTO_KEYS = {*declared(MetricMethod)}
 # The shell has done their quoting already, so *, # and > in them mean nothing to YAML.
 LITERAL_KEYS = (
     "input.path",
@@ -117,10 +117,13 @@ def _build(values: dict[Any, Any]) -> Config:
         axes = {int(axis) if str(axis).isdecimal() else axis: cuts[axis] for axis in cuts}
         parallel["breakpoints"] = (axes if len(axes) == len(cuts) else cuts) or None
     hierarchy = _as_meant("hierarchy", BOOLEAN, values.get("hierarchy", False))
+    source = _settings(InputSettings, _section(values, "input"), "input")
+    output = _settings(OutputSettings, _section(values, "output"), "output")
+    method = _section(values, "method")
     return Config(
-        input=_settings(InputSettings, _section(values, "input"), "input"),
-        output=_settings(OutputSettings, _section(values, "output"), "output"),
-        method=_method(_section(values, "method")),
+        input=source,
+        output=output,
+        method=_method({"name": _default_method(method, source, output)} | method),
         hierarchy=BOOLEAN.check("hierarchy", hierarchy),
         parallel=_settings(ParallelSettings, parallel, "parallel"),
         given=frozenset(f"{name}.{key}" for name in SECTIONS for key in _section(values, name)),
@@ -138,8 +141,15 @@ def _section(values: dict[Any, Any], name: str) -> dict[Any, Any]:
     return dict(section or {})
 
 
+def _default_method(keys: dict[Any, Any], source: InputSettings, output: OutputSettings) -> str:
+    """auto, unless the job asks for something of dbscan's own: its keys, times, cores or eps."""
+    follows_by_eps = output.tracks is True and isinstance(output.members, bool)
+    needs_dbscan = source.time is not None or "core" in (output.columns or ()) or follows_by_eps
+    return "dbscan" if needs_dbscan or keys.keys() - AUTO_KEYS else "auto"
+
+
 def _method(values: dict[Any, Any]) -> Method:
-    name = one_of(*METHODS).check("method.name", values.pop("name", DEFAULT_METHOD))
+    name = one_of(*METHODS).check("method.name", values.pop("name"))
     chosen = method_class(name)
     for key in values:
         if key not in declared(chosen) and _methods_with(key):

@@ -104,11 +104,12 @@ def _read(plan: Plan, access: FileAccess, log: RunLog, threads: int) -> Share:
 def _cluster(share: Share, plan: Plan) -> Outcome:
     cloud, method = share.cloud, plan.config.method
     with share.kept.naming_input_rows(cloud):
-        scale = pipeline.scale_factors(cloud, plan.config.scale)
+        scale = pipeline.scale_factors(cloud, method, plan.config.scale)
         if plan.predict:
             clustering = plan.predict.clustering(share, method, scale)
         else:
             clustering = pipeline.cluster(cloud, method, scale)
+    method = method.as_run(clustering)
     with cloud.log.stage("describe"):
         table = describe(cloud, clustering.labels, clustering.count, method.space(cloud.dims))
         if plan.predict:

@@ -42,7 +42,8 @@ def with_durations(config: Config, source: Source) -> Config:
 def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
     """Latitudes and longitudes are measured on a plane only if the user says so."""
     angles = angles_among(source.column_names, source.column_units)
-    if not angles or "metric" not in declared(config.method) or "method.metric" in config.given:
+    given = "method.metric" in config.given and config.value("method.metric") != "auto"
+    if not angles or given or "metric" not in declared(config.method):
         return config, source
     if source.dims > 2 or any(config.value(key) not in (None, "auto", 0) for key in LENGTHS):
         alone = f" with --columns {angles[0]} {angles[1]} alone" if source.dims > 2 else ""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mpi_cluster.estimators.auto import AutoCluster
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.dbscan import AFDBSCAN, DBSCAN
 from mpi_cluster.estimators.hdbscan import HDBSCAN
@@ -18,6 +19,7 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "SNN",
+    "AutoCluster",
     "GridDensity",
     "GridGradient",
     "Peaks",
@@ -46,5 +48,5 @@ class GridDensity(Estimator, DensityGrid):
     _method = DensityGrid
 
 
-for _public in (AFDBSCAN, CURD, DBSCAN, HDBSCAN, SNN, GridDensity, GridGradient, Peaks):
-    _public.__module__ = "mpi_cluster"  # a pickle then names no module that could move
+for _public in (name for name in __all__ if name[0].isupper()):
+    globals()[_public].__module__ = "mpi_cluster"  # a pickle then names no module that could move

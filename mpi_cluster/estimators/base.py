@@ -92,8 +92,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             self._makings["forms"] = forms
 
     def _cluster(self, cloud: Cloud, method: Any, given: Scale) -> None:
-        scale = pipeline.scale_factors(cloud, given)
-        self._keep(cloud, method, scale, pipeline.cluster(cloud, method, scale))
+        scale = pipeline.scale_factors(cloud, method, given)
+        result = pipeline.cluster(cloud, method, scale)
+        self._keep(cloud, method.as_run(result), scale, result)
 
     def _validated(self, X: Any, **options: Any) -> Any:
         # scikit-learn's search for a DataFrame takes a quarter of a small fit.

@@ -164,7 +164,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
             raise UserError("store_centers needs all rows in one process. Remove it, or comm.")
         kept = _kept(faults, cloud.first_row)
         with kept.naming_input_rows(finite):
-            scale = pipeline.scale_factors(finite, given)
+            scale = pipeline.scale_factors(finite, method, given)
             result = pipeline.cluster(finite, method, scale)
         self._keep(finite, method, scale, result)
         scores, self._tree = result.by_row, result.tables[TABLE]

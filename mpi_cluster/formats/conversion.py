@@ -12,7 +12,6 @@ from mpi_cluster.base.arrays import Array, first_rounded
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.coordinate_names import likely_coordinates
 from mpi_cluster.formats.fields import Field, UnfitColumn
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.hdf5.candidates import config_lines
@@ -20,6 +19,7 @@ from mpi_cluster.formats.reader import Findings, Reader
 from mpi_cluster.formats.registry import HDF5, format_of, reader_of
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.signatures import check_hdf5_name
+from mpi_cluster.points.coordinate_names import likely_coordinates
 from mpi_cluster.storage.atomic import check_not_input, creating
 from mpi_cluster.storage.columns import write_columns
 

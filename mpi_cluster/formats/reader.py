@@ -14,10 +14,10 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import suggest
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.coordinate_names import obvious_coordinates
 from mpi_cluster.formats.fields import MASK, Cells, Field, NoSuchColumn, as_spelt
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.points.coordinate_names import obvious_coordinates
 
 if TYPE_CHECKING:
     import pyarrow as pa

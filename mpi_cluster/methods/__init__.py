@@ -7,6 +7,7 @@ from mpi_cluster.methods.base import Method
 
 # Imported on demand, so that a job pays only for its own method's libraries.
 METHODS = {
+    "auto": "Auto",
     "dbscan": "Dbscan",
     "hdbscan": "Hdbscan",
     "peaks": "PeakClimbing",

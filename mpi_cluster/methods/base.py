@@ -109,6 +109,14 @@ class Method:
         """With what it takes from the files. Raises `UserError` if it needs more."""
         return self
 
+    def wants_standard_scale(self, cloud: Cloud) -> bool:
+        """Where no scale is given. Collective. The cloud has a point, but is not yet checked."""
+        return False
+
+    def as_run(self, found: Clustering) -> "Method":
+        """The method that made its clustering: itself, unless it chose another."""
+        return self
+
     def repeating(self, chosen: dict[str, Any]) -> Self:
         """With the values that give the same labels again, from its clustering's `chosen`."""
         kinds = {key: each.metadata["kind"] for key, each in declared(self).items()}

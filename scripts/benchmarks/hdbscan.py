@@ -15,6 +15,7 @@ from benchmarks.harness import SMALLER, Bench, Case, Row, Rows, beside, figure
 from benchmarks.peers import FEW_COLUMNS
 from benchmarks.sweeps import SHAPES
 from mpi_cluster.domain.blocks import Domain
+from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.methods.hdbscan.spanning import span
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
@@ -80,21 +81,22 @@ def tails(bench: Bench) -> Rows:
 
 
 def automatic(bench: Bench) -> Rows:
-    """What choosing the parameters adds, in fits of HDBSCAN."""
+    """The default method and automatic parameters, beside a fit of HDBSCAN."""
     made = (bench.workload(name, bench.size(SIZE)) for name in ("blobs2", "uniform3", "walks5"))
     for case in chain([bench.workload("blobs2", 10_000)], made, bench.real_sets()):
-        models = {
+        models: dict[str, Estimator] = {
             "fit": mpi_cluster.HDBSCAN(MIN_SAMPLES, **case.keys),
+            "auto": mpi_cluster.AutoCluster(**case.keys),
             "hdbscan": mpi_cluster.HDBSCAN("auto", **case.keys),
             "dbscan": mpi_cluster.DBSCAN("auto", min_samples="auto", **case.keys),
         }
         times = {name: _time(bench, model, case) for name, model in models.items()}
         row = {"set": case.name, "points": f"{len(case.points):,}"}
         row |= {f"{name} (s)": figure(seconds) for name, seconds in times.items()}
-        yield row | {"hdbscan's extra fits": figure(times["hdbscan"] / times["fit"] - 1)}
+        yield row | {"auto, in fits": figure(times["auto"] / times["fit"])}
 
 
-def _time(bench: Bench, model: mpi_cluster.HDBSCAN | mpi_cluster.DBSCAN, case: Case) -> float:
+def _time(bench: Bench, model: Estimator, case: Case) -> float:
     return bench.time(lambda: model.fit(case.points))[0]
 
 

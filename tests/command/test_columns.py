@@ -56,7 +56,7 @@ def test_scores_and_the_stored_config(comm, shared_folder):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("-o out.csv --method dbscan output.columns=probability", "another method: hdbscan"),
+        ("-o out.csv --method dbscan output.columns=probability", "another method: auto, hdbscan"),
         ("-o out.csv --method curd output.columns=core", "curd does not give"),
         ("-o out.csv --eps 1 output.columns=levels", "no key of the method is a list"),
         ("-o out.csv --eps 1 output.columns=core output.label_column=core", "both have core"),

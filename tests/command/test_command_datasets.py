@@ -121,7 +121,9 @@ def test_native_files_directly_and_converted(tmp_path, datasets, name):
     else:
         columns, eps = ["lat", "lon"], 0.5
         points = pytest.importorskip("pandas").read_hdf(path)[columns].to_numpy()
-    result = write_job(tmp_path, None, {"columns": columns}, eps=eps, min_samples=4)
+    result = write_job(
+        tmp_path, None, {"columns": columns}, eps=eps, min_samples=4, metric="euclidean"
+    )
     expected = reference(points, eps, 4)[0]
     succeed(tmp_path, f"input.path={path}", "output.path=direct.h5")
     assert np.array_equal(read_result(tmp_path / "direct.h5").labels, expected)

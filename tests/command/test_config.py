@@ -29,7 +29,7 @@ def load(tmp_path, monkeypatch):
 
 def test_two_paths_are_a_config(load):
     config = load(PATHS + "parallel:\n")
-    assert (config.method.name, config.method.eps, config.hierarchy) == ("dbscan", "auto", False)
+    assert (config.method.name, config.method.metric, config.hierarchy) == ("auto", "auto", False)
     assert (config.output.overwrite, config.output.report) == (False, None)
     assert (config.parallel.io, config.parallel.threads) == ("auto", "auto")
 
@@ -104,7 +104,7 @@ def test_overrides(load):
         (CLEAN + "method:\n  name: dbscan\n", "line 8: the key method is repeated"),
         (CLEAN + "  min_sample: 2\n", "Unknown key method.min_sample. Did you mean min_samples?"),
         (CLEAN + "  nam: dbscan\n", "Did you mean name?"),
-        (CLEAN + "  name: DBSCAN\n", "method.name must be one of dbscan,"),
+        (CLEAN + "  name: DBSCAN\n", "method.name must be one of auto, dbscan,"),
         (CLEAN + "  name: curd\n", "method.eps is a key of dbscan and fof, not of curd"),
         (CLEAN + "  threads: 2\n", "Did you mean parallel.threads?"),
         (CLEAN + "  hierarchy: true\n", "It belongs at the top level"),

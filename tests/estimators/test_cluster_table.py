@@ -25,7 +25,7 @@ def test_every_estimator_has_it_in_input_units_and_so_has_its_pickle(name):
     content = pickle.dumps(model.fit(points))
     for each in (model, pickle.loads(content)):
         assert_describes(each.clusters_, points, model.labels_)
-    assert name in ("HDBSCAN", "SNN", "Peaks") or points.tobytes() not in content
+    assert name in ("AutoCluster", "HDBSCAN", "SNN", "Peaks") or points.tobytes() not in content
 
 
 def test_rows_that_are_not_finite_and_fits_that_are_handed_over():

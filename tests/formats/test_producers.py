@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sources import annotate, read, refusal, save, survey
 
-from mpi_cluster.formats.coordinate_names import likely_coordinates
+from mpi_cluster.points.coordinate_names import likely_coordinates
 
 POINTS = np.random.default_rng(0).random((200, 6))
 

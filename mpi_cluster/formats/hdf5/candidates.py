@@ -10,10 +10,10 @@ import yaml
 
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.coordinate_names import likely_coordinates, named_coordinates
 from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.layouts import Members, find, looks_transposed
 from mpi_cluster.formats.hdf5.producers import disguise, is_aside, is_bookkeeping, is_pandas_store
+from mpi_cluster.points.coordinate_names import likely_coordinates, named_coordinates
 
 LISTED = 8
 

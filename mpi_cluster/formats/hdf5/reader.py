@@ -13,7 +13,6 @@ import numpy as np
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.coordinate_names import POINT_ARRAYS
 from mpi_cluster.formats.fields import Field, NoSuchColumn
 from mpi_cluster.formats.hdf5.bands import Band, read_bands
 from mpi_cluster.formats.hdf5.candidates import advice
@@ -27,6 +26,7 @@ from mpi_cluster.formats.hdf5.snapshots import MASSES, Header, check_snapshots, 
 from mpi_cluster.formats.reader import Added, Batches, Parts, Reader, row_ranges
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.signatures import HDF5_SUFFIXES
+from mpi_cluster.points.coordinate_names import POINT_ARRAYS
 
 
 class Hdf5Reader(Reader):

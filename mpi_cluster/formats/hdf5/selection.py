@@ -10,7 +10,6 @@ import h5py
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.coordinate_names import named_coordinates
 from mpi_cluster.formats.fields import NoSuchColumn, as_spelt
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.hdf5.bands import Band
@@ -24,6 +23,7 @@ from mpi_cluster.formats.hdf5.candidates import (
 from mpi_cluster.formats.hdf5.layouts import Members, describe, find
 from mpi_cluster.formats.hdf5.producers import annotations_of, is_matlab
 from mpi_cluster.formats.settings import InputSettings
+from mpi_cluster.points.coordinate_names import named_coordinates
 
 Columns = Sequence[int | str]
 

@@ -61,7 +61,10 @@ class PeakClimbing(MetricMethod):
             )
 
     def cluster(self, cloud: Cloud) -> Clustering:
-        summits = self.tested_peaks(cloud)
+        return self.cluster_from(cloud, self.tested_peaks(cloud))
+
+    def cluster_from(self, cloud: Cloud, summits: Summits) -> Clustering:
+        """From the `tested_peaks`. Collective."""
         terrain, levels = summits.terrain, list[Clustering]()
         for least in listed(self.prominence):
             with cloud.log.stage("select"):

@@ -14,18 +14,27 @@ OPPOSED, MOST_OPPOSED = -0.25, 0.01  # a cosine, and the share of the pairs that
 def metric_for(cloud: Cloud) -> str:
     """Cosine for embeddings, whose short vectors would otherwise be in every list. Collective.
 
-    Vectors of one length have the same neighbours either way, and a zero has no direction.
-    Cosine would tear apart a cloud that stretches through the origin, as no embedding does.
+    Vectors of one length have the same neighbours either way.
     """
-    if cloud.dims < EMBEDDING_COLUMNS:
-        return "euclidean"
+    return "cosine" if may_be_embeddings(cloud, EMBEDDING_COLUMNS, ONE_LENGTH) else "euclidean"
+
+
+def may_be_embeddings(cloud: Cloud, columns: int, unlike: float = 1) -> bool:
+    """If it has so many columns, and its longest row is `unlike` times its shortest. Collective.
+
+    A zero has no direction. And cosine would tear apart a cloud that stretches through the
+    origin, as no embedding does.
+    """
+    if cloud.dims < columns:
+        return False
     lengths = row_lengths(cloud.points, cloud.threads)
     least, negated = cloud.comm.min(np.array([lengths, -lengths]).min(axis=1, initial=np.inf))
-    if not 0 < least < -negated / ONE_LENGTH:
-        return "euclidean"
+    if not 0 < least <= -negated / unlike < np.inf:
+        return False
     hashes = cloud.vectors.keys(cloud.threads)
     rows = np.flatnonzero(hashes < SAMPLE / cloud.total * 2.0**64)
     rows = rows[np.unique(hashes[rows], return_index=True)[1]]
     sample = np.unique(cloud.comm.concatenate(cloud.points[rows] / lengths[rows, None]), axis=0)
-    opposed = np.count_nonzero(np.einsum("ik,jk", sample, sample) < OPPOSED)
-    return "cosine" if opposed <= MOST_OPPOSED * len(sample) ** 2 else "euclidean"
+    bar = min(OPPOSED, -3 / cloud.dims**0.5)  # three deviations of a cosine at random
+    opposed = np.count_nonzero(np.einsum("ik,jk", sample, sample) < bar)
+    return bool(opposed <= MOST_OPPOSED * len(sample) ** 2)

@@ -6,6 +6,7 @@ from typing import Any
 
 from mpi_cluster.base import yaml_text
 from mpi_cluster.base.wording import IDLE, counted, describe_left_out
+from mpi_cluster.clusters.clarity import shown
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -24,6 +25,7 @@ MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
 LONGEST_CONFIG = 10_000
 UNTOLD = (*IDLE, ("metric", "euclidean"))
+CLARITY = "clarity: how far to trust the clusters, from 0 to 1"
 FOF_ORIGINS = {"eps": "the linking length", "periodic": "the box"}
 
 
@@ -49,13 +51,14 @@ def method_line(result: Stored, without: Collection[str] = ()) -> str:
 
 def header(result: Stored, warnings: list[str]) -> Html:
     found, among = headline(result)
-    left_out = sum(result.left_out.values())
+    left_out, clarity = sum(result.left_out.values()), result.method.get("clarity")
     figures = [
         (percent(result.noise, result.points), f"noise, {counted(result.noise, 'point')}"),
         *([(f"{left_out:,}", "rows left out")] if left_out else []),
         *([(f"{len(result.groups.size):,}", "groups")] if result.groups else []),
         (result.method["name"], "method"),
         *(_parameter_tile(result, key) for key in _parameters(result)),
+        *([(shown(clarity), CLARITY)] if clarity is not None else []),
     ]
     causes = [f"Left out: {describe_left_out(result.left_out)}."] if left_out else []
     notes = [tag("li", note) for note in _sentences(causes + result.run.notes)]
