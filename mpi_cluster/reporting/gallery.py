@@ -22,7 +22,7 @@ class Gallery:
     def __init__(self, result: Result[Sliceable], projection: Projection, periods: Floats) -> None:
         stride = result.count // CANDIDATES + 1
         sizes = result.clusters.size[::stride]
-        filled = max(np.count_nonzero(sizes), 1)  # `predict` leaves some empty
+        filled = max(int(np.count_nonzero(sizes)), 1)  # `predict` leaves some empty
         places = np.linspace(0, filled - 1, min(SHOWN, filled)).round().astype(int)
         shown = np.argsort(-sizes, kind="stable")[places]
         self.labels, self.sizes = shown * stride, sizes[shown]  # from the largest to the smallest
