@@ -268,9 +268,9 @@ class Source:
                 for row, batch in reader.read(needed, rows.start, rows.stop):
                     cells = dict(zip(needed, batch, strict=True))
                     for field in together if len(batch[0]) else []:
-                        mask = field.mask and cells[field.mask].reshape(len(batch[0]), -1).any(
-                            axis=1
-                        )
+                        mask = cells[field.mask] if field.mask else None
+                        if mask is not None:
+                            mask = np.asarray(mask.reshape(len(mask), -1).any(axis=1))
                         yield Piece(path, field, row, cells[field], mask)
 
     # Knowing the files again
