@@ -20,10 +20,11 @@ from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import MORE_THAN_ALL
 
 # Few neighbours keep small clusters and narrow gaps, and many see a shallow valley. Each number
-# costs a fit, so inputs of over FEW_VALUES get fewer of them.
-NEIGHBOURS, FEWER_NEIGHBOURS = (4, 6, 8, 12, 16, 24, 32, 64), (6, 16, 64)
+# costs a fit, so inputs of over FEW_VALUES get at most three of them.
+NEIGHBOURS = (4, 6, 8, 12, 16, 24, 32, 64)
 FEW_VALUES = 1 << 16
-USUAL = 16  # where none shows anything
+FEW, USUAL, MANY = 6, 16, 64
+SETTLED = 0.03  # of the points: with fewer in doubt, another terrain has little to mend
 FEWEST = 4  # neighbours that tell a dimension
 # The bar's two terms, which together just cover the contrasts of even data in 1 to 10 columns.
 BULK, TAIL = 2.5, 0.7
@@ -31,6 +32,8 @@ WIDER = 4  # times the neighbours: the scale at which paths lead round a sparse 
 LEAST_DISPERSION = 0.25  # on a perfect lattice, the bar is still over a STEP
 ABOVE_USUAL = 200  # the log density of level 0, over that of the usual point
 APART = 16  # bunches that are so many times their own size apart are near-copies
+
+Merit = tuple[int, float, float]  # of a terrain's peaks; the greatest is taken
 
 
 @dataclass(frozen=True)
@@ -92,22 +95,41 @@ class Survey:
 
     def best(self) -> Summits:
         """The tested peaks at the number of neighbours that shows most."""
-        many = self._points * self.cloud.dims > FEW_VALUES
-        wanted = [k for k in (FEWER_NEIGHBOURS if many else NEIGHBOURS) if 3 * k <= self._points]
-        wanted = wanted or [min(max(self._points // 2, 2), 3)]
-        # A finer terrain would show each bunch as a peak, so it is read only if no other splits.
-        least = FEWEST * self._bunch()
-        best, best_worth = None, (-1, 0.0, 0.0)
-        for k in reversed(wanted):
-            if k < least and best_worth[0] > 0:
+        least = FEWEST * self._bunch()  # a finer terrain would show each bunch as a peak
+        if self._points * self.cloud.dims > FEW_VALUES and self._points >= 3 * MANY:
+            return self._best_of_few(least)
+        wanted = [k for k in NEIGHBOURS if 3 * k <= self._points]
+        found, merits = list[Summits](), list[Merit]()
+        for k in reversed(wanted or [min(max(self._points // 2, 2), 3)]):
+            if k < least and any(shown for shown, *_ in merits):
                 break
-            summits = Summits.beyond_chance(self.terrain(k, quiet=True))
-            shown, surest = summits.worth()
-            if (worth := (shown, max(surest, DOUBTFUL), -abs(math.log(k / USUAL)))) > best_worth:
-                best, best_worth = summits, worth
-            del summits
-        assert best is not None
+            found.append(self._tested(k))
+            merits.append(_merit(found[-1]))
+        # What the next number of neighbours shows too is less likely to be a fluke.
+        shown = [0, *(each[0] for each in merits), 0]
+        for place, (own, *rest) in enumerate(merits):
+            merits[place] = (2 * own + min(own, max(shown[place], shown[place + 2])), *rest)
+        return found[merits.index(max(merits))]
+
+    def _best_of_few(self, least: int) -> Summits:
+        """Other terrains than the usual one are read only where it gives a reason."""
+        first, others = (USUAL, (FEW, MANY)) if least <= USUAL else (MANY, (USUAL, FEW))
+        best = self._tested(first)
+        merit = _merit(best)
+        for k in others:
+            if k > first:
+                wanted = best.terrain.neighbours == first and best.cut + best.merged > SETTLED
+            else:
+                wanted = k >= least and (best.merged > SETTLED or best.smallest < MANY)
+            if wanted or not merit[0]:
+                other = self._tested(k)
+                if (its := _merit(other)) > merit:
+                    best, merit = other, its
+                del other
         return best
+
+    def _tested(self, k: int) -> Summits:
+        return Summits.beyond_chance(self.terrain(k, quiet=True))
 
     def terrain(self, k: int, quiet: bool = False) -> Terrain:
         """With `k` typical points in a neighbourhood. If `quiet`, its stages are not logged."""
@@ -172,3 +194,8 @@ class Survey:
         if points not in self._radii:
             self._radii[points] = self.census.probes.radii(self.index, self._weight_of(points))
         return self._radii[points]
+
+
+def _merit(summits: Summits) -> Merit:
+    shown, surest = summits.worth()
+    return shown, max(surest, DOUBTFUL), -abs(math.log(summits.terrain.neighbours / USUAL))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
+from mpi_cluster.clusters.clarity import confidence
 from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.methods.peaks.terrain import Terrain
@@ -14,7 +15,7 @@ from mpi_cluster.methods.peaks.terrain import Terrain
 DOUBTFUL = 1.25  # a margin that chance reaches now and then
 MOST_ROUNDS = 8  # of lowering the bar; it has settled, or nearly, by then
 ROUNDING = 1e-9  # a difference of heights that is meant to equal the prominence may miss it
-WORTH_BITS = 30  # ranks add worths as integers
+WORTH_BITS, SHARE_BITS = 30, 40  # ranks add both as integers
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,57 @@ class Summits:
         terrain = self.terrain
         means = np.where(self.standing, terrain.saddles - terrain.contrast, np.inf)
         return terrain.tree.least_below(means)
+
+    @cached_property
+    def above(self) -> float:
+        """The share of the points that are above their peaks' saddles."""
+        return self._share(self.held, 1.0)
+
+    def mean(self, by_held_peak: Floats) -> float:
+        """Over those points."""
+        return self._share(self.held, by_held_peak) / self.above if self.above else 0
+
+    @cached_property
+    def smallest(self) -> int:
+        """The points in the least peak."""
+        points = self.terrain.points
+        return -self.terrain.tree.comm.most(-round(points[self.held].min(initial=points[0])))
+
+    @cached_property
+    def cut(self) -> float:
+        """The share of the peaks that chance may have cut off. A group's only one is not cut."""
+        parted = self.terrain.tree.birth[self.held] < np.inf
+        return self.mean(parted * (1 - confidence(self._split_margins[self.held])))
+
+    @cached_property
+    def merged(self) -> float:
+        """The share of the points in lesser peaks, each as likely as it is near the bar."""
+        margins = self._split_margins
+        nodes = np.arange(max(self.terrain.tree.held.start, 1), len(margins))
+        nodes = nodes[~self.standing[nodes] & (margins[nodes] == self.margin[nodes])]
+        # The bar is where chance reaches now and then, so what stays under it counts for little.
+        return self._share(nodes, confidence(margins[nodes]) ** 2)
+
+    @cached_property
+    def _split_margins(self) -> Floats:
+        """A split is as sure as its lesser side, so the surest child has the next one's margin."""
+        tree, margin = self.terrain.tree, self.margin
+        children = np.arange(max(tree.held.start, 1), len(margin))
+
+        def best_child(nodes: Array) -> Floats:
+            best = np.zeros(len(margin))
+            np.maximum.at(best, tree.parent[nodes], margin[nodes])
+            return np.asarray(tree.agreed(best, "max")[tree.parent])
+
+        is_best = margin == best_child(children)
+        alone = is_best & (tree.over_children(is_best.astype(np.int64))[tree.parent] == 1)
+        return np.where(alone, best_child(children[~is_best[children]]), margin)
+
+    def _share(self, nodes: Array, weights: Floats | float) -> float:
+        tree = self.terrain.tree
+        shares = tree.mass[nodes] / max(self.terrain.index.total, 1) * weights
+        parts = np.ldexp(shares, SHARE_BITS).astype(np.int64)
+        return math.ldexp(tree.comm.total(int(parts.sum())), -SHARE_BITS)
 
     def worth(self) -> tuple[int, float]:
         """How much is shown, to compare with other terrains of the same points.
