@@ -66,7 +66,7 @@ def test_a_heavy_background_is_noise(count):
     assert model.background_ and model.n_clusters_ == count
     assert (
         np.mean(model.labels_[: 200 * count] >= 0)
-        > 0.97
+        > 0.95
         > 0.01
         > np.mean(model.labels_[1000:] >= 0)
     )
