@@ -87,10 +87,11 @@ $(BUILT): pyproject.toml setup.py $(wildcard pyx/*/*) | .venv/bin/pip
 	.venv/bin/pip install --quiet --disable-pip-version-check --editable "$(PACKAGE)"
 	touch $@
 
-# The dev extra is listed, not installed by name, which would compile the kernels again.
+# The dev extra is listed, not installed by name, which would compile the kernels again. So is
+# convert, or else the newest anndata would bring an older pandas with it.
 $(TOOLS): pyproject.toml | $(BUILT)
 	.venv/bin/python -c 'import tomllib; \
 	extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
-	print(*extras["dev"], sep="\n")' | grep -v '^mpi-cluster' > $@.txt
+	print(*extras["dev"], *extras["convert"], sep="\n")' | grep -v '^mpi-cluster' > $@.txt
 	.venv/bin/pip install --quiet --disable-pip-version-check --requirement $@.txt
 	touch $@
