@@ -26,9 +26,8 @@ def field_of(field: pa.Field) -> Field:
         return Field(field.name, np.dtype(f"M8[{kind.unit}]"), kind.tz)
     if pa.types.is_date(field.type):
         return Field(field.name, np.dtype("M8[ms]"))
-    if (
-        kind.value_type if pa.types.is_dictionary(kind) else field.type
-    ) in TEXTS or pa.types.is_time(field.type):
+    decoded = kind.value_type if pa.types.is_dictionary(kind) else field.type
+    if decoded in TEXTS or pa.types.is_time(field.type):
         return Field(field.name, None, text=True)
     letters = {"i": pa.types.is_signed_integer, "u": pa.types.is_integer, "f": pa.types.is_floating}
     for letter, test in letters.items():

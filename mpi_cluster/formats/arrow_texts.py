@@ -7,27 +7,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mpi_cluster.base.arrays import starts_of
+from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.base.texts import MISSING_WORDS
 from mpi_cluster.errors import UserError
+
+
+def binaries(starts: Ints, joined: bytes | Array) -> pa.Array:
+    """The bytes between each start and the next, with no copy."""
+    buffers = [None, pa.py_buffer(starts), pa.py_buffer(joined)]
+    return pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers)
 
 
 def texts_of(texts: Iterable[str | bytes]) -> pa.Array:
     encoded = [
         it if isinstance(it, bytes) else it.encode(errors="backslashreplace") for it in texts
     ]
-    buffers = map(pa.py_buffer, (starts_of(list(map(len, encoded))), b"".join(encoded)))
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), [None, *buffers])
+    return binaries(starts_of(list(map(len, encoded))), b"".join(encoded)).view(pa.large_string())
 
 
 def as_texts(cells: Any) -> pa.Array:
     """Of a reader's cells of text, or of whole numbers."""
     if isinstance(cells, np.ndarray):
-        texts = (
-            cells.tolist()
-            if cells.dtype.kind in "OSU"
-            else (str(it or "") for it in cells.tolist())
-        )
+        values = cells.tolist()
+        texts = values if cells.dtype.kind in "OSU" else (str(it or "") for it in values)
         cells = texts_of(texts).cast(pa.large_binary())
     try:
         return cells.cast(pa.string())

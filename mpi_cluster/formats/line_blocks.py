@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.arrow_columns import numbers
-from mpi_cluster.formats.reader import BATCH_BYTES, Added
+from mpi_cluster.formats.arrow_texts import binaries
+from mpi_cluster.formats.reader import BATCH_BYTES, CHANGED, Added
 from mpi_cluster.formats.splicer import Splicer
 from mpi_cluster.kernels.formats.splicing import line_ends
 
@@ -27,8 +27,7 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, lines: bytes) -> "Block":
         ends = line_ends(lines)
-        buffers = [None, pa.py_buffer(np.r_[0, ends]), pa.py_buffer(lines)]
-        each = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
+        each = binaries(np.r_[0, ends], lines)
         remark, inside = numbers(pc.match_substring_regex(each, r"^\s*(#|$)")), np.zeros_like(ends)
         if b'"' in lines:
             inside = np.where(remark, 0, numbers(pc.count_substring(each, '"'))).cumsum() % 2
@@ -68,11 +67,10 @@ class LineBlocks:
         with self._path.open("rb") as file:
             skipped = bisect_right(self._firsts, row) - 1 if row else 0
             for place in range(skipped, len(self._offsets) - 1):
-                block = Block.of(
-                    file.read(self._offsets[place + 1] - file.seek(self._offsets[place]))
-                )
+                file.seek(self._offsets[place])
+                block = Block.of(file.read(self._offsets[place + 1] - self._offsets[place]))
                 if np.count_nonzero(block.is_row) != self._firsts[place + 1] - self._firsts[place]:
-                    raise UserError("It has changed since the job began. Run the job again.")
+                    raise UserError(CHANGED)
                 yield self._firsts[place], block
 
     def write(self, copy: BinaryIO, splicer: Splicer, added: Added) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, first_rounded
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field
-from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
+from mpi_cluster.formats.reader import CHANGED, Added, Batches, Reader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
@@ -33,10 +33,8 @@ class NpyReader(Reader):
         if len(array.shape) not in ((1,) if self.named else (1, 2)):
             raise UserError(f"The array has shape {array.shape}. Reshape it to (rows, columns).")
         self._row_shape = () if self.named else array.shape[1:] or (1,)
-        self.rows, self._row_bytes = (
-            array.shape[0],
-            math.prod(self._row_shape) * array.dtype.itemsize,
-        )
+        self.rows = array.shape[0]
+        self._row_bytes = math.prod(self._row_shape) * array.dtype.itemsize
         self.fields = [Field.of(name, array.dtype[name]) for name in array.dtype.names or ()] or [
             replace(Field.of(str(place), array.dtype), indices=(place,), array=ARRAY)
             for place in range(self._row_shape[0])
@@ -97,7 +95,7 @@ class NpyReader(Reader):
         """Only these rows are mapped, since the whole file may pass `ulimit -v`."""
         header, count = self._header, stop - start
         if _Header.of(self.path) != header:
-            raise UserError("It has changed since the job began. Run the job again.")
+            raise UserError(CHANGED)
 
         def mapped(first: int, *shape: int) -> Array:
             offset = header.offset + first * self._dtype.itemsize

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Floats, Ints, starts_of
 from mpi_cluster.formats.arrow_tables import to_arrow, write_parquet
-from mpi_cluster.formats.arrow_texts import texts_of
+from mpi_cluster.formats.arrow_texts import binaries, texts_of
 from mpi_cluster.kernels.clusters.hulls import hulls
 
 KINDS = ("Point", "LineString", "Polygon")  # of one corner, two, and more; in WKB from 1
@@ -38,9 +38,8 @@ class Outlines:
         corners, starts = corners * (DATE_LINE / half_turn), starts_of(counts)[:-1]
         turns = np.floor(np.minimum.reduceat(corners[:, 0], starts) / 360 + 0.5)
         corners[:, 0] -= 360 * turns.repeat(counts)
-        return cls(
-            counts, corners, np.flatnonzero(np.maximum.reduceat(corners[:, 0], starts) > DATE_LINE)
-        )
+        eastmost = np.maximum.reduceat(corners[:, 0], starts)
+        return cls(counts, corners, np.flatnonzero(eastmost > DATE_LINE))
 
     def as_geojson(self) -> Iterator[dict[str, Any]]:
         crossing = set(self.crossing.tolist())
@@ -62,8 +61,8 @@ class Outlines:
             parts = _wkb(np.array(list(map(len, halves))), np.concatenate(halves)).to_pylist()
             head = struct.pack("<BII", 1, MULTI + min(len(halves[0]), 3), len(parts))
             cut.append(b"".join([head, *parts]))
-        mask = to_arrow(np.isin(np.arange(len(whole)), self.crossing).view(np.uint8))
-        return pc.replace_with_mask(whole, mask.cast(pa.bool_()), texts_of(cut).view(whole.type))
+        mask = to_arrow(np.isin(np.arange(len(whole)), self.crossing))
+        return pc.replace_with_mask(whole, mask, texts_of(cut).view(whole.type))
 
     def _each(self, places: Iterable[int]) -> Iterator[Floats]:
         starts = starts_of(self.counts)
@@ -112,15 +111,11 @@ def _wkb(counts: Ints, corners: Floats) -> pa.Array:
     rings = np.flatnonzero(kinds == 3)
     closed = np.insert(corners, starts[rings + 1], corners[starts[rings]], axis=0)
     heads = np.ones(len(counts), HEAD)
-    heads["kind"], heads["counts"][:, 0], heads["counts"][:, 1] = (
-        kinds,
-        1 + (kinds == 2),
-        counts + 1,
-    )
+    heads["kind"] = kinds
+    heads["counts"] = np.column_stack([1 + (kinds == 2), counts + 1])  # rings, then corners
     lengths = np.column_stack([1 + 4 * kinds, 16 * (counts + (kinds == 3))])  # head, then corners
     in_head = np.tile([True, False], len(counts)).repeat(lengths.ravel())
     data, used = np.empty(len(in_head), np.uint8), np.arange(HEAD.itemsize) < lengths[:, :1]
     data[in_head] = heads.view(np.uint8).reshape(used.shape)[used]
     data[~in_head] = closed.astype("<f8").reshape(-1).view(np.uint8)
-    buffers = map(pa.py_buffer, (starts_of(lengths.sum(axis=1)), data))
-    return pa.Array.from_buffers(pa.large_binary(), len(counts), [None, *buffers])
+    return binaries(starts_of(lengths.sum(axis=1)), data)

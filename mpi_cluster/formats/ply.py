@@ -17,7 +17,7 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field, as_spelt
 from mpi_cluster.formats.files import copy_bytes
-from mpi_cluster.formats.reader import Added, Batches, BlockReader, row_ranges
+from mpi_cluster.formats.reader import CHANGED, Added, Batches, BlockReader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
@@ -120,7 +120,7 @@ class PlyReader(BlockReader):
         offset = self._span.start + start * self._dtype.itemsize
         vertices = np.fromfile(self.path, self._dtype, stop - start, offset=offset)
         if len(vertices) < stop - start:
-            raise UserError("It has changed since the job began. Run the job again.")
+            raise UserError(CHANGED)
         return vertices
 
     def _parse(self, lines: bytes, first: int) -> Array:

@@ -28,6 +28,7 @@ Batches: TypeAlias = Iterator[tuple[int, list[Cells]]]  # a first row, and each 
 Records: TypeAlias = Iterator["pa.Table"]
 
 BATCH_BYTES = 1 << 23
+CHANGED = "It has changed since the job began. Run the job again."
 MEANING = "-1 noise, -2 left out"  # of the labels, where a format describes its columns
 
 
@@ -251,7 +252,7 @@ class BlockReader(Reader):
                     next(blocks, None)  # lets it close its file
                 return
         if stop is not None:
-            raise UserError("It has changed since the job began. Run the job again.")
+            raise UserError(CHANGED)
 
     def release(self) -> None:
         self._paused = None

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.formats.arrow_tables import to_arrow
-from mpi_cluster.formats.arrow_texts import texts_of
+from mpi_cluster.formats.arrow_texts import binaries, texts_of
 from mpi_cluster.kernels.formats.splicing import cell_spans, line_ends, splice
 
 
@@ -54,9 +54,7 @@ class Splicer:
 
 def _substituted(lines: bytes, spans: Ints, columns: list[pa.Array]) -> bytes:
     """The lines are cut into pieces, of which every other one gives way to a new cell."""
-    cuts = np.r_[0, spans.ravel(), len(lines)]
-    buffers = [None, pa.py_buffer(cuts), pa.py_buffer(lines)]
-    pieces = pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, buffers)
+    pieces = binaries(np.r_[0, spans.ravel(), len(lines)], lines)
     order = np.arange(len(pieces))
     order[1::2] = len(pieces) + np.arange(spans.size // 2).reshape(len(columns), -1).T.ravel()
     every = pa.concat_arrays([pieces, *(column.cast(pieces.type) for column in columns)])

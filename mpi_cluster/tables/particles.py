@@ -87,9 +87,8 @@ def _survey(source: Source, dataset: str) -> Source:
     settings, group = replace(source.resolved, dataset=dataset, where=None), source.resolved.group
     try:
         if isinstance(group, str) and group != BY_FILE:
-            settings = replace(
-                settings, group=beside(Source.survey(replace(settings, group=None)), group)
-            )
+            ungrouped = Source.survey(replace(settings, group=None))
+            settings = replace(settings, group=beside(ungrouped, group))
         other = Source.survey(settings)
     except UserError as error:
         raise UserError(f"{KEY}: {error}") from None

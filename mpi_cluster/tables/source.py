@@ -144,9 +144,8 @@ class Source:
             return self.schema.numbers(name, key)
         points = self.coordinates
         if isinstance(points, Scaled) and set(column.values) <= set(points.values):
-            return Scaled.of(
-                column, [points.factors[points.values.index(v)] for v in column.values]
-            )
+            factors = [points.factors[points.values.index(it)] for it in column.values]
+            return Scaled.of(column, factors)
         return column
 
     def reversed(self) -> Self:
@@ -285,9 +284,7 @@ class Source:
     def part_checksums(self) -> tuple[bool, list[int]]:
         """Whether they are of content, and one for each file. Empty ones are never read."""
         small = self.known_by_content
-        return small, [
-            checksum(path, small and bool(rows)) for path, rows in self.file_rows.items()
-        ]
+        return small, [checksum(path, small and rows > 0) for path, rows in self.file_rows.items()]
 
     @property
     def known_by_content(self) -> bool:
