@@ -52,6 +52,17 @@ def starts_of(counts: Array | list[int]) -> Ints:
     return starts
 
 
+def places_in(starts: Ints, counts: Array) -> Ints:
+    """The first so many places from each start."""
+    firsts = starts_of(counts)
+    return np.repeat(starts[: len(counts)] - firsts[:-1], counts) + np.arange(firsts[-1])
+
+
+def below_one(largest: Floats) -> Floats:
+    """The powers of two that bring these just under 1, as far as a float64 reaches."""
+    return np.asarray(np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000)))
+
+
 def even_starts(total: int, parts: int) -> Ints:
     """`starts_of` for `total` items dealt in order into near-equal parts."""
     part, (whole, rest) = np.arange(parts + 1), divmod(total, parts)

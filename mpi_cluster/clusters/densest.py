@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, Points
-from mpi_cluster.clusters.runs import Runs, places_in
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points, places_in
+from mpi_cluster.clusters.runs import Runs
 from mpi_cluster.kernels.clusters.runs import SHORT_RUN, densest, distances
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.points.cloud import Cloud
@@ -53,9 +53,8 @@ class _Search:
         short = (runs.sums.held > 0) & (runs.sizes <= SHORT_RUN)
         needs = np.minimum(runs.sizes // 2 + 1, NEIGHBOURS) * short
         if self._weights is not None:
-            weights = np.ceil(np.ldexp(self._weights.clip(0, SHORT_RUN), UNIT_BITS)).astype(
-                np.int64
-            )
+            units = np.ldexp(self._weights.clip(0, SHORT_RUN), UNIT_BITS)
+            weights = np.ceil(units).astype(np.int64)
             needs <<= UNIT_BITS
         slots = np.flatnonzero(short)
         return slots, densest(self._cloud.points, runs.starts, needs, weights, *self._metric)[slots]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Ints, even_starts, starts_of
+from mpi_cluster.base.arrays import Array, Ints, even_starts, places_in, starts_of
 from mpi_cluster.kernels.base.columns import group_rows
 from mpi_cluster.kernels.base.labels import number_keys
 from mpi_cluster.parallel.comm import Comm
@@ -22,7 +22,7 @@ def members_of(comm: Comm, labels: Array, ids: Array, count: int, sizes: Ints) -
     turns = np.argsort(asking.forward(clusters), kind="stable")
     stretches = np.empty(len(turns), np.int64)
     stretches[turns] = offsets[0] + starts_of(asking.forward(held)[turns])[:-1]
-    places = np.repeat(asking.back(stretches) - starts_of(held)[:-1], held) + np.arange(len(rows))
+    places = places_in(asking.back(stretches), held)
 
     shares = even_starts(comm.total(own), comm.size)
     route = Route.to_holders(comm, shares, places)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Floats, Ints, Points
+from mpi_cluster.base.arrays import Floats, Ints
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.neighbours.tree import TreeIndex
@@ -36,10 +36,8 @@ def overdense_spheres(
     particles, unit = _in_one_mass(particles)
     totals = _mass_of_group(particles, centres)
     cloud, space = with_groups(space.embed(particles), space, particles.groups)
-    index, points = (
-        TreeIndex(Domain(cloud, space)),
-        fetch(comm, cloud.starts, centres, cloud.points),
-    )
+    index = TreeIndex(Domain(cloud, space))
+    points = fetch(comm, cloud.starts, centres, cloud.points)
     ball = math.pi ** (dims / 2) / math.gamma(dims / 2 + 1)
 
     def radii(masses: Ints, totals: Ints) -> Floats:
@@ -51,7 +49,7 @@ def overdense_spheres(
         inner, outer = np.minimum(
             [limits, limits * np.where(rough[open_], ROUGH, 1)], space.within_group(np.inf)
         )
-        found = index.sums_within(_asking(cloud, points[open_]), inner, outer)
+        found = index.sums_within(Cloud.of(points[open_], comm, cloud.threads), inner, outer)
         going_on = rough[open_] | (found < masses[open_])
         rough[open_] &= found < FALLING * masses[open_]
         masses[open_] = np.minimum(masses[open_], found)
@@ -73,13 +71,6 @@ def _mass_of_group(cloud: Cloud, rows: Ints) -> Ints:
     comm, masses = cloud.comm, summable(cloud)[0]
     if cloud.groups is None:
         return np.full(len(rows), cloud.total if masses is None else comm.total(int(masses.sum())))
-    totals = ClusterSums(cloud, cloud.groups, comm.most(cloud.groups.max(initial=-1)) + 1).sizes(
-        masses
-    )
-    return fetch(
-        comm, comm.starts(len(totals)), fetch(comm, cloud.starts, rows, cloud.groups), totals
-    )
-
-
-def _asking(cloud: Cloud, points: Points) -> Cloud:
-    return Cloud.of(points, cloud.comm, cloud.threads)
+    totals = ClusterSums(cloud, cloud.groups, cloud.group_count()).sizes(masses)
+    groups = fetch(comm, cloud.starts, rows, cloud.groups)
+    return fetch(comm, comm.starts(len(totals)), groups, totals)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
+from mpi_cluster.base.arrays import Array, Floats, Ints, below_one, starts_of
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.kernels.base.columns import group_rows, take_rows
 from mpi_cluster.kernels.clusters.runs import SHORT_RUN, sum_runs
@@ -33,10 +33,8 @@ class Runs:
 
     def take(self, column: Array) -> Array:
         """From a value for each row of the cloud that was given."""
-        column = (
-            np.ascontiguousarray(column) if self._route is None else self._route.forward(column)
-        )
-        return take_rows(column, self._order, None, self._threads)
+        own = np.ascontiguousarray(column) if self._route is None else self._route.forward(column)
+        return take_rows(own, self._order, None, self._threads)
 
     def rows(self) -> Array:
         """Each member's global row in that cloud."""
@@ -57,14 +55,8 @@ class Runs:
 
     def means(self, values: Floats, bounds: Floats) -> Floats:
         """By run, each whole cluster's mean of values from 0 to about its bound, in any order."""
-        scales = np.ldexp(1.0, -np.frexp(bounds)[1].clip(-1000))
+        scales = below_one(bounds)
         units = np.ldexp(1.0, 58 - np.frexp(self.sizes)[1])
         parts = sum_runs(values, self.starts, scales, units, self._threads)
         high, low = self.sums.share(self.sums.combine(parts, np.add)).T
         return np.asarray((high + low / units) / units / self.sizes.clip(1) / scales)
-
-
-def places_in(starts: Ints, counts: Array) -> Ints:
-    """The first so many places from each start."""
-    firsts = starts_of(counts)
-    return np.repeat(starts[: len(counts)] - firsts[:-1], counts) + np.arange(firsts[-1])

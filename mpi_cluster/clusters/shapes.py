@@ -16,10 +16,11 @@ from mpi_cluster.base.arrays import (
     Ints,
     Points,
     even_starts,
+    places_in,
     starts_of,
 )
 from mpi_cluster.clusters.densest import densest_rows
-from mpi_cluster.clusters.runs import Runs, places_in
+from mpi_cluster.clusters.runs import Runs
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.kernels.base.columns import group_rows, take_rows

@@ -16,6 +16,7 @@ from mpi_cluster.base.arrays import (
     Bools,
     Floats,
     Ints,
+    below_one,
     point_type,
 )
 from mpi_cluster.clusters.sums import ClusterSums
@@ -115,7 +116,7 @@ class _Moments:
         # The box's nearest point to 0: no sum of one sign then cancels, and no offset costs bits.
         self._origin = np.where(self._filled, np.clip(0, self._lower, self._upper), 0)
         reach = np.maximum(self._upper - self._origin, self._origin - self._lower)
-        self._scale = _below_one(np.where(self._filled, reach, 0))
+        self._scale = below_one(np.where(self._filled, reach, 0))
 
     def total(self) -> Array:
         """Whole numbers stay whole while they are exact."""
@@ -142,7 +143,7 @@ class _Moments:
         sums, weights = self._sums, self._weights
         if weights is not None:
             heaviest = boxes_of(sums, weights[:, None])[2]
-            weights = weights * _by_row(sums, _below_one(heaviest.clip(0)))[:, 0]
+            weights = weights * _by_row(sums, below_one(heaviest.clip(0)))[:, 0]
         bits = min(62 - sums.cloud.total.bit_length(), MOST_BITS)  # so that no int64 overflows
         origin, scale = sums.share(self._origin), sums.share(self._scale)
         parts = sum_moments(
@@ -150,11 +151,6 @@ class _Moments:
         )
         totals: Ints = np.moveaxis(sums.combine(parts, np.add), 2, 0)
         return np.asarray(np.ldexp(totals[[0, 1, 4]] + np.ldexp(totals[[2, 3, 5]], -bits), -bits))
-
-
-def _below_one(largest: Floats) -> Floats:
-    """The powers of two that bring these just under 1."""
-    return np.asarray(np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000)))
 
 
 def _by_row(sums: ClusterSums, dealt: Array) -> Floats:

@@ -11,7 +11,7 @@ from mpi_cluster.kernels.base.labels import number_keys
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
-MIXER = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, for Fibonacci hashing
 
 
 class Tally(NamedTuple):
@@ -23,12 +23,11 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, cloud: Cloud, labels: Array, values: Array) -> "Tally":
-        own, comm = _counted(labels, values, None), cloud.comm
-        if comm.size == 1:
+        own = _counted(labels, values, None)
+        if cloud.comm.size == 1:
             return own
         # By the value too, or else a large cluster's values would all meet on one rank.
-        mixed = (own.values.view(np.uint64) * MIXER + own.labels.view(np.uint64)) * MIXER
-        route = Route(comm, (mixed >> 32) * np.uint64(comm.size) >> 32, None, cloud.threads)
+        route = by_hash(cloud, own.values.view(np.uint64) * GOLDEN + own.labels.view(np.uint64))
         return _counted(*map(route.forward, own))
 
     def commonest(self, cloud: Cloud, count: int) -> tuple[Array, Ints]:
@@ -38,6 +37,12 @@ class Tally(NamedTuple):
         first = sums.least(sums.slots, -self.counts, *order)
         slots = sums.slots[first]
         return sums.tabled(slots, values[first], -1), sums.tabled(slots, self.counts[first], 0)
+
+
+def by_hash(cloud: Cloud, keys: Array) -> Route:
+    """A route that brings equal 64-bit keys to one rank, and spreads the others evenly."""
+    ranks = (keys.view(np.uint64) * GOLDEN >> 32) * np.uint64(cloud.comm.size) >> 32
+    return Route(cloud.comm, ranks, None, cloud.threads)
 
 
 def modes(cloud: Cloud, labels: Array, count: int, values: Array) -> tuple[Array, Bools]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints, even_starts
-from mpi_cluster.clusters.tally import MIXER, Tally
+from mpi_cluster.clusters.tally import Tally, by_hash
 from mpi_cluster.kernels.base.columns import group_rows, take_rows
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.neighbours.index import NOBODY, UNSURE
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.route import Route, fetch
+from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
@@ -24,7 +24,7 @@ def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float
     Each goes to the nearest clustered point of the next group, the lowest row among equals.
     """
     assert cloud.groups is not None
-    last = cloud.comm.most(cloud.groups.max(initial=0))
+    last = cloud.group_count() - 1
     rows, found = _in_batches(cloud, cloud.groups, labels, last), []
     batches = len(rows)
     for batch in range(batches):
@@ -96,9 +96,7 @@ def flows_by_identifier(cloud: Cloud, labels: Array, ids: Array) -> Tally:
     ids = (ids + np.float64(0)).view(np.int64) if ids.dtype.kind == "f" else ids.astype(np.int64)
     labels, groups, ids = labels[rows], cloud.groups[rows], ids[rows]
     if comm.size > 1:
-        ranks = (ids.view(np.uint64) * MIXER >> 32) * np.uint64(comm.size) >> 32
-        route = Route(comm, ranks, None, cloud.threads)
-        labels, groups, ids = map(route.forward, (labels, groups, ids))
+        labels, groups, ids = map(by_hash(cloud, ids).forward, (labels, groups, ids))
     order = _ascending(groups)
     order = order[_ascending(ids[order])]
     labels, groups, ids = (

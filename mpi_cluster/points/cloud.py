@@ -74,6 +74,10 @@ class Cloud:
     def vectors(self) -> Vectors:
         return Vectors(self.points, self.divisors, self.divided)
 
+    def group_count(self) -> int:
+        """At least 1. Collective."""
+        return 1 if self.groups is None else self.comm.most(self.groups.max(initial=0)) + 1
+
     def with_points(self, points: Points) -> "Cloud":
         """The same rows in other coordinates."""
         return self if points is self.points else replace(self, points=points, divisors=None)

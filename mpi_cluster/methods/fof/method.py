@@ -251,6 +251,6 @@ class Fof(MetricMethod):
         """For each row, how many its group has on all ranks; None where no length depends on it."""
         if cloud.groups is None or self.eps is not None:
             return None
-        count = cloud.comm.most(int(cloud.groups.max(initial=-1))) + 1
+        count = cloud.group_count()
         sums = ClusterSums(cloud, cloud.groups, count)
         return sums.relabelled(sums.dealt(sums.sizes()))

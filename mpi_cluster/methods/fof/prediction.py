@@ -21,7 +21,7 @@ class LinkRule:
             self._rules[0] = BorderRule(fit, members, eps)
             return
         comm, dims = cloud.comm, fit.space.measured(cloud.dims)
-        count = comm.most(int(cloud.groups.max(initial=0))) + 1
+        count = cloud.group_count()
         self._starts = even_starts(count, comm.size)
         self._sizes = ClusterSums(cloud, cloud.groups, count).sizes()
         largest, rows = comm.most(int(self._sizes.max(initial=0))), self._rows_of_group(cloud)

@@ -153,8 +153,7 @@ def _groups_of(cloud: Cloud, lists: NeighbourGraph) -> ClusterSums:
     """Of the distinct points."""
     if cloud.groups is None:
         return ClusterSums(cloud, np.zeros(len(lists.keys), np.int32), 1)
-    count = cloud.comm.most(int(cloud.groups.max(initial=0))) + 1
-    return ClusterSums(cloud, lists.from_rows(cloud.groups), count)
+    return ClusterSums(cloud, lists.from_rows(cloud.groups), cloud.group_count())
 
 
 def _length_for(cloud: Cloud, groups: ClusterSums) -> int:
