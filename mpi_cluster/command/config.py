@@ -51,7 +51,7 @@ def load_config(path: str | Path | None, overrides: Sequence[str] = ()) -> Confi
     for key, value in given.items():
         _assign(values, key, value)
     config = _build(values)
-    config.check_outputs()
+    config.require_destinations()
 
     def anchored(key: str, value: Any) -> Any:
         if path is None or key in given or key.partition(".")[0] in given:

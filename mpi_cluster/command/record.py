@@ -22,7 +22,7 @@ from mpi_cluster.formats.registry import HDF5
 from mpi_cluster.kernels.base.cpu import instruction_set
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.parallel.order import to_rank_0
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.left_out import Kept
 from mpi_cluster.storage.result import (
@@ -212,7 +212,7 @@ def _figures_by_rank(cloud: Cloud) -> dict[str, Array]:
     kinds = {"seconds": "f4", "cpu_seconds": "f4", "instruction_set": "S8"}
     layout = [(name, kinds.get(name, "i8"), np.shape(value)) for name, value in mine.items()]
     row = np.array([tuple(mine.values())], layout)
-    ranks = Route(comm, np.zeros(1)).forward(row)
+    ranks = to_rank_0(comm, 1).forward(row)
     ranks = ranks if comm.rank == 0 else row
     return {
         name: ranks[name].astype(float if "seconds" in name else row[name].dtype) for name in mine

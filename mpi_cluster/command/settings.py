@@ -185,7 +185,7 @@ class Config:
         scale = self.input.scale
         return np.array(scale) if isinstance(scale, list) else scale
 
-    def check_outputs(self) -> None:
+    def require_destinations(self) -> None:
         """Refuse a job that would make something and keep it nowhere."""
         output = self.output
         if not (output.path or output.labelled or output.table or output.outlines):

@@ -19,7 +19,7 @@ from mpi_cluster.base.wording import (
 from mpi_cluster.command.budget import Budget
 from mpi_cluster.command.settings import OutputSettings
 from mpi_cluster.parallel.comm import Comm
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.parallel.order import to_rank_0
 
 SIZES_SHOWN = 10
 
@@ -40,7 +40,7 @@ class Sizes:
         """From each rank's slice of the clusters' sizes. Collective."""
         ascending = np.sort(sizes)
         extremes = np.concatenate([ascending[:-SIZES_SHOWN][:1], ascending[-SIZES_SHOWN:]])
-        known = np.sort(Route(comm, np.zeros(len(extremes))).forward(extremes))[::-1]
+        known = np.sort(to_rank_0(comm, len(extremes)).forward(extremes))[::-1]
         largest, smallest = comm.broadcast((known[:SIZES_SHOWN].tolist(), int(known[-1:].sum())))
         count, total = comm.sum(np.array([len(sizes), sizes.sum()], np.int64)).tolist()
         return cls(count, total, largest, smallest)

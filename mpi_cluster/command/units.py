@@ -26,10 +26,8 @@ def with_units(config: Config, source: Source) -> tuple[Config, Source]:
     if config.value("method.metric") in SPHERES and source.dims == 2:
         source = latitude_first(source)
         if isinstance(config.input.scale, list):
-            config, source = (
-                replace(config, input=replace(config.input, scale=None)),
-                source.scaled(),
-            )
+            config = replace(config, input=replace(config.input, scale=None))
+            source = source.scaled()
     return with_durations(config, source), source
 
 

@@ -11,14 +11,13 @@ from mpi_cluster.explorer.reading import Sample, Wanted
 from mpi_cluster.explorer.sample import pieces
 from mpi_cluster.points.angles import angles_among
 from mpi_cluster.points.sampling import hashed_rows
-from mpi_cluster.points.space import Space
+from mpi_cluster.points.space import EARTH_RADIUS, Space
 from mpi_cluster.reporting.canvas import FLATTEST, Canvas, View, frame_for
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import SAMPLE_VALUES
 from mpi_cluster.reporting.projection import Map, Projection, choose_projection
 from mpi_cluster.reporting.stored import Stored, scale_of, space_of
 
-METRES_IN_A_TURN = 40_030_000
 FILLING = (1, 0.7, 0.7)  # the sides of the picture, where the axes have unlike units
 SKETCH = 200  # CSS pixels along the picture in which neighbouring clusters are told apart
 
@@ -65,7 +64,7 @@ class Layout:
         lengths = sides * projection.stretch
         factors, ruler = projection.stretch / lengths.max(), dict[str, object](length=lengths.max())
         if isinstance(projection, Map):  # metres along the equator
-            metres = METRES_IN_A_TURN / projection.turn / factors[0]
+            metres = math.tau * EARTH_RADIUS / projection.turn / factors[0]
             ruler = {"length": metres, "turn": projection.turn}
         elif np.isfinite(factors).all() and (
             self.measured or lengths[:2].max() <= FLATTEST * lengths[:2].min()

@@ -16,7 +16,7 @@ from mpi_cluster.command.reading import read_share
 from mpi_cluster.command.settings import Config, OutputSettings
 from mpi_cluster.command.steps.base import Step, columns_of
 from mpi_cluster.command.steps.members import Members
-from mpi_cluster.command.steps.statistics import Statistics
+from mpi_cluster.command.steps.statistics import Statistics, has_average
 from mpi_cluster.tables.particles import beside, has_column, other_types
 from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
@@ -101,11 +101,10 @@ def _outputs_by_type(output: OutputSettings, sources: list[Source]) -> list[Outp
     held[0] |= {name: name for name in wanted if not any(name in each for each in held)}
     for source, paths in zip(sources, held, strict=True):
         statistics = {path: wanted[name] for name, path in paths.items()}
-        averages = any({"mean", "std"} & set(each) for each in statistics.values())
         keys: dict[str, Any] = {"average_by": output.average_by, "members": output.members}
         if source is not sources[0]:
             keys = {key: beside(source, name) for key, name in keys.items()}
-        if not averages and any({"mean", "std"} & set(each) for each in wanted.values()):
+        if has_average(wanted.values()) and not has_average(statistics.values()):
             keys["average_by"] = None
         by_type.append(replace(output, statistics=statistics, **keys))
     return by_type

@@ -1,6 +1,7 @@
 """`output.statistics`: more columns for the cluster table, from other columns of the input."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -45,7 +46,7 @@ class Statistics(Step):
                 raise UserError(f"{KEY} has two columns that would both give {name}. Keep one.")
         if config.output.average_by is not None:
             weights[WEIGHTS] = source.schema.weights(config.output.average_by, WEIGHTS)
-            if not any({"mean", "std"} & set(some) for some in wanted.values()):
+            if not has_average(wanted.values()):
                 raise UserError(f"{WEIGHTS} needs a mean or a std in {KEY}. Add one.")
         late, texts = source.first.seeks_columns, any(map(_is_text, described.values()))
         return cls(described, wanted, weights, late, late or texts) if wanted else None
@@ -90,6 +91,11 @@ class Statistics(Step):
             for statistic in wanted:
                 name = f"{column.name}_{statistic}"
                 outcome.columns[name], outcome.zones[name] = found[statistic], column.zone
+
+
+def has_average(wanted: Iterable[list[str]]) -> bool:
+    """Whether `output.average_by` would bear on any of some columns' statistics."""
+    return any({"mean", "std"} & set(some) for some in wanted)
 
 
 def _is_text(column: Column) -> bool:
