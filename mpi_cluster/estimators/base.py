@@ -133,13 +133,6 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             labels = np.array([each.labels for each in result.sweep], np.int64)
             self.sweep_ = Bunch(labels=labels, **sweep)
 
-    def _require_plain_fit(self) -> None:
-        if vars(self).get("_apart"):
-            raise UserError(
-                "This model was fitted with groups or times, so a position alone does not tell a "
-                "new point's cluster. Fit it again with the new points among the others."
-            )
-
     def __sklearn_clone__(self) -> Self:
         bare = object.__new__(type(self))
         bare.__dict__.update(vars(self), comm=None)  # a communicator cannot be copied

@@ -30,7 +30,6 @@ class DensityEstimator(Predictor):
 
         Collective if the fit was.
         """
-        self._require_plain_fit()
         return self._predict(X)
 
     def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:

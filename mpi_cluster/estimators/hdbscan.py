@@ -112,7 +112,6 @@ class HDBSCAN(StandIn, Predictor, _Method):
         The fitted rows get `labels_`. Collective if the fit was.
         """
         self._require_own_fit("predict")
-        self._require_plain_fit()
         return self._predict(X.toarray() if hasattr(X, "toarray") else X)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Ints:
@@ -176,7 +175,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._groups = finite.groups
         self._exits, self._nodes = scores["exits"], scores["nodes"]
         self._alpha, self._epsilon = method.alpha, result.chosen["cluster_selection_epsilon"]
-        first_node = int(cloud.comm.starts(len(self._tree["label"]))[cloud.comm.rank])
+        first_node = cloud.comm.before(len(self._tree["label"]))
         self._offsets = cloud.first_row, cloud.total, first_node
         if self.store_centers:
             self._keep_centres(finite, result, method.space(cloud.dims), scale)

@@ -56,7 +56,6 @@ class Peaks(Predictor, PeakClimbing):
 
         The fitted rows get `labels_`. Collective if the fit was.
         """
-        self._require_plain_fit()
         return self._predict(X)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:

@@ -22,6 +22,11 @@ from mpi_cluster.points.space import Space
 class Predictor(Estimator):
     def _predict(self, X: Any) -> Ints:
         check_is_fitted(self, "labels_")
+        if vars(self).get("_apart"):
+            raise UserError(
+                "This model was fitted with groups or times, so a position alone does not tell a "
+                "new point's cluster. Fit it again with the new points among the others."
+            )
         check = partial(validate_data, self, reset=False)
         with cloud_of(X, self.comm, self.n_jobs, None, check) as cloud:
             self._require_same_ranks(cloud)
@@ -56,9 +61,7 @@ class Predictor(Estimator):
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
-        self._rules: list[
-            Prediction
-        ] = []  # filled at the first call, which may change no attribute
+        self._rules = list[Prediction]()  # filled at the first call, which may change no attribute
         self._space = dict(vars(method.space(cloud.dims).scaled(scale)))
         self._labels = result.labels  # the caller may edit `labels_`
         self._assigned = ASSIGNED in result.by_row

@@ -32,7 +32,6 @@ class SNN(Predictor, Snn):
 
         The fitted rows get `labels_`. Collective if the fit was.
         """
-        self._require_plain_fit()
         return self._predict(X)
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:

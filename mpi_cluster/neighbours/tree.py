@@ -38,10 +38,8 @@ class TreeIndex(NeighbourIndex):
         own, queries = self.local.by_position(labels.astype(np.int32, copy=False)), asker.points
         if asker.comm.size == 1:
             return self.local.sole_labels(queries, limit, own)
-        lowest, highest = (
-            np.full(len(queries), 2**31 - 1, np.int32),
-            np.full(len(queries), NOBODY, np.int32),
-        )
+        lowest = np.full(len(queries), 2**31 - 1, np.int32)
+        highest = np.full(len(queries), NOBODY, np.int32)
         pairs = self.map.reached(asker, queries, self.space.reach(limit))
         for rows, (met,) in ask(
             asker, pairs, lambda it: [self.local.sole_labels(it, limit, own)], queries
