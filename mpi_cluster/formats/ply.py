@@ -23,6 +23,7 @@ from mpi_cluster.formats.settings import InputSettings
 
 HEAD_BYTES = 1 << 22
 HEAD_END = re.compile(rb"[\r\n]end_header[ \t]*(\r?\n|\r)")
+BLANKS = b"\t\v\f\x1c\x1d\x1e\x1f\x85\xa0"  # at which NumPy parts Latin-1 text, beside the space
 BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 TYPES |= {"float": "f4", "double": "f8"}
@@ -110,7 +111,7 @@ class PlyReader(BlockReader):
         if self._lines is not None:
             from mpi_cluster.formats.splicer import Splicer
 
-            self._lines.write(copy, Splicer(self.names, " "), added)
+            self._lines.write(copy, Splicer(self.names, " ", blanks=BLANKS), added)
             return
         dtype = extended(self._dtype, added.dtype)
         for low, high in row_ranges(self.rows, dtype.itemsize):

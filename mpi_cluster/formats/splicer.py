@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array, Ints
+from mpi_cluster.errors import UserError
 from mpi_cluster.formats.arrow_tables import to_arrow
 from mpi_cluster.formats.arrow_texts import binaries, texts_of
 from mpi_cluster.kernels.formats.splicing import cell_spans, line_ends, splice
@@ -18,6 +19,7 @@ class Splicer:
     separator: str
     decimal: str = "."
     capitals: bool = False  # as in True
+    blanks: bytes = b"\t"  # which part cells too, where the separator is a space
 
     def labelled(
         self, lines: bytes, ends: Ints, is_row: Array, lacking: Ints, skipped: Array, added: Array
@@ -39,7 +41,9 @@ class Splicer:
             return lines
         slots = np.full(len(self.names), -1)
         slots[list(old)] = range(len(old))
-        spans = cell_spans(lines, line_ends(lines), is_row, skipped, slots, mark)
+        blanks = self.blanks if self.separator == " " else b""
+        spaced = lines.translate(bytes.maketrans(blanks, b" " * len(blanks))) if blanks else lines
+        spans = cell_spans(spaced, line_ends(lines), is_row, skipped, slots, mark)
         return _substituted(lines, spans, list(old.values()))
 
     def _spelt(self, values: Array) -> pa.Array:
@@ -54,7 +58,10 @@ class Splicer:
 
 def _substituted(lines: bytes, spans: Ints, columns: list[pa.Array]) -> bytes:
     """The lines are cut into pieces, of which every other one gives way to a new cell."""
-    pieces = binaries(np.r_[0, spans.ravel(), len(lines)], lines)
+    cuts = np.r_[0, spans.ravel(), len(lines)]
+    if (cuts[1:] < cuts[:-1]).any():  # Arrow would not check
+        raise UserError("A row lacks the cell to replace. Give another output.label_column.")
+    pieces = binaries(cuts, lines)
     order = np.arange(len(pieces))
     order[1::2] = len(pieces) + np.arange(spans.size // 2).reshape(len(columns), -1).T.ravel()
     every = pa.concat_arrays([pieces, *(column.cast(pieces.type) for column in columns)])

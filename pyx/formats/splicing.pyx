@@ -6,7 +6,6 @@ from libc.string cimport memchr, memcpy, memset
 import numpy as np
 
 cdef enum:
-    TAB = 9
     LF = 10
     CR = 13
     SPACE = 32
@@ -82,20 +81,19 @@ def cell_spans(
 ):
     """Where each row's cells start and stop, for the columns whose slot is not -1.
 
-    Quotation marks count as in Python's csv. A blank as the separator stands for any run of blanks.
+    Quotation marks count as in Python's csv. A space as the separator stands for any run of spaces.
     """
     cdef const char *text = lines
     result = np.zeros((np.count_nonzero(is_row) + 1, np.max(slots) + 1, 2), np.int64)
     cdef int64_t[:, :, ::1] spans = result
     cdef Py_ssize_t line, at = 0, start = 0, row = 0, column = 0
-    cdef bint quoted = False, may_open = True, blank, parts
+    cdef bint quoted = False, may_open = True, parts
     with nogil:
         for line in range(ends.shape[0]):
             if not quoted:
                 start, column, may_open = at, 0, True
             while at <= ends[line] and not skipped[line]:
-                blank = text[at] == SPACE or text[at] == TAB
-                parts = at == ends[line] or text[at] == separator or (blank and separator == SPACE)
+                parts = at == ends[line] or text[at] == separator
                 if text[at] == QUOTE and (quoted or may_open):
                     quoted, may_open = not quoted, True  # a second one opens it again
                 elif parts and not quoted:

@@ -261,3 +261,10 @@ def test_a_separate_mask_marks_missing_rows(folder, suffix):
     with pytest.raises(UserError, match=r"Row 4 .*y in .* is missing"):
         labels_of(line)
     assert np.flatnonzero(np.equal(labels_of(f"{line} input.missing=skip"), -2)).tolist() == [4]
+
+
+def test_a_tab_within_an_ecsv_cell_does_not_shift_the_replaced_column():
+    write(tables.Table({"x": X, "y": Y, "note": ["a\tb"] * 600, "cluster": ROWS}), "in.ecsv")
+    copy = tables.Table.read(label("in.ecsv", "out.ecsv", True, **XY))
+    assert set(copy["note"]) == {"a\tb"}
+    assert np.array_equal(copy["cluster"], ADDED["cluster"])

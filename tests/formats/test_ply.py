@@ -9,6 +9,9 @@ from jobs import job, labels_of, on_rank_0, refused_at_once
 from labelling import ADDED, FIT, LABELS, POINTS, X, Y, label
 from sources import read, read_rows, refusal, survey
 
+from mpi_cluster.errors import UserError
+from mpi_cluster.formats.splicer import Splicer
+
 pytestmark = pytest.mark.usefixtures("folder")
 FORMATS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 TYPES = {"double": "f8", "float": "f4", "float32": "f4", "uchar": "u1", "int": "i4"}
@@ -100,3 +103,21 @@ def test_a_vertex_that_lacks_a_value_is_refused():
 def test_each_rank_reads_its_own_vertices(comm, shared_folder, form, blocks):
     on_rank_0(comm, Path("in.ply").write_bytes, ply(form, VERTICES))
     assert labels_of(f"in.ply {FIT} parallel.io=all", comm) == LABELS.tolist()
+
+
+@pytest.mark.parametrize("blank", [b"\t", b"\f", b"\xa0"])
+def test_any_blank_parts_the_cells_of_a_replaced_field(blank):
+    head, end, rows = ply("ascii", VERTICES | {"int scalar_cluster": LABELS * 0}).partition(
+        b"_header"
+    )
+    Path("in.ply").write_bytes(head + end + rows.replace(b" ", blank))
+    copy = Path(label("in.ply", "out.ply", True)).read_bytes()
+    assert copy.replace(blank, b" ") == ply("ascii", VERTICES | LABELLED)
+
+
+def test_a_row_that_lacks_the_cell_to_replace_is_refused():
+    rows, added = np.ones(2, np.uint8), np.zeros(2, [("cluster", int)])
+    with pytest.raises(UserError, match="lacks the cell"):
+        Splicer(["x", "cluster"], " ").labelled(
+            b"1 5\n2\n", np.array([3, 5]), rows, np.ones(2, int), 1 - rows, added
+        )

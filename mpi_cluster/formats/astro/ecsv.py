@@ -75,9 +75,10 @@ class EcsvReader(BlockReader):
         new = [name for name in added.names if name not in self._places]
         names = self._separator.join([self._names_line.rstrip(), *new]) + ending
         head = [self._version, header.replace("\n", ending), *remarks, names]
+        splicer = Splicer(self.names, self._separator, capitals=True, blanks=b"")  # a tab is text
         with draft.open("wb") as copy:
             copy.write("".join(head).encode())
-            self._lines.write(copy, Splicer(self.names, self._separator, capitals=True), added)
+            self._lines.write(copy, splicer, added)
 
     @property
     def _yaml(self) -> str:
