@@ -115,8 +115,8 @@ class Predict(Step):
         asked = np.arange(len(labels)) if groups is None else np.flatnonzero(groups != UNKNOWN)
         if strangers := cloud.total - cloud.comm.total(len(asked)):
             cloud.log.warn(
-                f"{self.result.name} has no such group as that of {counted(strangers, 'row')}, "
-                "which are therefore noise."
+                f"{self.result.name} has no such group as that of {counted(strangers, 'row')}. "
+                "Such rows are noise."
             )
         fit.space.embed(cloud, lazily=True)  # refuses a faulty row by its own number
         both = _joined(fit.cloud, replace(cloud, groups=groups), asked)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mpi_cluster.kernels.points.embedding import row_lengths
+from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.points.cloud import Cloud
 
 EMBEDDING_COLUMNS = 100  # principal components and measurements are seldom so many
@@ -32,7 +33,7 @@ def may_be_embeddings(cloud: Cloud, columns: int, unlike: float = 1) -> bool:
     if not 0 < least <= -negated / unlike < np.inf:
         return False
     hashes = cloud.vectors.keys(cloud.threads)
-    rows = np.flatnonzero(hashes < SAMPLE / cloud.total * 2.0**64)
+    rows = lowest_hashes(hashes, SAMPLE / cloud.total)
     rows = rows[np.unique(hashes[rows], return_index=True)[1]]
     sample = np.unique(cloud.comm.concatenate(cloud.points[rows] / lengths[rows, None]), axis=0)
     bar = min(OPPOSED, -3 / cloud.dims**0.5)  # three deviations of a cosine at random
