@@ -193,7 +193,7 @@ def _too_little(room: Room, least: float) -> str:
     cure = {
         KEY: f"Set {KEY} to at least {megabytes}MB",
         ULIMIT: f"Raise ulimit {flags} to at least {megabytes * 1000}, in kB",
-        MACHINE: f"Ask for at least {megabytes} MB",
+        MACHINE: f"Use more nodes, or ask for at least {megabytes} MB of memory",
     }[room.cause]
     fewer = ", or start fewer ranks on each node" if room.sharers > 1 else ""
     return f"The job cannot run in {room.text()}, even in parts. {cure}{fewer}."
