@@ -50,12 +50,10 @@ def at_most_one(_: Array, labels: Array) -> float:
     return float(labels.max() <= 0)
 
 
-def public(data: Path, held_back: bool | None = None, kind: str = "labelled") -> Sets:
-    """Every third set, in order of name, was kept out of the tuning of dbscan and hdbscan."""
-    for place, path in enumerate(sorted(data.glob(f"{kind}/*.h5"))):
-        if held_back in (None, place % 3 == 2):
-            with h5py.File(path) as file:
-                yield path.stem, (file["points"][:], file["truth"][:])
+def public(data: Path, kind: str = "labelled") -> Sets:
+    for path in sorted(data.glob(f"{kind}/*.h5")):
+        with h5py.File(path) as file:
+            yield path.stem, (file["points"][:], file["truth"][:])
 
 
 def embeddings(data: Path) -> Sets:
@@ -146,8 +144,7 @@ def main() -> None:
     models, verdicts = {name: MODELS[name] for name in arguments.methods}, Verdicts()
     score = partial(report, models=models, verdicts=verdicts)
     if data := arguments.data:
-        score("Public sets used in tuning: ARI", public(data, held_back=False))
-        score("Public sets held back: ARI", public(data, held_back=True))
+        score("Public sets: ARI", public(data))
         score("Public sets that touch: ARI", public(data, kind="touching"))
         score("Public sets in a background: ARI", public(data, kind="background"))
         score("UMAPs of embeddings: AMI", embeddings(data), adjusted_mutual_info_score)

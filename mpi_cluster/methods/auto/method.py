@@ -11,13 +11,13 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.methods.auto.columns import made_by_one_column
-from mpi_cluster.methods.auto.scales import Scale, scales_of
 from mpi_cluster.methods.auto.trial import Sample, Trial
 from mpi_cluster.methods.auto.units import FEWEST_COLUMNS, are_embeddings, unlike_units
 from mpi_cluster.methods.base import MetricMethod
 from mpi_cluster.methods.peaks.density import USUAL
 from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.method import PeakClimbing
+from mpi_cluster.methods.peaks.scales import Scale, most_persistent, scales_of
 from mpi_cluster.methods.snn.levels import STEPS
 from mpi_cluster.methods.snn.method import Snn
 from mpi_cluster.methods.snn.valleys import CHANCE_DEPTH
@@ -151,7 +151,7 @@ def _by_peaks(cloud: Cloud, method: PeakClimbing, why: str) -> Answer:
     summits, warnings = method.tested_peaks(cloud), len(cloud.log.warnings)
     with cloud.log.stage("select"):
         scales = scales_of(summits)
-    taken = max(scales, key=lambda each: each.persistence)
+    taken = most_persistent(scales)
     if taken.prominence:
         method = replace(method, prominence=taken.prominence)
     found = method.cluster_from(cloud, summits)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.clusters.clarity import CLEAR, clarity_of
+from mpi_cluster.clusters.tally import GOLDEN
 from mpi_cluster.methods.auto.columns import made_by_one_column
 from mpi_cluster.methods.peaks.doubts import doubts_of
 from mpi_cluster.methods.peaks.method import PeakClimbing
@@ -13,7 +14,6 @@ from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.points.cloud import Cloud
 
 SAMPLE_POINTS, LEAST_POINTS, SAMPLE_VALUES = 2048, 256, 1 << 19
-GROUP_STRIDE = np.uint64(0x9E3779B97F4A7C15)  # odd, so each group moves the hashes differently
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sample:
         """Collective."""
         hashes = cloud.vectors.keys(cloud.threads)
         if cloud.groups is not None:
-            hashes += cloud.groups.astype(np.uint64) * GROUP_STRIDE
+            hashes += cloud.groups.astype(np.uint64) * np.uint64(GOLDEN)
         size = int(np.clip(SAMPLE_VALUES // cloud.dims, LEAST_POINTS, SAMPLE_POINTS))
         share = min(size / cloud.total, 1)
         while True:

@@ -1,6 +1,5 @@
-"""Parameters from the exact trees of all the points, whatever their order, ranks or threads.
+"""Parameters for dbscan and hdbscan: those whose labels come closest to the tested peaks.
 
-`peaks` says which branches of a tree are beyond chance, `levels` how well each eps holds them, and
-`choice` takes the best of a few trees. `sizes` and DBSCAN's `automatic` turn that into parameters,
-and `verdict` judges the labels that came of them. `duplicates` keeps copies from passing for peaks.
+`target` has the peaks' labels on a sample, and compares others with them. `sizes` and DBSCAN's
+`automatic` try parameters on the exact trees of all the points.
 """

@@ -1,49 +1,72 @@
-"""HDBSCAN's min_cluster_size and cluster_selection_epsilon, from a chooser. Collective."""
+"""HDBSCAN's min_samples, min_cluster_size and cluster_selection_epsilon. Collective."""
 
 import math
+from dataclasses import dataclass, replace
 
-import numpy as np
+from mpi_cluster.methods.chooser.target import (
+    NEIGHBOURS,
+    Target,
+    in_weight,
+    min_samples_to_try,
+    quiet_span,
+)
+from mpi_cluster.methods.hdbscan.condensed import condense_each
+from mpi_cluster.methods.hdbscan.selection import Preference, select
+from mpi_cluster.methods.hdbscan.spanning import Spanning
+from mpi_cluster.methods.peaks.density import Survey
 
-from mpi_cluster.methods.chooser.choice import STRICT, Chooser
-from mpi_cluster.methods.chooser.peaks import MOST_LEVELS
-
-TINY = 1e-3  # of the points: chance clusters this small can together outweigh their parent
-
-
-def min_cluster_size(chooser: Chooser) -> int:
-    """Half the smaller side of the least split that is likelier real than chance."""
-    if chooser.all_duplicates:
-        return 2
-    peaks, tree = chooser.best.peaks, chooser.best.peaks.tree
-    points = max(tree.mass[0] / chooser.unit, 1)
-    heads = np.arange(len(tree.parent))[tree.held]
-    heads = heads[(heads > 0) & peaks.heads[heads] & (peaks.margin[heads] > 1)]
-    sides = np.minimum(tree.mass[heads], tree.mass[tree.parent[heads]] - tree.mass[heads])
-    sides = tree.comm.concatenate(sides) / chooser.unit
-    # Past twice the root of the points, a cluster that the tree hides would be lost as well.
-    groups = max(tree.comm.total(int(tree.roots[tree.held].sum())) - 1, 1)
-    size = min(2 * math.sqrt(points), points / groups / 2)
-    if len(sides) and chooser.stands_out:
-        typical = np.quantile(sides, 0.5, weights=sides, method="inverted_cdf")
-        by_chance = min(1.5 * math.log(points), typical / 2)  # groups this small abound
-        size = min(size, max(sides.min() / 2, by_chance))
-    return max(chooser.census.in_weight(size), 2)
+MISSED = (
+    "The most stable clusters differ from the peaks of density that the points show, as where "
+    "clusters touch or lie in a background. Use method auto."
+)
+RATIO = 2  # between the sizes that are tried
+MOST_SIZES = 6
 
 
-def least_split(chooser: Chooser, least_size: int) -> float:
-    """A cluster_selection_epsilon, where stability alone would shatter clusters; or 0.
+@dataclass(frozen=True)
+class Choice:
+    k: int
+    least: int
+    epsilon: float
+    graphs: list[Spanning]  # empty, or the one for k
 
-    Duplicates are stable without bound.
-    """
-    if chooser.all_duplicates:
-        return 0.0
-    peaks, index = chooser.first.peaks, chooser.index
-    tree = peaks.tree
-    repeated = tree.comm.total(chooser.has_duplicates or bool((tree.death < chooser.floor).any()))
-    if not repeated and index.units(least_size) > TINY * index.total:
-        return 0.0
-    clear = [it.eps for it in (chooser.first, chooser.best) if it.score >= chooser.least_score]
-    real = peaks.heads & (peaks.margin > STRICT)  # their splits must stay
-    lowest = int(tree.comm.min(peaks.birth[real].min(initial=MOST_LEVELS, keepdims=True))[0])
-    found = min(*clear, peaks.ladder.distance_of(lowest - 1)) if clear else 0.0
-    return max(found, chooser.floor if repeated else 0.0)
+
+def closest(
+    target: Target,
+    survey: Survey,
+    k: int | None,
+    least: int | None,
+    epsilon: float | None,
+    wanted: Preference,
+) -> Choice:
+    """Fills in whichever is None. Of equally close values, the plainer and larger are taken."""
+    if target.are_piles:
+        return Choice(k or 2, least or 2, epsilon or 0.0, [])
+    ks, index = [k] if k else min_samples_to_try(survey, NEIGHBOURS[0]), survey.index
+    # A given size gets the fewest neighbours, so that each of a list equals a run of its own.
+    ks, sizes = (ks[:1], [least]) if least else (ks, _sizes(target, survey))
+    if not target.stands_out:
+        return Choice(ks[0], sizes[0], survey.resolution if epsilon is None else epsilon, [])
+    # Stability alone shatters clusters where points repeat. An epsilon mends that.
+    mending = [target.saddle / RATIO] if 0 < target.saddle < math.inf else []
+    epsilons = [survey.resolution, *mending] if epsilon is None else [epsilon]
+    best, closeness = Choice(ks[0], sizes[0], epsilons[0], []), -math.inf
+    for each in ks:
+        graph = quiet_span(survey, each)
+        spare = replace(graph, cores=graph.cores.copy())
+        trees = condense_each(survey.domain, index, spare, [index.units(it) for it in sizes])
+        for size, tree in zip(sizes, trees, strict=True):
+            for merged in epsilons:
+                holder = select(tree, replace(wanted, epsilon=merged))
+                if (agreement := target.agreement(target.names(tree, holder))) > closeness:
+                    best, closeness = Choice(each, size, merged, [graph]), agreement
+    return best
+
+
+def _sizes(target: Target, survey: Survey) -> list[int]:
+    """Falling from twice the root of the points, over which a small cluster might be hidden."""
+    most = min(2 * math.sqrt(survey.points), survey.points / 3)
+    least = max(min(most, target.smallest) / RATIO**2, 3)
+    count = min(math.ceil(math.log(max(most / least, RATIO), RATIO)) + 1, MOST_SIZES)
+    points = [most * (least / most) ** (step / (count - 1)) for step in range(count)]
+    return sorted({max(in_weight(survey, max(round(it), 2)), 2) for it in points}, reverse=True)

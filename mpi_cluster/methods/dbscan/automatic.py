@@ -1,26 +1,38 @@
-"""DBSCAN's eps and min_samples, from the chooser that it shares with HDBSCAN. Collective."""
+"""DBSCAN's eps and min_samples: those that come closest to the tested peaks. Collective."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
+from functools import partial
 
 import numpy as np
 
+from mpi_cluster.base.arrays import NOISE, Floats
+from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.methods.chooser.choice import KS, Chooser
-from mpi_cluster.methods.chooser.verdict import CLEAR, Evidence
+from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
+from mpi_cluster.methods.chooser.target import Target, in_weight, min_samples_to_try, quiet_span
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
-from mpi_cluster.methods.hdbscan.method import Hdbscan
-from mpi_cluster.neighbours.choice import domain_for
+from mpi_cluster.methods.hdbscan.condensed import condense
+from mpi_cluster.methods.peaks.density import USUAL, Survey
 from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import time_slices, with_groups
 from mpi_cluster.points.space import Space
 
+Trial = Callable[[list[float], int], list[Clustering]]  # DBSCAN, for values of eps and min_samples
+MISSED = (
+    "No single eps holds the peaks of density that the points show, as where clusters touch or "
+    "differ in density. Use method auto, or hdbscan."
+)
 PLAIN_CORES = 0.95  # the share of the points that is core where nothing stands out
+BORDER = 2  # a point with half the density of a core is as likely as not to be within reach of one
 DIGITS = 4
-MOSTLY = 0.8  # an eps that holds less of what the trees surely show is worth a warning
+# Where min_samples stands for so many points, as with tiny weights, a tree is slower than trials.
+MOST_NEIGHBOURS, CORE_SHARES = 256, (0.1, 0.25, 0.5, 0.75, 0.95)
+TRIED = 16  # values of eps over the whole range, and then half as many round the best
 
 
 def choose_and_cluster(
@@ -29,61 +41,103 @@ def choose_and_cluster(
     """For each `given` eps, or the chosen one. The first of several is the one that sets `k`."""
     with cloud.log.stage("check"):
         seen = with_groups(*with_groups(cloud, space, cloud.groups), time_slices(cloud, time_eps))
-    domain = domain_for(*seen)
+    target, survey = Target.of(*seen)
     with cloud.log.stage("choose"):
-        chooser = Chooser(domain, k)
-        eps, k = parameters(chooser, given[0] if given else None, k)
-        curve = k_distance_curve(*seen, k, chooser.index)
-        whole_groups = chooser.share_in_whole_groups(eps) >= MOSTLY
-        evidence = replace(evidence_for_one_eps(chooser), whole_groups=whole_groups)
-        del chooser, seen
-    if given[1:] or time_eps is not None:
-        del domain
-        found = driver.cluster_each(cloud, space, given or [eps], k, time_eps)
-    else:
-        clustering = driver.cluster_domain(domain, space.reduced(eps), k)
-        found = [replace(clustering, chosen={"eps": eps, "min_samples": k})]
+        quiet = replace(seen[0], log=RunLog(), groups=None)
+        trial = partial(driver.cluster_each, quiet, seen[1], time_eps=None)
+        eps, k = _parameters(target, survey, trial, given[0] if given else None, k)
+        curve = k_distance_curve(*seen, k, survey.index)
+        del survey, seen, quiet, trial
+    found = driver.cluster_each(cloud, space, given or [eps], k, time_eps)
     with cloud.log.stage("check"):
-        clarity = evidence.clarity(cloud, found[0])
-        if not (len(given) == 1 and warn_if_degenerate(cloud, space, eps, k, found[0].labels)):
-            evidence.tell(cloud.log, found[0].count, clarity)
+        warned = len(given) == 1 and warn_if_degenerate(cloud, space, eps, k, found[0].labels)
+        clarity = target.judge(replace(cloud, log=RunLog()) if warned else cloud, found[0], MISSED)
     found[0] = replace(found[0], facts={"clarity": clarity}, found={"k_distances": curve})
     return found
 
 
-def parameters(chooser: Chooser, eps: float | None, min_samples: int | None) -> tuple[float, int]:
+def _parameters(
+    target: Target, survey: Survey, trial: Trial, eps: float | None, min_samples: int | None
+) -> tuple[float, int]:
     """Fills in whichever is None."""
-    space, census, index = chooser.domain.space, chooser.census, chooser.index
-    found, k = _best(chooser, min_samples)
+    space, probes, index = survey.domain.space, survey.census.probes, survey.index
+    found, k = _best(target, survey, trial, min_samples)
     if eps is None:
-        rounded = float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(found, 1e150))))
-        return min(rounded, min(space.periods or [math.inf]) / 2), k
-    if chooser.all_duplicates:
+        return min(_rounded(found), min(space.periods or [math.inf]) / 2), k
+    if target.are_piles:
         return eps, k
     # With the user's eps, keep the share of the points that is core.
-    share = np.mean(chooser.radii(k) <= found) * PLAIN_CORES
-    counts = census.probes.counts(index, space.within_group(space.reduced(eps)))
+    share = np.mean(probes.radii(index, k) <= found) * PLAIN_CORES
+    counts = probes.counts(index, space.within_group(space.reduced(eps)))
     needed = float(np.quantile(counts, 1 - share, method="lower"))
-    return eps, max(round(min(needed, 2**61)), census.in_weight(2))
+    return eps, max(round(min(needed, 2**61)), in_weight(survey, 2))
 
 
-def evidence_for_one_eps(chooser: Chooser) -> Evidence:
-    """hdbscan is advised only after a trial, so that the advice does not draw another warning."""
-    held = chooser.share_held() if chooser.stands_out else 1
-    if held >= MOSTLY:
-        return replace(Evidence.of(chooser), held=held)
-    trial, evidence = Hdbscan().cluster_as_chosen(chooser.quiet_cloud, [chooser])
-    return replace(evidence, held=held, hdbscan_is_clear=trial.facts["clarity"] >= CLEAR)
-
-
-def _best(chooser: Chooser, min_samples: int | None) -> tuple[float, int]:
-    if chooser.stands_out:
-        return chooser.best.eps, chooser.best.min_samples
-    if chooser.all_duplicates:  # so each is a cluster
-        gaps = chooser.census.gaps
-        return float(gaps.min()) / 2 if len(gaps) else 1.0, min_samples or 2
-    k = min_samples or chooser.census.in_weight(min(KS[1], max(chooser.census.distinct // 3, 2)))
-    radii = chooser.radii(k)
-    radii = radii[radii < math.inf]  # the others' groups are too small for any eps
+def _best(target: Target, survey: Survey, trial: Trial, given: int | None) -> tuple[float, int]:
+    gaps = survey.census.gaps
+    least = float(gaps.min()) / 2 if len(gaps) else 1.0
+    if target.are_piles:  # so each is a cluster
+        return least, given or 2
+    if target.stands_out:
+        ks = [given] if given else min_samples_to_try(survey, min(target.neighbours, USUAL))
+        if ks[0] > survey.weight_of(MOST_NEIGHBOURS) and len(radii := _radii(survey, ks[0])):
+            finalists = {ks[0]: np.unique(np.quantile(radii, CORE_SHARES).clip(least)).tolist()}
+        elif len(ks) == 1:
+            return _closest(target, survey, ks[0], least)[0], ks[0]
+        else:  # the trees only guess at border points, so a small input's finalists are run
+            finalists = {k: _closest(target, survey, k, least) for k in ks}
+        _, k, eps = max(
+            (target.agreement_of(found), k, found.chosen["eps"])
+            for k, values in finalists.items()
+            for found in trial(values, k)
+        )
+        return eps, k
+    k = given or in_weight(survey, min(USUAL, max(survey.points // 3, 2)))
+    radii = _radii(survey, k)
     eps = float(np.quantile(radii, PLAIN_CORES, method="higher")) if len(radii) else 0
-    return max(eps, chooser.floor), k
+    return max(eps, least, survey.resolution), k
+
+
+def _radii(survey: Survey, k: int) -> Floats:
+    """Of the probes, but for those whose groups are too small for any eps."""
+    radii = survey.census.probes.radii(survey.index, k)
+    return np.asarray(radii[radii < math.inf])
+
+
+def _closest(target: Target, survey: Survey, k: int, least: float) -> list[float]:
+    """The best eps, and then those round it. A level of the tree has DBSCAN's cores."""
+    index = survey.index
+    tree = condense(survey.domain, index, quiet_span(survey, k), index.units(max(k / 2, 1)))
+    exits, rim = target.take(tree.exits), BORDER ** (1 / target.dimension)
+    # A border point is taken to go with the densest point of its peak.
+    order = np.lexsort((target.keys, exits, target.labels))
+    tops = order[np.searchsorted(target.labels[order], target.labels)]
+
+    def agreement(eps: float) -> float:
+        names = target.names(tree, flagged_above(tree.parent, tree.birth > eps, nearest=True))
+        cores = np.where(exits <= eps, names, NOISE)
+        borders = np.where(target.labels == NOISE, names, cores[tops])
+        bordered = np.select([exits <= eps, exits <= eps * rim], [cores, borders], NOISE)
+        return target.agreement(cores) + target.agreement(bordered)
+
+    def ranked(values: Floats) -> list[float]:
+        """Of equally close ones, the greatest comes first."""
+        return sorted(set(map(_rounded, values.tolist())), key=lambda it: (-agreement(it), -it))
+
+    members = exits[(target.labels != NOISE) & (exits > 0) & (exits < np.inf)]
+    if not len(members):
+        return [least]
+    # Both the bulk of the points and the range of their densities are covered.
+    bulk = np.quantile(members, np.linspace(0.1, 1, TRIED // 2))
+    values = np.unique(np.r_[bulk, np.geomspace(bulk[0], 2 * bulk[-1], TRIED // 2)])
+    first = ranked(values)[0]
+    place = int(np.abs(values - first).argmin())
+    near = np.geomspace(
+        values[max(place - 1, 0)], values[min(place + 1, len(values) - 1)], TRIED // 2
+    )
+    best = ranked(np.r_[first, near])[0]
+    return list(dict.fromkeys(_rounded(best / rim**step) for step in (0, 0.25, 0.5)))
+
+
+def _rounded(eps: float) -> float:
+    return float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(eps, 1e150))))

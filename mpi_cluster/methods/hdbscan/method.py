@@ -24,8 +24,7 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.errors import UserError
 from mpi_cluster.methods.base import MetricMethod
 from mpi_cluster.methods.chooser import sizes
-from mpi_cluster.methods.chooser.choice import Chooser
-from mpi_cluster.methods.chooser.verdict import Evidence
+from mpi_cluster.methods.chooser.target import Target
 from mpi_cluster.methods.hdbscan import cell_edges
 from mpi_cluster.methods.hdbscan.condensed import condense_each
 from mpi_cluster.methods.hdbscan.outputs import TABLE, clustering_of, labels_only
@@ -38,6 +37,7 @@ from mpi_cluster.neighbours.index import NeighbourIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
+from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import MORE_THAN_ALL, refuse_negative_weights
 
 CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
@@ -97,36 +97,40 @@ class Hdbscan(MetricMethod):
             slack = max(self._divisor, 1 / self._divisor)
             cloud, space = with_groups(cloud, space, cloud.groups, slack)
         k, least = self.min_samples, self.min_cluster_size
-        domain = domain_for(cloud, space, neighbours=0 if isinstance(k, str) else k)
-        if not isinstance(k, str) and not isinstance(least, str):
-            with cloud.log.stage("index"):
-                domain = compacted(domain, k)
-                index = index_for(domain)
-            return self._cluster_with(cloud, domain, index, [], k, least, self._given_epsilon)
-        with cloud.log.stage("choose"):
-            choosers = [Chooser(domain, None if isinstance(k, str) else k)]
-        clustering, evidence = self.cluster_as_chosen(cloud, choosers)
-        evidence.tell(cloud.log, clustering.count, clustering.facts["clarity"])
-        return clustering
+        if isinstance(k, str) or isinstance(least, str):
+            return self._choose_and_cluster(cloud, space)
+        domain = domain_for(cloud, space, neighbours=k)
+        with cloud.log.stage("index"):
+            domain = compacted(domain, k)
+            index = index_for(domain)
+        return self._cluster_with(cloud, domain, index, [], k, least, self._given_epsilon)
 
-    def cluster_as_chosen(
-        self, cloud: Cloud, choosers: list[Chooser]
-    ) -> tuple[Clustering, Evidence]:
-        """Takes the chooser out of the list, so that its trees can be freed."""
-        chooser, least = choosers.pop(), self.min_cluster_size
+    def _choose_and_cluster(self, cloud: Cloud, space: Space) -> Clustering:
+        k, least = self.min_samples, self.min_cluster_size
+        target, survey = Target.of(cloud, space)
         with cloud.log.stage("choose"):
-            epsilon, evidence = self._given_epsilon, Evidence.of(chooser)
-            if isinstance(least, str):
-                least = sizes.min_cluster_size(chooser)
-                epsilon = sizes.least_split(chooser, least) if self._may_merge else epsilon
-                least = max(min(least, self.max_cluster_size or least), 2)
-            graphs = chooser.graphs if self._divisor == 1 else []
-            domain, index, k = chooser.domain, chooser.index, chooser.finest
-            del chooser
-        clustering = self._cluster_with(cloud, domain, index, graphs, k, least, epsilon)
+            chosen = sizes.closest(
+                target,
+                survey,
+                None if isinstance(k, str) else k,
+                None if isinstance(least, str) else listed(least)[0],
+                None if self._may_merge and isinstance(least, str) else self._given_epsilon,
+                self._preference(survey.index, 0),
+            )
+        if isinstance(least, str):
+            least = max(min(chosen.least, self.max_cluster_size or chosen.least), 2)
+        graphs = chosen.graphs if self._divisor == 1 else []
+        found = self._cluster_with(
+            cloud, survey.domain, survey.index, graphs, chosen.k, least, chosen.epsilon
+        )
         with cloud.log.stage("check"):
-            clustering.facts["clarity"] = evidence.clarity(cloud, clustering)
-        return clustering, evidence
+            found.facts["clarity"] = target.judge(cloud, found, sizes.MISSED)
+        return found
+
+    def _preference(self, index: NeighbourIndex, epsilon: float) -> Preference:
+        most = self.max_cluster_size and index.units(self.max_cluster_size)
+        leaves = self.cluster_selection_method == "leaf"
+        return Preference(leaves, epsilon, most, self.allow_single_cluster)
 
     @property
     def _given_epsilon(self) -> float:
@@ -161,13 +165,11 @@ class Hdbscan(MetricMethod):
         masses = [index.units(each) if enough else MORE_THAN_ALL for each in listed(least)[::-1]]
         trees, found = condense_each(domain, index, graph, masses), list[Clustering]()
         del graph
-        most = self.max_cluster_size and index.units(self.max_cluster_size)
-        leaves = self.cluster_selection_method == "leaf"
         for to_come in reversed(range(len(masses))):
             with cloud.log.stage("condense"):
                 tree = next(trees)
             with cloud.log.stage("select"):
-                holder = select(tree, Preference(leaves, epsilon, most, self.allow_single_cluster))
+                holder = select(tree, self._preference(index, epsilon))
             with cloud.log.stage("label"):
                 selection = domain, index, tree, holder, epsilon
                 if to_come:

@@ -7,10 +7,9 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.base.run_log import RunLog
-from mpi_cluster.methods.chooser.duplicates import flatten_duplicates
-from mpi_cluster.methods.chooser.peaks import STEP, Ladder
 from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import span
+from mpi_cluster.methods.peaks.ladder import STEP, Ladder, flatten_duplicates
 from mpi_cluster.methods.peaks.summits import DOUBTFUL, Summits
 from mpi_cluster.methods.peaks.terrain import Terrain
 from mpi_cluster.neighbours.census import Census, compacted
@@ -87,28 +86,28 @@ class Survey:
             self._keys = self.index.local.by_position(self.domain.tie_keys)
         self.cloud, self._radii = cloud, dict[int, Floats]()
         # The copies of a point count as one heavier point, unless they are all that there is.
-        self._weight, self._points = census.typical_total, census.distinct
-        self._resolution = float(census.steps.max())  # shorter distances tell of rounding
+        self._weight, self.points = census.typical_total, census.distinct
+        self.resolution = float(census.steps.max())  # shorter distances tell of rounding
         if census.distinct < 3 * FEWEST and census.usual_copies >= FEWEST:
             self._weight = census.typical_weight / census.usual_copies
-            self._points, self._resolution = cloud.total, 0
+            self.points, self.resolution = cloud.total, 0
 
     def best(self) -> Summits:
         """The tested peaks at the number of neighbours that shows most."""
         least = FEWEST * self._bunch()  # a finer terrain would show each bunch as a peak
-        if self._points * self.cloud.dims > FEW_VALUES and self._points >= 3 * MANY:
+        if self.points * self.cloud.dims > FEW_VALUES and self.points >= 3 * MANY:
             return self._best_of_few(least)
-        wanted = [k for k in NEIGHBOURS if 3 * k <= self._points]
+        wanted = [k for k in NEIGHBOURS if 3 * k <= self.points]
         found, merits = list[Summits](), list[Merit]()
-        for k in reversed(wanted or [min(max(self._points // 2, 2), 3)]):
+        for k in reversed(wanted or [min(max(self.points // 2, 2), 3)]):
             if k < least and any(shown for shown, *_ in merits):
                 break
             found.append(self._tested(k))
             merits.append(_merit(found[-1]))
         # What the next number of neighbours shows too is less likely to be a fluke.
         shown = [0, *(each[0] for each in merits), 0]
-        for place, (own, *rest) in enumerate(merits):
-            merits[place] = (2 * own + min(own, max(shown[place], shown[place + 2])), *rest)
+        for place, (own, surest, usual) in enumerate(merits):
+            merits[place] = 2 * own + min(own, max(shown[place], shown[place + 2])), surest, usual
         return found[merits.index(max(merits))]
 
     def _best_of_few(self, least: int) -> Summits:
@@ -133,12 +132,12 @@ class Survey:
 
     def terrain(self, k: int, quiet: bool = False) -> Terrain:
         """With `k` typical points in a neighbourhood. If `quiet`, its stages are not logged."""
-        index, weight = self.index, self._weight_of(k)
+        index, weight = self.index, self.weight_of(k)
         cloud = replace(self.cloud, log=RunLog()) if quiet else self.cloud
         enough = index.units(weight) <= index.total
-        graph = span(cloud, index, weight if enough else self._weight_of(1))
+        graph = span(cloud, index, weight if enough else self.weight_of(1))
         with cloud.log.stage("condense"):
-            least = index.units(self._weight_of(min(max(k // 2, 3), k)))
+            least = index.units(self.weight_of(min(max(k // 2, 3), k)))
             tree = condense(self.domain, index, graph, least if enough else MORE_THAN_ALL)
             del graph
             if not enough:
@@ -150,13 +149,13 @@ class Survey:
         unit = self._weight / float(index.weight_of(np.ones(1))[0])
         return Terrain(self.domain, index, tree, density, self._keys, levels, saddles, k, unit)
 
-    def _weight_of(self, points: int) -> float:
+    def weight_of(self, points: int) -> float:
         """Half a point short, so that rounding never asks for one more."""
         return (points - 0.5) * self._weight
 
     def _density(self, k: int) -> Density:
         """The dimensions are from how a radius grows with its points, after Levina and Bickel."""
-        many = max(min(k, self._points), FEWEST)
+        many = max(min(k, self.points), FEWEST)
         columns = self.domain.space.measured(self.cloud.dims)
         growth, expected, spread = self._growth(many // 2, many)
         dimension, dispersion = float(columns), 1.0
@@ -165,15 +164,15 @@ class Survey:
             dimension = min(max(expected / mean, 0.5), columns)
             deviation = math.sqrt(math.fsum(((growth - mean) ** 2).tolist()) / len(growth))
             dispersion = max(deviation / mean * expected / spread, LEAST_DISPERSION)
-        growth, expected, _ = self._growth(many, max(min(WIDER * many, self._points), many))
+        growth, expected, _ = self._growth(many, max(min(WIDER * many, self.points), many))
         median = float(np.median(growth)) if len(growth) else 0
         width = min(max(expected / median, 1), columns) if median > 0 else columns
         radii = self._radii_of(many)
         radii = radii[(radii > 0) & (radii < np.inf)]
         usual = float(np.median(radii)) if len(radii) else 0
         lowest = (usual or 1) * math.exp(-ABOVE_USUAL / max(dimension, 1))
-        ladder = Ladder(max(lowest, self._resolution, np.finfo(float).tiny), dimension, usual)
-        return Density(ladder, k, width, dispersion, self._weight_of(k))
+        ladder = Ladder(max(lowest, self.resolution, np.finfo(float).tiny), dimension, usual)
+        return Density(ladder, k, width, dispersion, self.weight_of(k))
 
     def _growth(self, few: int, many: int) -> tuple[Floats, float, float]:
         """The probes' log ratios of two radii; and their mean and deviation on an even line."""
@@ -192,7 +191,7 @@ class Survey:
 
     def _radii_of(self, points: int) -> Floats:
         if points not in self._radii:
-            self._radii[points] = self.census.probes.radii(self.index, self._weight_of(points))
+            self._radii[points] = self.census.probes.radii(self.index, self.weight_of(points))
         return self._radii[points]
 
 

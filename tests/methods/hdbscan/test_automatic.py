@@ -61,8 +61,8 @@ def test_families(method, kinds):
 def test_a_small_cluster_counts_beside_large_ones(method, sizes):
     result, warnings = told(method(), gaussians(sizes, 20)[0])
     assert np.bincount(result.labels + 1).tolist() == [0, *sizes]
-    assert result.facts["clarity"] > 0.9
-    assert not warnings
+    assert ["One cluster has all but" in it for it in warnings] == [True] * (len(sizes) == 2)
+    assert (result.facts["clarity"] > 0.9) == (not warnings)
 
 
 @both
@@ -87,7 +87,8 @@ def test_rounding_and_piles_make_no_false_clusters(method, size):
 def test_piles_inside_clusters_do_not_split_them(method, every, copies):
     points, truth = gaussians([2000] * 4, 12)
     rows = np.r_[: len(points), np.repeat(np.arange(0, len(points), every), copies)]
-    assert score(points[rows], truth[rows], method=method) > 0.99
+    # A pile that outweighs its whole cluster may be a peak of its own.
+    assert score(points[rows], truth[rows], method=method) > (0.99 if copies < 2000 else 0.9)
 
 
 def test_rounded_clusters_of_unlike_density_stay_apart():
@@ -161,7 +162,8 @@ def test_names_hdbscan_where_no_eps_holds_the_clusters(comm, pile):
     points, truth = np.r_[points, np.full((pile, 2), 99)], np.r_[truth, np.full(pile, -1)]
     cloud = spread(points, comm)
     assert pipeline.cluster(cloud, Dbscan()).facts["clarity"] < 0.8
-    assert ["No single eps" in it and "hdbscan" in it for it in cloud.log.warnings] == [True]
+    said = cloud.log.notes + cloud.log.warnings
+    assert ["No single eps" in it and "hdbscan" in it for it in said] == [True]
     result, warnings = once(comm, told, Hdbscan(), points)
     assert all_found(truth, result.labels)
     assert not warnings

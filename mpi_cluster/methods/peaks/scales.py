@@ -41,6 +41,10 @@ def scales_of(summits: Summits) -> list[Scale]:
     return scales
 
 
+def most_persistent(scales: list[Scale]) -> Scale:
+    return max(scales, key=lambda each: each.persistence)
+
+
 def _mostly_merged(fine: Summits, coarse: Summits) -> bool:
     """One far clump beside all the others is no scale of its own."""
     kept = int(fine.is_peak[coarse.held].sum())
