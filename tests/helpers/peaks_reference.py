@@ -173,7 +173,7 @@ def by_density(distances, keys, weights, k, prominence, unit, relief):
             noise = levels > upper + 3 * max(upper - lower, relief.scatter / relief.step)
         else:
             flat = np.where(levelled > exits, list(map(level_of, levelled)), levels)
-            noise = flat > plateau - rule.RISE * (plateau - top)
+            noise = flat > plateau - min(rule.RISE * (plateau - top), rule.MOST_RISE / relief.step)
             noise |= (plateau - top) * relief.step <= rule.CLEAR
         owners[own & noise] = -1
     return in_order(owners)

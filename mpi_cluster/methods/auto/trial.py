@@ -29,7 +29,7 @@ class Sample:
         """Collective."""
         hashes = cloud.vectors.keys(cloud.threads)
         if cloud.groups is not None:
-            hashes += cloud.groups.astype(np.uint64) * np.uint64(GOLDEN)
+            hashes += cloud.groups.astype(np.uint64) * GOLDEN
         size = int(np.clip(SAMPLE_VALUES // cloud.dims, LEAST_POINTS, SAMPLE_POINTS))
         share = min(size / cloud.total, 1)
         while True:

@@ -40,7 +40,7 @@ from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import MORE_THAN_ALL, refuse_negative_weights
 
-CHOOSING_BYTES = 50  # a point, for the trees that are kept while another is built
+CHOOSING_BYTES = 70  # a point, for the trees that are kept while another is built
 LEVEL_BYTES = 12  # a point, for the tree of one level beside the graph
 
 

@@ -15,6 +15,7 @@ from mpi_cluster.methods.peaks.summits import Summits
 CLEAR = 0.7  # in log density: a peak is at least twice as dense as its background
 EVIDENCE = 1.65  # for a background: over that of touching Gaussians' tails, and under microscopy's
 RISE = 0.6  # a cluster ends so far on the way up from the background to its top
+MOST_RISE = 3  # in log density: a point that is 20 times as dense as the background is not of it
 SPARSEST = 0.01  # of the points, or half a neighbourhood: their volumes are outliers' or guesses
 # With no peak at all, it takes so many neighbourhoods, scattering at most so many times as much as
 # chance has them, to call every point noise.
@@ -56,8 +57,9 @@ class Background:
     def limits(self) -> Floats:
         """By node: the last level of a cluster with its top; -1 if that does not stand out."""
         depths = self.levels - self.summits.tops
-        lost = depths * self.summits.terrain.relief.step <= CLEAR
-        return np.where(lost, -1, np.floor(self.levels - RISE * depths))
+        step = self.summits.terrain.relief.step
+        lost, rise = depths * step <= CLEAR, np.minimum(RISE * depths, MOST_RISE / step)
+        return np.where(lost, -1, np.floor(self.levels - rise))
 
     def clear(self, levels: Array) -> Bools:
         """Whether each point, at such a level, is high enough that some cluster might take it."""
