@@ -93,6 +93,12 @@ def test_recipes(folder):
         assert file["locs"]["cluster"].max() >= 5
 
 
+def test_guide(folder):
+    (folder / "data").symlink_to(ROOT / "data")
+    follow(ROOT / "docs" / "guide.md", folder)
+    assert read_result("out/job.h5").count == 10
+
+
 def test_prediction_page(folder):
     for month, points in zip(("january", "february"), np.split(blobs(), 2), strict=True):
         np.savetxt(f"{month}.csv", points, delimiter=",", header="x,y", comments="")
