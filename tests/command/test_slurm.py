@@ -124,6 +124,17 @@ def test_three_nodes_give_the_labels_of_one_rank(
     np.testing.assert_array_equal(result.labels, read_result(tmp_path / "alone.h5").labels)
 
 
+@pytest.mark.slow
+def test_ranks_take_turns_on_three_nodes(on_head_node, tmp_path):
+    clumps = np.arange(6_000_000) % 1000
+    points = np.random.default_rng(0).random((len(clumps), 2), np.float32)
+    points[:, 0] += 10 * clumps
+    path = write_job(tmp_path, points, eps=2, min_samples=5)
+    status, log = submit(on_head_node, tmp_path, ["--ntasks=3"], "parallel.memory=190MB")
+    assert status == "0:0" and "in turns of" in log, log
+    np.testing.assert_array_equal(read_result(path).labels, clumps)
+
+
 @pytest.fixture
 def pmix_by_default(on_head_node):
     """srun reads the setting itself, so the daemons need not."""
