@@ -29,6 +29,6 @@ declared = tomllib.load(open("pyproject.toml", "rb"))
 extras = declared["project"]["optional-dependencies"]
 print(*declared["build-system"]["requires"], *declared["project"]["dependencies"],
       *extras["astro"], *extras["convert"], *extras["explore"], *extras["mpich"],
-      *(r for r in extras["dev"] if r.startswith("pytest")),
+      *(r for r in extras["dev"] if r.startswith(("pytest", "shapely", "geopandas"))),
       sep="\n")'
 }
