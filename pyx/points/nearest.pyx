@@ -9,7 +9,9 @@ For the one nearest point, a leaf of queries that lie close together walks the t
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
-from mpi_cluster.kernels.points.search cimport Search, Walk, aim, check_wrap, set_reach
+from mpi_cluster.kernels.points.search cimport (
+    Search, Walk, aim, check_wrap, closest_of, set_reach,
+)
 from mpi_cluster.kernels.simd.routines cimport COLLECT, LANES, Layout, Node, Radii, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport prefetch
@@ -81,7 +83,7 @@ cdef class Nearest(Search):
         cdef const Node *node = self.tree.layout.nodes + index
         cdef const int32_t *row_at = self.tree.row_at + node.begin
         cdef double[LANES] gaps
-        cdef uint32_t rest, found
+        cdef uint32_t found
         cdef int i, closest
         walk.probe.limit = heap.reduced[0]
         found = walk.routines.measure(&walk.probe, index, lane)
@@ -93,11 +95,7 @@ cdef class Nearest(Search):
             return
         gaps = walk.probe.reduced
         while found:
-            rest = found
-            closest = pop_bit(&rest)
-            while rest:
-                i = pop_bit(&rest)
-                closest = i if gaps[i] < gaps[closest] else closest
+            closest = closest_of(gaps, found)
             if gaps[closest] > heap.reduced[0]:
                 return
             found &= ~(1u << closest)

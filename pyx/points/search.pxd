@@ -150,3 +150,12 @@ cdef inline bint is_leaf(const Walk *walk) noexcept nogil:
 
 cdef inline void descend(Walk *walk) noexcept nogil:
     push_children(walk, walk.node, first_bits(LANES))
+
+
+cdef inline int closest_of(const double *gaps, uint32_t lanes) noexcept nogil:
+    """Of at least one lane, the first with the least gap."""
+    cdef int i, closest = pop_bit(&lanes)
+    while lanes:
+        i = pop_bit(&lanes)
+        closest = i if gaps[i] < gaps[closest] else closest
+    return closest

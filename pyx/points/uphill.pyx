@@ -11,7 +11,7 @@ no lock: any value that it takes is the length of some point's step, and so hold
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from mpi_cluster.kernels.points.search cimport Search, Walk, advance, aim
+from mpi_cluster.kernels.points.search cimport Search, Walk, advance, aim, closest_of
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.simd.routines cimport LANES, Node, pop_bit
 
@@ -78,7 +78,7 @@ cdef class Uphill(Search):
     ) noexcept nogil:
         cdef const Node *node = self.tree.layout.nodes + index
         cdef double[LANES] gaps
-        cdef uint32_t near, rest
+        cdef uint32_t near
         cdef int32_t at
         cdef int i, closest
         walk.probe.limit = query.reduced
@@ -97,11 +97,7 @@ cdef class Uphill(Search):
         gaps = walk.probe.reduced
         near = under(&self.node_levels[node.child], query.level, near & children)
         while near:
-            rest = near
-            closest = pop_bit(&rest)
-            while rest:
-                i = pop_bit(&rest)
-                closest = i if gaps[i] < gaps[closest] else closest
+            closest = closest_of(gaps, near)
             if gaps[closest] > query.reduced:
                 return
             near &= ~(1u << closest)
