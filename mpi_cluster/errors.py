@@ -1,5 +1,7 @@
 """The errors, and the one warning, that users are meant to see."""
 
+CHANGED = "It has changed since the job began. Run the job again."  # of an input file
+
 
 class UserError(ValueError):
     """The user's mistake. Its message names the cause and the cure; commands exit with 2.

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array, Ints
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import CHANGED, UserError
 from mpi_cluster.formats.arrow_columns import numbers
 from mpi_cluster.formats.arrow_texts import binaries
-from mpi_cluster.formats.reader import BATCH_BYTES, CHANGED, Added
+from mpi_cluster.formats.reader import BATCH_BYTES, Added
 from mpi_cluster.formats.splicer import Splicer
 from mpi_cluster.kernels.formats.splicing import line_ends
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, first_rounded
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import CHANGED, UserError
 from mpi_cluster.formats.fields import Field
-from mpi_cluster.formats.reader import CHANGED, Added, Batches, Reader, row_ranges
+from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 

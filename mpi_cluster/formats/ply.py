@@ -14,10 +14,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import CHANGED, UserError
 from mpi_cluster.formats.fields import Field, as_spelt
 from mpi_cluster.formats.files import copy_bytes
-from mpi_cluster.formats.reader import CHANGED, Added, Batches, BlockReader, row_ranges
+from mpi_cluster.formats.reader import Added, Batches, BlockReader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 

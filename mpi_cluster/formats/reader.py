@@ -13,7 +13,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.parameters import suggest
 from mpi_cluster.base.wording import listing
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import CHANGED, UserError
 from mpi_cluster.formats.fields import MASK, Cells, Field, NoSuchColumn, as_spelt
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.settings import InputSettings
@@ -28,7 +28,6 @@ Batches: TypeAlias = Iterator[tuple[int, list[Cells]]]  # a first row, and each 
 Records: TypeAlias = Iterator["pa.Table"]
 
 BATCH_BYTES = 1 << 23
-CHANGED = "It has changed since the job began. Run the job again."
 MEANING = "-1 noise, -2 left out"  # of the labels, where a format describes its columns
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints
-from mpi_cluster.errors import UserError
+from mpi_cluster.errors import CHANGED, UserError
 from mpi_cluster.parallel.comm import Comm
 
 PIECE_BYTES = 1 << 24
@@ -103,7 +103,7 @@ class FileAccess:
             while lacking := count - sum(map(len, parts)):
                 _, piece = next(pieces, (0, None))
                 if piece is None:
-                    raise UserError("It has changed since the job began. Run the job again.")
+                    raise UserError(CHANGED)
                 parts.append(piece[:lacking])
                 held = piece[lacking:]
             return np.concatenate(parts)
