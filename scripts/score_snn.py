@@ -2,8 +2,9 @@
 
 python scripts/score_snn.py --data FOLDER
 
-FOLDER has embeddings/, real/fashion_pca50.h5 and native/anndata_v0.5.0.h5ad, as docs/validation.md
-describes. Without it, only scikit-learn's digits and the generated sets are scored.
+FOLDER has embeddings/banking77.h5 and clinc150.h5, with the datasets `points` and `truth`;
+real/fashion_pca50.h5 with embeddings/fashion_truth.h5; and native/anndata_v0.5.0.h5ad. Without it,
+only scikit-learn's digits and the generated sets are scored.
 """
 
 import argparse

@@ -114,7 +114,7 @@ def test_python_page(folder):
 def test_examples_that_start_from_the_demo(folder):
     job = [ROOT / "config.yaml", "output={path: out/result.h5}"]
     subprocess.run([sys.executable, "-m", "mpi_cluster.run", *job], check=True, capture_output=True)
-    for name in ("README.md", "docs/result-format.md", "docs/methods.md"):
+    for name in ("README.md", "docs/result-format.md", "docs/papers.md"):
         follow(ROOT / name, folder, ["python"])
     follow(ROOT / "docs" / "report.md", folder)
     assert (folder / "picture.png").stat().st_size > 10_000
