@@ -2,6 +2,7 @@
 # make test           the same set-up, then the tests, alone and on 2 and 3 ranks
 # make test-slow      the tests that are marked slow, and the others on 5 and 8 ranks
 # make lint           style and types
+# make wheel          a wheel in dist/, which installs on other Linux machines with no compiler
 # make release-check  fresh installs, and the tests on the oldest libraries and the newest Python
 # make clean          remove .venv and what was built
 #
@@ -34,7 +35,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BUILT = .venv/built-$(if $(filter site,$(MPI)),site,mpich)
 TOOLS = .venv/tools
 
-.PHONY: demo install test test-slow test-alone test-ranks lint release-check clean
+.PHONY: demo install test test-slow test-alone test-ranks lint wheel release-check clean
 .NOTPARALLEL:
 
 demo: $(BUILT)
@@ -68,12 +69,15 @@ lint: $(TOOLS)
 	.venv/bin/cython-lint pyx
 	.venv/bin/mypy
 
+wheel:
+	.ci/build-wheel $(PYTHON) dist
+
 release-check: demo $(TOOLS)
 	.ci/lowest-versions
 	.ci/newest-python
 
 clean:
-	rm -rf .venv build *.egg-info mpi_cluster/kernels/*.so mpi_cluster/kernels/*/*.so
+	rm -rf .venv build dist *.egg-info mpi_cluster/kernels/*.so mpi_cluster/kernels/*/*.so
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

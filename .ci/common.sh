@@ -10,6 +10,17 @@ export PATH=$root/.venv/bin:$PATH MAKEFLAGS="--silent --no-print-directory"
 export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 unset PYTHONDONTWRITEBYTECODE
 
+# Usage: quietly COMMAND... Shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { echo "$output" >&2 && false; }
+}
+
+# Usage: from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+    quietly micromamba create --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
 # Usage: repeat_demo VENV MPIRUN. What is installed there must give the labels of `make demo`.
 repeat_demo() (
     cd "$(mktemp -d -p "$scratch")"
