@@ -14,10 +14,10 @@ from mpi_cluster.methods.auto.columns import made_by_one_column
 from mpi_cluster.methods.auto.trial import Sample, Trial
 from mpi_cluster.methods.auto.units import FEWEST_COLUMNS, are_embeddings, unlike_units
 from mpi_cluster.methods.base import MetricMethod
-from mpi_cluster.methods.peaks.density import USUAL
 from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.method import PeakClimbing
 from mpi_cluster.methods.peaks.scales import Scale, most_persistent, scales_of
+from mpi_cluster.methods.peaks.tuning import USUAL
 from mpi_cluster.methods.snn.levels import STEPS
 from mpi_cluster.methods.snn.method import Snn
 from mpi_cluster.methods.snn.valleys import CHANCE_DEPTH

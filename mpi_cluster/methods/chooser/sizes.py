@@ -13,7 +13,7 @@ from mpi_cluster.methods.chooser.target import (
 from mpi_cluster.methods.hdbscan.condensed import condense_each
 from mpi_cluster.methods.hdbscan.selection import Preference, select
 from mpi_cluster.methods.hdbscan.spanning import Spanning
-from mpi_cluster.methods.peaks.density import Survey
+from mpi_cluster.methods.peaks.survey import Survey
 
 MISSED = (
     "The most stable clusters differ from the peaks of density that the points show, as where "

@@ -13,11 +13,11 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.methods.hdbscan.spanning import Spanning, span
-from mpi_cluster.methods.peaks.density import FEW, FEW_VALUES, Survey
 from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.outputs import clustering_of
 from mpi_cluster.methods.peaks.scales import most_persistent, scales_of
-from mpi_cluster.methods.peaks.summits import Summits
+from mpi_cluster.methods.peaks.survey import Survey
+from mpi_cluster.methods.peaks.tuning import FEW, best_summits, is_large
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import MANY_COLUMNS, Space
@@ -53,20 +53,20 @@ class Target:
         survey, comm = Survey(cloud, space), cloud.comm
         with cloud.log.stage("choose"):
             # With many columns, more neighbours cost much, and only merge the clusters.
-            wide = cloud.dims >= MANY_COLUMNS and _is_large(survey)
-            summits = Summits.beyond_chance(survey.terrain(FEW, True)) if wide else survey.best()
+            wide = cloud.dims >= MANY_COLUMNS and is_large(survey)
+            summits = survey.summits(FEW) if wide else best_summits(survey)
             if least := most_persistent(scales_of(summits)).prominence:
                 summits = summits.as_prominent_as(least)
         found, terrain = clustering_of(summits, 1), summits.terrain
         with cloud.log.stage("choose"):
-            domain, local = survey.domain, survey.index.local
+            domain, local, keys = survey.domain, survey.index.local, terrain.keys()
             labels = local.by_position(domain.to_owners(found.labels, np.maximum))
             sums = ClusterSums(cloud, labels, found.count)
             sizes = np.append(sums.by_slot(sums.sizes()), cloud.total).clip(1)
             of_each = min(OF_EACH, 16 * SAMPLE / max(found.count, 1))
             shares = np.clip(of_each / sizes, min(SAMPLE / survey.points, 1), 1)[sums.slots]
-            taken = np.flatnonzero(terrain.keys <= shares * KEYS)
-            _, firsts, places = np.unique(terrain.keys[taken], True, True)
+            taken = np.flatnonzero(keys <= shares * KEYS)
+            _, firsts, places = np.unique(keys[taken], True, True)
             totals = np.zeros(len(firsts), np.int64)
             np.add.at(totals, places, 1 if local.weights is None else local.weights[taken])
             positions, marks = taken[firsts], np.full(len(labels), -1, np.int32)
@@ -85,7 +85,7 @@ class Target:
                 positions,
                 np.flatnonzero(marks >= 0),
                 marks[marks >= 0],
-                comm.concatenate(terrain.keys[positions]),
+                comm.concatenate(keys[positions]),
                 labels,
                 np.rint(weights * 2.0**40),  # whole numbers, whose sums no order changes
                 terrain.neighbours,
@@ -150,12 +150,8 @@ class Target:
 
 
 def min_samples_to_try(survey: Survey, if_one: int) -> list[int]:
-    wanted = [k for k in ([if_one] if _is_large(survey) else NEIGHBOURS) if 3 * k <= survey.points]
-    return sorted({in_weight(survey, k) for k in wanted or [min(max(survey.points // 2, 2), 3)]})
-
-
-def _is_large(survey: Survey) -> bool:
-    return survey.points * survey.cloud.dims > FEW_VALUES
+    wanted = survey.fitting([if_one] if is_large(survey) else NEIGHBOURS)
+    return sorted({in_weight(survey, k) for k in wanted})
 
 
 def in_weight(survey: Survey, points: int) -> int:

@@ -16,7 +16,8 @@ from mpi_cluster.methods.chooser.target import Target, in_weight, min_samples_to
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.condensed import condense
-from mpi_cluster.methods.peaks.density import USUAL, Survey
+from mpi_cluster.methods.peaks.survey import Survey
+from mpi_cluster.methods.peaks.tuning import USUAL
 from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import time_slices, with_groups

@@ -75,7 +75,8 @@ def _steps(summits: Summits, climbing: Bools) -> Ints:
     cloud, bumps = terrain.domain.cloud, summits.bumps[tree.clusters]
     levels = np.maximum(tree.exits, np.append(tree.birth, 0)[bumps])
     bumped = np.flatnonzero(climbing & (bumps >= 0))
-    ground = uphill_for(terrain.domain, index, levels, terrain.keys)
+    own_keys = terrain.keys()
+    ground = uphill_for(terrain.domain, index, levels, own_keys)
     reduced, targets, searched = ground.nearby(climbing, bumps)
     bumps = bumps[bumped]
 
@@ -88,7 +89,7 @@ def _steps(summits: Summits, climbing: Bools) -> Ints:
     targets[bumped[reduced[bumped] > shortest]], reduced[bumped] = NOBODY, shortest
     unsure = np.flatnonzero(climbing & (searched <= reduced))
     keys, rivals = np.empty(len(targets), np.int64), np.append(unsure, bumped)
-    theirs = fetch(cloud.comm, index.starts, targets[rivals], terrain.keys)
+    theirs = fetch(cloud.comm, index.starts, targets[rivals], own_keys)
     keys[rivals] = np.where(targets[rivals] == NOBODY, LAST, theirs)
     for asked, (more, more_keys, ids) in ground.farther(unsure, reduced[unsure]):
         order = np.lexsort((more_keys, more, asked))

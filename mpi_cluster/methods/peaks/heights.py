@@ -80,7 +80,7 @@ def terrain_of_heights(cloud: Cloud, space: Space, k: int) -> Terrain:
                 for each in (tree.exits, tree.birth)
             )
     relief, unit = Heights(roughness, step, radius), max(index.total, 1) / vertices
-    return Terrain(graph.domain, index, tree, relief, graph.keys, levels, births, k, unit)
+    return Terrain(graph.domain, index, tree, relief, levels, births, k, unit)
 
 
 def _roughness(graph: NeighbourGraph, depths: Floats) -> float:

@@ -14,9 +14,10 @@ from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.prediction import NearestMember
 from mpi_cluster.methods.peaks import heights
-from mpi_cluster.methods.peaks.density import USUAL, Survey
 from mpi_cluster.methods.peaks.outputs import COLUMNS, SPECTRUM, clustering_of, spectrum
 from mpi_cluster.methods.peaks.summits import Summits
+from mpi_cluster.methods.peaks.survey import Survey
+from mpi_cluster.methods.peaks.tuning import USUAL, best_summits
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
@@ -98,7 +99,7 @@ class PeakClimbing(MetricMethod):
         else:
             survey = Survey(cloud, space)
             with cloud.log.stage("choose"):
-                return survey.best()
+                return best_summits(survey)
         with cloud.log.stage("select"):
             return Summits.beyond_chance(terrain)
 

@@ -12,10 +12,10 @@ from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.methods.peaks.terrain import Terrain
 
-DOUBTFUL = 1.25  # a margin that chance reaches now and then
+CHANCE_MARGIN = 1.25  # which chance reaches now and then
 MOST_ROUNDS = 8  # of lowering the bar; it has settled, or nearly, by then
 ROUNDING = 1e-9  # a difference of heights that is meant to equal the prominence may miss it
-WORTH_BITS, SHARE_BITS = 30, 40  # ranks add both as integers
+SCORE_BITS, SHARE_BITS = 30, 40  # ranks add both as integers
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Summits:
         parts = np.ldexp(shares, SHARE_BITS).astype(np.int64)
         return math.ldexp(tree.comm.total(int(parts.sum())), -SHARE_BITS)
 
-    def worth(self) -> tuple[int, float]:
+    def score(self) -> tuple[int, float]:
         """How much is shown, to compare with other terrains of the same points.
 
         First, the sum of the peaks' shares of the points, each under a square root so that a true
@@ -165,12 +165,12 @@ class Summits:
         """
         terrain, tree = self.terrain, self.terrain.tree
         peaks = self.held[tree.birth[self.held] < np.inf]
-        worths = np.sqrt(terrain.points[peaks] / terrain.points[0]) * (1 - 1 / self.margin[peaks])
+        scores = np.sqrt(terrain.points[peaks] / terrain.points[0]) * (1 - 1 / self.margin[peaks])
         if tree.grouped:  # a group is lost if it has fewer points than a neighbourhood
             groups = terrain.points[tree.held][tree.roots[tree.held]]
-            worths = np.append(worths, np.sqrt(groups / terrain.points[0]))
+            scores = np.append(scores, np.sqrt(groups / terrain.points[0]))
         surest = self.margin[2 * terrain.points < terrain.points[0]].max(initial=0)
-        total = tree.comm.total(int(np.ldexp(worths, WORTH_BITS).astype(np.int64).sum()))
+        total = tree.comm.total(int(np.ldexp(scores, SCORE_BITS).astype(np.int64).sum()))
         return total, float(tree.comm.max(np.array([surest]))[0])
 
 

@@ -49,11 +49,14 @@ class Terrain:
     index: NeighbourIndex
     tree: CondensedTree
     relief: Relief
-    keys: Ints  # by position: of equally near points, that with the lower key is taken
     levels: Array  # by position: each point's exit
     saddles: Array  # by node
     neighbours: int
     unit: float  # the mass of a typical point
+
+    def keys(self) -> Ints:
+        """By position: of equally near points, that with the lower key is taken."""
+        return self.index.local.by_position(self.domain.tie_keys)
 
     @cached_property
     def points(self) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.wording import counted
-from mpi_cluster.methods.peaks.summits import DOUBTFUL
+from mpi_cluster.methods.peaks.summits import CHANCE_MARGIN
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, readable, section, side_by_side, tag
@@ -35,8 +35,8 @@ def peaks_section(result: Stored, colouring: Colouring) -> str:
         told = "The dashed line is what chance reaches: a peak near it may be no peak at all."
         if step > 1:
             told += f" One cluster in {step:,} is drawn."
-        elif doubtful := int((margins < DOUBTFUL).sum()):
-            told += f" Under a margin of {DOUBTFUL}: {counted(doubtful, 'cluster')}."
+        elif doubtful := int((margins < CHANCE_MARGIN).sum()):
+            told += f" Under a margin of {CHANCE_MARGIN}: {counted(doubtful, 'cluster')}."
         chart = _margins(sizes[drawn], margins[drawn], colouring.of_labels(drawn * step))
         figures.append(figure(chart, "How far each cluster is beyond chance.", told))
     if not figures:
