@@ -20,6 +20,7 @@ from mpi_cluster.base.arrays import (
     starts_of,
 )
 from mpi_cluster.clusters.densest import densest_rows
+from mpi_cluster.clusters.polar import on_polar_map, polar_outline, ringed_poles
 from mpi_cluster.clusters.runs import Runs
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable
@@ -83,19 +84,33 @@ class Shapes:
 
     def outlines(self, north_first: bool) -> tuple[Ints, Floats]:
         """Each hull's number of corners, and all those as east and north, anticlockwise."""
-        runs, points = self._runs, self._whole()
-        if north_first:
-            points = np.ascontiguousarray(points[:, 1::-1])
-        corners, counts, _ = hulls(points, runs.starts, (1, 1), self._threads)
-        starts = runs.starts
+        axes = [1, 0] if north_first else [0, 1]
+        if self._space.metric not in SPHERES:
+            return self._hulls(
+                self._whole().take(axes, axis=1) if north_first else self._whole(), axes
+            )
+        runs, half_turn = self._runs, SPHERES[self._space.metric][0]
+        points, poles = self._whole().take(axes, axis=1), ringed_poles(self._table, half_turn)
+        polar = np.flatnonzero(runs.spread(runs.sums.by_slot(poles) != 0))
+        points[polar] = on_polar_map(runs.cloud.points[polar], half_turn)
+        counts, corners = self._hulls(points, axes)
+        parts, starts, done = [], starts_of(counts), 0
+        for row in np.flatnonzero(poles):
+            outline = polar_outline(corners[starts[row] : starts[row + 1]], poles[row], half_turn)
+            parts += [corners[done : starts[row]], outline]
+            counts[row], done = len(outline), starts[row + 1]
+        return counts, np.concatenate([*parts, corners[done:]])
+
+    def _hulls(self, points: Points, axes: list[int]) -> tuple[Ints, Floats]:
+        """Of points in the runs' order. An empty cluster's is those `axes` of its centroid."""
+        starts = self._runs.starts
+        corners, counts, _ = hulls(points, starts, (1, 1), self._threads)
         if not self._runs_are_clusters:
             points, starts = self._brought_together(points, corners, counts)
             corners, counts, _ = hulls(points, starts, (1, 1), self._threads)
         self._release()
         found, empty = self._corners(points, corners, starts, counts), np.flatnonzero(counts == 0)
-        if len(empty):
-            centres = self._table.centroid[empty][:, [1, 0] if north_first else [0, 1]]
-            found = np.insert(found, starts_of(counts)[empty], centres, axis=0)
+        found = np.insert(found, starts_of(counts)[empty], self._table.centroid[empty][:, axes], 0)
         return counts.astype(np.int64).clip(1), found
 
     @property

@@ -1,10 +1,12 @@
 """Clusters followed from each group to the next. Everything here is collective."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints, even_starts
+from mpi_cluster.base.texts import is_text, text_type
 from mpi_cluster.clusters.tally import Tally, by_hash
 from mpi_cluster.kernels.base.columns import group_rows, take_rows
 from mpi_cluster.neighbours.choice import domain_for, index_for
@@ -13,9 +15,29 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import with_groups
+from mpi_cluster.points.groups import Coded, Groups
 from mpi_cluster.points.space import Space
 
-BATCH_ROWS = 1 << 16  # the fewest on each rank
+BATCH_ROWS = 1 << 16  # the fewest on each rank, so that a batch outweighs its fixed costs
+NUMBER_IN_NAME = re.compile(rb"(\d+)(\.\d+)?")
+PADDED_DIGITS = 20  # those of the largest 64-bit number
+
+
+def in_natural_order(cloud: Cloud, groups: Groups) -> Cloud:
+    """With groups of text renumbered, so that frame10 follows frame9 and not frame1."""
+    assert cloud.groups is not None
+    if not is_text(groups.names):
+        return cloud
+
+    def padded(number: re.Match[bytes]) -> bytes:
+        return number[1].zfill(PADDED_DIGITS) + (number[2] or b"")
+
+    # The name itself comes last, to keep 7 and 007 apart.
+    comm, names = cloud.comm, groups.names.tolist()
+    keys = [NUMBER_IN_NAME.sub(padded, name) + b" " + name for name in names]
+    dtype = text_type(comm.most(max(map(len, keys), default=0)))
+    places = Groups.of(comm, Coded(np.array(keys, dtype), np.arange(len(keys))))[1]
+    return replace(cloud, groups=fetch(comm, groups.starts, cloud.groups, places))
 
 
 def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float) -> Tally:

@@ -9,12 +9,13 @@ from mpi_cluster.base.parameters import listed
 from mpi_cluster.clusters.origins import durations, origins_of
 from mpi_cluster.clusters.shapes import Shapes
 from mpi_cluster.clusters.table import ClusterTable, describe
-from mpi_cluster.clusters.tracks import flows_by_position, tracks_of
+from mpi_cluster.clusters.tracks import flows_by_position, in_natural_order, tracks_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.by_row import as_given
 from mpi_cluster.estimators.inputs import cloud_of
 from mpi_cluster.kernels.estimators.checksum import checksum
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.groups import Groups
 from mpi_cluster.points.space import Space
 
 COLUMNS = [each.name for each in fields(ClusterTable) if each.name != "first"]
@@ -94,7 +95,9 @@ def _table(cloud: Cloud, makings: Makings) -> dict[str, Any]:
     if "rows" in makings:  # of X, where the points lack some
         columns["peak_row"] = shapes.at_peak(makings["rows"])
     if cloud.groups is not None and (eps := listed(makings["eps"])):
-        scaled = pipeline.checked(cloud, scale)
+        scaled = pipeline.checked(
+            in_natural_order(cloud, Groups(**makings["forms"]["groups"])), scale
+        )
         flows = flows_by_position(scaled, labels, space.scaled(scale), eps[0])
         columns |= tracks_of(cloud, count, flows)
     whole = {name: comm.concatenate(column) for name, column in columns.items()}

@@ -23,7 +23,7 @@ def shapes_of(points, labels, comm, space=OPEN, scale=None, threads=1, **columns
     shapes = Shapes(cloud, own, table, space, scale)
     found = shapes.columns() | {"centroid": table.centroid}
     if cloud.dims in (2, 3):
-        found["counts"], found["corners"] = shapes.outlines(False)
+        found["counts"], found["corners"] = shapes.outlines(space == EARTH)
     return {name: comm.concatenate(column) for name, column in found.items()}
 
 

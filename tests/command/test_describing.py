@@ -17,6 +17,7 @@ from jobs import job, on_rank_0, refused_at_once
 from mpi_cluster import DBSCAN, read_result
 from mpi_cluster.command import exports
 from mpi_cluster.errors import UserError
+from mpi_cluster.points.space import EARTH_RADIUS
 from mpi_cluster.report import main as report
 
 KEYS = "-o out.h5 --eps 1 --min-samples 1"
@@ -76,6 +77,40 @@ def test_outlines_are_cut_at_the_date_line(comm, shared_folder, name):
         shapely.hausdorff_distance(shapely.convex_hull(eastward), hulls_of(places, labels)).max()
         < 1e-9
     )
+
+
+@pytest.mark.parametrize(("metric", "unit"), [("geographic", 1), ("haversine", np.pi / 180)])
+def test_an_outline_round_a_pole_holds_it(comm, shared_folder, metric, unit):
+    """A ring in each hemisphere; a fan that only touches the pole; and a cluster far from both."""
+    rng = np.random.default_rng(0)
+    ring = np.c_[rng.uniform(80, 81, 200), np.linspace(-180, 179, 200)]
+    fan = np.r_[[[90, -120]], np.c_[rng.uniform(88, 90, 99), rng.uniform(0, 100, 99)]]
+    places = np.vstack([ring, ring * [-1, 1], fan, rng.random((20, 2))])
+    on_rank_0(comm, np.save, "in.npy", places * unit)
+    keys = f"--metric {metric} --eps {300_000 if unit == 1 else 0.047} --min-samples 1"
+    job(f"in.npy -o out.h5 {keys} output.shape=true output.outlines=o.parquet", comm)
+    outlines, labels = geopandas.read_parquet("o.parquet"), read_result("out.h5").labels
+    assert len(outlines) == 4 and outlines.is_valid.all() and outlines.exterior.is_ccw.all()
+    members = shapely.points(places[:, ::-1])
+    assert shapely.distance(outlines.geometry.values[labels], members).max() < 1e-9
+    assert outlines.bounds.values[:2].round().tolist() == [
+        [-180, 80, 180, 90],
+        [-180, -90, 180, -80],
+    ]
+    equal_area = outlines.segmentize(0.1).to_crs(f"+proj=cea +R={EARTH_RADIUS}").area
+    scale = 1 if unit == 1 else EARTH_RADIUS**2
+    np.testing.assert_allclose(equal_area, outlines["area"] * scale, 0.02)
+
+
+def test_tracks_follow_numbered_names_in_their_order(comm, shared_folder):
+    names = [f"frame{n}" for n in (1, 2, 9, 9.25, 9.5, 10, 11, 100)]
+    frame = pd.DataFrame({"x": np.arange(8.0), "frame": names})
+    on_rank_0(comm, frame.to_parquet, "in.parquet")
+    job(f"in.parquet {KEYS} --columns x --group frame output.tracks=true", comm)
+    model = DBSCAN(1, min_samples=1).fit(frame[["x"]], groups=names)
+    for clusters in read_result("out.h5").clusters, model.clusters_:
+        following = dict(zip(clusters.group, clusters.group[clusters.next], strict=True))
+        assert [following[name] for name in names[:-1]] == names[1:] and not clusters.track.any()
 
 
 def test_the_table_the_result_and_the_estimator_agree(comm, shared_folder):

@@ -78,7 +78,9 @@ class Tracks(Step):
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters import tracks
 
-        cloud, clustering, scale = outcome.cloud, outcome.clustering, outcome.scale
+        assert outcome.share.groups is not None
+        cloud = tracks.in_natural_order(outcome.cloud, outcome.share.groups)
+        clustering, scale = outcome.clustering, outcome.scale
         if self.ids:
             ids = identifiers(outcome.share, self.ids)[0]
             flows = tracks.flows_by_identifier(cloud, clustering.labels, ids)
