@@ -25,7 +25,8 @@ SAMPLE = 1 << 20  # rows, to find where a part of a copy ends
 
 
 def require_tileable(config: Config, source: Source) -> None:
-    if set(source.roles) - {"weights"} or config.method.name == "fof":
+    reads_snapshots = config.method.dataset is not None
+    if set(source.roles) - {"weights"} or reads_snapshots:
         raise UserError(
             "--weak and --sizes copy only the points: not groups, times, heights or a box."
         )

@@ -10,6 +10,7 @@ from mpi_cluster.command.plan import Plan
 from mpi_cluster.command.settings import Config, OutputSettings
 from mpi_cluster.errors import UserError
 from mpi_cluster.scaling.tiling import points_in, require_tileable, tiled
+from mpi_cluster.tables.source import Source
 
 STRONG, WEAK = "strong", "weak"
 PARAMETERS = ("eps", "min_samples")  # that can be swept, as the number of points can
@@ -52,10 +53,9 @@ def prepare(request: Request) -> list[Trial]:
     folder = request.folder.absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{request.folder} is not empty. Name a new folder with -o.")
-    plan = Plan.survey(_loaded(request, {}), request.config, None)
-    base, source = plan.config, plan.source
+    base, source = _planned(request, {})
     swept = {
-        (key, value): _loaded(request, {f"method.{key}": value})
+        (key, value): _planned(request, {f"method.{key}": value})[0]
         for key in PARAMETERS
         for value in request.sweeps[key]
     }
@@ -82,12 +82,15 @@ def prepare(request: Request) -> list[Trial]:
     return trials
 
 
-def _loaded(request: Request, keys: dict[str, float]) -> Config:
-    """With these keys, and with an output of the campaign's own in place of the user's."""
+def _planned(request: Request, keys: dict[str, float]) -> tuple[Config, Source]:
+    """The checked job with these keys, and with the campaign's output in place of the user's."""
     own = {"output": {"path": str(request.folder / "result.h5")}, **keys}
     kept = [each for each in request.overrides if each.partition("=")[0].strip() not in own]
     overrides = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in own.items()]
-    return load_config(request.config, kept + overrides)
+    config = load_config(request.config, kept + overrides)
+    plan = Plan.survey(config, request.config, None)
+    # A plan moves the scale of angles from its config to its source, and a trial needs it back.
+    return replace(plan.config, input=config.input), plan.source
 
 
 def _write_config(trial: Trial, config: Config, threads: int) -> None:

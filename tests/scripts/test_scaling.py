@@ -13,7 +13,7 @@ from mpi_cluster.command.config import load_config
 from mpi_cluster.scaling.measures import Case, Measure, by_study, disagreeing
 from mpi_cluster.scaling.tables import study_text
 from mpi_cluster.scaling.tiling import tiled
-from mpi_cluster.scaling.trials import Trial
+from mpi_cluster.scaling.trials import Request, Trial, prepare
 from mpi_cluster.tables.source import Source
 
 
@@ -132,3 +132,13 @@ def test_the_median_of_two_runs_is_their_mean(times, median):
     runs = [Measure(1, 1, 10, 1, "", {"link": each}, 2 * each, 0, 0) for each in times]
     middle = Case("strong", None, 1, runs).median
     assert (middle.seconds, middle.cpu_seconds) == (median, 2 * median)
+
+
+def test_trials_keep_the_scale_of_angles(folder):
+    np.save("in.npy", blobs(50) * 1e7)
+    Path("job.yaml").write_text(
+        "input: {path: in.npy, scale: [1e-7, 1e-7]}\nmethod: {metric: geographic, eps: 9}"
+    )
+    sweeps = {"points": [], "eps": [5], "min_samples": []}
+    trials = prepare(Request("job.yaml", [], [1], 1, 1, False, sweeps, Path("study")))
+    assert [load_config(it.file(".yaml")).input.scale for it in trials] == [[1e-7, 1e-7]] * 2
