@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from mpi_cluster.base.exits import MISTAKE, tell
+from mpi_cluster.base.exits import MISTAKE, print_error
 from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.base.version import VERSION
 from mpi_cluster.parallel.launch import Launch
@@ -28,8 +28,8 @@ commands:
 a first job, which adds a column `cluster` (-1 is noise) and writes a row for each cluster:
   mpi-cluster run points.csv -o labelled.csv --table clusters.csv --columns x y --eps 0.5
 
-It reads CSV, Parquet, LAS, LAZ, HDF5 and .npy. Without --eps, the distance between neighbours is
-chosen from the data. Add --report report.html for pictures, and put mpirun -n 8 in front for ranks.
+It reads CSV, Parquet, LAS, PLY, HDF5, FITS and .npy. Without --eps, it chooses a method and its
+parameters. Add --report report.html for pictures, and put mpirun -n 8 in front to use 8 ranks.
 `mpi-cluster COMMAND --help` has each command's options."""
 
 
@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> int:
             print(f"mpi-cluster {VERSION}")
         else:
             fault = f"There is no command {command}" if command else "Name a command"
-            tell(f"error: {fault}. Choose from {', '.join(COMMANDS)}; see mpi-cluster --help.\n")
+            print_error(f"{fault}. Choose from {', '.join(COMMANDS)}; see mpi-cluster --help.")
             sys.exit(MISTAKE)
     return 0
 

@@ -4,10 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mpi_cluster.base.exits import exit_status, warn
+from mpi_cluster.base.command_line import CommandParser, index_or_name
+from mpi_cluster.base.exits import exit_status, print_warning
 from mpi_cluster.base.streams import guard_streams
-from mpi_cluster.base.version import VERSION
-from mpi_cluster.command.arguments import Parser, index_or_name
 from mpi_cluster.explorer import SIGNATURE, check_explorer, draw_explorer
 from mpi_cluster.reporting import check_replaceable
 from mpi_cluster.reporting.stored import source_of
@@ -36,13 +35,13 @@ def explore(
         page, warnings = draw_explorer(Team(), result_path, source, draw_by)
         draft.write_bytes(page)
     for warning in warnings:
-        warn(warning)
+        print_warning(warning)
     print(output)
 
 
 def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.explore") -> int:
     guard_streams()
-    parser = Parser(program, description=DESCRIPTION)
+    parser = CommandParser(program, DESCRIPTION)
     add = parser.add_argument
     add("result", type=Path, metavar="RESULT.h5", help="a job's output.path")
     add("-o", "--output", type=Path, metavar="PAGE.html", help="(default: RESULT-explorer.html)")
@@ -55,7 +54,6 @@ def main(arguments: list[str] | None = None, program: str = "python -m mpi_clust
         help="other columns to place the points by, or a dataset such as obsm/X_umap",
     )
     add("--input", nargs="+", default=[], metavar="FILE", help="the job's input, if it has moved")
-    add("--version", action="version", version=f"mpi-cluster {VERSION}")
     given = parser.parse_args(arguments)
     return exit_status(lambda: explore(given.result, given.output, given.draw_by, given.input))
 

@@ -1,12 +1,11 @@
 """The report of a result: mpi-cluster report RESULT.h5 [-o REPORT.html]"""
 
-import argparse
 import sys
 from pathlib import Path
 
-from mpi_cluster.base.exits import exit_status, warn
+from mpi_cluster.base.command_line import CommandParser
+from mpi_cluster.base.exits import exit_status, print_warning
 from mpi_cluster.base.streams import guard_streams
-from mpi_cluster.base.version import VERSION
 from mpi_cluster.reporting import check_replaceable, check_report_name, write_report
 
 DESCRIPTION = """\
@@ -19,17 +18,16 @@ def report(result: Path, output: Path | None) -> None:
     check_report_name(output)
     check_replaceable(output)
     for warning in write_report(result, output):
-        warn(warning)
+        print_warning(warning)
     print(output)
 
 
 def main(arguments: list[str] | None = None, program: str = "python -m mpi_cluster.report") -> int:
     guard_streams()
-    parser = argparse.ArgumentParser(program, description=DESCRIPTION)
+    parser = CommandParser(program, DESCRIPTION)
     add = parser.add_argument
     add("result", type=Path, metavar="RESULT.h5", help="a job's output.path")
     add("-o", "--output", type=Path, help="a .html or .png file (default: RESULT.html)")
-    add("--version", action="version", version=f"mpi-cluster {VERSION}")
     options = parser.parse_args(arguments)
     return exit_status(lambda: report(options.result, options.output))
 

@@ -1,8 +1,8 @@
 """The batch script: mpi-cluster sbatch > run.sbatch"""
 
-import argparse
 from pathlib import Path
 
+from mpi_cluster.base.command_line import CommandParser
 from mpi_cluster.base.streams import guard_streams
 
 BATCH_SCRIPT = Path(__file__).resolve().parent / "scaling" / "run.sbatch"
@@ -13,6 +13,6 @@ submit it with `sbatch --nodes=4 --ntasks-per-node=64 run.sbatch config.yaml`.""
 
 def main(arguments: list[str], program: str) -> int:
     guard_streams()
-    argparse.ArgumentParser(program, description=DESCRIPTION).parse_args(arguments)
+    CommandParser(program, DESCRIPTION).parse_args(arguments)
     print(BATCH_SCRIPT.read_text(), end="")
     return 0

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from mpi_cluster.base.streams import guard_streams
+from mpi_cluster.base.wording import printable
 from mpi_cluster.errors import UserError
 
 FAILURE = 1
@@ -38,18 +39,22 @@ def exit_status(command: Callable[[], object]) -> int:
         command()
     except (Exception, Stopped) as error:
         message, status = explain(error)
-        tell(f"error: {message}\n")
+        print_error(message)
         return status
     return 0
 
 
-def tell(text: str) -> None:
+def write_stderr(text: str) -> None:
     sys.stderr.write(text)  # one write, so that ranks do not interleave
     sys.stderr.flush()
 
 
-def warn(text: str) -> None:
-    tell(f"warning: {text}\n")
+def print_error(text: str) -> None:
+    write_stderr(f"error: {printable(text)}\n")
+
+
+def print_warning(text: str) -> None:
+    write_stderr(f"warning: {printable(text)}\n")
 
 
 def heeded_signals() -> list[int]:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 NAMES_LISTED = 40
-# Keys' values that ask for nothing special, and go without saying.
-IDLE = (
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # but for tab and newline
+# Values that switch their key off. A description of a method leaves them out.
+SWITCHED_OFF = (
     ("adaptive", False),
     ("min_cluster_size", 1),
     ("noise", "keep"),
@@ -16,6 +17,11 @@ IDLE = (
     ("attach_reach", 1),
     ("allow_single_cluster", False),
 )
+
+
+def printable(text: str) -> str:
+    """With escapes for control characters, which a terminal would take for commands."""
+    return CONTROL_CHARACTER.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def listing(names: list[str] | tuple[str, ...]) -> str:
@@ -35,7 +41,7 @@ def in_bytes(amount: float) -> str:
     return f"{amount:,.1f} PB"
 
 
-def bytes_of(size: object) -> int | None:
+def parse_size(size: object) -> int | None:
     """From 8GB, 1.5 GiB or 500M. A lone letter is a power of 1,024, as SLURM and Docker have it."""
     found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?([KMGT])(I?B)?", str(size).upper())
     if not found:
@@ -43,15 +49,16 @@ def bytes_of(size: object) -> int | None:
     return int(float(found[1]) * (1000 if found[3] == "B" else 1024) ** " KMGT".index(found[2]))
 
 
-def near(path: str) -> str:
+def short_path(path: str) -> str:
     """A path from the working directory, where it lies below it."""
     below = Path(path).is_relative_to(Path.cwd())
     return str(Path(path).relative_to(Path.cwd())) if below else path
 
 
-def table(rows: list[tuple[str, str]]) -> str:
+def aligned(rows: list[tuple[str, str]]) -> str:
+    """Two columns for a terminal."""
     width = max(len(name) for name, _ in rows)
-    return "\n".join(f"{name:<{width}}  {text}" for name, text in rows)
+    return printable("\n".join(f"{name:<{width}}  {text}" for name, text in rows))
 
 
 def describe_left_out(causes: Mapping[str, int]) -> str:
@@ -64,7 +71,7 @@ def describe_method(values: Mapping[str, Any]) -> str:
     told = [
         f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
         for key, value in values.items()
-        if value is not None and key != "name" and (key, value) not in IDLE
+        if value is not None and key != "name" and (key, value) not in SWITCHED_OFF
     ]
     return ", ".join([values["name"], *told])
 

@@ -64,7 +64,7 @@ def parse(text: str | bytes, source: str) -> Any:
         raise UserError(f"{source} is not UTF-8 text. Name a YAML file, saved as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         raise UserError(_describe(error, source)) from None
-    except (ValueError, KeyError, RecursionError) as error:
+    except (ValueError, LookupError, AttributeError, RecursionError) as error:  # as from !!float x
         raise UserError(f"{source} has a value that cannot be read: {error}.") from None
 
 

@@ -1,8 +1,15 @@
 """--check: the plan of a job, in words."""
 
-from mpi_cluster.base.exits import warn
+from mpi_cluster.base.exits import print_warning
 from mpi_cluster.base.machine import Seat
-from mpi_cluster.base.wording import counted, describe_method, in_bytes, listing, near, table
+from mpi_cluster.base.wording import (
+    aligned,
+    counted,
+    describe_method,
+    in_bytes,
+    listing,
+    short_path,
+)
 from mpi_cluster.command.arguments import EarlierJob
 from mpi_cluster.command.budget import MACHINE, Budget, Room
 from mpi_cluster.command.config import load_config
@@ -32,7 +39,7 @@ def check(
             raise UserError(obstacle)
         shortages.append(obstacle or budget.disk_shortage(plan.ranks, certain=False))
     for warning in [*filter(None, shortages), *plan.warnings]:
-        warn(warning)
+        print_warning(warning)
     print(describe_plan(plan, budget), flush=True)
     if not plan.screening.skips_missing and not plan.screening.conditions:
         plan.source.refuse_unstored()  # last, so that a job can be planned before it has input
@@ -83,7 +90,7 @@ def _memory_rows(plan: Plan, budget: Budget | None) -> list[tuple[str, str]]:
 
 def describe_plan(plan: Plan, budget: Budget | None) -> str:
     config, source, needs = plan.config, plan.source, Footprint(plan)
-    files = listing([near(file) for file in source.files])
+    files = listing([short_path(file) for file in source.files])
     ranks = f"{plan.ranks:,}; this input needs at least {fewest_ranks(source.rows):,}"
     io = (budget or plan).preferred_io
     size = f", over {in_bytes(needs.least_result_bytes)}"
@@ -102,4 +109,4 @@ def describe_plan(plan: Plan, budget: Budget | None) -> str:
         *((name, path + size * (name == "result")) for name, path in named_files(config.output)),
         *(("note", note) for note in plan.notes),
     ]
-    return table(rows)
+    return aligned(rows)

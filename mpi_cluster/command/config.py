@@ -25,13 +25,12 @@ from mpi_cluster.command.settings import (
 )
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
-from mpi_cluster.methods import METHODS, method_class
+from mpi_cluster.methods import DEFAULT_METHOD, EPS_METHOD, METHODS, method_class
 from mpi_cluster.methods.base import Method, MetricMethod
 
 Section = TypeVar("Section")
 
-MAX_BYTES = 1 << 24
-AUTO_KEYS = {*declared(MetricMethod)}
+MAX_BYTES = 1 << 24  # a larger file is data that was named as a config by mistake
 # The shell has done their quoting already, so *, # and > in them mean nothing to YAML.
 LITERAL_KEYS = (
     "input.path",
@@ -111,7 +110,7 @@ def _build(values: dict[Any, Any]) -> Config:
     for key in values:
         if key not in names:
             advice = _home_of(key) or suggest(str(key), names)
-            raise UserError(f"Unknown key {_shown(key)}. {advice}")
+            raise UserError(f"Unknown key {_visible(key)}. {advice}")
     parallel = _section(values, "parallel")
     if isinstance(cuts := parallel.get("breakpoints"), dict):  # JSON's keys are text
         axes = {int(axis) if str(axis).isdecimal() else axis: cuts[axis] for axis in cuts}
@@ -142,10 +141,10 @@ def _section(values: dict[Any, Any], name: str) -> dict[Any, Any]:
 
 
 def _default_method(keys: dict[Any, Any], source: InputSettings, output: OutputSettings) -> str:
-    """auto, unless the job asks for something of dbscan's own: its keys, times, cores or eps."""
-    follows_by_eps = output.tracks is True and isinstance(output.members, bool)
-    needs_dbscan = source.time is not None or "core" in (output.columns or ()) or follows_by_eps
-    return "dbscan" if needs_dbscan or keys.keys() - AUTO_KEYS else "auto"
+    """Times, core points, tracks within eps and any method's own keys all need an eps."""
+    tracks_by_eps = output.tracks is True and isinstance(output.members, bool)
+    needs_eps = source.time is not None or "core" in (output.columns or ()) or tracks_by_eps
+    return EPS_METHOD if needs_eps or keys.keys() - declared(MetricMethod) else DEFAULT_METHOD
 
 
 def _method(values: dict[Any, Any]) -> Method:
@@ -159,7 +158,7 @@ def _method(values: dict[Any, Any]) -> Method:
             )
         if key not in declared(chosen) and not _home_of(key):
             advice = suggest(str(key), ["name", *declared(chosen)])
-            raise UserError(f"Unknown key method.{_shown(key)}. {advice}")
+            raise UserError(f"Unknown key method.{_visible(key)}. {advice}")
     return _settings(chosen, values, "method")
 
 
@@ -204,7 +203,7 @@ def _home_of(key: Any) -> str | None:
     return f"Did you mean {' or '.join(f'{home}.{key}' for home in homes)}?" if homes else None
 
 
-def _shown(key: Any) -> str:
+def _visible(key: Any) -> str:
     """A key as it is, or with escapes where it has characters that cannot be seen."""
     return key if isinstance(key, str) and key.isprintable() else ascii(key)
 

@@ -21,7 +21,7 @@ from mpi_cluster.base.exits import (
     Stopped,
     explain,
     heeded_signals,
-    tell,
+    print_error,
 )
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import World
@@ -126,7 +126,7 @@ class Ending:
 
     def _say(self, message: str) -> None:
         self.make_way()
-        tell(f"error: {message}\n")
+        print_error(message)
 
     @staticmethod
     def _explain(error: BaseException) -> tuple[str, int]:

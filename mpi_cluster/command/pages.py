@@ -1,11 +1,12 @@
 """The report and the explorer, made once the result is safe: a failure here is only a warning."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpi_cluster.base.run_log import RunLog
-from mpi_cluster.base.wording import near
+from mpi_cluster.base.wording import short_path
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.outputs import OVERWRITE_CURE
 from mpi_cluster.command.running import within_budget
@@ -76,7 +77,9 @@ def with_explorer(summary: Summary, outcome: Outcome, log: RunLog) -> Summary:
 
 def _without(page: str, summary: Summary, log: RunLog, failure: str) -> Summary:
     output, command = summary.output, {"report": "report", "explorer": "explore"}[page]
-    again = f" To try again: mpi-cluster {command} {near(output.path)}" if output.path else ""
+    again = ""
+    if output.path:
+        again = f" To try again: mpi-cluster {command} {shlex.quote(short_path(output.path))}"
     log.warn(f"The result is written, but its {page} failed ({failure}).{again}")
     unset: dict[str, Any] = {page: None}
     return replace(summary, output=replace(output, **unset))

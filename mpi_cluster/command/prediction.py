@@ -7,7 +7,8 @@ from typing import Any
 
 from mpi_cluster.base.parameters import build, declared, listed
 from mpi_cluster.base.wording import counted, listing
-from mpi_cluster.command.arguments import MOVED, PREDICT_OUTPUTS, EarlierJob, predict_takes
+from mpi_cluster.command.arguments import EarlierJob
+from mpi_cluster.command.options import FITTED_ON, PREDICT_OUTPUTS, predict_takes
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.predicting import Predict
 from mpi_cluster.command.units import latitude_first, with_durations
@@ -31,7 +32,7 @@ def plan_prediction(config: Config, earlier: EarlierJob) -> tuple[Config, Source
     path = Path(earlier.result).absolute()
     with open_result(path) as result:
         method, count, values = _method_of(result), result.count, result.method
-        fitted = source_of(result, earlier.moved_to, MOVED)
+        fitted = source_of(result, earlier.moved_to, FITTED_ON)
     on_sphere = method.space(fitted.dims).metric in SPHERES
     source = _new_input(config, fitted, on_sphere)
     scale = fitted.resolved.scale
@@ -57,7 +58,7 @@ def _check_keys(config: Config) -> None:
 
 
 def _method_of(result: Stored) -> Method:
-    """At its first level, and without the keys that only describe its own halos."""
+    """At its first level, and without its `output_keys`."""
     if ORIGIN in result.method:
         raise UserError(
             f"{result.path} holds predicted labels. Name the result that they came from, "
@@ -69,9 +70,8 @@ def _method_of(result: Stored) -> Method:
             f"{result.path} was clustered by {name}, which has no rule for new points. These "
             f"methods have one: {methods_that_predict()}."
         )
-    keys = {key: it for key, it in result.config["method"].items() if key in declared(kind)}
-    for key in ("attach", "overdensity"):
-        keys.pop(key, None)
+    wanted = declared(kind).keys() - set(kind.output_keys)
+    keys = {key: value for key, value in result.config["method"].items() if key in wanted}
     method = build(kind, keys)
     if swept := method.swept_key:
         method = replace(method, **{swept: keys[swept][0]})

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mpi_cluster.base.exits import tell, warn
+from mpi_cluster.base.exits import print_warning, write_stderr
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.kernels.base import jobs
 from mpi_cluster.parallel.processes import terminal_width
@@ -47,7 +47,7 @@ class Log(Silent):
             self._line(f"{stage}: {seconds:.0f} s so far{share}{turn}")
 
     def _line(self, text: str) -> None:
-        tell(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
+        write_stderr(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
 
 
 class Bars(Silent):
@@ -64,14 +64,14 @@ class Bars(Silent):
 
     def end(self, stage: str, seconds: float) -> None:
         self._draw(stage, "#" * BAR_CELLS, seconds)
-        tell("\n")
+        write_stderr("\n")
 
     def clear(self) -> None:
-        tell(CLEAR_LINE)
+        write_stderr(CLEAR_LINE)
 
     def _draw(self, stage: str, bar: str, seconds: float, turn: str = "") -> None:
         line = f"{stage:<12} [{bar:<{BAR_CELLS}}] {seconds:7.2f} s{turn}"
-        tell(CLEAR_LINE + line[: self._width - 1])
+        write_stderr(CLEAR_LINE + line[: self._width - 1])
 
 
 class Progress(RunLog):
@@ -110,7 +110,7 @@ class Progress(RunLog):
         super().warn(text)
         with self._lock:
             self._display.clear()
-            warn(text)
+            print_warning(text)
 
     def silence(self) -> None:
         """Show nothing more, so that an error is the last word."""

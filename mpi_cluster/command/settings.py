@@ -25,7 +25,7 @@ from mpi_cluster.base.parameters import (
     whole,
 )
 from mpi_cluster.base.threads import MAX_THREADS
-from mpi_cluster.base.wording import bytes_of
+from mpi_cluster.base.wording import parse_size
 from mpi_cluster.clusters.clustering import BY_ROW
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import COLUMN, InputSettings
@@ -45,7 +45,7 @@ ALWAYS_STORED = {
     "parallel": {"io", "threads", "breakpoints"},
 }
 
-SIZE = Kind("a size with its unit, such as 8GB", lambda value: bool(bytes_of(value)))
+SIZE = Kind("a size with its unit, such as 8GB", lambda value: bool(parse_size(value)))
 _THREADS = number(
     f"a whole number from 1 to {MAX_THREADS}", lambda n: n in range(1, MAX_THREADS + 1)
 )
@@ -166,7 +166,7 @@ class ParallelSettings:
     @property
     def bytes(self) -> int | None:
         """Of `memory`, unless that is auto."""
-        return bytes_of(self.memory)
+        return parse_size(self.memory)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import (
+    aligned,
     counted,
     describe_left_out,
     describe_method,
     in_bytes,
-    near,
-    table,
+    short_path,
 )
 from mpi_cluster.command.budget import Budget
 from mpi_cluster.command.settings import OutputSettings
@@ -25,7 +25,9 @@ SIZES_SHOWN = 10
 
 
 def named_files(output: OutputSettings) -> list[tuple[str, str]]:
-    return [("result" if key == "path" else key, near(path)) for key, path in output.files.items()]
+    return [
+        ("result" if key == "path" else key, short_path(path)) for key, path in output.files.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Summary:
             ("seconds", self._seconds(log)),
             *named_files(self.output),
         ]
-        return f"{headline}\n{table(rows)}"
+        return f"{headline}\n{aligned(rows)}"
 
     def _sweep(self) -> list[tuple[str, str]]:
         if not self.sweep:

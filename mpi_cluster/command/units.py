@@ -1,5 +1,6 @@
 """Where a job's keys meet the units of its columns: angles on a globe, and times."""
 
+import shlex
 from dataclasses import replace
 from decimal import Decimal
 
@@ -44,7 +45,7 @@ def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
     if not angles or given or "metric" not in declared(config.method):
         return config, source
     if source.dims > 2 or any(config.value(key) not in (None, "auto", 0) for key in LENGTHS):
-        alone = f" with --columns {angles[0]} {angles[1]} alone" if source.dims > 2 else ""
+        alone = f" with --columns {shlex.join(angles)} alone" if source.dims > 2 else ""
         raise UserError(
             f"The columns {angles[0]} and {angles[1]} look like degrees, so name the metric. "
             f"--metric geographic{alone} measures on the globe, in metres, of which a degree has "

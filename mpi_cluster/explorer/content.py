@@ -19,7 +19,8 @@ from mpi_cluster.reporting.sections.answer import method_line, origin, title
 from mpi_cluster.reporting.stored import Stored, in_metres
 
 # Of the stored table, these have headings of their own or are left out.
-NOT_AS_STORED = ("size", "centroid", "lower", "upper", "peak", "group", "first_time", "last_time")
+NOT_AS_STORED = ("size", "centroid", "lower", "upper", "peak")
+HEADINGS = {"first_time": "first time", "last_time": "last time"}
 
 
 @dataclass(frozen=True)
@@ -142,13 +143,11 @@ def _numbered(numbers: Array) -> tuple[Ints, Ints]:
 
 def _stored_columns(result: Stored, labels: Ints) -> dict[str, pa.Array]:
     """What the result's own table has, which is of the first level."""
-    clusters, times = result.clusters, ("first time", "last time")
-    stored = {"group": clusters.group}
-    stored |= zip(times, (clusters.first_time, clusters.last_time), strict=True)
-    stored |= {name: it for name, it in vars(clusters).items() if name not in NOT_AS_STORED}
+    clusters = result.clusters
+    stored = {name: it for name, it in vars(clusters).items() if name not in NOT_AS_STORED}
     table = {
-        name: to_arrow(
-            values_at(column.__getitem__, labels), result.time_zone if name in times else None
+        HEADINGS.get(name, name): to_arrow(
+            values_at(column.__getitem__, labels), result.zones.get(name)
         )
         for name, column in (stored | result.statistics).items()
         if column is not None and np.prod(column[:0].shape[1:]) <= WIDEST
@@ -170,6 +169,6 @@ def _own_columns(packer: Packer, wanted: Wanted, sample: Sample) -> list[Json]:
 def _groups(result: Stored, packer: Packer, partition: Partition, rows: Ints) -> Json:
     assert result.groups is not None
     drawn, members = _numbered(values_at(partition.read, rows))
-    names = to_arrow(values_at(result.groups.name.__getitem__, drawn))
+    names = to_arrow(values_at(result.groups.name.__getitem__, drawn), result.zones.get("group"))
     (column,) = packer.columns(str(result.config["input"]["group"]), names)
     return {"members": packer.array(members), "names": column}

@@ -18,6 +18,8 @@ METHODS = {
     "grid-gradient": "GradientGrid",
     "grid-density": "DensityGrid",
 }
+# A job that names no method runs the first, or the second if it asks for more than the first has.
+DEFAULT_METHOD, EPS_METHOD = "auto", "dbscan"
 
 
 def method_class(name: str) -> type[Method]:

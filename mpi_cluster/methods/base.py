@@ -57,6 +57,7 @@ class Method:
     # For new points: which of a result's datasets `rule` needs. None for a method that has no rule.
     rule_tables: ClassVar[tuple[str, ...] | None] = None
     dataset: ClassVar[str | None] = None  # the one to read, where the files have it
+    output_keys: ClassVar[tuple[str, ...]] = ()  # those that only add outputs; `predict` drops them
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
     level_advice: ClassVar[str] = ""  # for the report: how to choose among the values of a list
 

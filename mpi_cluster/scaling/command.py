@@ -1,18 +1,22 @@
-"""Speedup against ranks on this machine, or against nodes through SLURM.
-
-mpi-cluster scaling config.yaml --ranks 1 2 4
-mpi-cluster scaling config.yaml --nodes 1 2 4 --tasks-per-node 64 --sbatch="--time=30"
-"""
+"""mpi-cluster scaling: speedup against ranks on this machine, or against nodes through SLURM."""
 
 import argparse
 import shlex
 import time
 from pathlib import Path
 
+from mpi_cluster.base.command_line import CommandParser
 from mpi_cluster.base.exits import FAILURE, exit_status
+from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.scaling.campaign import run_campaign
 from mpi_cluster.scaling.launchers import Here, Launcher, Slurm
 from mpi_cluster.scaling.trials import Request
+
+DESCRIPTION = """\
+Speedup against ranks on this machine, or against nodes through SLURM.
+
+mpi-cluster scaling config.yaml --ranks 1 2 4
+mpi-cluster scaling config.yaml --nodes 1 2 4 --tasks-per-node 64 --sbatch=--time=30"""
 
 
 def positive(text: str) -> int:
@@ -23,10 +27,8 @@ def positive(text: str) -> int:
     return int(value)
 
 
-def parse_arguments(arguments: list[str] | None, program: str) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        program, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def _options(arguments: list[str] | None, program: str) -> argparse.Namespace:
+    parser = CommandParser(program, DESCRIPTION)
     parser.add_argument("config", help="the job to time; its output section is not used")
     parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE")
     where = parser.add_mutually_exclusive_group(required=True).add_argument
@@ -58,7 +60,8 @@ def parse_arguments(arguments: list[str] | None, program: str) -> argparse.Names
 
 
 def main(arguments: list[str] | None = None, program: str = "mpi-cluster scaling") -> int:
-    options = parse_arguments(arguments, program)
+    guard_streams()
+    options = _options(arguments, program)
     request = Request(
         options.config,
         options.overrides,

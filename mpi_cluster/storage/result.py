@@ -177,6 +177,7 @@ class Result(Generic[Column]):
     members: Members[Column] | None = field(default=None, repr=False)
     groups: Groups[Column] | None = field(default=None, repr=False)
     time_zone: str | None = field(default=None, repr=False)  # of the times, which are in UTC
+    zones: dict[str, str] = field(default_factory=dict, repr=False)  # of each column that has one
     sweep: Sweep[Column] | None = field(default=None, repr=False)
     attached: dict[str, Attached[Column]] = field(default_factory=dict, repr=False)
 
@@ -297,6 +298,9 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         members=members("members"),
         groups=Groups(**columns("groups")) if "groups" in file else None,
         time_zone=file.get("clusters/first_time", about).attrs.get(TIME_ZONE),
+        zones={
+            name: zone for name, it in file["clusters"].items() if (zone := it.attrs.get(TIME_ZONE))
+        },
         sweep=_sweep(file["sweep"], config["method"], column) if file.get("sweep") else None,
         attached={
             name: Attached(column(it["labels"]), members(f"{it.name}/members"))

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 from commands import ROOT, error_of, finish, start
 
+from mpi_cluster.base.exits import print_error, print_warning
+from mpi_cluster.base.wording import aligned
 from mpi_cluster.command.arguments import parse_arguments
 from mpi_cluster.command.config import load_config
+from mpi_cluster.errors import UserError
 
 COMMAND = ("-m", "mpi_cluster")
 
@@ -46,3 +49,22 @@ def test_a_wrong_command_is_one_message(arguments):
 def test_sbatch_prints_the_batch_script():
     done = finish(start(None, "sbatch", program=COMMAND))
     assert done.stdout == (ROOT / "slurm" / "run.sbatch").read_text()
+
+
+def test_blas_threads_can_be_limited_before_numpy_loads():
+    code = "import sys, mpi_cluster.predict; sys.exit('numpy' in sys.modules)"
+    assert finish(start(None, program=("-c", code))).returncode == 0
+
+
+@pytest.mark.parametrize("value", ["!!timestamp x", "!!float ''"])
+def test_a_tag_with_no_such_value_is_a_mistake(value):
+    with pytest.raises(UserError, match="cannot be read"):
+        load_config(None, [f"method.eps={value}"])
+
+
+def test_no_name_can_command_the_terminal(capsys):
+    name = "\x1b]0;title\x07"
+    print_error(name)
+    print_warning(name)
+    text = capsys.readouterr().err + aligned([("note", name)])
+    assert text.count(r"\x1b]0;title\x07") == 3 and "\x1b" not in text

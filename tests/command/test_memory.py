@@ -19,7 +19,7 @@ from jobs import job, on_rank_0, refused_at_once
 from mpi_cluster import read_result
 from mpi_cluster.base import machine
 from mpi_cluster.base.machine import Limit, Seat
-from mpi_cluster.base.wording import bytes_of
+from mpi_cluster.base.wording import parse_size
 from mpi_cluster.command import budget, progress
 from mpi_cluster.command.budget import Budget
 from mpi_cluster.errors import UserError
@@ -147,7 +147,7 @@ def test_a_faulty_row_is_named_and_nothing_is_left(comm, shared_folder, monkeypa
     ],
 )
 def test_sizes(size, amount):
-    assert bytes_of(size) == amount
+    assert parse_size(size) == amount
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_a_budget_that_is_too_small_names_one_that_holds(folder, result, large):
     (folder / "mpi4py.py").write_text("raise ImportError")
     assert f"{count} ranks take turns" in succeed(folder, "--memory", least).stdout
     found = read_result(result)
-    assert found.run.ranks == count and found.run.peak_memory.max() < bytes_of(least)
+    assert found.run.ranks == count and found.run.peak_memory.max() < parse_size(least)
     assert np.array_equal(found.labels, large[1]) and "memory" not in found.config["parallel"]
     assert list(result.parent.iterdir()) == [result]
 

@@ -8,7 +8,9 @@ from commands import blobs
 from jobs import job
 from pages import page_of
 
+from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.scene import load_scene
+from mpi_cluster.reporting.sections.statistics import statistics_section
 from mpi_cluster.reporting.values import as_texts, spans_as_texts
 from mpi_cluster.storage.result import open_result, read_result
 
@@ -77,3 +79,14 @@ def test_dates_have_the_digits_that_they_need():
     assert spans_as_texts(firsts, firsts, "+02:00")[0][0] == "2024-01-01 02:00:00.001"
     lasts = spans_as_texts(firsts, firsts + np.timedelta64(1, "h"), "Europe/Berlin")[1]
     assert lasts == ["2024-01-01 02:00:00", "2024-07-01 03:00:00"]
+
+
+def test_dates_among_the_statistics_keep_their_zone(result):
+    seen = pd.Series(pd.Timestamp("2024-07-01 08:30", tz="Asia/Tokyo"), range(4))[:2].reindex(
+        range(4)
+    )
+    write(np.array([[0, 0], [0, 1], [9, 0], [9, 1]]), seen=seen)
+    job("in.parquet -o out.h5 --columns x y --eps 1 --min-samples 1 output.statistics.seen=min")
+    with open_result(result) as stored:
+        text = statistics_section(stored, [0, 1], Colouring(np.empty(0, int), np.empty(0, "u1")))
+    assert "seen_min, Asia/Tokyo" in text and "2024-07-01 08:30:00<" in text

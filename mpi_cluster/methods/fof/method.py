@@ -40,6 +40,7 @@ class Fof(MetricMethod):
     rule_tables: ClassVar[tuple[str, ...]] = ()
     reads: ClassVar[tuple[str, ...]] = ("group",)
     dataset: ClassVar[str] = "PartType1/Coordinates"  # the dark matter
+    output_keys: ClassVar[tuple[str, ...]] = ("attach", "overdensity")
     level_advice: ClassVar[str] = (
         "Halo catalogues usually take 0.2 mean spacings. Where the largest cluster leaps, links "
         "have begun to bridge separate halos."

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mpi_cluster.base import yaml_text
-from mpi_cluster.base.wording import IDLE, counted, describe_left_out
+from mpi_cluster.base.wording import SWITCHED_OFF, counted, describe_left_out
 from mpi_cluster.clusters.clarity import shown
 from mpi_cluster.reporting.markup import (
     Html,
@@ -24,7 +24,7 @@ from mpi_cluster.storage.result import ORIGIN
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
 LONGEST_CONFIG = 10_000
-UNTOLD = (*IDLE, ("metric", "euclidean"))
+UNTOLD = (*SWITCHED_OFF, ("metric", "euclidean"))
 CLARITY = "clarity: how far to trust the clusters, from 0 to 1"
 FOF_ORIGINS = {"eps": "the linking length", "periodic": "the box"}
 

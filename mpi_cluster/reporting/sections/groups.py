@@ -32,7 +32,8 @@ def groups_section(result: Stored, scene: Scene | None) -> str:
     sentences.append("Colours are dealt anew for these pictures.")
     if sizes.sizes[0] > MEMBERS:
         sentences.append(f"Of a large one, about {MEMBERS:,} points are drawn.")
-    return section("Groups", tag("p", " ".join(sentences)), _panels(groups, scene.panels))
+    panels = _panels(groups, scene.panels, result.zones.get("group"))
+    return section("Groups", tag("p", " ".join(sentences)), panels)
 
 
 def _range(census: Census, noun: str) -> str:
@@ -42,10 +43,10 @@ def _range(census: Census, noun: str) -> str:
     return f"{least:,} to {most:,} {noun}s (median {census.median:,})"
 
 
-def _panels(groups: Groups[Sliceable], panels: Panels) -> Html:
+def _panels(groups: Groups[Sliceable], panels: Panels, zone: str | None) -> Html:
     numbers, canvases, figures = panels.numbers.tolist(), list(panels.canvases()), []
     pictures = [canvas.dots() for canvas in canvases]
-    names = as_texts(values_at(groups.name, numbers))
+    names = as_texts(values_at(groups.name, numbers), zone)
     # In the main picture, other groups may be a cluster's neighbours in every colour.
     images = Colouring.of(pictures).paint(pictures)
     for number, name, canvas, image in zip(numbers, names, canvases, images, strict=True):

@@ -23,7 +23,7 @@ from mpi_cluster.reporting.markup import (
 )
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
-from mpi_cluster.reporting.values import as_texts, spans_as_texts, values_at
+from mpi_cluster.reporting.values import as_texts, spans_as_texts, values_at, with_zone
 
 COLUMNS_LISTED = 3  # of many; a few are all listed
 
@@ -92,12 +92,14 @@ def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
         ["share", *(percent(size, result.points) for size in sizes)],
     ]
     if clusters.group is not None:
-        columns.append(["group", *as_texts(values_at(clusters.group, labels))])
+        zone = result.zones.get("group")
+        columns.append(
+            [with_zone("group", zone), *as_texts(values_at(clusters.group, labels), zone)]
+        )
     if clusters.first_time is not None and clusters.last_time is not None:
         times = values_at(clusters.first_time, labels), values_at(clusters.last_time, labels)
         firsts, lasts = spans_as_texts(*times, result.time_zone)
-        zone = f", {shortened(result.time_zone, 30)}" if result.time_zone else ""
-        columns += [[f"first{zone}", *firsts], ["last", *lasts]]
+        columns += [[with_zone("first", result.time_zone), *firsts], ["last", *lasts]]
     corners = (clusters.centroid, clusters.lower, clusters.upper)
     listed = FEW_AXES if len(result.column_names) <= FEW_AXES else COLUMNS_LISTED
     boxes = np.array([[each[label, :listed] for label in labels] for each in corners])

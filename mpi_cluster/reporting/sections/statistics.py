@@ -4,7 +4,7 @@ from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import readable, section, short_name, table, tag
 from mpi_cluster.reporting.sections.sizes import label_column
 from mpi_cluster.reporting.stored import Stored
-from mpi_cluster.reporting.values import as_texts, values_at
+from mpi_cluster.reporting.values import as_texts, values_at, with_zone
 
 MOST_COLUMNS = 40
 SHAPES = ("radius", "area", "length", "width", "heading", "duration", "peak_row")
@@ -27,18 +27,18 @@ def shapes_section(result: Stored, labels: list[int], colouring: Colouring) -> s
 def statistics_section(result: Stored, labels: list[int], colouring: Colouring) -> str:
     if not result.statistics or not labels:
         return ""
-    columns, dated = [label_column(result, labels, colouring)], False
+    columns = [label_column(result, labels, colouring)]
     for name, column in list(result.statistics.items())[:MOST_COLUMNS]:
-        head, values = short_name(name), values_at(column, labels)
-        dates = values.dtype.kind == "M"
-        columns.append([head, *(as_texts(values) if dates else map(readable, values.tolist()))])
-        dated |= dates
+        values, zone = values_at(column, labels), result.zones.get(name)
+        cells = (
+            as_texts(values, zone) if values.dtype.kind == "M" else map(readable, values.tolist())
+        )
+        columns.append([with_zone(short_name(name), zone), *cells])
     heads, *rows = zip(*columns, strict=True)
     weights = result.config["output"].get("average_by")
     sentences = [
         f"Each mean and std is weighted by {readable(weights)}." * (weights is not None),
         f"These are the first {MOST_COLUMNS} columns." * (len(result.statistics) > MOST_COLUMNS),
-        "Dates that had a time zone are in UTC here." * dated,
     ]
     told = (tag("p", text) for text in sentences if text)
     return section("Statistics", *told, table(heads, rows, "figures"))
