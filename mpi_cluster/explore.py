@@ -11,7 +11,8 @@ from mpi_cluster.explorer import SIGNATURE, check_explorer, draw_explorer
 from mpi_cluster.reporting import check_replaceable
 from mpi_cluster.reporting.stored import source_of
 from mpi_cluster.reporting.team import Team
-from mpi_cluster.storage.atomic import check_not_input, creating
+from mpi_cluster.storage.atomic import creating
+from mpi_cluster.storage.places import check_not_input
 from mpi_cluster.storage.result import open_result
 
 DESCRIPTION = """\

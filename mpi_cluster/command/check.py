@@ -18,6 +18,7 @@ from mpi_cluster.command.plan import Plan, fewest_ranks
 from mpi_cluster.command.resources import choose_threads
 from mpi_cluster.command.summary import named_files
 from mpi_cluster.errors import UserError
+from mpi_cluster.tables.reading import refuse_unstored
 
 # Measured: what a job has mapped by its survey, and --check has not.
 SESSION_ADDRESSES, MPI_ADDRESSES = 30_000_000, 150_000_000
@@ -42,7 +43,7 @@ def check(
         print_warning(warning)
     print(describe_plan(plan, budget), flush=True)
     if not plan.screening.skips_missing and not plan.screening.conditions:
-        plan.source.refuse_unstored()  # last, so that a job can be planned before it has input
+        refuse_unstored(plan.source)  # last, so that a job can be planned before it has input
     print("The config, the input and the output's place are in order.")
 
 

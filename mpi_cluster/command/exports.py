@@ -12,7 +12,7 @@ from mpi_cluster.clusters.table import FEW_AXES
 from mpi_cluster.command.added_columns import AddedColumns
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.reader import Added, Records
+from mpi_cluster.formats.reader import Added, Tables
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.order import to_rank_0
@@ -24,14 +24,16 @@ from mpi_cluster.tables.map_axes import MapAxes
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from mpi_cluster.tables.copies import Copy
+    from mpi_cluster.tables.labelled import LabelledCopy
 
 TABLE_VALUES = 1 << 20  # in one piece
 BY_AXIS = ("centroid", "lower", "upper", "peak")
 
 
 @contextmanager
-def spooling(drafts: list[Path], copies: list["Copy"], access: FileAccess) -> Iterator[None]:
+def spooling(
+    drafts: list[Path], copies: list["LabelledCopy"], access: FileAccess
+) -> Iterator[None]:
     """From the reading to the writing. It does not communicate."""
     with ExitStack() as stack:
         if drafts and (access.comm.rank == 0 or _ranks_share(copies, access)):
@@ -44,7 +46,7 @@ def spooling(drafts: list[Path], copies: list["Copy"], access: FileAccess) -> It
 
 
 def write_labelled(
-    drafts: list[Path], copies: list["Copy"], added: AddedColumns, outcome: Outcome
+    drafts: list[Path], copies: list["LabelledCopy"], added: AddedColumns, outcome: Outcome
 ) -> None:
     """Where ranks may write, each of several files is written by the rank that read its middle."""
     comm, access, records = outcome.cloud.comm, outcome.share.access, added.records(outcome)
@@ -149,11 +151,11 @@ def _brief(comm: Comm, column: Array) -> Array:
     return column
 
 
-def _ranks_share(copies: list["Copy"], access: FileAccess) -> bool:
+def _ranks_share(copies: list["LabelledCopy"], access: FileAccess) -> bool:
     return access.io == "all" and len(copies) > 1 and access.comm.size > 1
 
 
-def _write_tables(draft: Path, suffix: str, tables: Records, metric: str, names: list[str]) -> None:
+def _write_tables(draft: Path, suffix: str, tables: Tables, metric: str, names: list[str]) -> None:
     from mpi_cluster.formats.arrow_tables import write_csv, write_parquet
     from mpi_cluster.formats.geojson import points_of, write_geojson
 

@@ -26,7 +26,7 @@ from mpi_cluster.base.exits import (
 from mpi_cluster.errors import UserError
 from mpi_cluster.parallel.comm import World
 from mpi_cluster.parallel.launch import Launch
-from mpi_cluster.storage.atomic import cleared_by_another, remove_unfinished
+from mpi_cluster.storage.drafts import cleared_by_another, remove_unfinished
 
 # A user's mistake reaches every rank, so it is worth a longer wait than a fault.
 MISTAKE_WAIT_SECONDS = 10.0

@@ -6,7 +6,7 @@ from pathlib import Path
 from mpi_cluster.base.machine import free_disk, process_limit
 from mpi_cluster.base.wording import in_bytes
 from mpi_cluster.command.plan import Plan
-from mpi_cluster.storage.atomic import check_place
+from mpi_cluster.storage.places import check_place
 
 # Measured: Python with its libraries, the buffers for reading and writing, and MPI.
 PROCESS_BYTES = 90_000_000

@@ -26,6 +26,7 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.storage.writer import blaming
+from mpi_cluster.tables.fingerprints import fingerprint_of
 
 if TYPE_CHECKING:
     from mpi_cluster.reporting.drawing import Drawing
@@ -139,7 +140,7 @@ def _write(drafts: Drafts, plan: Plan, outcome: Outcome) -> Summary:
 def _require_same_input(comm: Comm, plan: Plan) -> None:
     """For a job that has gone back to its input after the clustering."""
     with comm.agreeing():
-        if comm.rank == 0 and plan.source.fingerprint() != plan.fingerprint:
+        if comm.rank == 0 and fingerprint_of(plan.source) != plan.fingerprint:
             raise UserError(
                 "The input changed while the job ran, so the labels may not fit its rows. Run the "
                 "job again."

@@ -14,17 +14,12 @@ from mpi_cluster.formats.signatures import check_hdf5_name
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting import check_report_name
-from mpi_cluster.storage.atomic import (
-    Publication,
-    answering_for,
-    check_not_input,
-    check_place,
-    scratch,
-    unfinished,
-)
+from mpi_cluster.storage.atomic import Publication
+from mpi_cluster.storage.drafts import answering_for, drafting, unfinished
+from mpi_cluster.storage.places import check_not_input, check_place
 
 if TYPE_CHECKING:
-    from mpi_cluster.tables.copies import Copy
+    from mpi_cluster.tables.labelled import LabelledCopy
 
 OVERWRITE_CURE = "Choose another name, or set output.overwrite: true."
 TABLE_SUFFIXES = {"table": (".csv", ".parquet", ".geojson"), "outlines": (".parquet", ".geojson")}
@@ -40,7 +35,7 @@ class Drafts:
 
 
 def check_outputs(
-    output: OutputSettings, copies: list["Copy"], space: Space, inputs: list[str]
+    output: OutputSettings, copies: list["LabelledCopy"], space: Space, inputs: list[str]
 ) -> None:
     """`inputs` are files and folders."""
     named = [(key, getattr(output, key)) for key in (*PAGES, "path", *TABLE_SUFFIXES)]
@@ -68,7 +63,7 @@ def check_outputs(
 
 @contextmanager
 def claiming(
-    comm: Comm, output: OutputSettings, copies: list["Copy"], until_reported: ExitStack
+    comm: Comm, output: OutputSettings, copies: list["LabelledCopy"], until_reported: ExitStack
 ) -> Iterator[Drafts]:
     """Rank 0 names the drafts at the end. Only the start communicates."""
     drafts, hidden = Drafts(None, []), list[Path]()
@@ -88,7 +83,7 @@ def claiming(
 def _claim(
     publication: Publication,
     output: OutputSettings,
-    copies: list["Copy"],
+    copies: list["LabelledCopy"],
     until_reported: ExitStack,
 ) -> Drafts:
     def claim(path: str) -> Path:
@@ -99,7 +94,7 @@ def _claim(
     result, labelled, page_modes = claim(output.path) if output.path else None, [], {}
     for key, page in output.pages.items():
         if not result:
-            result = until_reported.enter_context(scratch(Path(f"{page}.h5")))
+            result = until_reported.enter_context(drafting(Path(f"{page}.h5")))
             result.touch()
         # It is drawn once the others are safe. Till then, the last job's must not pass for it.
         if output.overwrite and Path(page).exists():

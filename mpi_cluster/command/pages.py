@@ -15,7 +15,8 @@ from mpi_cluster.explorer import draw_explorer
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.reporting import draw_cloud, write_page, write_report
 from mpi_cluster.reporting.team import GaveUp, Team, failure_text
-from mpi_cluster.storage.atomic import check_place, creating
+from mpi_cluster.storage.atomic import creating
+from mpi_cluster.storage.places import check_place
 
 if TYPE_CHECKING:
     from mpi_cluster.reporting.drawing import Drawing

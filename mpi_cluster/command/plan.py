@@ -17,13 +17,14 @@ from mpi_cluster.command.units import with_units
 from mpi_cluster.domain.breakpoints import check_breakpoints
 from mpi_cluster.points.angles import planar_warning
 from mpi_cluster.points.space import Space
+from mpi_cluster.tables.fingerprints import file_checksums, fingerprint_of
 from mpi_cluster.tables.particles import SurveyedBox, preferring
 from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
 if TYPE_CHECKING:
     from mpi_cluster.command.steps.predicting import Predict
-    from mpi_cluster.tables.copies import Copy
+    from mpi_cluster.tables.labelled import LabelledCopy
 
 # Below this, one reader and a scatter beat every rank opening the files.
 SMALL_INPUT_BYTES = 1 << 26
@@ -35,7 +36,7 @@ class Plan:
     screening: Screening  # what is read with the points
     steps: list[Step]
     added: AddedColumns
-    copies: list["Copy"]  # the labelled files
+    copies: list["LabelledCopy"]  # the labelled files
     fingerprint: str
     ranks: int
     checksums: tuple[bool, Sequence[int]]  # for other ranks to know their files by
@@ -71,15 +72,15 @@ class Plan:
         screening = Screening.of(source, columns_of(steps))
         copies = []
         if output.labelled:
-            from mpi_cluster.tables.copies import plan_copies
+            from mpi_cluster.tables.labelled import plan_copies
 
             place = output.labelled, output.labelled_is_folder
             may_replace = output.overwrite and "output.label_column" in config.given
             copies = plan_copies(source, *place, added.names, may_replace)
         inputs = [*listed(config_path), *listed(source.resolved.path), *source.files]
         check_outputs(output, copies, space, inputs + (predict.files if predict else []))
-        checksums = source.part_checksums() if ranks > 1 else (False, [])
-        known_by = source.fingerprint(), ranks, checksums
+        checksums = file_checksums(source) if ranks > 1 else (False, [])
+        known_by = fingerprint_of(source), ranks, checksums
         return cls(config, screening, steps, added, copies, *known_by, predict)
 
     @property

@@ -21,7 +21,8 @@ from mpi_cluster.methods import method_class, methods_that_predict
 from mpi_cluster.methods.base import Method
 from mpi_cluster.points.space import SPHERES
 from mpi_cluster.reporting.stored import Stored, source_of
-from mpi_cluster.storage.result import ORIGIN, layout_of, open_result
+from mpi_cluster.storage.contents import ORIGIN
+from mpi_cluster.storage.result import dataset_shapes, open_result
 from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
@@ -44,7 +45,9 @@ def plan_prediction(config: Config, earlier: EarlierJob) -> tuple[Config, Source
         conditions = listing(listed(fitted.resolved.where))
         notes.append(f"Its job took only rows with {conditions}. To do so here, add --where.")
     stamps = {each: checksum(each, False) for each in (str(path), *fitted.files)}
-    step = Predict(path, Screening.of(fitted, {}), count, values, layout_of(path), stamps, notes)
+    step = Predict(
+        path, Screening.of(fitted, {}), count, values, dataset_shapes(path), stamps, notes
+    )
     return config, source.scaled() if on_sphere else source, step
 
 

@@ -25,7 +25,7 @@ from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.order import to_rank_0
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.left_out import Kept
-from mpi_cluster.storage.result import (
+from mpi_cluster.storage.contents import (
     FIRST_FORMAT,
     FORMAT_VERSION,
     SECOND_FORMAT,

@@ -9,6 +9,7 @@ from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.groups import Groups
 from mpi_cluster.tables.columns import Column
+from mpi_cluster.tables.reading import read_texts
 
 
 def commonest_texts(outcome: Outcome, column: Column) -> tuple[Array, Bools]:
@@ -30,7 +31,7 @@ def texts_at_peaks(outcome: Outcome, column: Column) -> Array:
     route = Route(comm, readers * (outcome.share.access.io == "all"))
     asked = route.forward(rows)
     with comm.agreeing():
-        texts = source.texts_at(column, asked)
+        texts = read_texts(source, column, asked)
     return _filled(outcome, route.back(np.array(texts, object)), filled)
 
 

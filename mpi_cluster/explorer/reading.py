@@ -17,10 +17,11 @@ from mpi_cluster.formats.arrow_tables import common_schema, to_arrow
 from mpi_cluster.formats.arrow_texts import as_texts
 from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
 from mpi_cluster.formats.reader import Reader
-from mpi_cluster.formats.text.values import typed_records
+from mpi_cluster.formats.text.values import typed_tables
 from mpi_cluster.reporting.rows import PIECE_VALUES
 from mpi_cluster.reporting.team import Team
 from mpi_cluster.tables.columns import Column
+from mpi_cluster.tables.reading import read_columns
 from mpi_cluster.tables.source import Source
 from mpi_cluster.tables.time_units import TimeUnit
 
@@ -72,7 +73,7 @@ class Wanted:
         for piece in pieces(rows.max(initial=-1) + 1 - first, PIECE_VALUES // width):
             start, stop = int(first + piece.start), int(first + piece.stop)
             own = slice(*rows.searchsorted([start, stop]))
-            arrays, absent = self.source.read_columns(self.places, start, stop)
+            arrays, absent = read_columns(self.source, self.places, start, stop)
             found[own] = np.hstack([_as_numbers(each[rows[own] - start]) for each in arrays])
             found[own][np.any(absent, axis=0)[rows[own] - start]] = np.nan
         return found
@@ -151,7 +152,7 @@ def _cells_of(reader: Reader, names: list[str], rows: Ints) -> pa.Table:
                 parts[field].append(_taken(field, cells, own))
     columns = list(map(pa.concat_arrays, parts.values()))
     if reader.decimal:
-        columns = next(typed_records(lambda: iter([columns]), stored, reader.decimal)).columns
+        columns = next(typed_tables(lambda: iter([columns]), stored, reader.decimal)).columns
     return pa.Table.from_arrays(columns, [field.name for field in stored])
 
 

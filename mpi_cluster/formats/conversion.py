@@ -20,8 +20,9 @@ from mpi_cluster.formats.registry import HDF5, format_of, reader_of
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.signatures import check_hdf5_name
 from mpi_cluster.points.coordinate_names import likely_coordinates
-from mpi_cluster.storage.atomic import check_not_input, creating
+from mpi_cluster.storage.atomic import creating
 from mpi_cluster.storage.columns import write_columns
+from mpi_cluster.storage.places import check_not_input
 
 Batch: TypeAlias = dict[str, Array]
 

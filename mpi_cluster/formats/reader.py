@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.base.parameters import suggest
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import CHANGED, UserError
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mpi_cluster.formats.spool import Spool
 
 Batches: TypeAlias = Iterator[tuple[int, list[Cells]]]  # a first row, and each field's cells
-Records: TypeAlias = Iterator["pa.Table"]
+Tables: TypeAlias = Iterator["pa.Table"]
 
 BATCH_BYTES = 1 << 23
 MEANING = "-1 noise, -2 left out"  # of the labels, where a format describes its columns
@@ -181,6 +181,18 @@ class Reader:
         """Just these rows of distinct fields. With no `stop`, there is at least one batch."""
         raise NotImplementedError
 
+    def read_with_masks(
+        self, fields: Sequence[Field], start: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[int, list[Cells], list[Bools | None]]]:
+        """As `read`; and for each field that has a mask column, the rows that it marks."""
+        masks = [each.mask for each in fields if each.mask]
+        needed = list(dict.fromkeys([*fields, *masks]))
+        for first, batch in self.read(needed, start, stop):
+            cells = dict(zip(needed, batch, strict=True))
+            marked = {it: cells[it].reshape(-1, it.width).any(axis=1) for it in masks}
+            rows = [np.asarray(marked[it.mask]) if it.mask else None for it in fields]
+            yield first, [cells[it] for it in fields], rows
+
     def passes(self, fields: Sequence[Field]) -> list[list[Field]]:
         """The fields in the sets that are best read together."""
         return [list(fields)]
@@ -197,7 +209,7 @@ class Reader:
 
     # Copying
 
-    def records(self) -> Records:
+    def tables(self) -> Tables:
         """Every row and column, as the file has them, in at least one table."""
         from mpi_cluster.formats.arrow_tables import from_arrays
 

@@ -12,7 +12,8 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.reporting.team import Team
-from mpi_cluster.storage.atomic import check_not_input, check_place, creating
+from mpi_cluster.storage.atomic import creating
+from mpi_cluster.storage.places import check_not_input, check_place
 from mpi_cluster.storage.result import open_result
 
 if TYPE_CHECKING:

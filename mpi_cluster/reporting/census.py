@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import Ints
-from mpi_cluster.storage.result import Sliceable
+from mpi_cluster.storage.contents import Sliceable
 
 LISTED = 15
 PIECE = 1 << 20

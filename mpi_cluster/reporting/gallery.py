@@ -9,7 +9,7 @@ from mpi_cluster.reporting.canvas import CloseUp, widened
 from mpi_cluster.reporting.projection import Map, Projection
 from mpi_cluster.reporting.rows import Piece
 from mpi_cluster.reporting.samples import Samples
-from mpi_cluster.storage.result import Result, Sliceable
+from mpi_cluster.storage.contents import Result, Sliceable
 
 SHOWN = 60
 CANDIDATES = 1 << 20  # clusters; of more, an even choice

@@ -11,7 +11,7 @@ from mpi_cluster.reporting.rows import Piece
 from mpi_cluster.reporting.samples import Samples
 from mpi_cluster.reporting.style import LEFT, RIGHT, THIRD
 from mpi_cluster.reporting.values import values_at
-from mpi_cluster.storage.result import Groups, Sliceable
+from mpi_cluster.storage.contents import Groups, Sliceable
 
 SHOWN = 12
 MEMBERS = 25_000  # drawn of one group, about

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import LEFT_OUT, Array, Ints, Points
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.storage.result import Sliceable
+from mpi_cluster.storage.contents import Sliceable
 
 PIECE_VALUES = 1 << 21
 

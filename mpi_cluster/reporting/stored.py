@@ -13,7 +13,9 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.space import SPHERES, Space
 from mpi_cluster.reporting.rows import Rows
-from mpi_cluster.storage.result import Result, Sliceable
+from mpi_cluster.storage.contents import Result, Sliceable
+from mpi_cluster.tables.fingerprints import fingerprint_of, is_known_by_content
+from mpi_cluster.tables.reading import read_columns
 from mpi_cluster.tables.source import Source
 
 Stored = Result[Sliceable]
@@ -68,12 +70,12 @@ def source_of(result: Stored, moved_to: Sequence[str] = (), option: str = "") ->
 
 
 def require_unchanged(source: Source, result: Stored) -> None:
-    found = source.fingerprint()
+    found = fingerprint_of(source)
     if found != result.fingerprint:
         others = ", or another of its files," if len(source.files) > 1 else ""
         alike = found.rpartition("-")[0] == result.fingerprint.rpartition("-")[0]
         told = f"The input {source.files[0]}{others} has changed since the job read it."
-        if alike and not source.known_by_content:
+        if alike and not is_known_by_content(source):
             told += " A large file is known by its size and time: copy it with cp -p or rsync -t."
         raise UserError(told)
 
@@ -83,7 +85,7 @@ def input_rows(result: Stored) -> Rows:
     return Rows(
         result.points,
         source.dims,
-        lambda rows: source.read_columns([source.coordinates], rows.start, rows.stop)[0][0],
+        lambda rows: read_columns(source, [source.coordinates], rows.start, rows.stop)[0][0],
         result.labels,
         result.groups.of_row if result.groups else None,
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.reporting.markup import short_name
-from mpi_cluster.storage.result import Sliceable
+from mpi_cluster.storage.contents import Sliceable
 
 LONG = np.timedelta64(1, "m")  # a span whose parts of a second do not matter
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from mpi_cluster.formats.reader import row_ranges
 from mpi_cluster.scaling.trials import WEAK, Trial
-from mpi_cluster.storage.result import Sliceable, open_result
+from mpi_cluster.storage.contents import Sliceable
+from mpi_cluster.storage.result import open_result
 
 BANDWIDTH = 1.25e9  # bytes a second that a projection allows each rank: 10 Gbit/s
 

@@ -1,39 +1,23 @@
 """Writing columns of unknown length, batch by batch, as plain datasets at a file's root."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.storage.opening import open_to_write
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20  # the most that a reader's default chunk cache holds
 
 
 def write_columns(path: Path, batches: Iterable[Mapping[str, Array]]) -> None:
     """Append each batch's arrays to the datasets of their names, widening types as needed."""
-    with writing(path, "w") as file:
+    with open_to_write(path, "w") as file:
         for batch in batches:
             for name, values in batch.items():
                 _append(file, name, values)
-
-
-@contextmanager
-def writing(path: Path, mode: str) -> Iterator[h5py.File]:
-    # With no chunk cache, memory does not grow with the columns, and a full disk shows at once.
-    file = h5py.File(path, mode, locking=False, track_order=mode == "w", rdcc_nbytes=0)
-    try:
-        yield file
-        file.close()
-    except BaseException as error:
-        with suppress(OSError, RuntimeError):
-            file.close()
-        if isinstance(error, OSError) and error.errno:  # HDF5's own words run to a paragraph
-            raise OSError(error.errno, os.strerror(error.errno)) from None
-        raise
 
 
 def _append(file: h5py.File, name: str, values: Array) -> None:

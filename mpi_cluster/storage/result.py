@@ -3,193 +3,47 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
 import yaml
 
-from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.texts import decoded
 from mpi_cluster.errors import UserError
+from mpi_cluster.storage.contents import (
+    DATE_UNIT,
+    FIRST_FORMAT,
+    FORMAT_VERSION,
+    TEXTS_GROUP,
+    TIME_ZONE,
+    Attached,
+    Clusters,
+    Groups,
+    Members,
+    Result,
+    Run,
+    Sliceable,
+    StoredCondensedTree,
+    StoredHierarchy,
+    Sweep,
+    Values,
+)
 from mpi_cluster.storage.opening import open_to_read
 
-FIRST_FORMAT, SECOND_FORMAT, FORMAT_VERSION = 1, 2, 3
-DATE_UNIT = "time_unit_since_1970"  # an attribute of whole numbers that are dates
-TIME_ZONE = "time_zone"  # another of theirs, if they have one
-ORIGIN = "predicted_from"  # in the /method of a result that holds predicted labels
-TEXTS_GROUP = "texts"  # under it, the bytes of each dataset that holds only their spans
-PER_RANK = ("threads", "points", "halo", "bytes_sent", "peak_memory")
-TEXTS = ("instruction_set", "stages", "notes", "warnings")
+# The datasets of /run that every result has.
+RUN_FIGURES = ("seconds", "cpu_seconds", "threads", "points", "halo", "bytes_sent", "peak_memory")
+RUN_TEXTS = ("instruction_set", "stages", "notes", "warnings")
 
-
-class Sliceable(Protocol):
-    """An array that stays in its file until it is sliced."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: Any) -> Array: ...
-
-
-Column = TypeVar("Column", bound=Sliceable)
-Layout: TypeAlias = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]  # by each dataset's path
-
-
-@dataclass(frozen=True)
-class Clusters(Generic[Column]):
-    """One row per cluster, in input units."""
-
-    size: Column
-    centroid: Column
-    lower: Column
-    upper: Column
-    group: Column | None = None  # its own value
-    first_time: Column | None = None
-    last_time: Column | None = None
-    # With `output.shape`, in the unit of eps:
-    radius: Column | None = None
-    peak_row: Column | None = None
-    peak: Column | None = None  # in input units
-    area: Column | None = None
-    length: Column | None = None
-    width: Column | None = None
-    heading: Column | None = None
-    duration: Column | None = None
-    # With `method.overdensity`:
-    so_radius: Column | None = None
-    so_mass: Column | None = None
-    # With `output.tracks`:
-    next: Column | None = None
-    track: Column | None = None
-
-
-@dataclass(frozen=True)
-class Groups(Generic[Column]):
-    """Each input row's group number; and for each number, the group's own value and counts."""
-
-    of_row: Column
-    name: Column
-    size: Column
-    clusters: Column
-    noise: Column
-
-
-@dataclass(frozen=True)
-class Sweep(Generic[Column]):
-    """One row per listed value. The `values` are attributes too, such as `eps`."""
-
-    key: str  # of the method, which was given the list
-    values: dict[str, Array]  # of that key first, and of any that follow from it
-    labels: Column
-    clusters: Ints
-    noise: Ints
-    largest: Ints  # the size of the largest cluster
-
-    def __getattr__(self, name: str) -> Array:
-        if name not in vars(self).get("values", ()):
-            raise AttributeError(name)
-        return self.values[name]
-
-
-@dataclass(frozen=True)
-class Members(Generic[Column]):
-    """Those of cluster c are `ids[offsets[c]:offsets[c + 1]]`."""
-
-    offsets: Column
-    ids: Column
-
-
-@dataclass(frozen=True)
-class Attached(Generic[Column]):
-    """Particles of another type, which took the labels of the halos."""
-
-    labels: Column
-    members: Members[Column] | None
-
-
-@dataclass(frozen=True)
-class StoredCondensedTree(Generic[Column]):
-    """One row per cluster of HDBSCAN's hierarchy, selected or not; the root is first."""
-
-    parent: Column
-    birth: Column
-    death: Column
-    size: Column
-    stability: Column
-    label: Column
-
-
-@dataclass(frozen=True)
-class StoredHierarchy:
-    """The FCHO hierarchy."""
-
-    linkage: Floats
-    leaves: Ints
-    q: Floats
-    dimensions: Floats
-
-
-@dataclass(frozen=True)
-class Run:
-    """How the job went. Arrays have one row per rank."""
-
-    ranks: int
-    io: str
-    stages: list[str]
-    seconds: Floats  # (ranks, stages)
-    cpu_seconds: Floats
-    threads: Ints
-    points: Ints
-    halo: Ints
-    bytes_sent: Ints
-    peak_memory: Ints  # bytes
-    instruction_set: list[str]
-    notes: list[str]
-    warnings: list[str]
-    layout: dict[str, Array]  # histograms, breakpoints and blocks, where the job has them
-
-
-@dataclass(frozen=True)
-class Result(Generic[Column]):
-    path: Path
-    count: int  # of clusters
-    noise: int
-    method: dict[str, Any]  # its name, the parameters used, and other scalars that it found
-    labels: Column = field(repr=False)
-    core: Column | None = field(repr=False)
-    clusters: Clusters[Column] = field(repr=False)
-    found: dict[str, Column] = field(repr=False)
-    automatic: list[str] = field(repr=False)  # the parameters that the method chose
-    hierarchy: StoredHierarchy | None = field(repr=False)
-    run: Run = field(repr=False)
-    version: str = field(repr=False)
-    config: dict[str, Any] = field(repr=False)
-    column_names: list[str] = field(repr=False)
-    fingerprint: str = field(repr=False)  # of the input
-    probabilities: Column | None = field(default=None, repr=False)
-    outlier_scores: Column | None = field(default=None, repr=False)
-    assigned: Column | None = field(default=None, repr=False)  # by `noise: assign`
-    condensed_tree: StoredCondensedTree[Column] | None = field(default=None, repr=False)
-    left_out: dict[str, int] = field(default_factory=dict)  # rows, by cause
-    statistics: dict[str, Column] = field(default_factory=dict, repr=False)  # as z_mean
-    members: Members[Column] | None = field(default=None, repr=False)
-    groups: Groups[Column] | None = field(default=None, repr=False)
-    time_zone: str | None = field(default=None, repr=False)  # of the times, which are in UTC
-    zones: dict[str, str] = field(default_factory=dict, repr=False)  # of each column that has one
-    sweep: Sweep[Column] | None = field(default=None, repr=False)
-    attached: dict[str, Attached[Column]] = field(default_factory=dict, repr=False)
-
-    @property
-    def points(self) -> int:
-        """The rows that were clustered."""
-        return len(self.labels) - sum(self.left_out.values())
+DatasetShapes: TypeAlias = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]  # with types, by path
 
 
 @dataclass(frozen=True)
 class _Decoded:
-    """Dates or text."""
+    """A dataset of dates or text, whose slices are given as datetime64 or str."""
 
     stored: h5py.Dataset
 
@@ -233,7 +87,7 @@ def open_result(path: str | os.PathLike[str]) -> Iterator[Result[Sliceable]]:
         yield _result(Path(path), file, lambda dataset: dataset)
 
 
-def layout_of(path: Path) -> Layout:
+def dataset_shapes(path: Path) -> DatasetShapes:
     with _opening(path) as file:
         names: list[str] = []
         file.visit(names.append)
@@ -242,7 +96,7 @@ def layout_of(path: Path) -> Layout:
 
 
 def read_rows(path: Path, name: str, start: int, stop: int) -> Array:
-    """Of a dataset of numbers."""
+    """Some rows of one dataset of numbers."""
     with _opening(path) as file:
         return np.asarray(file[name][start:stop])
 
@@ -265,18 +119,22 @@ def _opening(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
-def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Result[Column]:
-    def optional(name: str) -> Column | None:
+def _result(path: Path, file: h5py.File, column: Callable[[Any], Values]) -> Result[Values]:
+    def optional(name: str) -> Values | None:
         return column(file[name]) if name in file else None
 
-    def columns(group: str) -> dict[str, Column]:
+    def columns(group: str) -> dict[str, Values]:
         datasets = file[group].items()
         return {name: column(_Decoded(it) if _is_coded(it) else it) for name, it in datasets}
 
-    def members(group: str) -> Members[Column] | None:
+    def members(group: str) -> Members[Values] | None:
         return Members(**columns(group)) if group in file else None
 
-    tree, condensed = file.get("hierarchy"), "condensed_tree" in file
+    condensed = "condensed_tree" in file
+    zones = {
+        name: zone for name, it in file["clusters"].items() if (zone := it.attrs.get(TIME_ZONE))
+    }
+    hierarchy = {name: each[()] for name, each in file.get("hierarchy", {}).items()}
     statistics, about = columns("clusters"), file["input"]
     own = [each.name for each in fields(Clusters) if each.name in statistics]
     clusters = Clusters(**{name: statistics.pop(name) for name in own})
@@ -297,10 +155,8 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         statistics=statistics,
         members=members("members"),
         groups=Groups(**columns("groups")) if "groups" in file else None,
-        time_zone=file.get("clusters/first_time", about).attrs.get(TIME_ZONE),
-        zones={
-            name: zone for name, it in file["clusters"].items() if (zone := it.attrs.get(TIME_ZONE))
-        },
+        time_zone=zones.get("first_time"),
+        zones=zones,
         sweep=_sweep(file["sweep"], config["method"], column) if file.get("sweep") else None,
         attached={
             name: Attached(column(it["labels"]), members(f"{it.name}/members"))
@@ -309,20 +165,18 @@ def _result(path: Path, file: h5py.File, column: Callable[[Any], Column]) -> Res
         left_out={cause: int(about["left_out"][place]) for place, cause in enumerate(causes)},
         found=columns("method"),
         automatic=_texts(file["run/automatic"]),
-        hierarchy=StoredHierarchy(**{name: each[()] for name, each in tree.items()})
-        if tree
-        else None,
+        hierarchy=StoredHierarchy(**hierarchy) if hierarchy else None,
         run=_run(file["run"]),
         version=file.attrs["version"],
         config=config,
-        column_names=_texts(file["input/column_names"]),
-        fingerprint=file["input"].attrs["fingerprint"],
+        column_names=_texts(about["column_names"]),
+        fingerprint=about.attrs["fingerprint"],
     )
 
 
 def _sweep(
-    group: h5py.Group, method: dict[str, Any], column: Callable[[Any], Column]
-) -> Sweep[Column]:
+    group: h5py.Group, method: dict[str, Any], column: Callable[[Any], Values]
+) -> Sweep[Values]:
     values = {name: each[()] for name, each in group.items() if name != "labels"}
     counts = [values.pop(name) for name in ("clusters", "noise", "largest")]
     key = next(name for name in method if name in values and isinstance(method[name], list))
@@ -330,8 +184,8 @@ def _sweep(
 
 
 def _run(group: h5py.Group) -> Run:
-    texts: dict[str, Any] = {name: _texts(group[name]) for name in TEXTS}
-    figures = {name: group[name][()] for name in ("seconds", "cpu_seconds", *PER_RANK)}
+    texts: dict[str, Any] = {name: _texts(group[name]) for name in RUN_TEXTS}
+    figures = {name: group[name][()] for name in RUN_FIGURES}
     layout = {name: group[name][()] for name in set(group) - {*texts, *figures, "automatic"}}
     return Run(int(group.attrs["ranks"]), group.attrs["io"], layout=layout, **texts, **figures)
 

@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.storage.result import DATE_UNIT
+from mpi_cluster.storage.contents import DATE_UNIT
 
 
 class FileSkeleton:
@@ -58,7 +58,7 @@ class FileSkeleton:
     def extend(self, path: Path) -> None:
         """Give the file its length so far. NFS loses writes that share a page past a file's end."""
         self._file.flush()
-        path.touch()  # an empty draft that waited for days may have been taken for litter
+        path.touch()  # an empty draft that waited for days may have been removed as abandoned
         os.truncate(path, self._image.size)
 
     def save(self, path: Path) -> None:

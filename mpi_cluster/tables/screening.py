@@ -8,6 +8,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.tables.columns import Column
+from mpi_cluster.tables.reading import missing_value_error, read_columns
 from mpi_cluster.tables.source import Source
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Screening:
         """Each column by its key; each row's cause or KEPT; and where the `others` are missing."""
         tested = [condition.column for condition in self.conditions]
         needed = [*tested, *self.needed.values()]
-        arrays, absent = self.source.read_columns([*needed, *self.others.values()], start, stop)
+        arrays, absent = read_columns(self.source, [*needed, *self.others.values()], start, stop)
         causes = np.zeros(stop - start, CAUSE)
         for place, condition in reversed(list(enumerate(self.conditions))):
             failing: Bools = ~(condition.holds(arrays[place][:, 0]) | absent[place])
@@ -76,7 +77,7 @@ class Screening:
         if lacking and not self.skips_missing:
             for row in np.flatnonzero(causes == len(self.causes))[:1].tolist():
                 column = next(column for column, rows in lacking if rows[row])
-                raise self.source.refusal(column, start + row)
+                raise missing_value_error(self.source, column, start + row)
         keys = [*self.needed, *self.others, *map(absent_key, self.others)]
         values = arrays[len(tested) :] + absent[len(needed) :]
         return {CAUSES: causes} | dict(zip(keys, values, strict=True))

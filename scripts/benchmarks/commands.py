@@ -16,7 +16,8 @@ from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
 from mpi_cluster.scaling.launchers import Here
 from mpi_cluster.scaling.tiling import tiled
-from mpi_cluster.storage.result import Result, read_result
+from mpi_cluster.storage.contents import Result
+from mpi_cluster.storage.result import read_result
 from mpi_cluster.tables.source import Source
 
 KERNEL_STAGES = ("index", "count", "link", "attach")

@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks.commands import call, write_job
 from benchmarks.harness import Bench, Case, Rows, alternated, figure
-from mpi_cluster.storage.result import Result, read_result
+from mpi_cluster.storage.contents import Result
+from mpi_cluster.storage.result import read_result
 
 FRAMES = 10
 ADDED = {  # the keys of the plain job, and those that are added

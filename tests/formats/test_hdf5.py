@@ -15,6 +15,8 @@ from sources import read, read_rows, refusal, save, survey
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.hdf5 import bands
+from mpi_cluster.tables.fingerprints import fingerprint_of
+from mpi_cluster.tables.reading import read_columns
 
 POINTS = np.random.default_rng(0).random((50, 3))
 
@@ -92,7 +94,7 @@ def test_any_column_keeps_its_type_and_width_through_all_parts(tmp_path):
         save(tmp_path / f"{part}.h5", **columns)
     source = survey(tmp_path / "*.h5", dataset="g/pos")
     columns = [source.schema.values(name, "output.statistics") for name in ("id", "/v", 2)]
-    (identifiers, speeds, heights), missing = source.read_columns(columns, 15, 30)
+    (identifiers, speeds, heights), missing = read_columns(source, columns, 15, 30)
     assert identifiers[:, 0].tolist() == ids[15:30].tolist() and not missing[0].any()
     np.testing.assert_array_equal(speeds, POINTS[15:30, :2].astype("f4"), strict=True)
     np.testing.assert_array_equal(heights, POINTS[15:30, 2:])
@@ -273,12 +275,12 @@ def test_memory_follows_the_columns_wanted(file):
 
 
 def test_the_fingerprint_follows_the_content(file, tmp_path):
-    before = survey(save(file, p=POINTS)).fingerprint()
+    before = fingerprint_of(survey(save(file, p=POINTS)))
     (tmp_path / "copy.h5").write_bytes(file.read_bytes())
-    assert survey(tmp_path / "copy.h5").fingerprint() == before
+    assert fingerprint_of(survey(tmp_path / "copy.h5")) == before
     with h5py.File(file, "r+") as handle:
         handle["p"][7, 1] = 9
-    assert survey(file).fingerprint() != before
+    assert fingerprint_of(survey(file)) != before
 
 
 @pytest.mark.parametrize("name", ["pandas_fixed.h5", "pandas_table.h5"])

@@ -6,6 +6,8 @@ import pytest
 from h5py.h5s import UNLIMITED
 from sources import annotate, read, refusal, save, survey
 
+from mpi_cluster.tables.reading import read_columns
+
 POINTS = 1 + np.random.default_rng(0).random((60, 3))
 
 
@@ -19,7 +21,7 @@ def missing_rows(path, **keys):
     source = survey(path, **keys)
     edges = [0, source.rows // 3, source.rows // 2, source.rows]
     columns = list(source.clustered_columns.values())
-    pieces = [source.read_columns(columns, *edges[n : n + 2]) for n in range(3)]
+    pieces = [read_columns(source, columns, *edges[n : n + 2]) for n in range(3)]
     return np.flatnonzero(np.concatenate([np.any(each, 0) for _, each in pieces])).tolist()
 
 

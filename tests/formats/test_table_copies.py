@@ -123,7 +123,7 @@ def test_a_table_of_many_columns_is_parsed_in_about_as_many_blocks_as_a_narrow_o
     counts = []
     for width in (4, 40):
         pd.DataFrame(np.ones((600, width))).add_prefix("c").to_csv("in.csv", index=False)
-        counts.append(sum(1 for _ in survey("in.csv", columns=["c0"]).first.records()))
+        counts.append(sum(1 for _ in survey("in.csv", columns=["c0"]).first.tables()))
     assert 1 < counts[1] <= 2 * counts[0]
 
 

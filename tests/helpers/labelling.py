@@ -7,7 +7,7 @@ from commands import blobs, reference
 from sources import survey
 
 from mpi_cluster.formats.reader import Added
-from mpi_cluster.tables.copies import plan_copies
+from mpi_cluster.tables.labelled import plan_copies
 
 POINTS = blobs(600).round(2)
 LABELS, CORE = reference(POINTS, 0.505, 5)

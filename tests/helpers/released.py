@@ -8,6 +8,7 @@ import numpy as np
 
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.storage.result import read_result
+from mpi_cluster.tables.fingerprints import fingerprint_of
 from mpi_cluster.tables.source import Source
 
 ROWS = "x,y,mass\n0,0,1\n5,5,0\n1,0,3\n9,0,4\n9,1,5\n20,20,6\n,1,7\n"
@@ -25,5 +26,5 @@ def released(version):
         Path(name).write_text(ROWS)
     source = Source.survey(InputSettings(**result.config["input"] | {"path": name}))
     with h5py.File("old.h5", "a") as file:
-        file["input"].attrs["fingerprint"] = source.fingerprint()
+        file["input"].attrs["fingerprint"] = fingerprint_of(source)
     return name

@@ -22,7 +22,9 @@ from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.page import draw
 from mpi_cluster.reporting.sections.division import ranks_of
 from mpi_cluster.reporting.sections.findings import curve_ceiling
-from mpi_cluster.storage.result import Clusters, StoredHierarchy, read_result
+from mpi_cluster.storage.contents import Clusters, StoredHierarchy
+from mpi_cluster.storage.result import read_result
+from mpi_cluster.tables.fingerprints import fingerprint_of
 from mpi_cluster.tables.source import Source
 
 DBSCAN = {"name": "dbscan", "eps": 0.3, "min_samples": 5}
@@ -41,7 +43,7 @@ def job(folder, points, *overrides, ranks=1, source=None, **method):
 def with_input(result, path, **changes):
     """The result as if it had come from another file."""
     settings = result.config["input"] | {"path": str(path)}
-    fingerprint = Source.survey(InputSettings(**settings)).fingerprint()
+    fingerprint = fingerprint_of(Source.survey(InputSettings(**settings)))
     config = result.config | {"input": settings, "padding": ["x" * 1000] * 100}
     return replace(result, config=config, fingerprint=fingerprint, **changes)
 

@@ -17,6 +17,7 @@ from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
 from mpi_cluster.storage import atomic
 from mpi_cluster.storage.atomic import creating
+from mpi_cluster.storage.places import check_place
 from mpi_cluster.storage.writer import FileSkeleton, write_at
 
 
@@ -110,7 +111,7 @@ def test_overwriting_follows_a_link_and_keeps_the_mode(tmp_path):
 def test_only_a_regular_file_is_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(UserError, match="folder or a device"):
-        atomic.check_place(tmp_path / "pipe", overwrite=True)
+        check_place(tmp_path / "pipe", overwrite=True)
 
 
 def test_only_abandoned_drafts_are_removed(tmp_path):

@@ -13,7 +13,7 @@ from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
 from mpi_cluster.domain.histograms import histograms
 from mpi_cluster.neighbours.probes import k_distance_curve
-from mpi_cluster.storage.result import StoredHierarchy
+from mpi_cluster.storage.contents import StoredHierarchy
 from mpi_cluster.tables.source import Source
 
 

@@ -25,7 +25,8 @@ from mpi_cluster.parallel.file_access import FileAccess
 from mpi_cluster.parallel.route import Route, fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import UNKNOWN, Coded, Groups
-from mpi_cluster.storage.result import ORIGIN, Layout, read_rows
+from mpi_cluster.storage.contents import ORIGIN
+from mpi_cluster.storage.result import DatasetShapes, read_rows
 from mpi_cluster.storage.writer import storable
 from mpi_cluster.tables.screening import Screening
 
@@ -38,7 +39,7 @@ class Predict(Step):
     screening: Screening  # of the result's own input
     count: int  # of its clusters
     values: dict[str, Any]  # its /method
-    datasets: Layout
+    datasets: DatasetShapes
     stamps: dict[str, int]  # of the result and of that input's files, as they were surveyed
     notes: list[str]
 

@@ -23,8 +23,7 @@ from mpi_cluster.formats.hdf5.verbatim import (
 )
 from mpi_cluster.formats.reader import Added, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
-from mpi_cluster.storage.columns import writing
-from mpi_cluster.storage.opening import open_to_read
+from mpi_cluster.storage.opening import open_to_read, open_to_write
 
 CHUNK_ROWS = 1 << 16
 
@@ -37,7 +36,7 @@ def write_labelled(path: Path, home: str, points: Band, added: Added, draft: Pat
         compound = isinstance(old, h5py.Dataset)
         row_bytes = added.dtype.itemsize + (old.dtype.itemsize if compound else 0)
         require_room(draft, points.rows * row_bytes)
-        with writing(draft, "r+") as copy:
+        with open_to_write(draft, "r+") as copy:
             if compound:
                 _add_fields(old, copy, home, added)
             else:

@@ -13,8 +13,7 @@ import numpy as np
 from h5py import h5a, h5s, h5t
 
 from mpi_cluster.base.arrays import Array
-from mpi_cluster.storage.columns import writing
-from mpi_cluster.storage.opening import open_to_read
+from mpi_cluster.storage.opening import open_to_read, open_to_write
 
 SPARE_BYTES = 1 << 20  # for HDF5's own records
 
@@ -81,7 +80,7 @@ def copy_attributes(
 def restore_group(original: Path, draft: Path, path: str, outdated: Callable[[str], Any]) -> None:
     """Give a group that was written anew the members and attributes that it has lost."""
     require_room(draft, original.stat().st_size)
-    with open_to_read(original) as file, writing(draft, "r+") as copy:
+    with open_to_read(original) as file, open_to_write(draft, "r+") as copy:
         old, new = file[path], copy[path]
         for name in old:
             if name not in new and not outdated(name):

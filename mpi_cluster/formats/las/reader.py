@@ -17,7 +17,7 @@ from mpi_cluster.formats.fields import Field
 from mpi_cluster.formats.las.copy import waveforms_of, write_labelled
 from mpi_cluster.formats.las.header import complete, descriptors
 from mpi_cluster.formats.las.systems import system_of
-from mpi_cluster.formats.reader import Added, Batches, BlockReader, Records
+from mpi_cluster.formats.reader import Added, Batches, BlockReader, Tables
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.spool import Spool
 
@@ -68,7 +68,7 @@ class LasReader(BlockReader):
                 self._spool.keep((self.path, first), points.array)
             yield first, [_values(points, it.name, self._no_data.get(it.name)) for it in fields]
 
-    def records(self) -> Records:
+    def tables(self) -> Tables:
         from mpi_cluster.formats.arrow_tables import from_arrays
 
         for _, points in self._points():

@@ -24,7 +24,7 @@ from mpi_cluster.formats.hdf5.candidates import pandas_stores
 from mpi_cluster.formats.hdf5.files import opened
 from mpi_cluster.formats.hdf5.verbatim import restore_group
 from mpi_cluster.formats.pandas_store.pickles import only_plain_pickles
-from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Records
+from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Tables
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.signatures import HDF5_SUFFIXES
 
@@ -59,7 +59,7 @@ class PandasReader(BlockReader):
         for first, frame in self._frames(start):
             yield first, [_values(frame.iloc[:, self._places[each.name]]) for each in fields]
 
-    def records(self) -> Records:
+    def tables(self) -> Tables:
         for _, frame in self._frames():
             yield pa.Table.from_pandas(frame.set_axis(self.names, axis=1), preserve_index=False)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from mpi_cluster.formats import astropy_header
 from mpi_cluster.formats.arrow_tables import common_schema, write_parquet
 from mpi_cluster.formats.parquet.metadata import SPARK, documents
-from mpi_cluster.formats.reader import Added, Records
+from mpi_cluster.formats.reader import Added, Tables
 
 SPARK_TYPES = {"int32": "integer", "int64": "long", "float32": "float", "float64": "double"}
 ASTROPY = b"table_meta_yaml"
@@ -22,7 +22,7 @@ PANDAS_TEXT = {"unicode", "string", "mixed", "mixed-integer"}
 
 def write_labelled(
     draft: Path,
-    parts: Sequence[Callable[[], Records]],
+    parts: Sequence[Callable[[], Tables]],
     added: Added,
     metadata: dict[bytes, bytes] | None = None,
     types: dict[str, pa.DataType] | None = None,

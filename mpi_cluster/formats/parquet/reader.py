@@ -28,7 +28,7 @@ from mpi_cluster.formats.parquet.copy import write_labelled
 from mpi_cluster.formats.parquet.geometry_types import geometry_types
 from mpi_cluster.formats.parquet.int96 import Int96
 from mpi_cluster.formats.parquet.metadata import Metadata, joined_metadata
-from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Reader, Records
+from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Reader, Tables
 from mpi_cluster.formats.settings import InputSettings
 
 RECORD_BATCHES = 3  # go into one row group of a copy
@@ -96,7 +96,7 @@ class ParquetReader(BlockReader):
                 table = _unpacked(stored, self._metadata)
                 yield first, [_cells(each, table[each.name]) for each in fields]
 
-    def records(self) -> Records:
+    def tables(self) -> Tables:
         yield pa.Table.from_batches([], self._schema)
         with self._failing():
             for _, table in self._tables(list(self._schema), batches=RECORD_BATCHES):
@@ -118,7 +118,7 @@ class ParquetReader(BlockReader):
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
         options = self._writing | {"use_deprecated_int96_timestamps": self._int96.are_all_times}
-        tables = [each.records for each in (self, *others)]
+        tables = [each.tables for each in (self, *others)]
         metadata, types = self._joined_metadata(others), geometry_types(self._parts[0].path)
         write_labelled(draft, tables, added, metadata, types, **options)
 

@@ -17,14 +17,14 @@ from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field
 from mpi_cluster.formats.files import naming
-from mpi_cluster.formats.reader import Added, Batches, BlockReader, Records
+from mpi_cluster.formats.reader import Added, Batches, BlockReader, Tables
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.text.blocks import NO_ODD_LINES, Block, Parser
 from mpi_cluster.formats.text.copy import write_labelled
 from mpi_cluster.formats.text.footer import footer_length
 from mpi_cluster.formats.text.layout import TextLayout, find_layout
 from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, Lines, codec
-from mpi_cluster.formats.text.values import field_of, require_decoded, typed_records
+from mpi_cluster.formats.text.values import field_of, require_decoded, typed_tables
 
 SUFFIXES = {",": (".csv",), ";": (".csv",), "\t": (".tsv",)}
 
@@ -107,9 +107,9 @@ class TextReader(BlockReader):
         line += int(np.count_nonzero(others - np.arange(len(others)) <= line))
         return f"{super().why_missing(field, row)}. That is line {line}"
 
-    def records(self) -> Records:
+    def tables(self) -> Tables:
         places = [place for place, name in enumerate(self.names) if name]
-        return typed_records(
+        return typed_tables(
             lambda: (block.columns for _, block in self._blocks([], places)),
             [self.fields[place] for place in places],
             self.layout.decimal,

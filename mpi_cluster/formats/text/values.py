@@ -11,7 +11,7 @@ from mpi_cluster.base.arrays import EXACT_INTEGERS
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.arrow_texts import filled
 from mpi_cluster.formats.fields import Field
-from mpi_cluster.formats.reader import Records
+from mpi_cluster.formats.reader import Tables
 from mpi_cluster.formats.text.cells import WHOLE, is_missing
 from mpi_cluster.formats.text.layout import TextLayout
 
@@ -44,9 +44,9 @@ def require_decoded(cells: pa.Array) -> None:
         )
 
 
-def typed_records(
+def typed_tables(
     blocks: Callable[[], Iterator[list[pa.Array]]], fields: list[Field], decimal: str
-) -> Records:
+) -> Tables:
     """A first pass finds the columns whose every cell survives as a number or a date."""
     kinds = [_candidates(field) for field in fields]
     for block in blocks():

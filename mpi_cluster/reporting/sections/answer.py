@@ -19,7 +19,7 @@ from mpi_cluster.reporting.markup import (
     tiles,
 )
 from mpi_cluster.reporting.stored import Stored, drawn_value, in_metres
-from mpi_cluster.storage.result import ORIGIN
+from mpi_cluster.storage.contents import ORIGIN
 
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000

@@ -10,7 +10,7 @@ from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, side_by_side, tag
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import HALF, MUTED, WIDE
-from mpi_cluster.storage.result import StoredHierarchy
+from mpi_cluster.storage.contents import StoredHierarchy
 
 MOST_BRANCHES = 30
 MOST_CURVES = 200

@@ -10,7 +10,7 @@ from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import THIRD
 from mpi_cluster.reporting.values import as_texts, values_at
-from mpi_cluster.storage.result import Groups, Sliceable
+from mpi_cluster.storage.contents import Groups, Sliceable
 
 
 def groups_section(result: Stored, scene: Scene | None) -> str:

@@ -20,7 +20,7 @@ from mpi_cluster.reporting.markup import (
     tiles,
 )
 from mpi_cluster.reporting.style import ACCENT, HALF
-from mpi_cluster.storage.result import Run
+from mpi_cluster.storage.contents import Run
 
 MOST_BARS = 64
 HALO = PALETTE[1]

@@ -14,7 +14,7 @@ import numpy as np
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.files import naming
-from mpi_cluster.formats.reader import Added, Reader, Records
+from mpi_cluster.formats.reader import Added, Reader, Tables
 from mpi_cluster.tables.source import Source
 from mpi_cluster.tables.time_units import TimeUnit
 
@@ -23,7 +23,7 @@ CSV, PARQUET = ".csv", ".parquet"
 
 
 @dataclass(frozen=True)
-class Copy:
+class LabelledCopy:
     """One labelled file."""
 
     path: Path
@@ -37,7 +37,7 @@ class Copy:
     def write(self, draft: Path, added: Added) -> None:
         first, *others = self.originals
         with naming(first.path):
-            parts = [partial(_dated_records, each) for each in self.originals]
+            parts = [partial(_dated_tables, each) for each in self.originals]
             if self.written_as is None:
                 first.copy_with(added, draft, others)
             elif self.written_as == CSV:
@@ -60,14 +60,14 @@ class _Empty(Reader):
         shutil.copyfile(self.path, draft)
 
 
-def _dated_records(reader: Reader) -> Records:
+def _dated_tables(reader: Reader) -> Tables:
     """CF times become dates, since neither CSV nor Parquet would keep their unit."""
     from mpi_cluster.formats.arrow_columns import exact_numbers
     from mpi_cluster.formats.arrow_tables import to_arrow
 
     units = {it: TimeUnit.of(it.unit) for it in reader.fields if it.numeric and it.width == 1}
     dated = {field.name: unit for field, unit in units.items() if unit}
-    for table in reader.records():
+    for table in reader.tables():
         for name, unit in dated.items():
             counts = exact_numbers(table[name].combine_chunks())
             dates = unit.dates(np.asarray(counts))
@@ -80,7 +80,7 @@ def _dated_records(reader: Reader) -> Records:
 
 def plan_copies(
     source: Source, path: str, is_folder: bool, added: list[str], may_replace: bool = False
-) -> list[Copy]:
+) -> list[LabelledCopy]:
     """In row order. Refuses what could not be written with the `added` columns.
 
     `may_replace` holds for the first, the labels. An input that has those is an earlier copy, so it
@@ -120,7 +120,7 @@ def _folder_of(path: str) -> str:
     return os.path.normpath(Path.cwd() / (path if Path(path).is_dir() else Path(path).parent))
 
 
-def _copy(path: Path, originals: list[Reader], added: list[str], keeps_name: bool) -> Copy:
+def _copy(path: Path, originals: list[Reader], added: list[str], keeps_name: bool) -> LabelledCopy:
     first, *others = originals
     suffix = path.suffix.lower()
     if keeps_name or first.copies_as(suffix):
@@ -129,7 +129,7 @@ def _copy(path: Path, originals: list[Reader], added: list[str], keeps_name: boo
             alone = others and not first.copy_obstacle(added, [])
             cure = "Name a folder, ending in /" if alone else f"Name a {plain} file"
             raise UserError(f"{KEY} cannot be {path.name}: {obstacle}. {cure}.")
-        return Copy(path, originals, None)
+        return LabelledCopy(path, originals, None)
     if suffix not in (CSV, PARQUET):
         choices = dict.fromkeys([first.path.suffix, *first.suffixes, CSV, PARQUET])
         raise UserError(
@@ -144,4 +144,4 @@ def _copy(path: Path, originals: list[Reader], added: list[str], keeps_name: boo
     for name, count in Counter(filter(None, first.names)).items():
         if count > 1 and suffix == PARQUET:
             raise UserError(f"{first.path} has several columns named {name}. Rename them.")
-    return Copy(path, originals, suffix)
+    return LabelledCopy(path, originals, suffix)
