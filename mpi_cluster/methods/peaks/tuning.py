@@ -56,8 +56,8 @@ def _best_of_all(survey: Survey, least: int) -> Summits:
         merits.append(_merit(found[-1]))
     # What the next number of neighbours shows too is less likely to be a fluke.
     shown = [0, *(each[0] for each in merits), 0]
-    for place, (own, *rest) in enumerate(merits):
-        merits[place] = 2 * own + min(own, max(shown[place], shown[place + 2])), *rest
+    for place, (own, surest, plain) in enumerate(merits):
+        merits[place] = 2 * own + min(own, max(shown[place], shown[place + 2])), surest, plain
     return found[merits.index(max(merits))]
 
 
