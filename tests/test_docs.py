@@ -6,8 +6,10 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
+import laspy
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,25 +44,37 @@ def follow(page, folder, languages=("python", "sh")):
                 assert done.returncode == 0, done.stderr
 
 
-def test_recipes(folder):
-    import laspy
-
-    points = blobs(3000, 3)
-    scan = laspy.create(point_format=3)
+def write_scans():
+    """Blobs that stand on level ground: whole, in tiles, and in two frames."""
     ground = np.random.default_rng(0).uniform(-10, 170, (5000, 3)) * [1, 1, 0]
-    scan.x, scan.y, scan.z = (np.concatenate([5 * points + [0, 0, 30], ground]) + 1000).T
-    scan.classification = np.repeat([1, 2], [3000, 5000])
-    scan.write("scan.laz")
-    (folder / "survey").mkdir()
+    scan = laspy.create(point_format=3)
+    scan.x, scan.y, scan.z = (np.concatenate([5 * blobs(3000, 3) + [0, 0, 30], ground]) + 430).T
+    scan.classification = np.repeat([1, 2], [4000, 4000])  # some ground is unclassified
+    Path("survey").mkdir()
+    Path("frames").mkdir()
+    for name in ("scan", "forest", "frames/0", "frames/1"):
+        scan.write(f"{name}.laz")
     for tile, rows in enumerate(np.split(np.arange(8000), [1000, 5000])):
         laspy.LasData(scan.header, scan.points[rows]).write(f"survey/{tile}.laz")
-    for part, rows in enumerate(np.split(blobs(3000, 3) / 10 - 1, 2)):
-        with h5py.File(f"snap.{part}.hdf5", "w") as file:
-            header = {"BoxSize": 32, "NumPart_Total": [3000, 3000, 0, 0, 0], "MassTable": [1, 5]}
+
+
+def write_snapshots():
+    """One in two parts, and two epochs of one file each."""
+    ids, points = np.arange(3000), blobs(3000, 3) / 10 - 1
+    header = {"BoxSize": 32, "NumPart_Total": [3000, 3000, 0, 0, 0], "MassTable": [1, 5]}
+    for name, rows in {".0": ids[:1500], ".1": ids[1500:], "_000": ids, "_001": ids[::-1]}.items():
+        with h5py.File(f"snap{name}.hdf5", "w") as file:
             file.create_group("Header").attrs.update(header)
-            columns = {"Coordinates": rows % 32, "Velocities": rows, "ParticleIDs": np.arange(1500)}
             for kind in ("PartType0", "PartType1"):
-                file.create_group(kind).update(columns)
+                file.create_group(kind).update(
+                    Coordinates=points[rows] % 32, Velocities=points[rows], ParticleIDs=rows
+                )
+
+
+def test_recipes(folder):
+    write_scans()
+    write_snapshots()
+    points = blobs(3000, 3)
     lines = [f"stop;{52 + x / 1000:.6f};{13 + y / 1000:.6f}" for x, y, _ in points]
     (folder / "visits.csv").write_text(
         "\n".join(["name;latitude;longitude", ";;", *lines]).replace(".", ",")
@@ -76,10 +90,13 @@ def test_recipes(folder):
     pd.DataFrame(posts).to_parquet("posts.parquet")
 
     follow(ROOT / "docs" / "recipes.md", folder)
-    for name in ("objects", "halos", "clusters", "frames"):
-        assert 6 <= len(np.loadtxt(f"out/{name}.csv", delimiter=",", skiprows=1)) <= 12
+    for name in ("objects", "halos", "clusters"):
+        assert 6 <= len(pd.read_csv(f"out/{name}.csv")) <= 12
+    for name, single in (("tree", "halos"), ("frames", "objects")):
+        tracks = pd.read_csv(f"out/{name}.csv").track.value_counts()
+        assert tracks.tolist() == [2] * len(pd.read_csv(f"out/{single}.csv"))
     assert 6 <= len(json.loads((folder / "out/places.geojson").read_text())["features"]) <= 12
-    assert np.array_equal(laspy.read("out/labelled.laz").cluster == -2, scan.classification == 2)
+    assert np.array_equal(laspy.read("out/labelled.laz").cluster == -2, np.arange(8000) >= 3000)
     assert {"z_max", "area"} <= set(pd.read_csv("out/crowns.csv"))
     tiles = [laspy.read(f"out/survey/{tile}.laz").cluster for tile in range(3)]
     assert np.array_equal(np.concatenate(tiles), laspy.read("out/labelled.laz").cluster)
@@ -88,7 +105,9 @@ def test_recipes(folder):
     assert halos.statistics["Masses_sum"].sum() == 5 * len(halos.members.ids) > 10_000
     assert np.array_equal(halos.attached["PartType0"].labels, halos.labels)
     assert len(json.loads((folder / "out/stays.geojson").read_text())["features"]) == 3
-    assert pd.read_csv("out/examples.csv").text_at_peak.str.startswith("post").all()
+    assert pd.read_csv("out/topics.csv").text_at_peak.tolist() == [
+        f"post{row}" for row in pd.read_csv("out/rows.csv").peak_row
+    ]
     with h5py.File("out/locs.hdf5") as file:
         assert file["locs"]["cluster"].max() >= 5
 
