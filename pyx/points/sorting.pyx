@@ -3,12 +3,16 @@
 A pass halves the widest axis of a range's box up to MOST_BITS times, which gives each point a
 digit, and sorts the range by digit. The digits' bits are the levels of a binary tree. Runs of at
 most LANES points become leaves, and fuller buckets get a pass of their own, in their own tight box:
-so there is no grid to overflow, and a far outlier costs one pass. Big ranges are sorted by all
-threads together, then small ones by one thread each. Neither changes the order.
-Threads need no atomics: a piece scatters to places that the counts set aside for it alone, and
-small ranges do not overlap.
+so there is no grid to overflow, and a far outlier costs one pass. Halving would take many passes to
+strip heavy tails from the bulk, so one pass does it: each point of the tails goes by the side of
+the bulk that it lies on, and by the logarithm of its distance.
+
+Big ranges are sorted by all threads together, then small ones by one thread each. Neither changes
+the order. Threads need no atomics: a piece scatters to places that the counts set aside for it
+alone, and small ranges do not overlap.
 """
 
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -29,16 +33,16 @@ cdef enum:
     SMALL = 1 << 16  # the most points that one thread sorts alone
     PIECE = 1 << 14
     CLUMP = 512  # a clump no wider than eps is not worth sorting below this size
-    SOME_LOPSIDED = 5  # passes, before a look at how far the box is from fitting the bulk
-    MOST_LOPSIDED = 80  # before binning by exponent whatever that shows, which bounds the depth
-    SAMPLE = 8
+    SAMPLE = 9  # points that show where the bulk is
 
-cdef double FAR_WIDER = 2.0 ** 40  # than a sample of its points
+cdef double BULK = 8  # times the radius that holds most of a sample: light tails end within that
+cdef double FAR_WIDER = 8  # than the bulk: halving such a box would leave the bulk whole again
+cdef double NARROWEST = 1e-290  # width whose reciprocal leaves room for a pass's halvings
 
 cdef struct Range:
     Py_ssize_t begin, end
     int depth  # of the binary tree, at this range
-    int lopsided  # passes above it that left most of their points in one bucket
+    bint lopsided  # whether a pass above it left most of its points in one bucket
 
 cdef enum Step:
     BOUND, COUNT, SCATTER, COPY_BACK, FINISH
@@ -78,7 +82,7 @@ cdef class Sorter(Job):
     cdef Step stage
     cdef Range big
     cdef bint from_source
-    cdef Halving plan
+    cdef Plan plan
     cdef int32_t[:, ::1] cursors  # piece, bucket
     cdef list big_ranges, small_ranges
     cdef const int64_t[:, ::1] listed
@@ -97,36 +101,29 @@ cdef class Sorter(Job):
             self.boxes[thread, 0, axis], self.boxes[thread, 1, axis] = INFINITY, -INFINITY
 
     cdef void plan_for(
-        self, Halving *plan, Range span, const char *points, int thread
+        self, Plan *plan, Range span, const char *points, int thread
     ) noexcept nogil:
-        """For the box that `bound` left.
-
-        Bins by exponent are slabs, which most searches cross. So heavy tails are halved away, over
-        many lopsided passes, unless that is hopeless.
-        """
-        cdef double widest = 0 if span.lopsided >= MOST_LOPSIDED else INFINITY
-        if SOME_LOPSIDED <= span.lopsided < MOST_LOPSIDED:
-            widest = FAR_WIDER * self.spread(points, span.end - span.begin) or INFINITY
-        make_plan(
-            plan, span, &self.boxes[thread, 0, 0], &self.boxes[thread, 1, 0],
-            &self.boxes[thread, 2, 0], self.dims, self.norm, self.limit, widest,
-        )
-
-    cdef double spread(self, const char *points, Py_ssize_t count) noexcept nogil:
-        """The greatest difference, along any axis, from the first point to a few others."""
-        cdef const float *singles = <const float *>points
-        cdef const double *doubles = <const double *>points
-        cdef Py_ssize_t i, axis, at
-        cdef double gap, most = 0
-        for i in range(1, SAMPLE):
-            for axis in range(self.dims):
-                at = i * count // SAMPLE * self.dims + axis
-                gap = singles[at] - singles[axis] if self.single else doubles[at] - doubles[axis]
-                most = max(most, gap, -gap)
-        return most
+        """For the box that `bound` left."""
+        cdef Py_ssize_t axis, count = span.end - span.begin
+        cdef const double *lower = &self.boxes[thread, 0, 0]
+        cdef double *widths = &self.boxes[thread, 2, 0]
+        cdef double radius, widest = 0
+        for axis in range(self.dims):
+            widths[axis] = self.boxes[thread, 1, axis] - lower[axis]
+            widest = max(widest, widths[axis])
+        cdef bint can_halve = NARROWEST <= widest < INFINITY
+        if widest and (span.lopsided or not can_halve):
+            if self.single:
+                radius = BULK * find_bulk(<const float *>points, count, self.dims, &plan.centre)
+            else:
+                radius = BULK * find_bulk(<const double *>points, count, self.dims, &plan.centre)
+            if widest > FAR_WIDER * radius or not can_halve:
+                plan_tails(plan, radius, widest, self.dims)
+                return
+        plan_halving(plan, count, lower, widths, self.dims, self.norm, self.limit)
 
     cdef void count(
-        self, Halving *plan, const char *points, Py_ssize_t begin, Py_ssize_t end, int32_t *sizes
+        self, Plan *plan, const char *points, Py_ssize_t begin, Py_ssize_t end, int32_t *sizes
     ) noexcept nogil:
         cdef uint16_t *digits = &self.digits[begin]
         cdef Py_ssize_t i
@@ -146,7 +143,7 @@ cdef class Sorter(Job):
             self.cut(begin, depth)
 
     cdef void divide(
-        self, const Halving *plan, const Range *whole, const int32_t *starts, int bits, int thread
+        self, const Plan *plan, const Range *whole, const int32_t *starts, int bits, int thread
     ) noexcept nogil:
         """Mark the leaves in the buckets at `starts` that share their first `bits` bits."""
         cdef int buckets = 1 << (plan.bits - bits), depth = whole.depth + bits
@@ -164,7 +161,7 @@ cdef class Sorter(Job):
                 self.divide(plan, whole, starts + buckets // 2, bits + 1, thread)
         else:
             rest = Range(begin, end, depth, whole.lopsided)
-            rest.lopsided += 2 * (end - begin) > whole.end - whole.begin
+            rest.lopsided |= 2 * (end - begin) > whole.end - whole.begin
             if self.stage == FINISH:
                 self.sort_small(rest, thread)
             else:
@@ -175,7 +172,7 @@ cdef class Sorter(Job):
         cdef Py_ssize_t bucket, count = span.end - span.begin, spare = thread * self.spare_each
         cdef char *points = <char *>&self.values[span.begin * self.row_size]
         cdef char *spare_points = <char *>&self.spare_values[spare * self.row_size]
-        cdef Halving plan
+        cdef Plan plan
         cdef int32_t[BUCKETS + 2] starts
         self.empty_box(thread)
         self.bound(points, count, thread)
@@ -200,6 +197,10 @@ cdef class Sorter(Job):
         memcpy(&self.values[begin * size], &self.spare_values[spare * size], count * size)
         memcpy(&self.rows[begin], &self.spare_rows[spare], count * sizeof(int32_t))
 
+    cdef const char *big_points(self, Py_ssize_t start) noexcept nogil:
+        cdef const uint8_t *points = &self.source[0] if self.from_source else &self.values[0]
+        return <const char *>points + (self.big.begin + start) * self.row_size
+
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t task, piece = start // self.step
         cdef Py_ssize_t begin = self.big.begin + start, count = stop - start
@@ -208,8 +209,7 @@ cdef class Sorter(Job):
             for task in range(start, stop):
                 self.sort_small((<const Range *>&self.listed[task, 0])[0], thread)
             return
-        points = <const char *>(&self.source[0] if self.from_source else &self.values[0])
-        points += begin * self.row_size
+        points = self.big_points(start)
         if self.stage == BOUND:
             self.bound(points, count, thread)
         elif self.stage == COUNT:
@@ -263,8 +263,7 @@ cdef class Sorter(Job):
             for axis in range(self.dims):
                 self.boxes[0, 0, axis] = min(self.boxes[0, 0, axis], self.boxes[thread, 0, axis])
                 self.boxes[0, 1, axis] = max(self.boxes[0, 1, axis], self.boxes[thread, 1, axis])
-        # The first pass, whose points are not there yet, is not lopsided and reads none.
-        self.plan_for(&self.plan, span, <char *>&self.values[span.begin * self.row_size], 0)
+        self.plan_for(&self.plan, span, self.big_points(0), 0)
         if self.plan.bits == 0:
             if self.from_source:
                 memcpy(&self.values[0], &self.source[0], count * self.row_size)
@@ -311,7 +310,7 @@ def sort_points(points, bounds, int norm, double limit, Py_ssize_t least_clump, 
     job.big_ranges, job.small_ranges = [], []
 
     job.from_source = True
-    job.sort_big(Range(0, count, 0, 0), bounds)
+    job.sort_big(Range(0, count, 0, False), bounds)
     job.from_source = False
     job.cut(0, 0)
     while job.big_ranges:

@@ -36,8 +36,11 @@ def test_queries_equal_brute_force(seed):
         assert (rows[:, len(points) :] == -1).all()
 
 
-@pytest.mark.parametrize("draw", ["lognormal", "standard_cauchy"])
-def test_heavy_tails_leave_the_trees_order_as_local_as_light_ones(draw):
+@pytest.mark.parametrize(
+    ("draw", "power", "slack"),
+    [("lognormal", 3, 1.2), ("standard_cauchy", 1, 1.2), ("lognormal", 30, 3)],
+)
+def test_heavy_tails_leave_the_trees_order_as_local_as_light_ones(draw, power, slack):
     def stride(points):
         """From a point to the next in the tree, in distances to its nearest."""
         index = Index(points)
@@ -45,8 +48,22 @@ def test_heavy_tails_leave_the_trees_order_as_local_as_light_ones(draw):
         return np.median(steps / index.own_kth(2)[1:]) ** 0.5
 
     rng = np.random.default_rng(0)
-    heavy = getattr(rng, draw)(size=(30_000, 6)) ** (3 if draw == "lognormal" else 1)
-    assert stride(heavy) < 1.2 * stride(rng.normal(size=heavy.shape))
+    heavy = getattr(rng, draw)(size=(30_000, 6)) ** power
+    assert stride(heavy) < slack * stride(rng.normal(size=heavy.shape))
+
+
+@pytest.mark.parametrize("dims", [1, 3, 200])
+@pytest.mark.parametrize(
+    ("dtype", "least", "most"), [("f8", -1074, 1023), ("f8", -1074, -1070), ("f4", -149, 127)]
+)
+def test_points_of_every_magnitude_are_indexed(dims, dtype, least, most):
+    rng = np.random.default_rng(dims)
+    signs = rng.choice([-1.0, 0.0, 1.0], (400, dims))
+    points = np.ldexp(signs, rng.integers(least, most + 1, signs.shape)).astype(dtype)
+    with np.errstate(over="ignore"):
+        gaps = reduced_distances(points, points, "chebyshev", None)
+    found = Index(points, Space("chebyshev")).nearest(points, 3)[0]
+    np.testing.assert_array_equal(found, np.sort(gaps)[:, :3])
 
 
 @pytest.mark.parametrize(("step", "period"), [(1e-9, None), (1, None), (4, 12.0)])
