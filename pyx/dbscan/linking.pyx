@@ -2,7 +2,8 @@
 
 First each leaf is linked within itself, then with the leaves before it: from the pair cache, or
 else by a search. A node remembers when all its cores have become one component. Two such nodes with
-one root pass each other by, so dense regions cost almost nothing.
+one root pass each other by, so dense regions cost almost nothing. Where group after group holds
+only duplicates of one point, the first stands for all: the others join it, and hide their cores.
 
 Threads write two things without atomics. In the first sweep, `cores` of a group, and `parent` of
 its points that no join has reached, are touched only by its own thread. In the second, any
@@ -17,7 +18,7 @@ from mpi_cluster.kernels.points.leaf_batches cimport (
     EAGER, THOROUGH, GroupSearch, Party, meet_at, take_rows
 )
 from mpi_cluster.kernels.points.pair_cache cimport Hits, PairCache
-from mpi_cluster.kernels.points.search cimport aim
+from mpi_cluster.kernels.points.search cimport aim, repeats_previous
 from mpi_cluster.kernels.dbscan.tilted_bounds cimport TiltedBounds
 from mpi_cluster.kernels.simd.routines cimport (
     LANES, SLOTS, Batch, Node, Probe, first_bits, lowest_bit, pop_bit
@@ -145,6 +146,10 @@ cdef class Link(GroupSearch):
                 if not all_tight and self.unity[leaf] >= 0:
                     self.guess(probe, leaf, node.child)
         self.unite(group)
+        if all_tight and self.unity[group] >= 0 and repeats_previous(self.queries, group):
+            self.unity[group] = NO_CORES
+            for leaf in range(node.child, node.child + node.children):
+                self.cores[leaf], self.unity[leaf] = 0, NO_CORES
 
     cdef bint unite(self, int32_t node) noexcept nogil:
         """Find whether the cores of a node that was MIXED are now one component."""
@@ -258,6 +263,8 @@ cdef class Link(GroupSearch):
                 leaves |= <uint32_t>(self.cores[leaf] != 0) << (leaf - party.first)
                 full += self.cores[leaf] == first_bits(self.nodes[leaf].size)
             self.explore(party, group, leaves, EAGER if 2 * full > count else THOROUGH)
+        elif self.kinds[self.nodes[group].begin] == CORE:  # hidden
+            join(self.parent, self.nodes[group].begin - 1, self.nodes[group].begin)
 
 
 def link(Tree tree, double limit, kinds, PairCache cache, joined=None):

@@ -14,7 +14,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.unionfind cimport join, swap_if
-from mpi_cluster.kernels.points.search cimport Search, Walk, aim, aim_at_rows, set_reach
+from mpi_cluster.kernels.points.search cimport (
+    Search, Walk, aim, aim_at_rows, repeats_previous, set_reach
+)
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.simd.routines cimport (
     CLIMB, LANES, LIGHTEST, Goal, Node, Radii, first_bits, pop_bit
@@ -184,6 +186,9 @@ cdef class EdgeSearch(Search):
                 return
         for row in range(node.size):
             rows |= <uint32_t>(bounds[row] < lightest[labels[row]]) << row
+        if rows and repeats_previous(&self.queries.layout, leaf):  # a duplicate searches for them
+            for row in range(node.size):
+                rows &= ~(<uint32_t>(labels[row] == labels[-1]) << row)
         if not rows:
             return
         for row in range(LANES):

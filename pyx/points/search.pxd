@@ -152,6 +152,18 @@ cdef inline void descend(Walk *walk) noexcept nogil:
     push_children(walk, walk.node, first_bits(LANES))
 
 
+cdef inline bint repeats_previous(const Layout *tree, int32_t node) noexcept nogil:
+    """Whether the node and the one before it on its level hold nothing but one point."""
+    cdef Py_ssize_t axis, at
+    if not tree.nodes[node].begin:
+        return False
+    for axis in range(tree.dims):
+        at = axis * tree.stride + node
+        if not tree.lower[at - 1] == tree.upper[at - 1] == tree.lower[at] == tree.upper[at]:
+            return False
+    return True
+
+
 cdef inline int closest_of(const double *gaps, uint32_t lanes) noexcept nogil:
     """Of at least one lane, the first with the least gap."""
     cdef int i, closest = pop_bit(&lanes)

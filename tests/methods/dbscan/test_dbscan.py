@@ -212,6 +212,16 @@ def test_tilted_sheets_just_over_eps_apart(dims, bridged):
     np.testing.assert_array_equal(labels, np.arange(len(flat)) % 2 * (not bridged))
 
 
+@pytest.mark.parametrize("bridged", [False, True])
+def test_duplicates_inside_a_shell_just_over_eps_away(comm, bridged):
+    shell = np.random.default_rng(0).normal(size=(3000, 3))
+    shell *= 1.001 / np.linalg.norm(shell, axis=1)[:, None]
+    shell[0] *= 0.99 if bridged else 1
+    points = np.concatenate([shell, np.zeros_like(shell)])
+    found = fit(Dbscan(eps=[1, 0.9], min_samples=5), points, comm, threads=2)
+    np.testing.assert_array_equal(found.labels, np.repeat([0, 1 - bridged], 3000))
+
+
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_deep_trees_equal_scikit_learn(name, monkeypatch):
     from sklearn.cluster import DBSCAN
