@@ -51,7 +51,7 @@ def choose_and_cluster(
         del survey, seen, quiet, trial
     found = driver.cluster_each(cloud, space, given or [eps], k, time_eps)
     with cloud.log.stage("check"):
-        warned = len(given) == 1 and warn_if_degenerate(cloud, space, eps, k, found[0].labels)
+        warned = bool(given) and warn_if_degenerate(cloud, space, found)
         clarity = target.judge(replace(cloud, log=RunLog()) if warned else cloud, found[0], MISSED)
     found[0] = replace(found[0], facts={"clarity": clarity}, found={"k_distances": curve})
     return found

@@ -5,41 +5,45 @@ import math
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats
+from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.methods.dbscan.driver import dbscan
 from mpi_cluster.neighbours.probes import Probes, index_for_probes, mean_weight
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 LEAST_POINTS = 32  # fewer can be judged by eye
-LABELS_SEEN = 4096
+LABELS_SEEN = 4096  # they give a share to within 1%
 NEARLY_ALL = 0.95
 # The shares of the points that a suggested eps makes core: most, unless they would then be one
 # cluster. A quarter is too few to reach all the others, and too many to pass for all noise.
 MOST, SOME = 0.9, 0.25
-# The suggestion must cost little beside the fit, so it comes from a thinned cloud.
-MOST_POINTS, MOST_VALUES = 1 << 15, 1 << 24
-MOST_SHARE, UNTHINNED = 1 / 8, 1 << 12
-TRIAL_POINTS = 512
-PROBES = 32
-FEW, MANY = 3, 12  # neighbours there
+# The suggestion must cost little beside the fit, so it comes from a sample: a share of the points,
+# within these bounds.
+SAMPLED, LEAST_SAMPLE, MOST_SAMPLE, MOST_VALUES = 1 / 64, 1 << 11, 1 << 14, 1 << 22
+# Sampled points whose neighbours are found. A guess beyond their nearest magnifies their scatter.
+PROBES, GUESSING_PROBES = 32, 256
+FEW, MANY = 3, 12  # neighbours in the sample: the fewest whose distance is steady, and plenty
 
 
-def warn_if_degenerate(
-    cloud: Cloud, space: Space, eps: float, min_samples: int, labels: Array
-) -> bool:
-    """Whether it did. Collective."""
+def warn_if_degenerate(cloud: Cloud, space: Space, levels: list[Clustering]) -> bool:
+    """Whether it did: if even the greatest eps leaves noise, or the least one cluster. Collective.
+
+    Each level names its eps and min_samples.
+    """
     if cloud.total < LEAST_POINTS:
         return False
-    sample = cloud.comm.concatenate(labels[cloud.sample_rows(LABELS_SEEN)])
-    label = np.partition(sample, len(sample) // 2)[len(sample) // 2]  # any majority's
-    if np.count_nonzero(sample == label) < NEARLY_ALL * len(sample):
+    rising = sorted(levels, key=lambda level: level.chosen["eps"])
+    level, label = rising[0], _usual_label(cloud, rising[0].labels)
+    if label == NOISE and len(rising) > 1:
+        level = rising[-1]
+        label = NOISE if _usual_label(cloud, level.labels) == NOISE else None
+    if label is None:
         return False
-    share = cloud.comm.total(int(np.count_nonzero(labels == label))) / cloud.total
-    others = min(max(min_samples / (mean_weight(cloud) or 1) - 1, 1), cloud.total - 1)
-    cores, fitting = MOST, math.nan  # a thinned cloud says nothing of groups and time windows
+    eps, min_samples = level.chosen["eps"], level.chosen["min_samples"]
+    share = cloud.comm.total(int(np.count_nonzero(level.labels == label))) / cloud.total
+    fitting, cores = math.nan, MOST  # a sample says nothing of groups and time windows
     if cloud.groups is None and cloud.times is None:
-        cores = MOST if _falls_apart(cloud, space, others) else SOME
-        fitting = _fitting_eps(cloud, space, others, cores)
+        fitting, cores = _fitting_eps(cloud, space, min_samples)
     if label == NOISE:
         state = "are noise"
         helps = eps < fitting <= min(space.periods or [np.inf]) / 2 and min_samples < cloud.total
@@ -54,37 +58,44 @@ def warn_if_degenerate(
     return True
 
 
-def _falls_apart(cloud: Cloud, space: Space, others: float) -> bool:
-    """Whether a small sample is several clusters when MOST of it is core. Then so is the whole."""
-    trial = Cloud.of(cloud.sample(TRIAL_POINTS))
-    k = max(round(others * trial.total / cloud.total), min(round(others), MANY))
-    limit = _quantile(_distances(trial, space, k)[:, -1], MOST)
-    labels = dbscan(trial, space, limit, k + 1).labels
-    sizes = np.bincount(labels + 1)[1:]
+def _usual_label(cloud: Cloud, labels: Array) -> int | None:
+    """The one that nearly all points have."""
+    sample = cloud.comm.concatenate(labels[cloud.sample_rows(LABELS_SEEN)])
+    label = int(np.sort(sample)[len(sample) // 2])  # any majority's
+    return label if np.count_nonzero(sample == label) >= NEARLY_ALL * len(sample) else None
+
+
+def _fitting_eps(cloud: Cloud, space: Space, min_samples: int) -> tuple[float, float]:
+    """An estimate of an eps that would serve, and the share of the points that it makes core."""
+    others = min(max(min_samples / (mean_weight(cloud) or 1) - 1, 1), cloud.total - 1)
+    size = min(max(cloud.total * SAMPLED, LEAST_SAMPLE), MOST_SAMPLE, MOST_VALUES // cloud.dims)
+    size = max(math.ceil(min(size, cloud.total * MANY / others)), LEAST_POINTS)
+    sample = cloud.bare_part(cloud.sample_rows(size)).plain()
+    others = min(others * sample.total / cloud.total, sample.total - 1)
+    guessing = others < FEW and sample.total < cloud.total
+    measured, probes = (MANY, GUESSING_PROBES) if guessing else (round(others), PROBES)
+    reduced = _distances(sample, space, probes, measured)
+    cores = MOST if _falls_apart(sample, space, reduced[:, measured], measured) else SOME
+    limit = _quantile(reduced[:, measured], cores)
+    if guessing and reduced[:, FEW].all():  # carry on as the distances fall to FEW
+        fall = np.median(reduced[:, FEW] / reduced[:, MANY])
+        # The volumes' ratio has the distribution Beta(FEW, MANY - FEW), whose median this is.
+        limit *= fall ** math.log(others / MANY, (FEW - 1 / 3) / (MANY - 2 / 3))
+        # Tight clumps fall faster than the median does. A neighbour well past `others` is a bound.
+        limit = min(limit, _quantile(reduced[:, math.ceil(others * MANY / FEW)], cores) or limit)
+    return float(space.distance(np.array(limit))), cores
+
+
+def _falls_apart(sample: Cloud, space: Space, radii: Floats, others: int) -> bool:
+    """Whether the sample is several clusters when MOST of it is core. Then so is the whole."""
+    found = dbscan(sample, space, _quantile(radii, MOST), others + 1)
+    sizes = sample.comm.sum(np.bincount(found.labels + 1, minlength=found.count + 1)[1:])
     return bool(sizes.max(initial=0) < MOST * sizes.sum())
 
 
-def _fitting_eps(cloud: Cloud, space: Space, others: float, cores: float) -> float:
-    """An estimate of the eps at which the share `cores` of the points have `others` in reach."""
-    most = min(MOST_POINTS, MOST_VALUES // cloud.dims, cloud.total * MANY / others)
-    most = min(most, max(cloud.total * MOST_SHARE, UNTHINNED))
-    sample = cloud.part(cloud.sample_rows(max(math.ceil(most), LEAST_POINTS)))
-    others = min(others * sample.total / cloud.total, sample.total - 1)
-    measured = round(others) if others >= FEW or sample.total == cloud.total else MANY
-    reduced = _distances(sample, space, measured)
-    limit = _quantile(reduced[:, -1], cores)
-    if measured > others + 1 and reduced[:, FEW].all():  # carry on as the distances fall to FEW
-        fall = np.median(reduced[:, FEW] / reduced[:, MANY])
-        # The k-th distance typically holds the volume of k - 1/2 points.
-        limit *= fall ** math.log((MANY - 0.5) / others, (MANY - 0.5) / (FEW - 0.5))
-        # Tight clumps fall faster than the median does, and no neighbour beyond `others` is nearer.
-        limit = min(limit, _quantile(reduced[:, math.ceil(others)], cores) or limit)
-    return float(space.distance(np.array(limit)))
-
-
-def _distances(sample: Cloud, space: Space, others: int) -> Floats:
-    """From a few of the points to themselves and their nearest others, reduced. Collective."""
-    step = sample.total // PROBES or 1
+def _distances(sample: Cloud, space: Space, count: int, others: int) -> Floats:
+    """From some of the points to themselves and their nearest others, reduced. Collective."""
+    step = sample.total // count or 1
     probes = Probes(sample.part(np.arange(-sample.first_row % step, len(sample.points), step)))
     return probes.nearest(index_for_probes(sample, space), others + 1).clip(max=1e300)
 

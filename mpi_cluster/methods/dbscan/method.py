@@ -108,9 +108,8 @@ class Dbscan(MetricMethod):
             found = automatic.choose_and_cluster(cloud, space, given, k, self.time_eps)
         else:
             found = driver.cluster_each(cloud, space, given, self.min_samples, self.time_eps)
-            if len(given) == 1:
-                with cloud.log.stage("check"):
-                    warn_if_degenerate(cloud, space, given[0], self.min_samples, found[0].labels)
+            with cloud.log.stage("check"):
+                warn_if_degenerate(cloud, space, found)
         return self.with_levels(found)
 
     @staticmethod

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scenes.families import many_blobs
+from scenes.workloads import WORKLOADS
 from support import fit, spread
 
 from mpi_cluster import pipeline
@@ -12,7 +13,7 @@ from mpi_cluster.parallel.comm import Comm
 
 def run(points, comm, **keys):
     cloud = spread(points, comm)
-    return pipeline.cluster(cloud, Dbscan(min_samples=5, **keys)).count, cloud.log.warnings
+    return pipeline.cluster(cloud, Dbscan(**{"min_samples": 5} | keys)).count, cloud.log.warnings
 
 
 def suggestion(warning):
@@ -34,7 +35,17 @@ def test_advice_for_points_that_are_one_cluster_when_most_are_core(comm, eps):
     assert not run(points, comm, eps=suggestion(warning), metric="cosine")[1]
 
 
-def test_advice_from_a_thinned_cloud_makes_about_a_quarter_core():
-    points = np.random.default_rng(0).random((100_000, 3))
-    eps = suggestion(run(points, Comm(), eps=1e-5)[1][0])
-    assert 0.1 < fit(Dbscan(eps=eps, min_samples=5), points, Comm()).core.mean() < 0.5
+@pytest.mark.parametrize(("name", "count"), [("uniform2", 200_000), ("blobs2", 30_000)])
+def test_advice_from_a_sample_makes_about_a_quarter_core(name, count):
+    points, _, k = WORKLOADS[name](count, 3)
+    eps = suggestion(run(points, Comm(), eps=1e-5, min_samples=k)[1][0])
+    assert 0.1 < fit(Dbscan(eps=eps, min_samples=k), points, Comm()).core.mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("values", "told"),
+    [([0.01, 0.02], ["With eps 0.02"]), ([600, 500], ["With eps 500 "]), ([0.01, 500], [])],
+)
+def test_a_list_of_eps_is_warned_of_if_all_fail_on_one_side(comm, values, told):
+    points = many_blobs(np.random.default_rng(0), 3, 100)[0]
+    assert [text[:13] for text in run(points, comm, eps=values)[1]] == told
