@@ -7,7 +7,7 @@ from decimal import Decimal
 from mpi_cluster.base.parameters import declared
 from mpi_cluster.command.settings import Config
 from mpi_cluster.errors import UserError
-from mpi_cluster.points.angles import angles_among, latitude_place
+from mpi_cluster.points.angles import angles_among, latitude_place, sphere_metric
 from mpi_cluster.points.space import SPHERES
 from mpi_cluster.tables.columns import CountedDates
 from mpi_cluster.tables.source import Source
@@ -20,6 +20,11 @@ LENGTHS = (
     "method.periodic",
     "parallel.breakpoints",
 )
+# For each metric of angles: their unit, that of a distance, and the length of a degree in that.
+MEASURES = {
+    "geographic": ("degrees", "metres", "111,195"),
+    "haversine": ("radians", "radians", "0.01745"),
+}
 
 
 def with_units(config: Config, source: Source) -> tuple[Config, Source]:
@@ -44,15 +49,18 @@ def _with_metric(config: Config, source: Source) -> tuple[Config, Source]:
     given = "method.metric" in config.given and config.value("method.metric") != "auto"
     if not angles or given or "metric" not in declared(config.method):
         return config, source
+    units = dict(zip(source.column_names, source.column_units, strict=False))
+    metric = sphere_metric(angles, [units.get(name, "") for name in angles])
+    unit, length, degree = MEASURES[metric]
     if source.dims > 2 or any(config.value(key) not in (None, "auto", 0) for key in LENGTHS):
         alone = f" with --columns {shlex.join(angles)} alone" if source.dims > 2 else ""
         raise UserError(
-            f"The columns {angles[0]} and {angles[1]} look like degrees, so name the metric. "
-            f"--metric geographic{alone} measures on the globe, in metres, of which a degree has "
-            "111,195. --metric euclidean measures the columns as they are, as if on a plane."
+            f"The columns {angles[0]} and {angles[1]} look like {unit}, so name the metric. "
+            f"--metric {metric}{alone} measures on the globe, in {length}, of which a degree has "
+            f"{degree}. --metric euclidean measures the columns as they are, as if on a plane."
         )
-    note = f"{angles[0]} and {angles[1]} are degrees, so the metric is geographic, in metres."
-    return config.with_method(metric="geographic"), source.noting(note)
+    note = f"{angles[0]} and {angles[1]} are {unit}, so the metric is {metric}, in {length}."
+    return config.with_method(metric=metric), source.noting(note)
 
 
 def latitude_first(source: Source) -> Source:

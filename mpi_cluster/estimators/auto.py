@@ -12,7 +12,7 @@ from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.peaks import Peaks
 from mpi_cluster.estimators.snn import SNN
 from mpi_cluster.methods.auto.method import Auto
-from mpi_cluster.points.angles import angles_among
+from mpi_cluster.points.angles import angles_among, sphere_metric
 from mpi_cluster.points.cloud import Cloud
 
 CHOICES: dict[str, type[Peaks | SNN]] = {"peaks": Peaks, "snn": SNN}
@@ -61,7 +61,8 @@ class AutoCluster(Estimator, Auto):
         return X[self._angles] if named else X
 
     def _method_keys(self) -> dict[str, Any]:
-        return super()._method_keys() | ({"metric": "geographic"} if self._angles else {})
+        keys = {"metric": sphere_metric(self._angles)} if self._angles else {}
+        return super()._method_keys() | keys
 
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         chosen = dict(result.chosen)

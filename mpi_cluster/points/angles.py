@@ -23,6 +23,7 @@ DIRECTIONS = {
     LATITUDE: {"y", "north", "northing", "delta"},
     LONGITUDE: {"x", "east", "easting", "alpha"},
 }
+RADIANS, HOURS = {"rad", "radian", "radians"}, {"h", "hour", "hours", "hourangle"}
 GALACTIC = {("l", "b"): 1, ("b", "l"): 0}
 
 
@@ -32,6 +33,19 @@ def angles_among(names: Sequence[str], units: Sequence[str] = ()) -> tuple[str, 
     if LATITUDE in kinds and LONGITUDE in kinds:
         return names[kinds.index(LATITUDE)], names[kinds.index(LONGITUDE)]
     return None
+
+
+def sphere_metric(names: Sequence[str], units: Sequence[str] = ()) -> str:
+    """For two angles: haversine if their units or names say radians, and else geographic."""
+    words = [words_of(unit or name) for name, unit in zip_longest(names, units, fillvalue="")]
+    radians = {bool(each & RADIANS) for each in words}
+    if len(radians) > 1 or any(words_of(unit) & HOURS for unit in units):
+        raise UserError(
+            f"The columns {names[0]} and {names[1]} are not both in degrees, nor both in radians. "
+            "Convert them with input.scale, and name the metric: geographic for degrees, or "
+            "haversine for radians."
+        )
+    return "haversine" if all(radians) else "geographic"
 
 
 def latitude_place(names: Sequence[str], units: Sequence[str] = ()) -> int | None:

@@ -71,6 +71,14 @@ def test_what_the_file_states_counts_before_names(folder):
     assert "--metric geographic" in refused_at_once("in.nc --eps 1 -o a.h5")
 
 
+def test_angles_in_radians_are_not_taken_for_degrees(folder):
+    write_csv(ra_rad=np.radians(EAST), dec_rad=np.radians(NORTH))
+    assert "the metric is haversine" in job("in.csv --columns ra_rad dec_rad -o a.h5")
+    save("in.nc", ra=EAST / 15, dec=NORTH)
+    annotate("in.nc", "ra", units="hourangle")
+    assert "not both in degrees" in refused_at_once("in.nc --columns ra dec -o b.h5")
+
+
 @pytest.mark.parametrize("crs", [None, "EPSG:4326+5773", "EPSG:4326", "OGC:CRS84"])
 def test_in_geoparquet_x_is_the_longitude(folder, crs):
     geopandas = pytest.importorskip("geopandas")
