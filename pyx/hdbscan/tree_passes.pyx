@@ -1,56 +1,35 @@
-"""Passes up and down a tree given by each node's parent. Node 0 is the root; parents come first."""
+"""Passes up and down a forest, in place. Parents come first, and a root's parent is negative."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
-
-import numpy as np
+from libc.stdint cimport int32_t, int64_t
 
 ctypedef fused value_t:
+    int32_t
     int64_t
     double
 
-# A sum of stabilities is good to far more digits than this. Equal ones must compare as equal.
-cdef double TIE = 1 + 1e-11
 
-
-def fold_minimum(const int32_t[::1] parent, value_t[::1] values):
-    """Lower each node's value to the least below it."""
-    cdef Py_ssize_t node
-    with nogil:
-        for node in range(parent.shape[0] - 1, 0, -1):
-            values[parent[node]] = min(values[parent[node]], values[node])
-
-
-def fold_sum(const int32_t[::1] parent, int64_t[::1] values):
-    """Add to each node's value all those below it."""
-    cdef Py_ssize_t node
-    with nogil:
-        for node in range(parent.shape[0] - 1, 0, -1):
-            values[parent[node]] += values[node]
-
-
-def flagged_above(const int32_t[::1] parent, flags, bint nearest=False):
-    """For each node, the highest or the nearest flagged one of itself and those above; or -1."""
-    cdef const uint8_t[::1] flagged = flags.view(np.uint8)
-    found = np.empty(parent.shape[0], np.int32)
-    cdef int32_t[::1] top = found
-    cdef int32_t node
-    with nogil:
-        for node in range(parent.shape[0]):
-            top[node] = top[parent[node]] if node else -1
-            if flagged[node] and (nearest or top[node] < 0):
-                top[node] = node
-    return found
-
-
-def excess_of_mass(
-    const int32_t[::1] parent, const double[::1] stability, double[::1] below, wins,
-    Py_ssize_t start, Py_ssize_t stop,
+def fold_up(
+    const int32_t[::1] parent, value_t[::1] below, bint summing,
+    const value_t[::1] gains=None, const value_t[::1] floors=None, Py_ssize_t start=0,
 ):
-    """Up through a range of nodes, clear `wins` where the best selection `below` is better."""
-    cdef uint8_t[::1] winning = wins.view(np.uint8)
-    cdef Py_ssize_t node
+    """Each node from `start` on gives max(below + gain, floor) to its parent's sum or maximum."""
+    cdef bint gaining = gains is not None, floored = floors is not None
+    cdef Py_ssize_t node, above
+    cdef value_t value
     with nogil:
-        for node in range(stop - 1, start - 1, -1):
-            winning[node] &= not below[node] > stability[node] * TIE
-            if node:
-                below[parent[node]] += stability[node] if winning[node] else below[node]
+        for node in range(parent.shape[0] - 1, start - 1, -1):
+            above, value = parent[node], below[node] + gains[node] if gaining else below[node]
+            if floored:
+                value = max(value, floors[node])
+            if above >= 0:
+                below[above] = below[above] + value if summing else max(below[above], value)
+
+
+def hand_down(const int32_t[::1] parent, value_t[::1] values, bint nearest, Py_ssize_t start=0):
+    """Each node from `start` on takes the highest or nearest value that is not negative."""
+    cdef Py_ssize_t node, above
+    with nogil:
+        for node in range(start, parent.shape[0]):
+            above = parent[node]
+            if above >= 0 and values[above] >= 0 and not (nearest and values[node] >= 0):
+                values[node] = values[above]

@@ -1,4 +1,4 @@
-"""Sums over a condensed tree's points and paths, in integers. Parents come first."""
+"""Sums over a condensed tree's points, in integers."""
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
@@ -24,14 +24,3 @@ def level_sums(
             moment[node] += mass * levels[point]
             least[node] = min(least[node], levels[point])
     return found
-
-
-def fold_best_path(
-    const int32_t[::1] parent, const int64_t[::1] values, int64_t[::1] below,
-    Py_ssize_t start, Py_ssize_t stop,
-):
-    """Up through a range of nodes, raise `below` to the greatest sum along a path from a child."""
-    cdef Py_ssize_t node
-    with nogil:
-        for node in range(stop - 1, max(start, 1) - 1, -1):
-            below[parent[node]] = max(below[parent[node]], values[node] + below[node])

@@ -1,8 +1,11 @@
-from mpi_cluster.base.arrays import Array, Bools, Floats
+from mpi_cluster.base.arrays import Array
 
-def fold_minimum(parent: Array, values: Array) -> None: ...
-def fold_sum(parent: Array, values: Array) -> None: ...
-def flagged_above(parent: Array, flags: Bools, nearest: bool = False) -> Array: ...
-def excess_of_mass(
-    parent: Array, stability: Floats, below: Floats, wins: Bools, start: int, stop: int
+def fold_up(
+    parent: Array,
+    below: Array,
+    summing: bool,
+    gains: Array | None = None,
+    floors: Array | None = None,
+    start: int = 0,
 ) -> None: ...
+def hand_down(parent: Array, values: Array, nearest: bool, start: int = 0) -> None: ...

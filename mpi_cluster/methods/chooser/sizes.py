@@ -57,8 +57,8 @@ def closest(
         trees = condense_each(survey.domain, index, spare, [index.units(it) for it in sizes])
         for size, tree in zip(sizes, trees, strict=True):
             for merged in epsilons:
-                holder = select(tree, replace(wanted, epsilon=merged))
-                if (agreement := target.agreement(target.names(tree, holder))) > closeness:
+                chosen = select(tree, replace(wanted, epsilon=merged))
+                if (agreement := target.agreement(target.names(tree, chosen))) > closeness:
                     best, closeness = Choice(each, size, merged, [graph]), agreement
     return best
 

@@ -102,10 +102,8 @@ class Target:
         return self.comm.concatenate(by_position[self.positions])
 
     def names(self, tree: CondensedTree, by_node: Array) -> Ints:
-        """For the sample, the node that `by_node` gives each one's own, as all ranks name it."""
-        nodes = by_node[tree.clusters[self.positions]].astype(np.int64)
-        before = self.comm.before(len(tree.parent) - tree.shared)
-        return self.comm.concatenate(np.where(nodes < tree.shared, nodes, nodes + before))
+        """For the sample, the name that `by_node` gives each one's node."""
+        return self.comm.concatenate(by_node[tree.clusters[self.positions]])
 
     def agreement(self, labels: Ints) -> float:
         """The adjusted Rand index of the sample's `labels`, with noise as one class."""

@@ -11,7 +11,6 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.chooser.target import Target, in_weight, min_samples_to_try, quiet_span
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
@@ -115,7 +114,7 @@ def _closest(target: Target, survey: Survey, k: int, least: float) -> list[float
     tops = order[np.searchsorted(target.labels[order], target.labels)]
 
     def agreement(eps: float) -> float:
-        names = target.names(tree, flagged_above(tree.parent, tree.birth > eps, nearest=True))
+        names = target.names(tree, tree.inherited(tree.birth > eps, tree.names, nearest=True))
         cores = np.where(exits <= eps, names, NOISE)
         borders = np.where(target.labels == NOISE, names, cores[tops])
         bordered = np.select([exits <= eps, exits <= eps * rim], [cores, borders], NOISE)

@@ -16,10 +16,9 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.hdbscan import lifetimes
 from mpi_cluster.kernels.hdbscan.merge_tree import MergeTree
-from mpi_cluster.kernels.hdbscan.tree_passes import fold_minimum
 from mpi_cluster.methods.hdbscan.spanning import Spanning
+from mpi_cluster.methods.hdbscan.tree import Replicated, Tree
 from mpi_cluster.neighbours.index import NeighbourIndex
-from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
@@ -27,16 +26,13 @@ NO_ROW = np.iinfo(np.int64).max
 
 
 @dataclass
-class CondensedTree:
-    """Clusters come after their parents, and the shared ones first. Levels are distances."""
+class CondensedTree(Tree):
+    """Its nodes are clusters. Levels are distances."""
 
-    comm: Comm
     clusters: Array  # by position in the local index: each point's last cluster,
     exits: Floats  # and the level at which it leaves
-    parent: Array
     birth: Floats
     mass: Ints  # at birth, in the index's units
-    shared: int = 0
     grouped: bool = False  # then each group's tree hangs from cluster 0, or the only one is that
     death: Floats = field(init=False)  # the level at which it splits or ends
     stability: Floats = field(init=False)  # in those units too
@@ -45,29 +41,7 @@ class CondensedTree:
     @property
     def roots(self) -> Bools:
         """The top cluster of each group that has one; without groups, just cluster 0."""
-        return np.asarray((self.birth == np.inf) if self.grouped else (self.parent < 0))
-
-    @property
-    def held(self) -> slice:
-        """The clusters that this rank answers for."""
-        return slice(self.shared if self.comm.rank else 0, None)
-
-    def agreed(self, values: Array, how: str) -> Array:
-        """In place: the shared clusters' values, by `Comm`'s sum, min or max. Collective."""
-        values[: self.shared] = getattr(self.comm, how)(values[: self.shared])
-        return values
-
-    def least_below(self, values: Array) -> Array:
-        """Each cluster's least value, among its own and those of all below it. Collective."""
-        values = values.copy()
-        fold_minimum(self.parent, values)
-        return self.agreed(values, "min")
-
-    def over_children(self, values: Ints) -> Ints:
-        """Each cluster's sum of its children's values. Collective."""
-        sums = np.zeros(len(values) + 1, np.int64)  # the last is above the root
-        np.add.at(sums, self.parent[self.held], values[self.held])
-        return self.agreed(sums[:-1], "sum")
+        return np.asarray((self.birth == np.inf) if self.grouped else (self.names == 0))
 
 
 def condense(domain: Domain, index: NeighbourIndex, graph: Spanning, least: int) -> CondensedTree:
@@ -107,7 +81,9 @@ def _condensed(
     parent, birth, mass, crossed = merges.condense(node_masses, least, pinned)
     tips = np.empty(len(clusters), np.bool_)
     merges.assign(clusters, exits, tips)
-    tree = CondensedTree(cloud.comm, clusters, exits, parent, birth, mass)
+    tree = CondensedTree(
+        cloud.comm, Replicated(cloud.comm, parent[:0]), parent, clusters, exits, birth, mass
+    )
     if cloud.comm.size > 1:
         touched = np.full(ends.shape, -1)
         touched[mine] = merges.clusters_of(ends[mine])
@@ -160,12 +136,12 @@ def _with_shared(
     )
     return CondensedTree(
         comm,
+        Replicated(comm, parent),
+        np.concatenate([parent, places[parents + len(kept)]]),
         look_up(clusters, places, -len(kept), threads, clusters),
         own.exits,
-        np.concatenate([parent, places[parents + len(kept)]]),
         np.concatenate([birth, births]),
         np.concatenate([mass, own.mass[kept]]),
-        shared,
     )
 
 
@@ -179,12 +155,12 @@ def _deaths(
     death = lifetimes.deaths(clusters, exits, masses, count, least, cloud.threads)
     if comm.size > 1:
         # Only the points under a rank's own answer can lower it, and they weigh under `least`.
-        lower = np.flatnonzero((clusters < tree.shared) & (exits < death[clusters]))
+        lower = np.flatnonzero((clusters < tree.sharing.count) & (exits < death[clusters]))
         route = Route(comm, clusters[lower] % comm.size, lower, cloud.threads)
         masses = None if masses is None else route.forward(masses)
         met = route.forward(clusters), route.forward(exits), masses
         np.minimum(death, lifetimes.deaths(*met, count, least, cloud.threads), out=death)
-    death[tree.parent[1:]] = tree.birth[1:]
+    death[tree.parent[tree.children]] = tree.birth[tree.children]
     return tree.agreed(death, "min")
 
 

@@ -169,9 +169,9 @@ class Hdbscan(MetricMethod):
             with cloud.log.stage("condense"):
                 tree = next(trees)
             with cloud.log.stage("select"):
-                holder = select(tree, self._preference(index, epsilon))
+                selected = select(tree, self._preference(index, epsilon))
             with cloud.log.stage("label"):
-                selection = domain, index, tree, holder, epsilon
+                selection = domain, index, tree, selected, epsilon
                 if to_come:
                     found.append(labels_only(*selection))
                 else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, label_type
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Ints, label_type
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.merge import number_in_order
@@ -22,23 +22,24 @@ def clustering_of(
     domain: Domain,
     index: NeighbourIndex,
     tree: CondensedTree,
-    holder: Array,
+    chosen: Ints,
     epsilon: float,
     with_exits: bool,
 ) -> Clustering:
-    """`holder` is from `select`. The tree's points are used up. Collective."""
+    """`chosen` is from `select`. The tree's points are used up. Collective."""
     cloud, threads, back = domain.cloud, domain.cloud.threads, domain.to_rows
     deepest = tree.least_below(tree.death)
     clusters, exits = index.local.by_row(tree.clusters), index.local.by_row(tree.exits)
     del tree.clusters, tree.exits
     outside, first_row = np.empty(0, np.intp), tree.first_row
-    if _has_root(tree, holder):
-        outside, first_row = _trim_roots(domain, tree, holder, epsilon, clusters, exits)
-    label, count = _numbered(cloud, holder, first_row)
-    table, nodes = _table(cloud, index, tree, label[:-1])
+    selected = chosen == tree.names
+    if _has_root(tree, selected):
+        outside, first_row = _trim_roots(domain, tree, selected, epsilon, clusters, exits)
+    label, count = _numbered(cloud, tree, selected, first_row)
+    table, nodes = _table(cloud, index, tree, np.where(selected, label, NOISE))
 
-    labels = look_up(clusters, label[holder], 0, threads)
-    deaths = np.append(tree.death, -1)[holder]
+    labels = look_up(clusters, label, 0, threads)
+    deaths = tree.inherited(selected, tree.death)
     strengths, outliers = scores(clusters, exits, deaths, deepest, threads)
     labels[outside], strengths[outside] = NOISE, 0
     if tree.grouped:  # as when alone, a group that is too small for a tree has no outliers
@@ -54,28 +55,30 @@ def clustering_of(
 
 
 def labels_only(
-    domain: Domain, index: NeighbourIndex, tree: CondensedTree, holder: Array, epsilon: float
+    domain: Domain, index: NeighbourIndex, tree: CondensedTree, chosen: Ints, epsilon: float
 ) -> Clustering:
     """`clustering_of`, without the work for the scores and the table."""
-    if _has_root(tree, holder):
-        whole = clustering_of(domain, index, tree, holder, epsilon, with_exits=False)
+    if _has_root(tree, selected := chosen == tree.names):
+        whole = clustering_of(domain, index, tree, chosen, epsilon, with_exits=False)
         return Clustering(whole.labels, whole.count)
-    label, count = _numbered(domain.cloud, holder, tree.first_row)
-    labels = look_up(tree.clusters, label[holder], 0, domain.cloud.threads)
+    label, count = _numbered(domain.cloud, tree, selected, tree.first_row)
+    labels = look_up(tree.clusters, label, 0, domain.cloud.threads)
     return Clustering(domain.to_rows(index.local.by_row(labels)), count)
 
 
-def _has_root(tree: CondensedTree, holder: Array) -> bool:
-    return bool(tree.comm.total(bool(tree.roots[holder[holder >= 0]].any())))
+def _has_root(tree: CondensedTree, selected: Bools) -> bool:
+    return bool(tree.comm.total(bool((tree.roots & selected).any())))
 
 
-def _numbered(cloud: Cloud, holder: Array, first_row: Ints) -> tuple[Array, int]:
-    """Each cluster's label, and then NOISE for no holder; and the number of labels."""
-    selected = np.flatnonzero((holder == np.arange(len(holder))) & (first_row != NO_ROW))
+def _numbered(
+    cloud: Cloud, tree: CondensedTree, selected: Bools, first_row: Ints
+) -> tuple[Array, int]:
+    """The label of the selected cluster that each one lies in, or NOISE; and their number."""
+    selected = selected & (first_row != NO_ROW)
     numbers, count = number_in_order(cloud.comm, cloud.starts, first_row[selected])
-    label = np.full(len(holder) + 1, NOISE, label_type(count))
+    label = np.full(len(tree), NOISE, label_type(count))
     label[selected] = numbers
-    return label, count
+    return tree.inherited(selected, label), count
 
 
 def root_reach(death: Length, epsilon: float) -> Length | float:
@@ -86,17 +89,17 @@ def root_reach(death: Length, epsilon: float) -> Length | float:
 def _trim_roots(
     domain: Domain,
     tree: CondensedTree,
-    holder: Array,
+    selected: Bools,
     epsilon: float,
     clusters: Array,
     exits: Floats,
 ) -> tuple[Array, Ints]:
     """The own points that selected roots let go, and each cluster's first row without them."""
-    in_root = tree.roots[holder] & (holder >= 0)
-    reaches = np.where(in_root, root_reach(tree.death[holder], epsilon), np.inf)
+    deaths = tree.inherited(selected & tree.roots, tree.death)
+    reaches = np.where(deaths >= 0, root_reach(deaths, epsilon), np.inf)
     outside = exits > reaches[clusters]
     inside = np.flatnonzero(~outside)
-    firsts = np.full(len(holder), NO_ROW)
+    firsts = np.full(len(tree), NO_ROW)
     np.minimum.at(firsts, clusters[inside], inside)
     firsts[firsts != NO_ROW] = domain.global_rows(firsts[firsts != NO_ROW])
     return np.flatnonzero(outside), tree.least_below(firsts)
@@ -114,10 +117,10 @@ def _table(
     order = np.lexsort((-route.forward(tree.birth[held]), route.forward(tree.first_row[held])))
     places = np.empty_like(order)
     places[order] = comm.before(len(order)) + np.arange(len(order))
-    nodes = np.zeros(len(tree.parent), np.int64)
+    nodes = np.zeros(len(tree), np.int64)
     nodes[held] = route.back(places)
     columns = {
-        "parent": np.append(tree.agreed(nodes, "max"), -1)[tree.parent],
+        "parent": tree.of_parent(tree.agreed(nodes, "max"), -1),
         "birth": tree.birth,
         "death": tree.death,
         "size": index.weight_of(tree.mass),

@@ -7,7 +7,6 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.base.labels import look_up
-from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
 from mpi_cluster.methods.peaks.density import Density
 from mpi_cluster.methods.peaks.histograms import Histograms, tally
 from mpi_cluster.methods.peaks.summits import Summits
@@ -35,11 +34,10 @@ class Background:
         """Heights have none. Collective."""
         terrain, tree = summits.terrain, summits.terrain.tree
         if not isinstance(terrain.relief, Density):
-            return cls(summits, np.full(len(tree.parent), np.nan))
-        roots = np.flatnonzero(tree.birth == np.inf)
-        groups = np.searchsorted(roots, flagged_above(tree.parent, tree.birth == np.inf, True))
-        before = tree.comm.before(len(tree.parent) - tree.shared)
-        names = np.where(roots < tree.shared, roots, roots + before)  # which all ranks share
+            return cls(summits, np.full(len(tree), np.nan))
+        roots = tree.inherited(tree.birth == np.inf, tree.names, nearest=True)
+        names = np.unique(roots)
+        groups = np.searchsorted(names, roots)
 
         # A kind is a group, and in its last bit whether the point must climb.
         by_node = (2 * groups + (summits.numbers < 0)).astype(np.int32)

@@ -36,7 +36,7 @@ class Ascent:
         if not np.isnan(background.levels).all():
             placed &= ~climbing | background.clear(summits.levelled)
         climbing &= placed
-        peaks = np.unique(summits.numbers[summits.is_peak])
+        peaks = np.unique(summits.numbers[summits.numbers >= 0])
         numbers = np.empty(0, np.int64)
         ends = leavers = np.empty(0, np.intp)
         if anyone := tree.comm.total(bool(climbing.any())):
@@ -73,17 +73,17 @@ def _steps(summits: Summits, climbing: Bools) -> Ints:
     """By position, the id that each climber steps to, and NOBODY for other points. Collective."""
     terrain, tree, index = summits.terrain, summits.terrain.tree, summits.terrain.index
     cloud, bumps = terrain.domain.cloud, summits.bumps[tree.clusters]
-    levels = np.maximum(tree.exits, np.append(tree.birth, 0)[bumps])
+    levels = np.maximum(tree.exits, tree.inherited(~summits.standing, tree.birth)[tree.clusters])
     bumped = np.flatnonzero(climbing & (bumps >= 0))
     own_keys = terrain.keys()
     ground = uphill_for(terrain.domain, index, levels, own_keys)
     reduced, targets, searched = ground.nearby(climbing, bumps)
-    bumps = bumps[bumped]
+    nodes = tree.clusters[bumped]
 
     def least_in_bump(values: Array, none: float) -> Array:
-        least = np.full(len(tree.parent), none, values.dtype)
-        np.minimum.at(least, bumps, values)
-        return np.asarray(tree.agreed(least, "min")[bumps])
+        least = np.full(len(tree), none, values.dtype)
+        np.minimum.at(least, nodes, values)
+        return np.asarray(tree.inherited(~summits.standing, tree.least_below(least))[nodes])
 
     shortest = least_in_bump(reduced[bumped], np.inf)
     targets[bumped[reduced[bumped] > shortest]], reduced[bumped] = NOBODY, shortest

@@ -61,11 +61,9 @@ def spectrum(terrain: Terrain) -> tuple[int, Floats]:
     Where branches meet, all but the highest end. Collective.
     """
     tree, prominence = terrain.tree, terrain.relief.prominence(terrain)
-    nodes = np.arange(max(tree.held.start, 1), len(prominence))
-    highest = np.zeros(len(prominence))
-    np.maximum.at(highest, tree.parent[nodes], prominence[nodes])
-    is_highest = prominence == tree.agreed(highest, "max")[tree.parent]
-    tied = np.maximum(tree.over_children(is_highest.astype(np.int64)) - 1, 0)
+    nodes, highest = tree.children, tree.over_children(prominence, "max")
+    is_highest = prominence == tree.of_parent(highest, 0)
+    tied = np.maximum(tree.over_children(is_highest) - 1, 0)
     ended = np.append(
         prominence[nodes[~is_highest[nodes]]], highest[tree.held].repeat(tied[tree.held])
     )

@@ -8,8 +8,6 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.clusters.clarity import confidence
-from mpi_cluster.kernels.hdbscan.tree_passes import flagged_above
-from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.methods.peaks.terrain import Terrain
 
 CHANCE_MARGIN = 1.25  # which chance reaches now and then
@@ -58,9 +56,9 @@ class Summits:
     def _of(cls, terrain: Terrain, margin: Floats, passed: Bools, tested: bool) -> "Summits":
         tree = terrain.tree
         standing = passed | (tree.birth == np.inf)
-        forks = tree.over_children(standing.astype(np.int64)) > 1
-        beside_another = standing & np.append(forks, True)[tree.parent]
-        return cls(terrain, margin, standing, beside_another & ~_any_below(tree, forks), tested)
+        forks = tree.over_children(standing) > 1
+        beside_another = standing & tree.of_parent(forks, True)
+        return cls(terrain, margin, standing, beside_another & ~tree.any_below(forks), tested)
 
     @cached_property
     def count(self) -> int:
@@ -82,20 +80,22 @@ class Summits:
     def numbers(self) -> Ints:
         """The number of the peak that each node is part of, or -1. They depend on the ranks."""
         tree = self.terrain.tree
-        numbers = np.full(len(tree.parent) + 1, -1)
+        numbers = np.full(len(tree), -1)
         numbers[self.held] = self.starts[tree.comm.rank] + np.arange(len(self.held))
-        return np.asarray(tree.agreed(numbers, "max")[flagged_above(tree.parent, self.is_peak)])
+        return tree.inherited(self.is_peak, tree.agreed(numbers, "max"))
 
     @cached_property
     def bumps(self) -> Array:
-        """The whole branch that does not stand, of which each node is part; or -1."""
-        return flagged_above(self.terrain.tree.parent, ~self.standing)
+        """This rank's number for the whole branch that does not stand, round each node; or -1."""
+        tree = self.terrain.tree
+        names = tree.inherited(~self.standing, tree.names)
+        return np.unique(np.append(names, -1), return_inverse=True)[1][:-1].astype(np.int32) - 1
 
     @cached_property
     def levelled(self) -> Array:
         """By position: each point's level, or that of its saddle if it is in a bump."""
         terrain = self.terrain
-        saddles = np.append(terrain.saddles, np.int32(0))[self.bumps]
+        saddles = terrain.tree.inherited(~self.standing, terrain.saddles)
         return np.maximum(terrain.levels, saddles[terrain.tree.clusters])
 
     @cached_property
@@ -130,7 +130,7 @@ class Summits:
     def merged(self) -> float:
         """The share of the points in lesser peaks, each as likely as it is near the bar."""
         margins = self._split_margins
-        nodes = np.arange(max(self.terrain.tree.held.start, 1), len(margins))
+        nodes = self.terrain.tree.children
         nodes = nodes[~self.standing[nodes] & (margins[nodes] == self.margin[nodes])]
         # The bar is where chance reaches now and then, so what stays under it counts for little.
         return self._share(nodes, confidence(margins[nodes]) ** 2)
@@ -139,16 +139,13 @@ class Summits:
     def _split_margins(self) -> Floats:
         """A split is as sure as its lesser side, so the surest child has the next one's margin."""
         tree, margin = self.terrain.tree, self.margin
-        children = np.arange(max(tree.held.start, 1), len(margin))
 
-        def best_child(nodes: Array) -> Floats:
-            best = np.zeros(len(margin))
-            np.maximum.at(best, tree.parent[nodes], margin[nodes])
-            return np.asarray(tree.agreed(best, "max")[tree.parent])
+        def best_sibling(margins: Floats) -> Floats:
+            return tree.of_parent(tree.over_children(margins, "max"), 0)
 
-        is_best = margin == best_child(children)
-        alone = is_best & (tree.over_children(is_best.astype(np.int64))[tree.parent] == 1)
-        return np.where(alone, best_child(children[~is_best[children]]), margin)
+        is_best = margin == best_sibling(margin)
+        alone = is_best & (tree.of_parent(tree.over_children(is_best), 0) == 1)
+        return np.where(alone, best_sibling(np.where(is_best, 0, margin)), margin)
 
     def _share(self, nodes: Array, weights: Floats | float) -> float:
         tree = self.terrain.tree
@@ -172,7 +169,3 @@ class Summits:
         surest = self.margin[2 * terrain.points < terrain.points[0]].max(initial=0)
         total = tree.comm.total(int(np.ldexp(scores, SCORE_BITS).astype(np.int64).sum()))
         return total, float(tree.comm.max(np.array([surest]))[0])
-
-
-def _any_below(tree: CondensedTree, flags: Bools) -> Bools:
-    return np.asarray(tree.least_below(-flags.astype(np.int64)) < 0)

@@ -8,8 +8,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.kernels.hdbscan.tree_passes import fold_sum
-from mpi_cluster.kernels.peaks.branches import fold_best_path, level_sums
+from mpi_cluster.kernels.peaks.branches import level_sums
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.neighbours.index import NeighbourIndex
 
@@ -76,13 +75,9 @@ class Terrain:
         gappy shape breaks up soon after chance has cut it, so its pieces have little contrast.
         """
         tree, (own, moments, _) = self.tree, self._sums
-        mass = own.copy()
-        fold_sum(tree.parent, mass)
-        mass, saddles = tree.agreed(mass, "sum"), self.saddles.astype(np.int64)
+        mass, saddles = tree.fold(own, "sum"), self.saddles.astype(np.int64)
         excess = mass * saddles - tree.agreed(moments, "sum") - tree.over_children(mass * saddles)
-        below = np.zeros_like(excess)
-        fold_best_path(tree.parent, excess, below, tree.shared, len(below))
-        fold_best_path(tree.parent, excess, tree.agreed(below, "max"), 0, tree.shared)
+        below = tree.fold(np.zeros_like(excess), "max", gains=excess)
         return np.asarray((excess + below) / np.maximum(mass, 1))
 
     @cached_property
@@ -90,4 +85,4 @@ class Terrain:
         masses = self.index.local.weights
         if masses is not None:  # coarsened, so that their products with the levels fit 64 bits
             masses = masses >> max(self.index.total.bit_length() + LEVEL_BITS - 62, 0)
-        return level_sums(self.tree.clusters, self.levels, masses, len(self.tree.parent))
+        return level_sums(self.tree.clusters, self.levels, masses, len(self.tree))
