@@ -19,6 +19,11 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
+def is_whole_decimal(kind: pa.DataType) -> bool:
+    """Databases export identifiers so, and float64 would round long ones."""
+    return bool(pa.types.is_decimal(kind) and kind.scale == 0)
+
+
 def field_of(field: pa.Field) -> Field:
     """With the type that `numbers` gives where there are no nulls."""
     kind = field.type.value_type if is_list(field.type) else field.type
@@ -26,6 +31,8 @@ def field_of(field: pa.Field) -> Field:
         return Field(field.name, np.dtype(f"M8[{kind.unit}]"), kind.tz)
     if pa.types.is_date(field.type):
         return Field(field.name, np.dtype("M8[ms]"))
+    if is_whole_decimal(field.type):
+        return Field(field.name, np.dtype(np.int64))
     decoded = kind.value_type if pa.types.is_dictionary(kind) else field.type
     if decoded in TEXTS or pa.types.is_time(field.type):
         return Field(field.name, None, text=True)

@@ -34,6 +34,8 @@ def from_arrays(arrays: Mapping[str, Array], zones: Mapping[str, str] | None = N
 
 
 def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
+    if 0 in values.shape[1:]:
+        return pa.nulls(len(values))
     if values.ndim > 1:
         flat = to_arrow(values.reshape(-1))
         return pa.FixedSizeListArray.from_arrays(flat, int(np.prod(values.shape[1:])))
@@ -45,7 +47,7 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
         return texts_of(texts.tolist()).cast(pa.string())
     if values.dtype.kind in "OVc":
         return pa.array(list(map(_text, values.tolist())), pa.string())
-    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    values = np.ascontiguousarray(values, _arrow_compatible(values.dtype))
     if values.dtype in STAMPS and not np.isnat(values).any():
         return to_arrow(values.view(np.int64)).cast(pa.timestamp(STAMPS[values.dtype], zone))
     if values.dtype.kind == "b":
@@ -55,6 +57,16 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
         return column.cast(pa.timestamp(column.type.unit, zone)) if zone else column
     kind = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+
+
+def _arrow_compatible(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Arrow has no long double, and few of NumPy's units of time."""
+    if dtype.kind == "f" and dtype.itemsize > 8:
+        return np.dtype(np.float64)
+    if dtype.kind in "mM" and (unit := np.datetime_data(dtype)[0]) not in STAMPS.values():
+        unit = "ns" if unit in ("ps", "fs", "as") else "D" if dtype == "M8[D]" else "s"
+        return np.dtype(f"{dtype.kind}8[{unit}]")
+    return dtype.newbyteorder("=")
 
 
 def with_records(table: pa.Table, records: Array) -> pa.Table:

@@ -1,4 +1,4 @@
-"""One conversion: the new file, and what to tell the user."""
+"""Converting a table of any format to plain HDF5, with a summary for the user."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -40,11 +40,12 @@ def convert(settings: InputSettings, target: Path, overwrite: bool) -> str:
     others = [each.name for each in reader.fields if each.name and not each.numeric]
     if others and settings.columns is None:
         notes.append(f"Left out, since they do not hold numbers: {listing(others)}.")
+    units = {_dataset_name(each.name): each.unit for each in fields if each.unit}
     with creating(target, overwrite, "Choose another name, or pass --overwrite.") as draft:
-        while True:
+        while True:  # a column may prove unfit only as it is read; then start again without it
             try:
                 written = _Written()
-                write_columns(draft, map(written.count, _batches(reader, fields)))
+                write_columns(draft, map(written.count, _batches(reader, fields)), units)
                 break
             except UnfitColumn as unfit:
                 if settings.columns or not reader.named or len(fields) == 1:
@@ -56,25 +57,27 @@ def convert(settings: InputSettings, target: Path, overwrite: bool) -> str:
 
 def _batches(reader: Reader, fields: list[Field]) -> Iterator[Batch]:
     """Without the rows that are withheld, and with NaN for what is missing."""
-    flags, withheld = [reader.field(name) for name in listed(reader.findings.withheld)], 0
-    needed, long, floats = list(dict.fromkeys([*fields, *flags])), set(), set()
+    flags = [reader.field(name) for name in listed(reader.findings.withheld)]
+    needed, withheld = list(dict.fromkeys([*fields, *flags])), 0
+    long, floats = set(), set()  # the datasets that have had long whole numbers, and floats
     with naming(reader.path):
-        for _, cells in reader.read(needed):
-            read, batch = dict(zip(needed, cells, strict=True)), {}
-            kept = read[flags[0]] == 0 if flags and read[flags[0]].any() else slice(None)
-            for field in fields:
-                values, dataset = read[field][kept], field.name if reader.named else "points"
-                if first_rounded(np.asarray(values)):
+        for _, cells, masks in reader.read_with_masks(needed):
+            flagged = cells[needed.index(flags[0])] != 0 if flags else np.False_
+            kept, batch = ~flagged if flagged.any() else slice(None), {}
+            withheld += np.count_nonzero(flagged)
+            for field, stored, mask in zip(fields, cells, masks, strict=False):
+                dataset = field.name if reader.named else "points"
+                values, absent = np.asarray(stored)[kept], np.ma.getmaskarray(stored)[kept]
+                if mask is not None:
+                    absent = (absent.T | mask[kept]).T
+                if first_rounded(values):
                     long.add(dataset)
-                if np.ma.is_masked(values):
-                    values = np.where(np.ma.getmask(values), np.nan, np.asarray(values))
-                if values.dtype.kind == "f":  # in any batch, that makes the whole dataset float64
+                batch[field.name] = np.where(absent, np.nan, values) if absent.any() else values
+                if batch[field.name].dtype.kind == "f":  # so the whole dataset will be
                     floats.add(dataset)
                 if dataset in long and dataset in floats:
                     fault = "has long whole numbers, which beside gaps or fractions would round"
                     raise UnfitColumn(dataset, f"column {dataset} {fault}")
-                batch[field.name] = np.asarray(values)
-            withheld += len(cells[0]) - len(values)
             yield batch if reader.named else {"points": np.column_stack(list(batch.values()))}
     if withheld:
         reader.findings.notes.append(
@@ -117,10 +120,10 @@ class _Written:
         ]
 
     def _config(self, findings: Findings) -> list[str]:
-        said = list(map(_dataset_name, findings.coordinates))
-        if len(self.widths) == 1 and self.widths.get("points", 0) > len(said) > 0:
-            return config_lines("points", list(map(int, said)))
-        likely = [name for name in said if name in self.widths]
+        stated = list(map(_dataset_name, findings.coordinates))
+        if len(self.widths) == 1 and self.widths.get("points", 0) > len(stated) > 0:
+            return config_lines("points", list(map(int, stated)))
+        likely = [name for name in stated if name in self.widths]
         if len(likely) < 2:
             likely = likely_coordinates(self.widths, list(map(_dataset_name, findings.indices)))
         if len(likely) == 1 and self.widths[likely[0]] > 1:

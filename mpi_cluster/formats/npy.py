@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,10 +128,10 @@ class _Header(NamedTuple):
             end = header.offset + math.prod(header.shape) * header.dtype.itemsize
             if header.dtype.hasobject or end > path.stat().st_size:
                 raise ValueError(f"shape {header.shape}, type {header.dtype}")
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, SyntaxError, TokenError) as error:
             raise UserError(
-                f"The array is truncated or holds Python objects ({error}). Save it again, as "
-                "numbers."
+                f"The array is truncated, damaged or holds Python objects ({error}). Save it "
+                "again, as numbers."
             ) from None
         return header
 

@@ -49,7 +49,7 @@ class PlyReader(BlockReader):
             self._head = _head(file.read(HEAD_BYTES))
             self._order, (*before, vertices) = _elements(self._head)
             self._start, self.rows = sum(map(len, self._head)), vertices.count
-            self._dtype = _vertex_type(vertices, self._order)
+            self._dtype, self._parsed = _vertex_types(vertices, self._order)
             self._property_lines = vertices.lines
             if self._order:
                 file.seek(self._start)
@@ -128,7 +128,13 @@ class PlyReader(BlockReader):
         if not lines.strip():
             return np.empty(0, self._dtype)
         try:
-            return np.loadtxt(io.StringIO(lines.decode("latin-1"), None), self._dtype, ndmin=1)
+            parsed = np.loadtxt(io.StringIO(lines.decode("latin-1"), None), self._parsed, ndmin=1)
+            with np.errstate(invalid="ignore"):
+                vertices = parsed.astype(self._dtype)
+            for name in (name for name in self.names if self._dtype[name].kind != "f"):
+                for row in np.flatnonzero(vertices[name] != parsed[name])[:1]:
+                    raise ValueError(f"{name} is {parsed[name][row]} at row {row}")
+            return vertices
         except ValueError as error:
             fault, *rows = re.split(r" at row (\d+)", str(error))  # counted within the block
             near = f" near number {first + int(rows[0]):,}" if rows else ""
@@ -178,15 +184,20 @@ def _type(name: str, order: str | None) -> np.dtype[Any]:
     return np.dtype(name if sized else TYPES[name]).newbyteorder(">" if order == ">" else "<")
 
 
-def _vertex_type(vertices: _Element, order: str) -> np.dtype[Any]:
-    """Text keeps all its digits, whatever type the header gives it."""
+def _vertex_types(vertices: _Element, order: str) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """The type to give, and the one to parse text as.
+
+    Text keeps all its digits, whatever the header says, and may have a whole number as 2.55e+02.
+    """
     names = {name for name, _, _ in vertices.properties}
     if not 0 < len(names) == len(vertices.lines) == len(vertices.properties):
         raise UserError(
             "Its vertices have a list, two properties of one name, or none. Save it again, with "
             "CloudCompare or MeshLab."
         )
-    return np.dtype([(n, kind if order else f"{kind.kind}8") for n, _, kind in vertices.properties])
+    given = [(name, it if order else f"{it.kind}8") for name, _, it in vertices.properties]
+    parsed = [(name, it if it.itemsize == 8 else "f8") for name, _, it in vertices.properties]
+    return np.dtype(given), np.dtype(parsed)
 
 
 def _skip(file: BinaryIO, elements: list[_Element]) -> int:

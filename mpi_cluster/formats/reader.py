@@ -91,8 +91,7 @@ class Reader:
         if empty := [Path(path).name for path in files if path not in readers]:
             notes.append(f"Read as empty, having only a header: {listing(empty)}.")
         first = next(iter(readers.values()))
-        height = as_spelt(str(settings.height), first._places)
-        stated = [name for name in first.findings.coordinates if name != height]
+        stated = [name for name in first.findings.coordinates if name not in first._role_columns]
         with naming(first.path):
             wanted = settings.columns or stated or first._obvious_coordinates()
         names = list(dict.fromkeys(as_spelt(str(name), first._places) for name in wanted))
@@ -144,9 +143,11 @@ class Reader:
         return replace(found, mask=self.field(name + MASK)) if masked else found
 
     def numbers(self, names: Sequence[int | str] | None) -> list[Field]:
-        """These fields, which must hold numbers; or else all that do."""
-        every = [each.name for each in self.fields if each.numeric] if names is None else names
-        chosen = list(dict.fromkeys(map(self.field, every)))
+        """These fields, which must hold numbers; or else all that do, apart from masks."""
+        if names is None:
+            masks = {name + MASK for name in self.names}
+            names = [each.name for each in self.fields if each.numeric and each.name not in masks]
+        chosen = list(dict.fromkeys(map(self.field, names)))
         for each in chosen:
             if not each.numeric:
                 raise UserError(f"Column {each.name} does not hold numbers. Name another.")
@@ -163,9 +164,13 @@ class Reader:
         return field
 
     def _obvious_coordinates(self) -> list[str]:
-        taken = {as_spelt(str(name), self._places) for name in self.settings.roles}
+        taken = self._role_columns
         widths = {each.name: each.width for each in self.numbers(None) if each.name not in taken}
         return obvious_coordinates(widths, self.findings.indices) if self.named else list(widths)
+
+    @property
+    def _role_columns(self) -> set[str]:
+        return {as_spelt(str(name), self._places) for name in self.settings.roles}
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -12,12 +12,17 @@ from mpi_cluster.storage.opening import open_to_write
 CHUNK_BYTES = 1 << 20  # the most that a reader's default chunk cache holds
 
 
-def write_columns(path: Path, batches: Iterable[Mapping[str, Array]]) -> None:
+def write_columns(
+    path: Path, batches: Iterable[Mapping[str, Array]], units: Mapping[str, str] | None = None
+) -> None:
     """Append each batch's arrays to the datasets of their names, widening types as needed."""
     with open_to_write(path, "w") as file:
         for batch in batches:
             for name, values in batch.items():
                 _append(file, name, values)
+        for name, unit in (units or {}).items():
+            if name in file:
+                file[name].attrs["units"] = unit
 
 
 def _append(file: h5py.File, name: str, values: Array) -> None:

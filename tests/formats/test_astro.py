@@ -11,6 +11,8 @@ from labelling import ADDED, FIT, LABELS, POINTS, X, Y, assert_labelled, label
 from sources import read, read_rows, refusal, survey
 
 from mpi_cluster.errors import UserError
+from mpi_cluster.formats.conversion import convert
+from mpi_cluster.formats.settings import InputSettings
 
 fits = pytest.importorskip("astropy.io.fits")
 tables = pytest.importorskip("astropy.table")
@@ -268,3 +270,22 @@ def test_a_tab_within_an_ecsv_cell_does_not_shift_the_replaced_column():
     copy = tables.Table.read(label("in.ecsv", "out.ecsv", True, **XY))
     assert set(copy["note"]) == {"a\tb"}
     assert np.array_equal(copy["cluster"], ADDED["cluster"])
+
+
+def test_fits_keeps_keywords_that_only_look_like_a_column_s():
+    columns = [fits.Column("x", "D", array=X), fits.Column("y", "D", array=Y)]
+    table = fits.BinTableHDU.from_columns([*columns, fits.Column("none", "0E")])
+    table.header["TEMP4"] = 4.5
+    table.writeto("in.fits")
+    assert fits.getheader(label("in.fits", "out.fits", **XY), 1)["TEMP4"] == 4.5
+    assert pd.read_csv(label("in.fits", "out.csv", **XY)).none.isna().all()
+
+
+def test_a_conversion_keeps_masks_and_units():
+    table = tables.Table({"a": tables.MaskedColumn(X, mask=ROWS == 1), "b": Y.astype("g")})
+    table["a"].unit = "rad"
+    table.write("in.ecsv", serialize_method="data_mask")
+    assert survey("in.ecsv").column_names == ["a", "b"]
+    convert(InputSettings("in.ecsv", columns=["a"]), Path("out.h5"), False)
+    assert survey("out.h5").column_units == ["rad"]
+    assert "Row 1 " in refusal("out.h5")

@@ -63,6 +63,8 @@ def write(source, content):
 
 
 TABLES = [
+    ("x,y,inf\n1,2,3\n", {}, {"x": [1], "y": [2], "inf": [3]}),
+    (f"kg,id\n{1989 * 10**27},{2**64 - 1}\n", {}, {"kg": [1.989e30]}),
     (CLEAN, {}, NUMBERS),
     ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}, NUMBERS),
     (CLEAN.replace("\n", "\r").rstrip(), {}, NUMBERS),
@@ -205,6 +207,11 @@ def test_npy(source):
 )
 def test_npy_that_is_no_table(tmp_path, array, words):
     assert words in refusal(save_array(tmp_path / "in.npy", array))
+
+
+def test_npy_with_a_damaged_header(tmp_path):
+    np.save(source := tmp_path / "in.npy", np.ones((3, 2)))
+    assert "damaged" in refusal(write(source, source.read_bytes().replace(b"2)", b"2 ")))
 
 
 def test_parquet(tmp_path):

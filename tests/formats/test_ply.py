@@ -121,3 +121,16 @@ def test_a_row_that_lacks_the_cell_to_replace_is_refused():
         Splicer(["x", "cluster"], " ").labelled(
             b"1 5\n2\n", np.array([3, 5]), rows, np.ones(2, int), 1 - rows, added
         )
+
+
+def test_a_whole_number_may_be_written_as_a_float_but_not_be_a_fraction():
+    text = ply("ascii", VERTICES)
+    Path("in.ply").write_bytes(text.replace(b" 255\n", b" 2.55e+02\n"))
+    assert read("in.ply", columns=["red"])[255] == 255
+    Path("in.ply").write_bytes(text.replace(b" 255\n", b" 25.5\n"))
+    assert "number 255 does not fit the header: red is 25.5" in refusal("in.ply")
+
+
+def test_a_column_with_another_use_is_no_coordinate():
+    Path("in.ply").write_bytes(ply("ascii", VERTICES))
+    assert survey("in.ply", weights="z").column_names == ["x", "y"]

@@ -3,6 +3,7 @@
 import json
 import struct
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import laspy
@@ -15,8 +16,9 @@ import pytest
 from jobs import job, refused_at_once
 from labelling import ADDED, FIT, LABELS, POINTS, X, Y, assert_labelled, label
 from laspy.vlrs.vlrlist import VLRList
-from sources import refusal, save, survey
+from sources import read_rows, refusal, save, survey
 
+from mpi_cluster import read_result
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.parquet.metadata import SPARK
 
@@ -370,3 +372,54 @@ def test_astropy_reads_its_units_masks_and_classes_again(suffix):
     assert (found["x"].unit, found["cluster"].unit, found.meta) == ("m", None, table.meta)
     assert (found["when"] == table["when"]).all() and np.array_equal(found["flux"].mask, Y > 20)
     assert found["flux"].description == table["flux"].description
+
+
+@pytest.mark.parametrize("geo", ["Europe", "[]", "stale"])
+def test_metadata_of_dropped_columns_or_of_the_user_s_own_is_passed_over(geo):
+    if geo == "stale":
+        shape = {"encoding": "WKB", "covering": {"bbox": {"xmin": ["bbox", "xmin"]}}}
+        geo = json.dumps({"primary_column": "geometry", "columns": {"geometry": shape}})
+    frame = pd.DataFrame({"x": X, "y": Y}, index=np.arange(600) ** 2)
+    table = pa.Table.from_pandas(frame).select(["x", "y"])
+    table = table.replace_schema_metadata(table.schema.metadata | {"geo": geo})
+    pq.write_table(table, "in.parquet")
+    assert_labelled(pd.read_parquet(label("in.parquet", "out.parquet")))
+    assert pq.read_schema("out.parquet").metadata[b"geo"] == geo.encode()
+
+
+def test_a_named_range_index_is_a_column():
+    frame = pd.DataFrame({"x": X, "y": Y}, index=pd.RangeIndex(7, 1207, 2, name="visit"))
+    for name, rows in HALVES.items():
+        frame[rows].to_parquet(f"in{name}.parquet", row_group_size=100)
+    assert pq.read_schema("in1.parquet").names == ["x", "y"]
+    assert pd.read_csv(label("in?.parquet", "out.csv")).visit.tolist() == list(frame.index)
+    joined = pd.read_parquet(label("in?.parquet", "out.parquet"))
+    pd.testing.assert_frame_equal(joined[["x", "y"]], frame)
+    weights = read_rows(survey("in?.parquet", weights="visit"), 470, 480)[1]
+    assert weights.tolist() == list(frame.index[470:480])
+
+
+@pytest.mark.parametrize(("path", "first"), [("in.parquet", 10**17), ("in.csv", 10**19 + 1)])
+def test_long_identifiers_keep_every_digit(path, first):
+    identifiers = [first + row for row in range(600)]
+    frame = pd.DataFrame({"x": X, "y": Y, "id": list(map(Decimal, identifiers))})
+    getattr(frame, f"to_{path[3:]}")(path, index=False)
+    job(f"{path} {FIT} --where 'id != {first + 1}' -o r.h5 output.members=id")
+    result = read_result("r.h5")
+    assert np.flatnonzero(result.labels == -2).tolist() == [1]
+    expected = [identifiers[row] for row in np.flatnonzero(result.labels >= 0)]
+    assert sorted(map(int, result.members.ids)) == expected
+
+
+def test_types_that_arrow_lacks_get_the_nearest_that_it_has():
+    rows = np.arange(600)
+    columns = {"x": X.astype("g"), "y": Y, "wait": rows.astype("m8[m]"), "at": rows.astype("M8[h]")}
+    np.save("in.npy", np.rec.fromarrays(columns.values(), names=list(columns)))
+    table = pd.read_parquet(label("in.npy", "out.parquet", **XY))
+    for name, values in columns.items():
+        np.testing.assert_array_equal(table[name], values)
+
+
+def test_a_dataset_of_no_columns_is_left_out_of_a_table():
+    save("in.h5", x=X, y=Y, none=np.empty((600, 0)))
+    assert list(pd.read_csv(label("in.h5", "out.csv", dataset="/", **XY))) == ["x", "y", *NAMES]

@@ -90,7 +90,8 @@ class EcsvReader(BlockReader):
         rows = b"%s%s\n" % (self._names_line.encode(), block.lines)
         rows = rows.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         options: dict[str, Any] = {"format": "ascii.ecsv"}
-        if block.is_row.all() and not any(each in rows for each in PADDING):  # 6 times quicker
+        plain = block.is_row.all() and not any(each in rows for each in PADDING)
+        if plain and b"float128" not in self._plain_head:  # Arrow lacks that, but is far quicker
             options = {"format": "ecsv", "engine": "pyarrow", "null_values": self._nulls}
         else:
             options["fill_values"] = [(null, "0") for null in self._nulls]

@@ -1,6 +1,5 @@
 """A table of a FITS file, binary or ASCII. A copy keeps the bytes of all else in the file."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +19,9 @@ from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
 BLOCK, MOST_COLUMNS = 2880, 999
+# With a column's number, these describe it: astropy's, the standard's other ones, and TOPCAT's.
+COLUMN_KEYWORDS = [*fits.column.KEYWORD_NAMES, "TDMIN", "TDMAX", "TLMIN", "TLMAX", "TCROT"]
+COLUMN_KEYWORDS += ["TCOMM", "TUCD", "TUTYP", "TXTYP"]
 BINARY_FORMS = {"bool": "L", "int32": "J", "int64": "K", "float32": "E", "float64": "D"}
 # By kind: the form, its width, and how to spell it. An ASCII table has no booleans.
 ASCII_FORMS = {"b": ("I2", 2, "%2d"), "i": ("I21", 21, "%21d"), "f": ("D25.17", 25, "%25.17E")}
@@ -105,8 +107,8 @@ class FitsReader(Reader):
         for name in added.names or ():
             own, kind = self._own_name(name), added[name]
             number = self._places.get(own, header["TFIELDS"]) + 1
-            for key in {key for key in header if re.fullmatch(f"T[A-Z]+{number}", key)}:
-                header.remove(key, remove_all=True)
+            for keyword in COLUMN_KEYWORDS:
+                header.remove(f"{keyword}{number}", ignore_missing=True, remove_all=True)
             header["TFIELDS"] = max(header["TFIELDS"], number)
             cards: dict[str, Any] = {"TTYPE": name, "TFORM": BINARY_FORMS[kind.name]}
             new.append((own, "S1" if kind.kind == "b" else kind.newbyteorder(">").str))

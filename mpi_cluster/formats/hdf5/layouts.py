@@ -80,7 +80,9 @@ class Members:
     def with_rows(self, rows: int) -> dict[str, Band]:
         """The members of this length, whatever they hold."""
         bands = {n: self.member(n) or self.text(n) or self._other(n) for n in self.names}
-        return {name: band for name, band in bands.items() if band and band.rows == rows}
+        return {
+            name: band for name, band in bands.items() if band and band.rows == rows and band.width
+        }
 
     def _other(self, name: str) -> Band | None:
         """Such as a nested record, or lists of any length."""

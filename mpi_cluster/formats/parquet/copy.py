@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mpi_cluster.formats import astropy_header
 from mpi_cluster.formats.arrow_tables import common_schema, write_parquet
-from mpi_cluster.formats.parquet.metadata import SPARK, documents
+from mpi_cluster.formats.parquet.metadata import PANDAS, SPARK, documents, pandas_column
 from mpi_cluster.formats.reader import Added, Tables
 
 SPARK_TYPES = {"int32": "integer", "int64": "long", "float32": "float", "float64": "double"}
@@ -42,7 +42,7 @@ def write_labelled(
 
 def _annotated(schema: pa.Schema, added: np.dtype[Any]) -> pa.Schema:
     metadata = dict(schema.metadata or {})
-    for key, describe in [(b"pandas", _pandas), (SPARK, _spark)]:
+    for key, describe in [(PANDAS, _pandas), (SPARK, _spark)]:
         for document in documents([schema], key):
             describe(document, added)
             metadata[key] = json.dumps(document).encode()
@@ -67,8 +67,7 @@ def _pandas(frame: dict[str, Any], added: np.dtype[Any]) -> None:
                 column["name"] = str(tuple(name)) if levels[1:] else name[0]
     for field in added.names or ():
         padded = str((field, *[""] * len(levels[1:]))) if levels[1:] else field
-        kinds = dict.fromkeys(("pandas_type", "numpy_type"), added[field].name)
-        columns[field] = {"name": padded, "field_name": field, **kinds, "metadata": None}
+        columns[field] = pandas_column(padded, field, added[field].name)
     frame["columns"] = list(columns.values())
 
 

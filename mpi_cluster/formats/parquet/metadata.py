@@ -1,6 +1,7 @@
 """What pandas, Spark and GeoParquet record about a Parquet file's columns."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,9 @@ import pyarrow as pa
 
 from mpi_cluster.formats.crs import common_crs, is_geographic
 
-SPARK = b"org.apache.spark.sql.parquet.row.metadata"
+PANDAS, GEO, SPARK = b"pandas", b"geo", b"org.apache.spark.sql.parquet.row.metadata"
+# What each one's document must have. Anything else under such a key is the user's own.
+REQUIRED = {PANDAS: {"columns"}, GEO: {"columns", "primary_column"}, SPARK: {"fields"}}
 UNNAMED_INDEX = "__index_level_"
 
 
@@ -29,14 +32,15 @@ class Metadata:
 
     @classmethod
     def of(cls, parts: dict[str, pa.Schema]) -> "Metadata":
-        """Of one table."""
+        """Of one table. Arrow keeps the metadata of columns that it drops, so some may be gone."""
         schemas = list(parts.values())
-        frames, spark, maps = (documents(schemas, key) for key in (b"pandas", SPARK, b"geo"))
+        frames, spark, maps = (documents(schemas, key) for key in (PANDAS, SPARK, GEO))
+        present = {name for schema in schemas for name in schema.names}
         stored = [name for frame in frames for name in frame.get("index_columns", [])]
         indices = list({name for name in stored if isinstance(name, str)})
         vectors = [
             field["name"]
-            for field in (spark[0].get("fields", []) if spark else [])
+            for field in (spark[0]["fields"] if spark else [])
             if isinstance(field["type"], dict) and "VectorUDT" in field["type"].get("class", "")
         ]
         boxes = [
@@ -45,18 +49,45 @@ class Metadata:
             if "covering" in column
         ]
         unnamed = [name for name in indices if name.startswith(UNNAMED_INDEX)]
-        return cls(indices, vectors, _geometry(maps, parts) if maps else None, unnamed + boxes)
+        geometry = _geometry(maps, parts) if maps and maps[0]["primary_column"] in present else None
+        return cls(indices, vectors, geometry, sorted(present.intersection(unnamed + boxes)))
 
 
 def documents(schemas: list[pa.Schema], key: bytes) -> list[dict[str, Any]]:
-    texts = [(schema.metadata or {}).get(key) for schema in schemas]
-    return [json.loads(text) for text in dict.fromkeys(texts) if text]
+    """The distinct JSON documents that the schemas have under a key."""
+    found = []
+    for text in dict.fromkeys((schema.metadata or {}).get(key, b"") for schema in schemas):
+        with suppress(ValueError):
+            document = json.loads(text)
+            if isinstance(document, dict) and REQUIRED[key] <= document.keys():
+                found.append(document)
+    return found
+
+
+def with_range_index(schema: pa.Schema, rows: int) -> tuple[pa.Schema, dict[str, range]]:
+    """pandas stores an evenly spaced index only as metadata. One with a name becomes a column."""
+    match documents([schema], PANDAS):
+        case [{"index_columns": [{"kind": "range", "name": str(name)} as index]} as frame]:
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == rows and name not in schema.names:
+                frame["index_columns"] = [name]
+                frame["columns"].append(pandas_column(name, name, "int64"))
+                metadata = schema.metadata | {PANDAS: json.dumps(frame).encode()}
+                longer = schema.append(pa.field(name, pa.int64()))
+                return longer.with_metadata(metadata), {name: values}
+    return schema, {}
+
+
+def pandas_column(label: str, field: str, kind: str) -> dict[str, Any]:
+    """pandas' description of a column of plain numbers."""
+    types = {"pandas_type": kind, "numpy_type": kind}
+    return {"name": label, "field_name": field, **types, "metadata": None}
 
 
 def joined_metadata(parts: dict[str, pa.Schema]) -> dict[bytes, bytes]:
     """The first part's, with GeoParquet's account of each geometry made to hold for all."""
     metadata = dict(next(iter(parts.values())).metadata or {})
-    maps = documents(list(parts.values()), b"geo")
+    maps = documents(list(parts.values()), GEO)
     for name, first in maps[0]["columns"].items() if maps[1:] else ():
         told = [each["columns"][name] for each in maps if name in each["columns"]]
         common_crs({path: _crs(schema, name) for path, schema in parts.items()})
@@ -67,14 +98,15 @@ def joined_metadata(parts: dict[str, pa.Schema]) -> dict[bytes, bytes]:
             lower, upper = np.hsplit(np.array(boxes), 2)
             if (lower <= upper).all():  # or else one crosses the antimeridian
                 first["bbox"] = [*lower.min(axis=0).tolist(), *upper.max(axis=0).tolist()]
-        metadata[b"geo"] = json.dumps(maps[0]).encode()
+        metadata[GEO] = json.dumps(maps[0]).encode()
     return metadata
 
 
 def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geometry | None:
     name = maps[0]["primary_column"]
     told = maps[0]["columns"][name]
-    shapes = {shape for each in maps for shape in each["columns"][name].get("geometry_types", [])}
+    in_parts = [each["columns"].get(name, {}) for each in maps]
+    shapes = {shape for each in in_parts for shape in each.get("geometry_types", [])}
     if told["encoding"] not in ("WKB", "point") or any(s.split()[0] != "Point" for s in shapes):
         return None
     crs = common_crs({path: _crs(schema, name) for path, schema in parts.items()})
@@ -87,6 +119,6 @@ def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geomet
 
 def _crs(schema: pa.Schema, column: str) -> str | None:
     """Where the key is left out it is longitude and latitude; where it is null, unknown."""
-    told = [each["columns"].get(column, {}) for each in documents([schema], b"geo")]
+    told = [each["columns"].get(column, {}) for each in documents([schema], GEO)]
     crs = told[0].get("crs", "OGC:CRS84") if told else None
     return json.dumps(crs) if isinstance(crs, dict) else crs

@@ -17,17 +17,19 @@ from mpi_cluster.formats.arrow_columns import (
     exact_numbers,
     field_of,
     is_list,
+    is_whole_decimal,
     list_lengths,
     matrix,
     spark_vectors,
     wkb_points,
 )
+from mpi_cluster.formats.arrow_tables import to_arrow
 from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
 from mpi_cluster.formats.files import natural_order
 from mpi_cluster.formats.parquet.copy import write_labelled
 from mpi_cluster.formats.parquet.geometry_types import geometry_types
 from mpi_cluster.formats.parquet.int96 import Int96
-from mpi_cluster.formats.parquet.metadata import Metadata, joined_metadata
+from mpi_cluster.formats.parquet.metadata import Metadata, joined_metadata, with_range_index
 from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Reader, Tables
 from mpi_cluster.formats.settings import InputSettings
 
@@ -36,8 +38,16 @@ RECORD_BATCHES = 3  # go into one row group of a copy
 
 class _Part(NamedTuple):
     path: str
-    keys: dict[str, Any]  # from its folders' names, as in year=2024
+    # The columns that it does not store: a value from a folder's name (year=2024), or a range.
+    implied: dict[str, Any]
     rows: int
+
+    def implied_cells(self, field: pa.Field, start: int, count: int) -> pa.Array:
+        value = self.implied.get(field.name)
+        if isinstance(value, range):
+            rows = np.arange(start, start + count)
+            return _as_type(to_arrow(value.start + value.step * rows), field.type)
+        return pa.repeat(pa.scalar(value, field.type), count)
 
 
 class ParquetReader(BlockReader):
@@ -51,8 +61,9 @@ class ParquetReader(BlockReader):
             self._int96 = Int96.of(list(found))
             for name, keys in found.items():
                 with pq.ParquetFile(name, coerce_int96_timestamp_unit=self._int96.unit) as file:
-                    self._parts.append(_Part(name, keys, file.metadata.num_rows))
-                    schema = _schema_of(file)  # equal ones are held and sent once
+                    schema, index = with_range_index(_schema_of(file), file.metadata.num_rows)
+                    self._parts.append(_Part(name, index | keys, file.metadata.num_rows))
+                    # Equal schemas are held and sent once.
                     last = next(reversed(self._schemas.values()), schema)
                     self._schemas[name] = last if last.equals(schema, True) else schema
                     self._writing |= _codec(file.metadata)
@@ -66,7 +77,7 @@ class ParquetReader(BlockReader):
         self.fields = [field_of(each) for each in unpacked]
         self.rows = sum(part.rows for part in self._parts)
         self._lists = {each.name for each in unpacked if is_list(each.type)}
-        self.findings.indices += [*metadata.indices, *self._parts[0].keys]
+        self.findings.indices += [*metadata.indices, *self._parts[0].implied]
         if metadata.geometry:  # a height does not go with degrees
             self.findings.crs = metadata.geometry.crs
             axes = list(metadata.geometry.axes)
@@ -138,8 +149,8 @@ class ParquetReader(BlockReader):
     ) -> Iterator[tuple[int, pa.Table]]:
         """From the row group with row `start`. A column that a part lacks is null there."""
         firsts = starts_of([part.rows for part in self._parts]).tolist()
-        for part, first in zip(self._parts, firsts, strict=False):
-            if first + part.rows <= start:
+        for part, offset in zip(self._parts, firsts, strict=False):
+            if offset + part.rows <= start:
                 continue
             with pq.ParquetFile(
                 part.path,
@@ -148,7 +159,7 @@ class ParquetReader(BlockReader):
                 coerce_int96_timestamp_unit=self._int96.unit,
             ) as file:
                 groups = range(file.metadata.num_row_groups)
-                edges = first + starts_of([file.metadata.row_group(g).num_rows for g in groups])
+                edges = offset + starts_of([file.metadata.row_group(g).num_rows for g in groups])
                 groups = groups[int(np.searchsorted(edges[1:], start, "right")) :]
                 first, held = int(edges[groups.start]), set(file.schema_arrow.names)
                 stored = [field.name for field in fields if field.name in held]
@@ -157,7 +168,7 @@ class ParquetReader(BlockReader):
                     columns = [
                         _as_type(batch[field.name], field.type)
                         if field.name in held
-                        else pa.repeat(pa.scalar(part.keys.get(field.name), field.type), len(batch))
+                        else part.implied_cells(field, first - offset, len(batch))
                         for field in fields
                     ]
                     yield first, pa.Table.from_arrays(columns, [field.name for field in fields])
@@ -203,6 +214,12 @@ def _cells(field: Field, stored: pa.ChunkedArray) -> Cells:
     if field.text:
         spelt = column.cast(pa.string()) if pa.types.is_time(column.type) else column
         return spelt.cast(pa.large_binary())
+    if is_whole_decimal(column.type):
+        try:
+            column = column.cast(pa.int64())
+        except pa.ArrowInvalid:
+            fault = f"column {field.name} has whole numbers of more than 64 bits"
+            raise UnfitColumn(field.name, fault) from None
     if not is_list(column.type):
         return exact_numbers(column)
     if not field.width or not list_lengths(column) <= {field.width}:

@@ -4,7 +4,7 @@ import re
 
 from mpi_cluster.base.texts import MISSING_WORDS
 
-WHOLE = re.compile(r"[-+]?\d{1,19}")
+WHOLE = re.compile(r"[-+]?\d{1,39}")  # up to 128 bits
 # Wider than what is read: a column of these is meant as numbers, and must not pass for text.
 NUMBER_LIKE = re.compile(
     r"[-+\u2212(]?[$€£]?(\d+([.,' \u00a0\u202f]\d{3})*([.,]\d*)?|[.,]\d+|inf(inity)?)"

@@ -173,9 +173,10 @@ def _has_row_names(head: list[str], above: list[Row], data: list[Row], separator
 
 
 def _are_names(cells: list[str]) -> bool:
-    """Some may be blank, as that of pandas' index is, or read like missing values, as Na does."""
+    """Some may be blank, as that of pandas' index is, or read like values, as Na and inf do."""
     named = cells[1:] if cells[0] == "" else cells
-    return not any(map(looks_numeric, cells)) and 2 * sum(map(is_word, named)) > len(named)
+    numbers = [cell for cell in cells if looks_numeric(cell) and not cell.isalpha()]
+    return not numbers and 2 * sum(map(is_word, named)) > len(named)
 
 
 def _index_header(data: list[Row], places: list[int]) -> Row | None:

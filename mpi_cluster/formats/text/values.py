@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,17 +25,26 @@ PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d*)?%s\d+)([eE][-+]?\d+)?$"
 
 
 def field_of(layout: TextLayout, place: int) -> Field:
-    """As the first rows show it. Numbers are float64, unless that would round them."""
+    """As the first rows show it."""
     name = layout.names[place]
     cells = [row.cells[place] for row in layout.sample if not is_missing(row.cells[place])]
     if layout.numeric[place]:
-        whole = [abs(int(cell)) for cell in cells if WHOLE.fullmatch(cell)]
-        long = len(whole) == len(cells) and LONG < max(whole, default=0) < 2**63
-        return Field(name, np.dtype(np.int64 if long else np.float64))
+        dtype = _number_type(cells)
+        return Field(name, dtype, text=dtype is None)
     found = list(filter(None, map(ISO_DATE.fullmatch, cells)))
     if not cells or len(found) < len(cells):
         return Field(name, None, text=True)
     return Field(name, np.dtype("M8[ns]"), "UTC" if found[0]["zone"] else None, True)
+
+
+def _number_type(cells: list[str]) -> np.dtype[Any] | None:
+    """float64, unless it would round whole numbers. None for those that only text can hold."""
+    whole = [abs(int(cell)) for cell in cells] if all(map(WHOLE.fullmatch, cells)) else []
+    if LONG < max(whole, default=0) < 2**63:
+        return np.dtype(np.int64)
+    # A mass in kilograms is as long as an identifier, but its digits are those of some float.
+    rounded = (each for each in whole if each not in (float(each), Decimal(repr(float(each)))))
+    return None if any(rounded) else np.dtype(np.float64)
 
 
 def require_decoded(cells: pa.Array) -> None:
