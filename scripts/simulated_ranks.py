@@ -65,7 +65,7 @@ def simulate(size: int, work: Callable[[Comm, RunLog], Any], memory: bool = Fals
     if memory:
         tracemalloc.start()
     try:
-        return Turns(Comm(), size).run(metered)
+        return _FairTurns(Comm(), size).run(metered)
     finally:
         if memory:
             tracemalloc.stop()
@@ -77,6 +77,16 @@ def busiest(ranks: list[Rank], count: str) -> dict[str, float]:
     """For each stage, the most that any rank has of one of COUNTS."""
     stages = dict.fromkeys(stage for rank in ranks for stage in rank.counts[count])
     return {stage: max(rank.counts[count].get(stage, 0) for rank in ranks) for stage in stages}
+
+
+class _FairTurns(Turns):
+    """The first rank to run some code warms the caches for all, so each is first in turn."""
+
+    _rounds = 0
+
+    def in_order(self, ready: list[int]) -> list[int]:
+        first, self._rounds = self._rounds % len(ready or [0]), self._rounds + 1
+        return sorted(ready)[first:] + sorted(ready)[:first]
 
 
 class _Meters(RunLog):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.domain.blocks import Costs, Domain
-from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.index import ListIndex, NeighbourIndex
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.neighbours.wide.cells import Cells
 from mpi_cluster.neighbours.wide.domain import CellDomain
@@ -50,6 +50,9 @@ def near_domain_for(cloud: Cloud, space: Space, k: int) -> Domain | None:
 
 def index_for(domain: Domain, limit: float = np.inf) -> NeighbourIndex:
     """For searches that go about as far as the reduced `limit`. Collective."""
-    if isinstance(domain, NearDomain):
-        return NearIndex(domain, limit)
     return CellIndex(domain, limit) if isinstance(domain, CellDomain) else TreeIndex(domain)
+
+
+def list_index_for(domain: Domain) -> ListIndex:
+    """Also of a domain for near-exact lists. Collective."""
+    return NearIndex(domain) if isinstance(domain, NearDomain) else index_for(domain)

@@ -7,8 +7,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.neighbours.choice import domain_for, index_for, near_domain_for
-from mpi_cluster.neighbours.index import NeighbourIndex
+from mpi_cluster.neighbours.choice import domain_for, list_index_for, near_domain_for
+from mpi_cluster.neighbours.index import ListIndex
 from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
@@ -23,7 +23,7 @@ class NeighbourGraph:
     """
 
     domain: Domain
-    index: NeighbourIndex
+    index: ListIndex
     keys: Ints  # a hash of the coordinates: the lower wins a tie
     reduced: Floats  # for each vertex, ascending: the distances to the k nearest others,
     ids: Ints  # and their ids. Where its group has no more, they are infinity and NOBODY.
@@ -36,7 +36,7 @@ class NeighbourGraph:
         domain = near or domain_for(cloud, space, neighbours=k)
         with cloud.log.stage("index"):
             domain = domain.distinct()
-            index = index_for(domain)
+            index = list_index_for(domain)
             keys = index.local.by_position(domain.tie_keys)
         with cloud.log.stage("neighbours"):
             return cls(domain, index, keys, *index.lists(cloud, k, keys), near is None)

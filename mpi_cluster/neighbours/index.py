@@ -15,7 +15,7 @@ NOBODY = -1  # in a list that has run out of points; its distance is infinite
 UNSURE = SEVERAL_LABELS
 
 
-class NeighbourIndex(ABC):
+class ListIndex(ABC):
     """Of a domain's points. Distances are reduced: see `Space`.
 
     Every search is collective, and each rank brings its own queries, as the cloud `asker`. An index
@@ -41,6 +41,22 @@ class NeighbourIndex(ABC):
 
     def weight_of(self, units: Array) -> Array:
         return np.ldexp(units.astype(np.float64), -self._shift) if self._weighted else units
+
+    @abstractmethod
+    def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
+        """By position, the distances to the `k` nearest others in each point's group; their ids.
+
+        The points must be distinct. Of equally near ones, that with the lower of `keys`, which are
+        by position, comes first.
+        """
+
+    @abstractmethod
+    def near(self, asker: Cloud, k: int, rows: Ints) -> tuple[Floats, Ints]:
+        """`NeighbourIndex.nearest` in each query's own group, though it may miss a few."""
+
+
+class NeighbourIndex(ListIndex):
+    """It answers every question, and exactly."""
 
     @abstractmethod
     def counts(self, asker: Cloud, limit: float) -> Ints:
@@ -71,20 +87,11 @@ class NeighbourIndex(ABC):
         return radii, reduced[:, 0], found[:, 0]
 
     def near(self, asker: Cloud, k: int, rows: Ints) -> tuple[Floats, Ints]:
-        """`nearest` in each query's own group. An index of near-exact lists may miss a few."""
         return self.nearest(asker, k, self.space.within_group(np.inf), rows)
 
     @abstractmethod
     def own_kth(self, cloud: Cloud, k: float) -> Floats:
         """`kth` of the indexed points, by position."""
-
-    @abstractmethod
-    def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
-        """By position, the distances to the `k` nearest others in each point's group; their ids.
-
-        The points must be distinct. Of equally near ones, that with the lower of `keys`, which are
-        by position, comes first.
-        """
 
     def sole_labels(self, asker: Cloud, limit: float, labels: Array) -> Array:
         """Of the own points' `labels`, the one that all in a query's reach have; NOBODY for none.

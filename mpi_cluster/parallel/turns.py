@@ -65,7 +65,7 @@ class Turns:
         ready: list[int] | None = list(range(self.count))
         try:
             while ready is not None:
-                for place in sorted(ready):
+                for place in self.in_order(ready):
                     self._admit(place)
                     ranks[place].switch()
                 ready, self._paused = self._paused or self._settle(len(values) < self.count), []
@@ -75,6 +75,10 @@ class Turns:
                     self._admit(place)
                     rank.throw()
         return [values[place] for place in range(self.count)]
+
+    def in_order(self, ready: list[int]) -> list[int]:
+        """The order of the next turns."""
+        return sorted(ready)
 
     def wait(self) -> None:
         """For a rank: give up the turn, until something that it has asked for is done."""

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 from cases import random_points
 from reference import reduced_distances
+from simulated_ranks import simulate
 from support import spread
 
 from mpi_cluster.kernels.base.cpu import instruction_sets
 from mpi_cluster.neighbours import choice
 from mpi_cluster.neighbours.graph import NeighbourGraph
-from mpi_cluster.neighbours.wide import near
+from mpi_cluster.neighbours.wide import fixed_cells, near
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
+from mpi_cluster.points.vectors import Vectors
 
 K = 5
 
@@ -69,7 +71,48 @@ def test_lists_follow_the_rule_on_any_ranks_and_in_any_order(comm, seed, monkeyp
     np.testing.assert_array_equal(graph_of(points[order], comm, space, threads=3)[2], listed[order])
 
 
-def test_lists_stay_in_their_groups_and_are_exact_in_small_ones(comm):
+def probes_by_brute_force(cells, points, count):
+    """On one rank."""
+    distances = reduced_distances(points, cells.centres, "euclidean", None)
+    if cells.coarser:
+        coarse = probes_by_brute_force(cells.coarser, points, fixed_cells.COARSE_PROBES)
+        parents = np.repeat(np.arange(len(cells.coarser)), np.diff(cells.coarse_starts))
+        own = probes_by_brute_force(cells.coarser, cells.centres, 1)[:, 0]
+        np.testing.assert_array_equal(parents, own)
+        distances[~(coarse[:, :, None] == parents).any(axis=1)] = np.inf
+    order = distances.argsort(axis=1, kind="stable")[:, :count]
+    return np.where(np.take_along_axis(distances, order, axis=1) < np.inf, order, -1)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_many_centres_are_searched_through_coarser_cells(comm, rounded, monkeypatch):
+    monkeypatch.setattr(fixed_cells, "BRANCHING", 3)
+    monkeypatch.setattr(fixed_cells, "COARSE_PROBES", 2)
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(1500, 12)).round(0 if rounded else 9)
+    graph, _, listed = graph_of(points, Comm(), Space())
+    cells = graph.index.cells
+    assert cells.coarser.coarser is not None
+    probes = cells.probes(Comm(), Vectors(points), 3, 1)[0]
+    np.testing.assert_array_equal(probes, probes_by_brute_force(cells, points, 3))
+    order = rng.permutation(len(points))
+    np.testing.assert_array_equal(graph_of(points[order], comm, Space())[2], listed[order])
+
+
+def test_ranks_with_fewer_points_than_centres_fetch_those_in_batches(monkeypatch):
+    monkeypatch.setattr(fixed_cells, "BRANCHING", 4)
+    monkeypatch.setattr(fixed_cells, "COARSE_PROBES", 3)
+    points = np.random.default_rng(0).normal(size=(600, 12))
+    ranks = simulate(24, lambda comm, _: graph_of(points, comm, Space()))
+    graph, _, listed = graph_of(points, Comm(), Space())
+    np.testing.assert_array_equal(ranks[0].value[2], listed)
+    held = [len(rank.value[0].index.cells.centres) for rank in ranks]
+    assert sum(held) == len(graph.index.cells) > len(points) / 24 and max(held) <= 2
+
+
+@pytest.mark.parametrize("branching", [2, fixed_cells.BRANCHING])
+def test_lists_stay_in_their_groups_and_are_exact_in_small_ones(comm, branching, monkeypatch):
+    monkeypatch.setattr(fixed_cells, "BRANCHING", branching)
     points = np.random.default_rng(0).normal(size=(1500, 16))
     groups = np.concatenate([np.zeros(1000, int), 1 + np.arange(497) // 7, [72, 72, 73]])
     graph, keys, listed = graph_of(points, comm, Space(), groups)

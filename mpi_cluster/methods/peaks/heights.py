@@ -16,7 +16,7 @@ from mpi_cluster.methods.hdbscan.condensed import condense
 from mpi_cluster.methods.hdbscan.spanning import Spanning
 from mpi_cluster.methods.peaks.terrain import LEVEL_BITS, Terrain
 from mpi_cluster.neighbours.graph import NeighbourGraph
-from mpi_cluster.neighbours.index import NOBODY
+from mpi_cluster.neighbours.index import NOBODY, NeighbourIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
@@ -60,6 +60,7 @@ def terrain_of_heights(cloud: Cloud, space: Space, k: int) -> Terrain:
     assert cloud.heights is not None
     comm, graph = cloud.comm, NeighbourGraph.of(cloud, space, max(min(k, cloud.total) - 1, 1))
     index, vertices = graph.index, int(graph.starts[-1])
+    assert isinstance(index, NeighbourIndex)  # since the lists are exact
     with cloud.log.stage("span"):
         heights = graph.from_rows(np.ascontiguousarray(cloud.heights), np.maximum)
         farthest = graph.reduced.max(initial=0, where=graph.ids != NOBODY)

@@ -13,6 +13,7 @@ from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.kernels.base.labels import look_up, number_keys
 from mpi_cluster.kernels.snn import edges, overlaps
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.ghosts import Ghosts
 from mpi_cluster.parallel.route import Route
 
 FULL_WEIGHT = 1 << 12  # of an edge between two equal lists
@@ -39,29 +40,6 @@ class Nodes:
         return int(self.starts[-1])
 
 
-class Ghosts:
-    """Gives ids a *slot*: first the own nodes, and then those of other ranks that are named."""
-
-    def __init__(self, nodes: Nodes, named: Ints) -> None:
-        """A negative id stays so."""
-        first, own = nodes.first, len(nodes)
-        self.ids, self._route = first + np.arange(own), None
-        self.slots: Array = (named - first if first else named).astype(np.int32)
-        if nodes.comm.size > 1:
-            abroad = np.flatnonzero((named < first) | (named >= first + own))
-            ghosts, places = number_keys(named[abroad])
-            self.slots[abroad] = np.where(places < 0, places, own + places)
-            self.ids = np.concatenate([self.ids, ghosts])
-            self._route = Route.to_holders(nodes.comm, nodes.starts, ghosts)
-            self._asked = self._route.forward(ghosts) - first
-
-    def by_slot(self, column: Array) -> Array:
-        """From a value for each own node."""
-        if self._route is None:
-            return column
-        return np.concatenate([column, self._route.back(column.take(self._asked, axis=0))])
-
-
 class Graph:
     """Each own node has a run of edges, and each edge is in the runs of both its ends."""
 
@@ -73,7 +51,7 @@ class Graph:
             of_runs, of_edges = Route(comm, ranks), Route(comm, ranks.repeat(sizes))
             owners, sizes = of_runs.forward(owners), of_runs.forward(sizes)
             ends, weights = of_edges.forward(ends), of_edges.forward(weights)
-        self.ghosts = ghosts = Ghosts(nodes, ends)
+        self.ghosts = ghosts = Ghosts(comm, nodes.starts, ends)
         runs = starts_of(sizes), ghosts.slots, weights, (owners - nodes.first).astype(np.int32)
         del ends, owners, sizes, ghosts.slots
         # A node's volume is the weight of its edges, and its inside that of the edge to itself.
@@ -88,7 +66,7 @@ class Graph:
         A list holds its own point too, which `neighbours` leaves out.
         """
         own, length = nodes.first + np.arange(len(nodes)), neighbours.shape[1] + 1
-        ghosts = Ghosts(nodes, neighbours.ravel())
+        ghosts = Ghosts(nodes.comm, nodes.starts, neighbours.ravel())
         lists = ghosts.by_slot(np.column_stack([own, neighbours]))
         slots = ghosts.slots.reshape(neighbours.shape)
         shared, mutual = overlaps.count_shared(lists, slots, nodes.threads)

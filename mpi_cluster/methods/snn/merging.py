@@ -14,7 +14,7 @@ from mpi_cluster.parallel.route import fetch
 # A cluster is loose, and merges at any cohesion, if it keeps under half of its weight inside or
 # gives over one part in so many to a single other. A speck's tie to a giant is weak by size alone.
 MOST_GIVEN = 8
-FEW_EDGES = 1 << 14  # every rank merges so many sooner than the ranks could talk
+FEW_EDGES = 1 << 16  # every rank merges so many sooner than the ranks could talk
 
 
 @dataclass(frozen=True)

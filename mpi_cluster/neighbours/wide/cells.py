@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,11 +69,12 @@ class Cells:
     def place(self, vectors: Vectors, keys: Array, limit: float, threads: int) -> Tiles:
         """For searches up to about `limit`."""
         tiles = self.copy(vectors, keys, threads)
+        tiles = replace(tiles, leans=np.empty((len(tiles.cells), len(tiles.centres)), np.float32))
         placing.fill_leans(self.gauge, tiles, float(self.gauge.reach(np.array(limit))), threads)
         return tiles
 
     def copy(self, vectors: Vectors, keys: Array, threads: int) -> Tiles:
-        """With the leans still unset. Each cell goes outward, so strays share few panels."""
+        """With no leans. Each cell goes outward, so strays share few panels."""
         rows = np.argsort(keys).astype(np.int32)
         cells = (keys[rows] >> 32).astype(np.int32) // self.merged
         copies = np.empty((len(rows), self.gauge.width), np.float32)
@@ -99,7 +100,7 @@ class Cells:
         if (periods := self.gauge.periods) is not None:
             lost += 2.0**-48 * periods[periods < np.inf].sum()
         starts, tile_cells = cut_into_tiles(np.bincount(cells, minlength=1))
-        leans = np.empty((len(tile_cells), len(centres)), np.float32)
+        leans = np.empty((len(tile_cells), 0), np.float32)
         slacks = placing.slacks_of(lengths, lost * self.gauge.scale)
         return Tiles(vectors, centres, rows, copies, lengths, slacks, starts, tile_cells, leans)
 

@@ -113,25 +113,13 @@ class CellIndex(NeighbourIndex):
         return reduced[:, -1].copy(), reduced[:, 0], found[:, 0]
 
     def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
-        """While they are searched, points go by their keys' places in order, which settle ties."""
-        comm, route = cloud.comm, in_ranges(cloud.comm, keys)
-        order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
-        names = route.back(starts[comm.rank] + np.argsort(order))
-        by_name = route.forward(self.ids)[order]
+        def search(names: Ints, _: object) -> Array:
+            job, bound = self.searcher(k, mutual=True, ties=True), self.space.within_group(np.inf)
+            job.names[: job.size] = names
+            everyone = np.arange(job.size)
+            return self.search(cloud.comm, job, self.tiles, everyone, np.full(job.size, bound))
 
-        def ids_of(lists: Array) -> Ints:
-            empty = (lists["name"] == UNNAMED) | (lists["reduced"] == np.inf)
-            ids = fetch(comm, starts, np.where(empty, NOBODY, lists["name"]), by_name)
-            return np.where(empty, NOBODY, ids)
-
-        lists = self._own_lists(comm, k, names, ids_of)[:, ::-1]
-        ids = ids_of(lists)
-        return np.where(ids == NOBODY, np.inf, lists["reduced"]), ids
-
-    def _own_lists(self, comm: Comm, k: int, names: Ints, ids_of: Callable[[Array], Ints]) -> Array:
-        job, bound = self.searcher(k, mutual=True, ties=True), self.space.within_group(np.inf)
-        job.names[: job.size] = names
-        return self.search(comm, job, self.tiles, np.arange(job.size), np.full(job.size, bound))
+        return lists_by_key(cloud.comm, self.first, keys, search)
 
     def searcher(self, count: int, mutual: bool = False, ties: bool = False) -> Nearest:
         """For `search`. Not collective."""
@@ -219,6 +207,28 @@ class CellIndex(NeighbourIndex):
 def index_bytes(dims: int) -> int:
     """For each point: its float32 copy, a few numbers, and its share of the leans."""
     return 4 * (dims + -dims % 16) + 64
+
+
+def lists_by_key(
+    comm: Comm, first: int, keys: Ints, search: Callable[[Ints, Callable[[Array], Ints]], Array]
+) -> tuple[Floats, Ints]:
+    """`ListIndex.lists`, from a `search` that takes the points' names and a way back to their ids.
+
+    A point's name is its key's place in order, which settles ties.
+    """
+    route = in_ranges(comm, keys)
+    order, starts = np.argsort(route.forward(keys)), comm.starts(route.arrivals)
+    names = route.back(starts[comm.rank] + np.argsort(order))
+    by_name = route.forward(first + np.arange(len(keys)))[order]
+
+    def ids_of(lists: Array) -> Ints:
+        empty = (lists["name"] == UNNAMED) | (lists["reduced"] == np.inf)
+        ids = fetch(comm, starts, np.where(empty, NOBODY, lists["name"]), by_name)
+        return np.where(empty, NOBODY, ids)
+
+    lists = search(names, ids_of)[:, ::-1]
+    ids = ids_of(lists)
+    return np.where(ids == NOBODY, np.inf, lists["reduced"]), ids
 
 
 def ascending(lists: Array) -> tuple[Floats, Ints]:

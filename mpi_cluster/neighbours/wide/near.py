@@ -6,23 +6,24 @@ same for any ranks, threads, processor and order of the rows.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
+from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.wide.nearest import Nearest
-from mpi_cluster.neighbours.index import NOBODY
-from mpi_cluster.neighbours.wide.cells import keys_of
-from mpi_cluster.neighbours.wide.domain import CellDomain
+from mpi_cluster.neighbours.index import NOBODY, ListIndex
 from mpi_cluster.neighbours.wide.fixed_cells import FixedCells
-from mpi_cluster.neighbours.wide.index import CellIndex, ascending, without_own
-from mpi_cluster.neighbours.wide.probing import nearest_in_cells
+from mpi_cluster.neighbours.wide.index import ascending, lists_by_key, without_own
+from mpi_cluster.neighbours.wide.probing import InvertedFile
 from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.ghosts import Ghosts
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
+from mpi_cluster.points.index import Order
 from mpi_cluster.points.space import Space
 
 TRAVELLING_VALUES = 1 << 18, 1 << 23  # a rank sends as many at a time as it holds, within these
@@ -30,16 +31,21 @@ PROBES, LEAST_MET = 8, 1000  # cells for each point; or more, so that they hold 
 MOST_MET = 3  # times the points of so many mean cells: with that many met, it probes no more
 
 
-class NearDomain(CellDomain):
-    """Each cell is whole on the rank in `holders`."""
-
-    cells: FixedCells
+class NearDomain(Domain):
+    """Each rank has the whole cells in its range of `cell_starts`."""
 
     def __init__(self, cloud: Cloud, space: Space, cells: FixedCells, hashes: Array) -> None:
         """It keeps the rows' `hashes`, which in many columns take long to find. Collective."""
-        self.probe_count = max(PROBES, LEAST_MET * len(cells.centres) // cloud.total)
-        super().__init__(cloud, space, cells, 0, None)
-        self._hashes = self.to_owners(hashes)
+        comm, self.cells = cloud.comm, cells
+        with cloud.log.stage("breakpoints" if comm.size > 1 else "index"):
+            count = max(PROBES, LEAST_MET * len(cells) // cloud.total)
+            self._probes, keys = cells.probes(comm, cloud.vectors, count, cloud.threads)
+            self.cell_starts = _balanced(comm, cells.starts, self._probes)
+            ranks = np.searchsorted(self.cell_starts, self._probes[:, 0], side="right") - 1
+        super().__init__(cloud, space, ranks=ranks)
+        with cloud.log.stage("scatter" if comm.size > 1 else "index"):
+            self.keys, self._hashes = self.to_owners(keys), self.to_owners(hashes)
+        cloud.log.counts["halo"] = 0
 
     @property
     def hashes(self) -> Array:
@@ -47,57 +53,58 @@ class NearDomain(CellDomain):
 
     def part(self, own: Array) -> Self:
         part = super().part(own)
-        part._hashes = self._hashes[own]
+        part.keys, part._hashes = self.keys[own], self._hashes[own]
         return part
-
-    def _deal(self, cloud: Cloud) -> tuple[Ints, Array | None]:
-        comm, count = cloud.comm, len(self.cells.centres)
-        self._probes, keys = self.cells.probes(
-            cloud.vectors, self.space, self.probe_count, cloud.threads
-        )
-        sizes, askers = (
-            comm.sum(np.bincount(cells.ravel() + 1, minlength=count + 1)[1:])
-            for cells in (self._probes[:, 0], self._probes)
-        )
-        # About half of the work is for each point, and half for each pair.
-        costs = starts_of(sizes * (askers + askers @ sizes // sizes.sum()))
-        self.holders = (costs[:-1] / (costs[-1] + 1) * comm.size).astype(np.int32)
-        return keys, self.holders[self._probes[:, 0]]
 
     def take_probes(self) -> Array:
         """Hand over those of the own points. Collective."""
         return self.to_owners(vars(self).pop("_probes"))
 
 
-class NearIndex(CellIndex):
-    """Only `lists` and `near` are quick: with no leans, any other search measures every pair."""
+def _balanced(comm: Comm, starts: Ints, probes: Array) -> Ints:
+    """Ranges of the cells with about equal work. `starts` has any other ranges."""
+    ghosts = Ghosts(comm, starts, probes.ravel())
+    slots = ghosts.slots.reshape(probes.shape)
+    sizes, askers = ghosts.mentions(slots[:, 0]), ghosts.mentions(slots)
+    # About half of the work is for each point, and half for each pair.
+    pairs, points = comm.sum(np.array([askers @ sizes, sizes.sum()]))
+    costs = starts_of(sizes * (askers + pairs // points))
+    shares = (comm.before(costs[-1]) + costs[:-1]) / (comm.total(costs[-1]) + 1)
+    return starts_of(comm.sum(np.bincount((shares * comm.size).astype(int), minlength=comm.size)))
 
-    cells: FixedCells
 
-    def _place_own(self, domain: CellDomain) -> None:
-        assert isinstance(domain, NearDomain)
-        tiles = self.cells.copy(domain.vectors, domain.keys, self.threads)
-        self.tiles = replace(tiles, leans=np.full_like(tiles.leans, -np.inf))
-        self._holders, self._probes = domain.holders, domain.take_probes()[tiles.rows]
-        sizes = np.bincount(self._probes[:, 0], minlength=len(self.cells.centres))
-        self._sizes = domain.cloud.comm.sum(sizes)
+class NearIndex(ListIndex):
+    def __init__(self, domain: NearDomain) -> None:
+        super().__init__(domain)
+        comm, threads, cells = domain.cloud.comm, domain.cloud.threads, domain.cells
+        self.cells, self._cell_starts = cells, domain.cell_starts
+        self._first_cell, stop = domain.cell_starts[comm.rank :][:2].tolist()
+        centres = cells.centres_of(comm, np.arange(self._first_cell, stop))
+        keys = domain.keys - (self._first_cell << 32)
+        self._file = InvertedFile.of(cells.frame, centres, domain.vectors, keys, threads)
+        self._sizes = np.bincount(keys >> 32, minlength=len(centres))
+        self.local = Order(self._file.hosts.rows, threads, self.weights)
+        self._probes = domain.take_probes()[self._file.hosts.rows]
 
     def near(self, asker: Cloud, k: int, rows: Ints) -> tuple[Floats, Ints]:
         comm, vectors = asker.comm, asker.vectors.moved(np.ascontiguousarray)
-        probes, keys = self.cells.probes(vectors, self.space, self._probes.shape[1], self.threads)
-        queries, names = self.cells.copy(vectors, keys, self.threads), self.local.by_position(rows)
-        bound = self.space.within_group(np.inf)
-        lists = self._probe(comm, names, queries, probes[queries.rows], bound, k)
-        return ascending(queries.by_row(lists))
+        probes = self.cells.probes(comm, vectors, self._probes.shape[1], self._file.threads)[0]
+        queries, names = self._file.guests(vectors, self._own(probes)), self.local.by_position(rows)
+        job = self._probe(comm, names, queries, probes[queries.rows], k)
+        return ascending(queries.by_row(job.finish()))
+
+    def lists(self, cloud: Cloud, k: int, keys: Ints) -> tuple[Floats, Ints]:
+        return lists_by_key(cloud.comm, self.first, keys, partial(self._own_lists, cloud.comm, k))
 
     def _own_lists(self, comm: Comm, k: int, names: Ints, ids_of: Callable[[Array], Ints]) -> Array:
         """Each point is then offered to those that it lists, which may not have probed its cell."""
-        bound = self.space.within_group(np.inf)
-        lists = without_own(self._probe(comm, names, self.tiles, self._probes, bound, k + 1), names)
+        file = self._file
+        lists = self._probe(comm, names, file.hosts, self._probes, k + 1).finish()
+        lists = without_own(lists, names)
         offers, ids = lists.copy(), ids_of(lists).ravel()
         offers["name"] = names[:, None]
         offers = offers.ravel()
-        adder = self.searcher(k)
+        adder = Nearest(file.cells.gauge, file.hosts, 0, file.threads, k, False, False)
         if comm.size > 1:
             abroad = np.flatnonzero(
                 (ids != NOBODY) & ((ids < self.first) | (ids >= self.first + len(names)))
@@ -107,22 +114,31 @@ class NearIndex(CellIndex):
         adder.add(lists, ids, self.first, offers)
         return lists
 
-    def _probe(
-        self, comm: Comm, names: Ints, tiles: Tiles, probes: Array, bound: float, count: int
-    ) -> Array:
-        most = MOST_MET * probes.shape[1] * self._sizes.mean()
-        probes[:, 1:][self._sizes[probes[:, :-1]].cumsum(axis=1) >= most] = -1
-        job = self._search(names, tiles, probes, bound, count)
+    def _own(self, probes: Array) -> Array:
+        """As the file numbers them; -1 for those of other ranks' cells."""
+        cells = probes - self._first_cell
+        return np.where((cells >= 0) & (cells < len(self._sizes)), cells, -1)
+
+    def _probe(self, comm: Comm, names: Ints, tiles: Tiles, probes: Array, count: int) -> Nearest:
+        ghosts = Ghosts(comm, self._cell_starts, probes.ravel())
+        slots = ghosts.slots.reshape(probes.shape)
+        most = MOST_MET * probes.shape[1] * self.starts[-1] / len(self.cells)
+        probes[:, 1:][ghosts.by_slot(self._sizes)[slots[:, :-1]].cumsum(axis=1) >= most] = -1
+        bound = self.space.within_group(np.inf)
+        job = self._file.search(names, tiles, self._own(probes), bound, count)
         if comm.size > 1:
-            self._ask_others(comm, names, tiles, probes, job)
-        return job.finish()
+            holders = (np.searchsorted(self._cell_starts, ghosts.ids, "right") - 1).astype(np.int32)
+            ranks = np.where(probes < 0, comm.rank, holders[slots])
+            del ghosts, slots
+            self._ask_others(comm, names, tiles, probes, ranks, job)
+        return job
 
     def _ask_others(
-        self, comm: Comm, names: Ints, tiles: Tiles, cells: Array, job: Nearest
+        self, comm: Comm, names: Ints, tiles: Tiles, cells: Array, ranks: Array, job: Nearest
     ) -> None:
         """Take each point once to every other rank that has one of its cells."""
-        count = job.lists.shape[1]
-        ranks = np.sort(np.where(cells < 0, comm.rank, self._holders[cells]))
+        file, count = self._file, job.lists.shape[1]
+        ranks.sort()
         asking, places = np.nonzero((np.diff(ranks, prepend=-1) > 0) & (ranks != comm.rank))
         ranks = ranks[asking, places]
         least, most = (values // tiles.copies.shape[1] for values in TRAVELLING_VALUES)
@@ -131,18 +147,10 @@ class NearIndex(CellIndex):
         for turn in range(rounds):  # each with some of every cell, so that all ranks have guests
             some = asking[turn::rounds].copy()
             route = Route(comm, ranks[turn::rounds])
-            of_rows = Route(comm, ranks[turn::rounds], tiles.rows[some], self.threads)
-            probes = route.forward(cells[some])
+            of_rows = Route(comm, ranks[turn::rounds], tiles.rows[some], file.threads)
+            probes = self._own(route.forward(cells[some]))
             bounds = route.forward(job.lists["reduced"][some, 0])
-            keys = keys_of(probes[:, 0], np.zeros(len(probes), np.float32))
-            guests = self.cells.copy(tiles.vectors.moved(of_rows.forward), keys, self.threads)
-            found = self._search(names, guests, probes[guests.rows], bounds[guests.rows], count)
+            guests = file.guests(tiles.vectors.moved(of_rows.forward), probes)
+            found = file.search(names, guests, probes[guests.rows], bounds[guests.rows], count)
             job.take(some, route.back(guests.by_row(found.finish())))
             del guests, found
-
-    def _search(
-        self, names: Ints, guests: Tiles, probes: Array, bounds: Floats | float, k: int
-    ) -> Nearest:
-        return nearest_in_cells(
-            self.cells.gauge, self.tiles, names, guests, probes, bounds, k, self.threads
-        )

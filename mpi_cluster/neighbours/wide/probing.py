@@ -1,41 +1,61 @@
-"""Searches that *probe* a few cells for each point, as in an inverted file. Not collective."""
+"""Searches that *probe* a few cells for each point. Not collective."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, starts_of
+from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.kernels.base.columns import group_rows
 from mpi_cluster.kernels.wide.gauge import Gauge
 from mpi_cluster.kernels.wide.nearest import UNNAMED, Nearest
 from mpi_cluster.kernels.wide.probing import probe
+from mpi_cluster.neighbours.wide.cells import Cells
 from mpi_cluster.neighbours.wide.tiles import Tiles
+from mpi_cluster.points.vectors import Vectors
 
 MOST_ASKERS = 1024  # in a task
 
 
-def nearest_in_cells(
-    gauge: Gauge,
-    hosts: Tiles,
-    names: Array,
-    guests: Tiles,
-    probes: Array,
-    bounds: Floats | float,
-    count: int,
-    threads: int,
-) -> Nearest:
-    """Finds exactly the nearest hosts in each guest's row of `probes`. `finish` gives the lists.
+@dataclass(frozen=True)
+class InvertedFile:
+    """Points, the *hosts*, in some cells that are numbered from 0. A negative probe is none."""
 
-    All is by position. A negative probe is none. The lower name wins a tie.
-    """
-    job = Nearest(gauge, hosts, len(guests), threads, count, False, True)
-    job.names[: job.size] = names
-    job.lists["reduced"], job.lists["name"] = np.reshape(bounds, (-1, 1)), UNNAMED
-    job.reach[job.size :][: len(guests)] = gauge.reach(np.asarray(bounds))
-    # The first cell leaves a short reach for the others.
-    for cells, wanted in ((probes[:, :1], count), (probes[:, 1:], 0)):
-        order, counts = group_rows(np.maximum(cells + 1, 0).ravel(), len(hosts.centres) + 1)
-        starts = starts_of(counts)[1:]
-        probe(job, guests, order // cells.shape[1], _tasks(hosts.cells, starts), wanted)
-    return job
+    cells: Cells  # with one more at the origin, for guests that probe none
+    hosts: Tiles
+    threads: int
+
+    @classmethod
+    def of(
+        cls, frame: tuple[Gauge, Floats], centres: Floats, hosts: Vectors, keys: Ints, threads: int
+    ) -> Self:
+        cells = Cells(*frame, np.vstack([centres, frame[1]]), math.inf, math.inf)
+        return cls(cells, cells.copy(hosts, keys, threads), threads)
+
+    def guests(self, vectors: Vectors, probes: Array) -> Tiles:
+        """Each is copied as an offset from the first cell that it probes."""
+        homes = probes[np.arange(len(probes)), (probes >= 0).argmax(axis=1)].astype(np.int64)
+        return self.cells.copy(vectors, homes % len(self.cells.centres) << 32, self.threads)
+
+    def search(
+        self, names: Array, guests: Tiles, probes: Array, bounds: Floats | float, count: int
+    ) -> Nearest:
+        """Finds exactly the nearest hosts in each guest's row of `probes`, which `finish` gives.
+
+        All is by position. The lower name wins a tie.
+        """
+        gauge = self.cells.gauge
+        job = Nearest(gauge, self.hosts, len(guests), self.threads, count, False, True)
+        job.names[: job.size] = names
+        job.lists["reduced"], job.lists["name"] = np.reshape(bounds, (-1, 1)), UNNAMED
+        job.reach[job.size :][: len(guests)] = gauge.reach(np.asarray(bounds))
+        # The first cell leaves a short reach for the others.
+        for cells, wanted in ((probes[:, :1], count), (probes[:, 1:], 0)):
+            order, counts = group_rows((cells + 1).ravel(), len(self.cells.centres) + 1)
+            tasks = _tasks(self.hosts.cells, starts_of(counts)[1:])
+            probe(job, guests, order // cells.shape[1], tasks, wanted)
+        return job
 
 
 def _tasks(cells: Array, starts: Array) -> Array:
