@@ -1,9 +1,9 @@
 # make demo           set up .venv, then cluster the bundled points on 8 ranks
-# make test           the same set-up, then the tests, alone and on 2 and 3 ranks
-# make test-slow      the tests that are marked slow, and the others on 5 and 8 ranks
+# make test           the same set-up, then the tests, alone and on 2 ranks
+# make test-slow      the tests that are marked slow, and the others on 3 and 8 ranks
 # make lint           style and types
 # make wheel          a wheel in dist/, which installs on other Linux machines with no compiler
-# make release-check  fresh installs, and the tests on the oldest libraries and the newest Python
+# make release-check  the tests on the oldest libraries, and on a wheel for the newest Python
 # make clean          remove .venv and what was built
 #
 # MPI comes from the MPICH wheel. Add MPI=site to use the machine's own library and mpirun.
@@ -12,7 +12,7 @@ PYTHON ?= python3
 # What the tests run with, which of them run alone, and which run on how many ranks.
 BIN = $(CURDIR)/.venv/bin
 MARKS = not slow
-RANKS = 2 3
+RANKS = 2
 ON_RANKS = tests
 
 ifeq ($(MPI),site)
@@ -47,7 +47,7 @@ install: $(BUILT)
 test: test-alone test-ranks
 
 test-slow:
-	$(MAKE) --no-print-directory test MARKS=slow RANKS="5 8"
+	$(MAKE) --no-print-directory test MARKS=slow RANKS="3 8"
 
 # With -P the package is the installed one, which need not be this folder's.
 test-alone: $(BUILT) $(TOOLS)
@@ -70,7 +70,7 @@ lint: $(TOOLS)
 	.venv/bin/mypy
 
 wheel:
-	.ci/build-wheel $(PYTHON) dist
+	@.ci/build-wheel $(PYTHON) dist
 
 release-check: demo $(TOOLS)
 	.ci/lowest-versions

@@ -5,6 +5,7 @@ import pty
 import re
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -25,6 +26,7 @@ from commands import (
     write_job,
     write_points,
 )
+from jobs import job, labels_of, on_rank_0
 from make_demo_data import demo_points
 
 from mpi_cluster import __version__, read_result
@@ -94,20 +96,22 @@ def test_the_demo_finds_its_ten_clusters_and_runs_twice(tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in METHODS if name != "fof"])  # it chooses nothing
-def test_the_stored_config_repeats_the_labels(tmp_path, name):
-    first = write_job(tmp_path, blobs(), {"scale": [1, 2]}, name=name)
-    succeed(tmp_path, "hierarchy=true")
-    with h5py.File(first) as file:
-        assert (file.attrs["format_version"], file.attrs["version"]) == (1, __version__)
-        stored = file.attrs["config"]
-    keys = yaml.safe_load(stored)["method"]
-    keys.pop("prominence", None)  # its auto is a test for each peak, and not one value
-    assert "auto" not in keys.values()
-    elsewhere = tmp_path / "elsewhere"
-    elsewhere.mkdir()
-    (elsewhere / "config.yaml").write_text(stored)
-    succeed(elsewhere, "output.path=again.h5", "hierarchy=false", ranks=2)
-    once, again = read_result(first), read_result(elsewhere / "again.h5")
+def test_the_stored_config_repeats_the_labels(comm, shared_folder, name):
+    elsewhere = Path("elsewhere")
+    if comm.rank == 0:
+        first = write_job(Path(), blobs(), {"scale": [1, 2]}, name=name)
+        job("config.yaml hierarchy=true")
+        with h5py.File(first) as file:
+            assert (file.attrs["format_version"], file.attrs["version"]) == (1, __version__)
+            stored = file.attrs["config"]
+        keys = yaml.safe_load(stored)["method"]
+        keys.pop("prominence", None)  # its auto is a test for each peak, and not one value
+        assert "auto" not in keys.values()
+        elsewhere.mkdir()
+        (elsewhere / "config.yaml").write_text(stored)
+    comm.total(0)
+    job(f"{elsewhere}/config.yaml output.path=again.h5 hierarchy=false", comm)
+    once, again = read_result("out/result.h5"), read_result("again.h5")
     assert once.count > 1 and np.array_equal(once.labels, again.labels)
     assert once.automatic and set(once.automatic) <= set(once.method)
     assert once.hierarchy.linkage.shape == (len(once.hierarchy.leaves) - 1, 4)
@@ -165,11 +169,10 @@ def test_a_line_across_eight_ranks(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [">f8", "f2", "u1"])
-def test_storage_types(tmp_path, dtype):
+def test_storage_types(comm, shared_folder, dtype):
     points = np.asfortranarray(np.array([(0, 0), (255, 0), (16, 0), (1, 0)], dtype))
-    result = write_job(tmp_path, points, eps=1.5, min_samples=2)
-    succeed(tmp_path, ranks=2)
-    assert read_result(result).labels.tolist() == [0, -1, -1, 0]
+    on_rank_0(comm, write_points, "points.h5", points)
+    assert labels_of("points.h5 --eps 1.5 --min-samples 2", comm) == [0, -1, -1, 0]
 
 
 @each_layout

@@ -14,18 +14,9 @@ from commands import PATIENCE
 
 def run_their_tests(module, names, *options):
     """The counts by outcome, and the output, of `sklearn.cluster.tests.<module>`."""
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "pytest",
-        "-q",
-        "-c",
-        os.devnull,
-        "-p",
-        "no:cacheprovider",
-    ]
-    command += ["-p", __name__, "--pyargs", f"sklearn.cluster.tests.{module}", *options]
+    command = [sys.executable, "-P", "-m", "pytest", "-q", "-c", os.devnull]
+    command += ["-p", "no:cacheprovider", "-p", __name__]
+    command += ["--pyargs", f"sklearn.cluster.tests.{module}", *options]
     path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     env = os.environ | {"PYTHONPATH": path, "SWAPPED_NAMES": " ".join(names)}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
