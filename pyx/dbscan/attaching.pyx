@@ -6,7 +6,7 @@ those that could not better what its points have found. Labels are compared as u
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from mpi_cluster.kernels.points.leaf_batches cimport BRISK, GroupSearch, Party, take_rows
 from mpi_cluster.kernels.base.jobs cimport Job
@@ -48,10 +48,13 @@ cdef class Labelling(Job):
         cdef const uint32_t *labels
         cdef uint32_t mask, lowest
         cdef Py_ssize_t leaf
-        cdef int i
+        cdef int i, size
         for leaf in range(start, stop):
             labels, mask, lowest = &self.labels[self.tree.layout.nodes[leaf].begin], 0, -1
-            for i in range(self.tree.layout.nodes[leaf].size):
+            size = self.tree.layout.nodes[leaf].size
+            if size == LANES and not memcmp(labels, labels + 1, (LANES - 1) * sizeof(uint32_t)):
+                mask, size = first_bits(LANES) * (~labels[0] >> 31), 1  # as inside a cluster
+            for i in range(size):
                 lowest = min(lowest, labels[i])
                 mask |= (~labels[i] >> 31) << i
             self.lowest[leaf], self.labelled[leaf] = lowest, mask
@@ -188,8 +191,10 @@ cdef class Decode(Job):
         cdef int32_t *labels = &self.labels[0]
         cdef uint8_t *core = &self.core[0]
         cdef Py_ssize_t i
+        for i in range(start, stop):  # apart, each loop runs in vectors
+            core[i] = labels[i] < <int32_t>-1
         for i in range(start, stop):
-            core[i], labels[i] = labels[i] < -1, max(labels[i], -2 - labels[i])
+            labels[i] = max(labels[i], <int32_t>(-2 - labels[i]))
 
 
 def attach_borders(Tree tree, double limit, labels, kinds, PairCache cache):
@@ -200,7 +205,7 @@ def attach_borders(Tree tree, double limit, labels, kinds, PairCache cache):
     answers = job.attach(Labelling(tree, labels), tree, limit)
     core = large_empty(len(tree), np.bool_)
     decode.labels, decode.core = answers, core.view(np.uint8)
-    decode.run(len(tree), 1 << 16, tree.threads)
+    decode.run(len(tree), 1 << 14, tree.threads)
     return answers, core
 
 

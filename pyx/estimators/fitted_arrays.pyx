@@ -1,6 +1,7 @@
 """The arrays that a fitted estimator shows. NumPy would take a fifth of the whole fit over them."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.columns cimport copy_row
 from mpi_cluster.kernels.base.jobs cimport Job
@@ -52,15 +53,20 @@ cdef class Select(Job):
                 count += chosen[i]
             self.ends[start // PIECE] = count
             return
-        for i in range(start, stop):
-            found[count] = i
-            count += chosen[i]
-        if not count:
+        place = self.ends[start // PIECE - 1] if start else 0
+        if place == self.ends[start // PIECE]:
             return
-        place = self.ends[start // PIECE] - count
         cdef int64_t *rows = &self.rows[place]
         cdef char *copies = <char *>&self.copies[place * size]
         cdef const char *points = <const char *>&self.points[0]
+        if self.ends[start // PIECE] - place == stop - start:
+            for i in range(stop - start):
+                rows[i] = start + i
+            memcpy(copies, points + start * size, (stop - start) * size)
+            return
+        for i in range(start, stop):
+            found[count] = i
+            count += chosen[i]
         for i in range(count):
             rows[i] = found[i]
             copy_row(copies + i * size, points + found[i] * size, size)

@@ -12,8 +12,8 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 LEAST_POINTS = 32  # fewer can be judged by eye
-LABELS_SEEN = 4096  # they give a share to within 1%
 NEARLY_ALL = 0.95
+LABELS_SEEN, WORTH_COUNTING = 1024, 0.9  # so many show NEARLY_ALL as over that, by 7 deviations
 # The shares of the points that a suggested eps makes core: most, unless they would then be one
 # cluster. A quarter is too few to reach all the others, and too many to pass for all noise.
 MOST, SOME = 0.9, 0.25
@@ -21,7 +21,7 @@ MOST, SOME = 0.9, 0.25
 # within these bounds.
 SAMPLED, LEAST_SAMPLE, MOST_SAMPLE, MOST_VALUES = 1 / 64, 1 << 11, 1 << 14, 1 << 22
 # Sampled points whose neighbours are found. A guess beyond their nearest magnifies their scatter.
-PROBES, GUESSING_PROBES = 32, 256
+PROBES, GUESSING_PROBES = 32, 128
 FEW, MANY = 3, 12  # neighbours in the sample: the fewest whose distance is steady, and plenty
 
 
@@ -33,14 +33,15 @@ def warn_if_degenerate(cloud: Cloud, space: Space, levels: list[Clustering]) -> 
     if cloud.total < LEAST_POINTS:
         return False
     rising = sorted(levels, key=lambda level: level.chosen["eps"])
-    level, label = rising[0], _usual_label(cloud, rising[0].labels)
+    level = rising[0]
+    label, share = _usual_label(cloud, level.labels)
     if label == NOISE and len(rising) > 1:
         level = rising[-1]
-        label = NOISE if _usual_label(cloud, level.labels) == NOISE else None
-    if label is None:
+        last, share = _usual_label(cloud, level.labels)
+        share *= last == NOISE
+    if share < NEARLY_ALL:
         return False
     eps, min_samples = level.chosen["eps"], level.chosen["min_samples"]
-    share = cloud.comm.total(int(np.count_nonzero(level.labels == label))) / cloud.total
     fitting, cores = math.nan, MOST  # a sample says nothing of groups and time windows
     if cloud.groups is None and cloud.times is None:
         fitting, cores = _fitting_eps(cloud, space, min_samples)
@@ -58,11 +59,13 @@ def warn_if_degenerate(cloud: Cloud, space: Space, levels: list[Clustering]) -> 
     return True
 
 
-def _usual_label(cloud: Cloud, labels: Array) -> int | None:
-    """The one that nearly all points have."""
+def _usual_label(cloud: Cloud, labels: Array) -> tuple[int, float]:
+    """The label of any majority, and its share of the points; or 0, if far from NEARLY_ALL."""
     sample = cloud.comm.concatenate(labels[cloud.sample_rows(LABELS_SEEN)])
-    label = int(np.sort(sample)[len(sample) // 2])  # any majority's
-    return label if np.count_nonzero(sample == label) >= NEARLY_ALL * len(sample) else None
+    label = int(np.sort(sample)[len(sample) // 2])
+    if np.count_nonzero(sample == label) < WORTH_COUNTING * len(sample):
+        return label, 0
+    return label, cloud.comm.total(int(np.count_nonzero(labels == label))) / cloud.total
 
 
 def _fitting_eps(cloud: Cloud, space: Space, min_samples: int) -> tuple[float, float]:
