@@ -156,8 +156,8 @@ def _ranks_share(copies: list["LabelledCopy"], access: FileAccess) -> bool:
 
 
 def _write_tables(draft: Path, suffix: str, tables: Tables, metric: str, names: list[str]) -> None:
-    from mpi_cluster.formats.arrow_tables import write_csv, write_parquet
     from mpi_cluster.formats.geojson import points_of, write_geojson
+    from mpi_cluster.formats.table_files import write_csv, write_parquet
 
     if suffix == ".csv":
         write_csv(draft, tables)

@@ -10,8 +10,9 @@ from mpi_cluster.formats.fields import Field
 
 WKB_POINT = 1
 WKB_HEAD = 5  # bytes: the byte order, then the type
+EWKB_Z, EWKB_SRID = 0x8000_0000, 0x2000_0000  # PostGIS's flags in the type
 FLOATS = (pa.float32(), pa.float64())
-TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 SPARSE = 0  # Spark's type of vector
 
 
@@ -25,7 +26,7 @@ def is_whole_decimal(kind: pa.DataType) -> bool:
 
 
 def field_of(field: pa.Field) -> Field:
-    """With the type that `numbers` gives where there are no nulls."""
+    """A field whose type is the one that a column without nulls is read as."""
     kind = field.type.value_type if is_list(field.type) else field.type
     if pa.types.is_timestamp(field.type):
         return Field(field.name, np.dtype(f"M8[{kind.unit}]"), kind.tz)
@@ -34,7 +35,7 @@ def field_of(field: pa.Field) -> Field:
     if is_whole_decimal(field.type):
         return Field(field.name, np.dtype(np.int64))
     decoded = kind.value_type if pa.types.is_dictionary(kind) else field.type
-    if decoded in TEXTS or pa.types.is_time(field.type):
+    if decoded in TEXT_TYPES or pa.types.is_time(field.type):
         return Field(field.name, None, text=True)
     letters = {"i": pa.types.is_signed_integer, "u": pa.types.is_integer, "f": pa.types.is_floating}
     for letter, test in letters.items():
@@ -72,7 +73,7 @@ def list_lengths(column: pa.Array) -> set[int]:
 
 
 def matrix(lists: pa.Array, width: int) -> Array:
-    """Of lists of this length. A null list becomes a row of NaN."""
+    """Lists of `width` numbers as the rows of an array. A null list becomes a row of NaN."""
     values = numbers(lists.flatten()).reshape(-1, width)
     if not lists.null_count:
         return values
@@ -82,7 +83,7 @@ def matrix(lists: pa.Array, width: int) -> Array:
 
 
 def spark_vectors(column: pa.StructArray) -> pa.Array:
-    """As lists. A sparse vector holds only the values that are not zero, and their places."""
+    """Spark's vectors as lists. A sparse one stores only its nonzero values and their indices."""
     kind, size, indices, values = column.flatten()
     sparse = numbers(kind) == SPARSE
     if not sparse.any():
@@ -104,12 +105,12 @@ def wkb_points(column: pa.Array) -> Array:
     heads = pc.binary_slice(column.drop_null(), 0, WKB_HEAD).dictionary_encode()
     for number, head in enumerate(heads.dictionary.to_pylist()):
         code = int.from_bytes(head[1:], "little" if head[:1] == b"\x01" else "big")
-        flavour, shape = divmod(code & 0xFFFF, 1000)
-        if shape != WKB_POINT or code & 0x2000_0000:  # or with PostGIS's SRID in the way
+        flavour, shape = divmod(code & 0xFFFF, 1000)  # ISO adds 1000 for z, and 2000 for m
+        if shape != WKB_POINT or code & EWKB_SRID:
             raise UserError(
                 "The geometry is not all points. Save its centroids, or pick others with --columns."
             )
-        dims = 3 if flavour in (1, 3) or code & 0x8000_0000 else 2
+        dims = 3 if flavour in (1, 3) or code & EWKB_Z else 2
         alike = rows[numbers(heads.indices) == number]
         body = pc.binary_slice(column.take(alike), WKB_HEAD, WKB_HEAD + 8 * dims)
         packed = body.cast(pa.binary(8 * dims)).buffers()[1]

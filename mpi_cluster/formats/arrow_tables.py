@@ -1,14 +1,10 @@
-"""Arrow tables from arrays, and as CSV or Parquet files.
+"""Arrow tables from arrays.
 
 The usual columns are made from buffers: `pa.array` loads pandas, which outlasts a small job.
 """
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,18 +13,13 @@ import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.texts import decoded
-from mpi_cluster.formats.arrow_columns import FLOATS
 from mpi_cluster.formats.arrow_texts import texts_of
 
 STAMPS = {np.dtype(f"M8[{unit}]"): unit for unit in ("s", "ms", "us", "ns")}
-DICTIONARY_SAMPLE, NEARLY_ALL = 1 << 14, 0.95  # values looked at, and the share of them that differ
-# A spreadsheet runs a cell that starts so, unless it is only a number.
-FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 
 
 def from_arrays(arrays: Mapping[str, Array], zones: Mapping[str, str] | None = None) -> pa.Table:
-    """`zones` are those of columns of dates."""
+    """A table of the arrays. `zones` gives the time zone of each column of dates that has one."""
     columns = [to_arrow(values, (zones or {}).get(name)) for name, values in arrays.items()]
     return pa.Table.from_arrays(columns, list(arrays))
 
@@ -46,7 +37,7 @@ def to_arrow(values: Array, zone: str | None = None) -> pa.Array:
         texts = decoded(values) if values.dtype.kind == "S" else values
         return texts_of(texts.tolist()).cast(pa.string())
     if values.dtype.kind in "OVc":
-        return pa.array(list(map(_text, values.tolist())), pa.string())
+        return pa.array(list(map(cell_text, values.tolist())), pa.string())
     values = np.ascontiguousarray(values, _arrow_compatible(values.dtype))
     if values.dtype in STAMPS and not np.isnat(values).any():
         return to_arrow(values.view(np.int64)).cast(pa.timestamp(STAMPS[values.dtype], zone))
@@ -70,53 +61,15 @@ def _arrow_compatible(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def with_records(table: pa.Table, records: Array) -> pa.Table:
-    """Each field takes the place of a column of its name, or else comes last."""
+    """Add a column for each field. It replaces any column of its name, or else comes last."""
     for name in records.dtype.names or ():
         place, new = table.schema.get_field_index(name), (name, to_arrow(records[name]))
         table = table.append_column(*new) if place < 0 else table.set_column(place, *new)
     return table
 
 
-def write_parquet(
-    draft: Path, tables: Iterable[pa.Table], schema: pa.Schema | None, **options: Any
-) -> None:
-    """Without a `schema`, all have the first one's."""
-    import pyarrow.parquet as pq
-
-    tables = iter(tables)
-    first = next(tables)
-    schema = schema or first.schema
-    first = first if len(first) else next(filter(len, tables), first)
-    pairs = zip(first.column_names, first.columns, strict=True)
-    repetitive = [name for name, column in pairs if not _is_varied(column)]
-    with pq.ParquetWriter(draft, schema, use_dictionary=repetitive, **options) as file:
-        for table in filter(len, chain([first], tables)):
-            file.write_table(table if table.schema == schema else table.cast(schema), len(table))
-
-
-def _is_varied(column: pa.ChunkedArray) -> bool:
-    """If so, a dictionary would be built only to be given up."""
-    sample = column[:DICTIONARY_SAMPLE]
-    return column.type in FLOATS and len(sample.unique()) > NEARLY_ALL * len(sample)
-
-
-def write_csv(draft: Path, tables: Iterable[pa.Table]) -> None:
-    from pyarrow import csv as arrow_csv
-
-    with draft.open("wb") as file:
-        for table in tables:
-            pairs = zip(table.column_names, table.columns, strict=True)
-            names, columns = zip(*chain.from_iterable(_cells(*p) for p in pairs), strict=True)
-            if not file.tell():
-                header = io.StringIO()
-                csv.writer(header).writerow(_inert(texts_of(names)).to_pylist())
-                file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-            flat = pa.Table.from_arrays(columns, names)
-            arrow_csv.write_csv(flat, file, arrow_csv.WriteOptions(include_header=False))
-
-
 def common_schema(schemas: list[pa.Schema]) -> pa.Schema:
-    """Of tables with the same names. Where their types have no common one, it is text."""
+    """Unify schemas with the same names. A column whose types cannot be unified becomes text."""
 
     def common(fields: tuple[pa.Field, ...]) -> pa.Field:
         try:
@@ -128,37 +81,7 @@ def common_schema(schemas: list[pa.Schema]) -> pa.Schema:
     return pa.schema(map(common, zip(*schemas, strict=True)), schemas[0].metadata)
 
 
-def _cells(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
-    """A column as those that a CSV can hold."""
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        yield from _cells(name, column.cast(kind.value_type))
-    elif pa.types.is_struct(kind):
-        for field, part in zip(kind, column.flatten(), strict=True):
-            yield from _cells(f"{name}.{field.name}", part)
-    elif pa.types.is_fixed_size_list(kind):
-        for index in range(kind.list_size):
-            yield from _cells(f"{name}_{index}", pc.list_element(column, index))
-    elif pa.types.is_floating(kind):
-        column = column.cast(pa.float32()) if kind == pa.float16() else column
-        gaps = pc.is_nan(column)
-        yield name, pc.if_else(gaps, None, column) if pc.any(gaps).as_py() else column
-    elif pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
-        yield name, column
-    elif kind in (pa.string(), pa.large_string()):
-        yield name, _inert(column)
-    else:
-        texts = [each.hex() if isinstance(each, bytes) else each for each in column.to_pylist()]
-        yield name, _inert(pa.array(list(map(_text, texts)), pa.string()))
-
-
-def _inert(texts: pa.Array) -> pa.Array:
-    """With an apostrophe before each that a spreadsheet would run."""
-    number = pc.match_substring_regex(texts, SIGNED_NUMBER)
-    return pc.if_else(number, texts, pc.replace_substring_regex(texts, FORMULA, r"'\1"))
-
-
-def _text(value: Any) -> str | None:
+def cell_text(value: Any) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, np.ndarray | list | tuple | dict):

@@ -26,7 +26,7 @@ def texts_of(texts: Iterable[str | bytes]) -> pa.Array:
 
 
 def as_texts(cells: Any) -> pa.Array:
-    """Of a reader's cells of text, or of whole numbers."""
+    """A reader's cells of text, or of whole numbers, as Arrow's strings."""
     if isinstance(cells, np.ndarray):
         values = cells.tolist()
         texts = values if cells.dtype.kind in "OSU" else (str(it or "") for it in values)
@@ -38,13 +38,13 @@ def as_texts(cells: Any) -> pa.Array:
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
-    """With nulls where nothing is left."""
+    """Strip the cells of blanks, and make the empty ones null."""
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, _null(cells))
 
 
 def filled(cells: pa.Array) -> pa.Array:
-    """Trimmed, with nulls for the words that mean a missing value."""
+    """Strip the cells of blanks, and make those null that say a value is missing."""
     cells, words = pc.utf8_trim_whitespace(cells), texts_of(MISSING_WORDS).cast(cells.type)
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), words), _null(cells), cells)
 

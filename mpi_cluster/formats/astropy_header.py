@@ -7,7 +7,7 @@ import yaml
 
 
 def with_columns(header: str, added: np.dtype[Any]) -> str:
-    """It is edited as a tree of nodes, so astropy's own tags need not be understood."""
+    """Add columns to a header. Editing YAML nodes spares us understanding astropy's tags."""
     root: Any = yaml.compose(header, yaml.SafeLoader)
     columns = _member(root, "datatype").value
     places = {_member(each, "name").value: place for place, each in enumerate(columns)}
@@ -18,12 +18,12 @@ def with_columns(header: str, added: np.dtype[Any]) -> str:
         columns[place : place + 1] = [yaml.compose(text, yaml.SafeLoader)]
     if classes := _member(_member(root, "meta"), "__serialized_columns__"):  # of replaced columns
         classes.value = [pair for pair in classes.value if pair[0].value not in (added.names or ())]
-    spelt: str = yaml.serialize(root, Dumper=yaml.SafeDumper, width=1 << 30)
-    return spelt
+    edited: str = yaml.serialize(root, Dumper=yaml.SafeDumper, width=1 << 30)
+    return edited
 
 
 def _member(node: Any, key: str) -> Any:
-    """Of a mapping, or of an ordered one, which is a list of mappings."""
+    """The value of a key in a mapping, or in an ordered one, which is a list of mappings."""
     mappings = node.value if isinstance(node, yaml.SequenceNode) else [node]
     pairs = (pair for it in mappings if isinstance(it, yaml.MappingNode) for pair in it.value)
     return next((value for name, value in pairs if name.value == key), None)

@@ -56,7 +56,7 @@ def convert(settings: InputSettings, target: Path, overwrite: bool) -> str:
 
 
 def _batches(reader: Reader, fields: list[Field]) -> Iterator[Batch]:
-    """Without the rows that are withheld, and with NaN for what is missing."""
+    """The datasets' rows, without those that are withheld, and with NaN for missing values."""
     flags = [reader.field(name) for name in listed(reader.findings.withheld)]
     needed, withheld = list(dict.fromkeys([*fields, *flags])), 0
     long, floats = set(), set()  # the datasets that have had long whole numbers, and floats

@@ -26,7 +26,7 @@ class NoSuchColumn(UserError):
 
 
 class UnfitColumn(UserError):
-    """One that proves, only as it is read, to be no array of numbers."""
+    """A column that turns out, only as it is read, not to fit in an array of numbers."""
 
     def __init__(self, name: str, fault: str) -> None:
         super().__init__(f"{fault[0].upper()}{fault[1:]}. Pick other columns with --columns.")
@@ -48,7 +48,7 @@ class Field:
 
     @staticmethod
     def of(name: str, dtype: np.dtype[Any], unit: str = "") -> "Field":
-        """By the type of a row's value, which may be an array."""
+        """A field for the type of one row's value, which may be an array."""
         readable = dtype.base.kind in "biufM" and dtype.itemsize > 0
         kind = dtype.base.newbyteorder("=") if readable else None
         return Field(name, kind, None, dtype.kind in "SU", range(prod(dtype.shape)), unit=unit)
@@ -66,7 +66,7 @@ class Field:
         return self.array or self.name
 
 
-def as_spelt(name: str, known: Collection[str]) -> str:
-    """Case counts only where it tells two columns apart."""
+def match_name(name: str, known: Collection[str]) -> str:
+    """The known name that a user means. Case counts only if names differ in nothing else."""
     alike = [] if name in known else [each for each in known if each.lower() == name.lower()]
     return alike[0] if len(alike) == 1 else name

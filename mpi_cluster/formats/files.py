@@ -1,4 +1,4 @@
-"""Finding the files of an input, with each way that this fails told in the user's terms."""
+"""Finding the files of an input, with a plain message for each way in which that fails."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from mpi_cluster.errors import UserError
 
-COPIED_BYTES = 1 << 23  # at a time
+COPIED_BYTES = 1 << 23  # at a time: enough to make system calls cheap
 
 
 def expand(patterns: list[str]) -> list[str]:
@@ -50,7 +50,7 @@ def require_file(path: str | Path) -> None:
 
 
 def checksum(path: str | Path, by_content: bool, before: int = 0) -> int:
-    """Of a file's content, or else of its size and time; continued from the one `before`."""
+    """A CRC of a file's content, or else of its size and time. It continues from `before`."""
     status = Path(path).stat()
     stamp = repr((status.st_size, int(status.st_mtime))).encode()
     return zlib.crc32(Path(path).read_bytes() if by_content else stamp, before)
@@ -65,7 +65,7 @@ def copy_bytes(path: Path, span: range, target: BinaryIO) -> None:
 
 @contextmanager
 def naming(place: Path | str) -> Iterator[None]:
-    """Make the block's refusals start with a file or a key, unless they name it themselves."""
+    """Put a file's or a key's name before any `UserError` raised within that lacks it."""
     try:
         yield
     except UserError as error:
@@ -80,7 +80,7 @@ def _matches(path: Path) -> list[str]:
     # Brackets in the name of a folder that exists are not a pattern.
     folder = next(parent for parent in path.parents if os.path.lexists(parent))
     found = folder.glob(str(path.relative_to(folder)))
-    # As in the shell. Hidden files are editors' and copiers' leavings.
+    # As in the shell. Hidden files are left by editors and by copying.
     files = [str(file) for file in found if path.name[0] == "." or file.name[0] != "."]
     if not files:
         raise UserError(f"No file matches {path}. Check input.path.")

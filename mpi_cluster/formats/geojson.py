@@ -27,7 +27,7 @@ def write_geojson(draft: Path, pieces: Iterable[tuple[pa.Table, Iterable[dict[st
 def points_of(
     table: pa.Table, latitude: str, longitude: str, half_turn: float
 ) -> Iterator[dict[str, Any]]:
-    """From two of its columns."""
+    """A point geometry for each row, from a column of latitudes and one of longitudes."""
     degrees = 180 / half_turn
     for north, east in zip(table[latitude].to_pylist(), table[longitude].to_pylist(), strict=True):
         place = [math.remainder(east * degrees, 360), north * degrees]
@@ -40,7 +40,7 @@ def _rows(table: pa.Table) -> list[dict[str, Any]]:
 
 
 def _iso(dates: pa.ChunkedArray) -> pa.ChunkedArray:
-    """By Arrow, since Python's dates end at microseconds."""
+    """Format dates as ISO 8601. Arrow does it, since Python's dates stop at microseconds."""
     texts = pc.strftime(dates, "%Y-%m-%dT%H:%M:%S" + ("%Ez" if dates.type.tz else ""))
     return pc.replace_substring_regex(texts, r"\.0+($|[-+])", r"\1")
 

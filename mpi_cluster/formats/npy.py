@@ -42,7 +42,7 @@ class NpyReader(Reader):
         ]
 
     def coordinates(self, names: Sequence[int | str] | None) -> list[Field]:
-        """Of a plain array they are one field, which is many times quicker to read."""
+        """A plain array's coordinates are one field, which is many times quicker to read."""
         fields = self.numbers(names)
         if self.named:
             return fields

@@ -12,19 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Floats, Ints, starts_of
-from mpi_cluster.formats.arrow_tables import to_arrow, write_parquet
+from mpi_cluster.formats.arrow_tables import to_arrow
 from mpi_cluster.formats.arrow_texts import binaries, texts_of
+from mpi_cluster.formats.table_files import write_parquet
 from mpi_cluster.kernels.clusters.hulls import hulls
 
-KINDS = ("Point", "LineString", "Polygon")  # of one corner, two, and more; in WKB from 1
-MULTI = 3  # is added to those numbers
+KINDS = ("Point", "LineString", "Polygon")  # for one corner, two, and more; WKB numbers them from 1
+MULTI = 3  # added to such a number, it gives WKB's for several parts
 HEAD = np.dtype([("order", "u1"), ("kind", "<u4"), ("counts", "<u4", 2)])
 DATE_LINE = 180.0
 
 
 @dataclass(frozen=True)
 class Outlines:
-    """Each one's corners, anticlockwise. On the globe they are longitudes and latitudes."""
+    """Convex polygons, with corners anticlockwise. On the globe, x is the longitude."""
 
     counts: Ints
     corners: Floats

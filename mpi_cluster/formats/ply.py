@@ -15,13 +15,13 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import CHANGED, UserError
-from mpi_cluster.formats.fields import Field, as_spelt
+from mpi_cluster.formats.fields import Field, match_name
 from mpi_cluster.formats.files import copy_bytes
-from mpi_cluster.formats.reader import Added, Batches, BlockReader, row_ranges
+from mpi_cluster.formats.reader import Added, Batches, SequentialReader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
-HEAD_BYTES = 1 << 22
+HEAD_BYTES = 1 << 22  # far more than any header, but not all of a file that lacks its end
 HEAD_END = re.compile(rb"[\r\n]end_header[ \t]*(\r?\n|\r)")
 BLANKS = b"\t\v\f\x1c\x1d\x1e\x1f\x85\xa0"  # at which NumPy parts Latin-1 text, beside the space
 BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -40,7 +40,7 @@ class _Element:
     lines: list[int] = field(default_factory=list)  # of the header, for each property
 
 
-class PlyReader(BlockReader):
+class PlyReader(SequentialReader):
     suffixes = (".ply",)
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
@@ -57,26 +57,26 @@ class PlyReader(BlockReader):
                 self._span = range(first, first + self.rows * self._dtype.itemsize)
                 whole = self._span.stop <= path.stat().st_size
             else:
-                from mpi_cluster.formats.line_blocks import LineBlocks  # loads Arrow
+                from mpi_cluster.formats.line_batches import LineIndex  # loads Arrow
 
-                first = LineBlocks(path, self._start, sum(each.count for each in before)).end
-                self._lines = LineBlocks(path, first, self.rows)
+                first = LineIndex(path, self._start, sum(each.count for each in before)).end
+                self._lines = LineIndex(path, first, self.rows)
                 self._span, whole = range(first, self._lines.end), self._lines.rows == self.rows
         if not whole:
             raise UserError(f"It is truncated within its {self.rows:,} vertices. Copy it again.")
         self.fields = [Field.of(name, self._dtype[name]) for name in self._dtype.names or ()]
-        axes = [name for axis in "xyz" if (name := as_spelt(axis, self.names)) in self.names]
+        axes = [name for axis in "xyz" if (name := match_name(axis, self.names)) in self.names]
         self.findings.coordinates += axes if axes[1:] else []
 
     def field(self, name: int | str) -> Field:
-        """Also by the name that CloudCompare shows."""
-        long = as_spelt(f"{SCALAR}{name}", self._places)
+        """A scalar field also goes by the name that CloudCompare shows, without its prefix."""
+        long = match_name(f"{SCALAR}{name}", self._places)
         return super().field(long if long in self._places and name not in self._places else name)
 
-    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
+    def batches(self, fields: Sequence[Field], start: int) -> Batches:
         if self._lines is not None and self.rows:
             found = (
-                (first, self._parse(it.lines, first)) for first, it in self._lines.blocks(start)
+                (first, self._parse(it.lines, first)) for first, it in self._lines.batches(start)
             )
         else:
             ranges = row_ranges(self.rows, self._dtype.itemsize, start)
@@ -136,13 +136,13 @@ class PlyReader(BlockReader):
                     raise ValueError(f"{name} is {parsed[name][row]} at row {row}")
             return vertices
         except ValueError as error:
-            fault, *rows = re.split(r" at row (\d+)", str(error))  # counted within the block
+            fault, *rows = re.split(r" at row (\d+)", str(error))  # counted within the batch
             near = f" near number {first + int(rows[0]):,}" if rows else ""
             raise UserError(f"A vertex{near} does not fit the header: {fault}. Mend it.") from None
 
 
 def _head(start: bytes) -> list[bytes]:
-    """Its lines, with their ends. A binary file's data may begin with what looks like one."""
+    """The header's lines with their ends. Binary data may begin with what looks like an LF."""
     if not (end := HEAD_END.search(start)):
         raise UserError("Its PLY header has no line end_header. Write the file again.")
     lines = start[: end.end()].splitlines(keepends=True)
@@ -171,8 +171,10 @@ def _elements(head: list[bytes]) -> tuple[str, list[_Element]]:
                 case _:
                     raise KeyError
         except LookupError:
-            told = line.decode(errors="replace").strip()[:60]
-            raise UserError(f"Line {place + 1} of its PLY header is not valid: {told!r}.") from None
+            excerpt = line.decode(errors="replace").strip()[:60]
+            raise UserError(
+                f"Line {place + 1} of its PLY header is not valid: {excerpt!r}."
+            ) from None
     names = [each.name for each in elements]
     if order is None or "vertex" not in names:
         raise UserError("Its PLY header lacks the format or the vertices. Write the file again.")
@@ -201,7 +203,7 @@ def _vertex_types(vertices: _Element, order: str) -> tuple[np.dtype[Any], np.dty
 
 
 def _skip(file: BinaryIO, elements: list[_Element]) -> int:
-    """Where binary elements end; past any file's end if this one is truncated."""
+    """Seek past binary elements, and return the offset. It is huge if the file is truncated."""
     for element in elements:
         lists = len(element.lines) < len(element.properties)
         for _ in range(element.count if lists else 1):
@@ -211,5 +213,5 @@ def _skip(file: BinaryIO, elements: list[_Element]) -> int:
                     if not (stored := file.read(length.itemsize)):
                         return sys.maxsize
                     count = int.from_bytes(stored, "big" if length.byteorder == ">" else "little")
-                file.seek(min(count * kind.itemsize, 1 << 40), 1)
+                file.seek(min(count * kind.itemsize, 1 << 40), 1)  # a damaged count could overflow
     return file.tell()

@@ -14,7 +14,7 @@ from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.base.parameters import suggest
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import CHANGED, UserError
-from mpi_cluster.formats.fields import MASK, Cells, Field, NoSuchColumn, as_spelt
+from mpi_cluster.formats.fields import MASK, Cells, Field, NoSuchColumn, match_name
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.coordinate_names import obvious_coordinates
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 Batches: TypeAlias = Iterator[tuple[int, list[Cells]]]  # a first row, and each field's cells
 Tables: TypeAlias = Iterator["pa.Table"]
 
-BATCH_BYTES = 1 << 23
-MEANING = "-1 noise, -2 left out"  # of the labels, where a format describes its columns
+BATCH_BYTES = 1 << 23  # enough to hide Python's cost for each batch, yet little memory
+LABEL_DESCRIPTION = "-1 noise, -2 left out"  # of the labels, where a format describes its columns
 
 
 @dataclass
@@ -37,8 +37,8 @@ class Findings:
 
     notes: list[str] = field(default_factory=list)
     coordinates: list[str] = field(default_factory=list)  # where the file says which they are
-    indices: list[str] = field(default_factory=list)  # columns that it says are not
-    withheld: str | None = None  # a column that is not 0 in rows that it disowns
+    indices: list[str] = field(default_factory=list)  # columns that it says are not coordinates
+    withheld: str | None = None  # a column that is not 0 in rows that are to be ignored
     crs: str | None = None  # its coordinate system, as PROJ reads it
 
 
@@ -50,7 +50,7 @@ class Parts:
     settings: InputSettings  # with the dataset and the columns that were found
     notes: list[str]
     box: tuple[float, ...] = ()  # a snapshot's side for each coordinate
-    partial: bool = False  # whether a snapshot's header tells of more particles than these
+    partial: bool = False  # whether a snapshot's header counts more particles than these
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Added:
 
 
 class Reader:
-    """One file. Making one reads only its head, and it can then be sent to other ranks."""
+    """One input file. It holds no open file, so it can be sent to other ranks."""
 
     fields: list[Field]
     rows: int
@@ -94,7 +94,7 @@ class Reader:
         stated = [name for name in first.findings.coordinates if name not in first._role_columns]
         with naming(first.path):
             wanted = settings.columns or stated or first._obvious_coordinates()
-        names = list(dict.fromkeys(as_spelt(str(name), first._places) for name in wanted))
+        names = list(dict.fromkeys(match_name(str(name), first._places) for name in wanted))
         guessed = not settings.columns and not first.findings.coordinates
         if guessed and first.named and names != first.names:
             notes.append(f"The coordinates: {listing(names)}.")
@@ -119,8 +119,8 @@ class Reader:
     def count_rows(self, coordinate: Field) -> None:
         """Set `rows`, in a format that must read a column for it."""
 
-    def members(self) -> Sequence["Reader"]:
-        """Its files, where it is a folder."""
+    def files(self) -> Sequence["Reader"]:
+        """A reader for each file in it, if it is a folder."""
         return [self]
 
     # The schema
@@ -130,8 +130,8 @@ class Reader:
         return [each.name for each in self.fields]
 
     def field(self, name: int | str) -> Field:
-        """By a name that a user gave."""
-        name = as_spelt(str(name), self._places)
+        """The field that a user's name means, with its mask column if it has one."""
+        name = match_name(str(name), self._places)
         if name not in self._places:
             raise NoSuchColumn(f"There is no column {name}. {suggest(name, self.names)}")
         if name in self._repeated:
@@ -160,7 +160,7 @@ class Reader:
         return self.numbers(names)
 
     def as_text(self, field: Field) -> Field:
-        """The column as it is spelt, in a format that stores numbers as text."""
+        """The field as it is written, in a format that stores numbers as text."""
         return field
 
     def _obvious_coordinates(self) -> list[str]:
@@ -170,7 +170,7 @@ class Reader:
 
     @property
     def _role_columns(self) -> set[str]:
-        return {as_spelt(str(name), self._places) for name in self.settings.roles}
+        return {match_name(str(name), self._places) for name in self.settings.roles}
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -183,7 +183,10 @@ class Reader:
     # Reading
 
     def read(self, fields: Sequence[Field], start: int = 0, stop: int | None = None) -> Batches:
-        """Just these rows of distinct fields. With no `stop`, there is at least one batch."""
+        """Yield exactly these rows of distinct fields.
+
+        With no `stop` there is at least one batch.
+        """
         raise NotImplementedError
 
     def read_with_masks(
@@ -210,7 +213,7 @@ class Reader:
         return None
 
     def release(self) -> None:
-        """Let go of what was kept for reading on."""
+        """Free what was kept in order to continue reading."""
 
     # Copying
 
@@ -236,36 +239,36 @@ class Reader:
         return "files of this format cannot be joined" if others else None
 
     def expect_copy(self, spool: "Spool") -> None:
-        """This process will write a copy, for which its reading may keep something."""
+        """Note that this process will write a labelled copy, so reading may spool data for it."""
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
         """Write it in its own format, and then `others`, with more columns."""
         raise NotImplementedError
 
 
-class BlockReader(Reader):
-    """Of a format that is decoded in blocks. Reading on from the last row decodes none twice."""
+class SequentialReader(Reader):
+    """A reader that decodes whole batches. A read that continues the last decodes none twice."""
 
     _paused: tuple[Any, Batches] | None = None
 
-    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
-        """From one that begins no later than row `start`, to the end. There is at least one."""
+    def batches(self, fields: Sequence[Field], start: int) -> Batches:
+        """Yield at least one batch, from one that begins no later than row `start`, to the end."""
         raise NotImplementedError
 
     def read(self, fields: Sequence[Field], start: int = 0, stop: int | None = None) -> Batches:
-        (place, blocks), self._paused = self._paused or (None, iter(())), None
+        (place, batches), self._paused = self._paused or (None, iter(())), None
         if place != (list(fields), start):
-            blocks = self.blocks(fields, start)
-        for first, batch in blocks:
+            batches = self.batches(fields, start)
+        for first, batch in batches:
             low, end = max(first, start), first + len(batch[0])
             high = end if stop is None else min(end, stop)
             if low <= high:
                 yield low, [cells[low - first : high - first] for cells in batch]
             if high == stop:
                 if stop < self.rows:
-                    self._paused = (list(fields), stop), chain([(first, batch)], blocks)
+                    self._paused = (list(fields), stop), chain([(first, batch)], batches)
                 else:
-                    next(blocks, None)  # lets it close its file
+                    next(batches, None)  # lets it close its file
                 return
         if stop is not None:
             raise UserError(CHANGED)

@@ -18,29 +18,31 @@ from mpi_cluster.formats.signatures import HDF5_SUFFIXES, first_bytes, foreign_f
 
 @dataclass(frozen=True)
 class Format:
-    words: str  # for its files, in messages
+    name: str  # in messages
     reader: str  # the module and the class
     signature: bytes = b""  # a pattern for the start of its files, since their names lie
     keys: tuple[str, ...] = ()  # those of `input` that not every format has
     extra: str | None = None  # that installs its library
 
 
-MARK = b"(\xef\xbb\xbf)?"  # of the byte order, which an editor may add
+BOM = b"(\xef\xbb\xbf)?"  # a byte order mark, which an editor may add
 VOTABLE = rb"(?s)\W*<(VOTABLE|[?!].*<(\w+:)?VOTABLE)\b"
 HDF5 = Format("HDF5 files", "hdf5.reader.Hdf5Reader", keys=("dataset", "transpose"))
 PANDAS = Format("pandas stores", "pandas_store.reader.PandasReader", keys=("key",), extra="convert")
 PARQUET = Format("Parquet", "parquet.reader.ParquetReader", b"PAR1")
-TEXT = Format("text tables", "text.reader.TextReader", keys=("decimal", "encoding", "skip_lines"))
+TEXT_TABLES = Format(
+    "text tables", "text.reader.TextReader", keys=("decimal", "encoding", "skip_lines")
+)
 FORMATS = (
     HDF5,
     PANDAS,
     PARQUET,
-    TEXT,
+    TEXT_TABLES,
     Format("NumPy arrays", "npy.NpyReader", b"\x93NUMPY"),
     Format("LAS and LAZ", "las.reader.LasReader", b"LASF"),
-    Format("PLY", "ply.PlyReader", MARK + b"ply *[\r\n]"),
+    Format("PLY", "ply.PlyReader", BOM + b"ply *[\r\n]"),
     Format("FITS", "astro.fits.FitsReader", b"SIMPLE  =", ("key",), "astro"),
-    Format("ECSV", "astro.ecsv.EcsvReader", MARK + b"# %ECSV", extra="astro"),
+    Format("ECSV", "astro.ecsv.EcsvReader", BOM + b"# %ECSV", extra="astro"),
     Format("VOTables", "astro.votable.VotableReader", VOTABLE, ("key",), "astro"),
 )
 
@@ -59,7 +61,7 @@ def format_of(files: list[str], settings: InputSettings) -> Format:
             if settings.key is not None or (not settings.dataset and holds_only_frames(file)):
                 found = PANDAS
     for key, setting in declared(settings).items():
-        owners = [each.words for each in FORMATS if key in each.keys]
+        owners = [each.name for each in FORMATS if key in each.keys]
         if owners and key not in found.keys and getattr(settings, key) != setting.default:
             raise UserError(
                 f"input.{key} is only for {listing(owners)}, unlike {files[0]}. Remove it."
@@ -68,15 +70,15 @@ def format_of(files: list[str], settings: InputSettings) -> Format:
 
 
 def reader_of(found: Format) -> type[Reader]:
-    module, _, name = found.reader.rpartition(".")
+    module, _, kind = found.reader.rpartition(".")
     try:
-        reader: type[Reader] = getattr(import_module(f"{__package__}.{module}"), name)
+        reader: type[Reader] = getattr(import_module(f"{__package__}.{module}"), kind)
     except ModuleNotFoundError as error:
         if found.extra is None:
             raise
         library = str(error.name).partition(".")[0]
         raise UserError(
-            f"Reading {found.words} needs {library}. Install the {found.extra} extra: in "
+            f"Reading {found.name} needs {library}. Install the {found.extra} extra: in "
             f'mpi-cluster\'s folder, run `pip install ".[{found.extra}]"`.'
         ) from None
     return reader
@@ -94,4 +96,5 @@ def _by_content(path: Path) -> Format:
             return each
     if foreign := foreign_format(path):
         raise UserError(f"{path}: This is {foreign}.")
-    return HDF5 if path.suffix.lower() in HDF5_SUFFIXES else TEXT  # the first is damaged
+    # A file with the name of HDF5 but not its signature is damaged, as its reader will say.
+    return HDF5 if path.suffix.lower() in HDF5_SUFFIXES else TEXT_TABLES

@@ -40,9 +40,9 @@ def first_bytes(path: Path) -> bytes:
 
 
 def foreign_format(path: Path) -> str | None:
-    """For a format that nothing here reads: what it is, and what to do."""
+    """What a file is and how to convert it, if it has a known format that we do not read."""
     start = first_bytes(path)
-    return next((told for marks, told in FOREIGN.items() if start.startswith(marks)), None)
+    return next((advice for marks, advice in FOREIGN.items() if start.startswith(marks)), None)
 
 
 def check_hdf5_name(path: Path, role: str) -> None:

@@ -24,18 +24,20 @@ class Splicer:
     def labelled(
         self, lines: bytes, ends: Ints, is_row: Array, lacking: Ints, skipped: Array, added: Array
     ) -> bytes:
-        """Of whole rows. For each line: whether a row ends on it, how many separators it lacks
-        before one more cell, and whether its quotation marks mean nothing.
+        """Add or replace the cells of `added` in lines that hold whole rows.
+
+        For each line, `is_row` says whether a row ends on it, `lacking` how many separators it
+        needs before one more cell, and `skipped` whether its quotation marks mean nothing.
         """
-        cells = {name: self._spelt(added[name]) for name in added.dtype.names or ()}
+        cells = {name: self._as_text(added[name]) for name in added.dtype.names or ()}
         old = {place: cells.pop(name) for place, name in enumerate(self.names) if name in cells}
         mark = ord(self.separator)
         if new := list(cells.values()):
             lacking = lacking + ((is_row == 0) & (lacking > 0)) * (len(new) - 1)  # in blank rows
             (separator,) = texts_of([self.separator])
             rows = pc.binary_join_element_wise(*new, separator) if new[1:] else new[0]
-            _, starts, spelt = rows.buffers()
-            arrays = np.frombuffer(spelt or b"", np.uint8), np.frombuffer(starts, np.int64)
+            _, starts, data = rows.buffers()
+            arrays = np.frombuffer(data or b"", np.uint8), np.frombuffer(starts, np.int64)
             lines = splice(lines, ends, lacking, is_row, *arrays, mark)
         if not old or not len(added):
             return lines
@@ -46,7 +48,7 @@ class Splicer:
         spans = cell_spans(spaced, line_ends(lines), is_row, skipped, slots, mark)
         return _substituted(lines, spans, list(old.values()))
 
-    def _spelt(self, values: Array) -> pa.Array:
+    def _as_text(self, values: Array) -> pa.Array:
         cells = to_arrow(values).cast(pa.large_string())
         if values.dtype.kind == "f" and self.decimal != ".":
             cells = pc.replace_substring(cells, ".", self.decimal)
@@ -65,5 +67,5 @@ def _substituted(lines: bytes, spans: Ints, columns: list[pa.Array]) -> bytes:
     order = np.arange(len(pieces))
     order[1::2] = len(pieces) + np.arange(spans.size // 2).reshape(len(columns), -1).T.ravel()
     every = pa.concat_arrays([pieces, *(column.cast(pieces.type) for column in columns)])
-    _, starts, spelt = every.take(to_arrow(order)).buffers()
-    return bytes(spelt[: np.frombuffer(starts, np.int64)[len(order)]])
+    _, starts, data = every.take(to_arrow(order)).buffers()
+    return bytes(data[: np.frombuffer(starts, np.int64)[len(order)]])

@@ -12,11 +12,14 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 
-ROOM_TO_SPARE = 4  # times what it holds
+ROOM_TO_SPARE = 4  # times what it holds must stay free, since the copy goes to the same disk
 
 
 class Spool:
-    """Its file has no name, so no fault can leave it behind. It keeps what there is room for."""
+    """A cache in a file that has no name, so none is left behind.
+
+    It keeps what there is room for.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._size = folder, 0

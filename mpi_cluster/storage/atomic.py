@@ -133,7 +133,7 @@ def _name_if_free(draft: Path, target: Path) -> bool:
 
 
 def _rename_if_free(draft: Path, target: Path) -> bool:
-    """For file systems without hard links: making a folder is atomic on all of them."""
+    """Do without hard links, by a lock that is a folder: making one is atomic everywhere."""
     mutex = hidden_beside(target, "naming")
     try:
         mutex.mkdir()

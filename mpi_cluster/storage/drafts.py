@@ -66,7 +66,7 @@ def unfinished() -> list[Path]:
 
 
 def remove_unfinished() -> None:
-    """For a process that is about to end without leaving its blocks. Any thread may call it."""
+    """Remove the drafts of a process that is about to end abruptly. Any thread may call it."""
     RENAMING.acquire()  # for good, so that no renaming starts either
     for file in _unfinished.copy():
         with suppress(OSError):

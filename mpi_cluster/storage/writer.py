@@ -79,7 +79,7 @@ def write_at(path: Path, pieces: Iterable[tuple[int, Array | bytes]]) -> None:
 
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
-    """Make the block's failures to write name `path`, and not the hidden draft or nothing."""
+    """Make a failure to write name `path`, rather than the hidden draft or no file at all."""
     try:
         yield
     except OSError as error:

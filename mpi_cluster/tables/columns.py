@@ -13,9 +13,9 @@ from mpi_cluster.tables.names import NameCoder
 from mpi_cluster.tables.time_units import TimeUnit
 
 if TYPE_CHECKING:
-    from mpi_cluster.tables.dates import DateSpelling
+    from mpi_cluster.tables.dates import DateFormat
 
-FEW_COLUMNS = 4  # are copied one by one: NumPy's inner loop runs along a row
+FEW_COLUMNS = 4  # up to so many are copied one by one, since NumPy is slow on short rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Column:
 
     @property
     def values(self) -> tuple[Hashable, ...]:
-        """Which of a row's values it has, to compare with other columns."""
+        """A key for each of a row's values, by which to tell whether columns overlap."""
         return tuple((it.stored_as, index) for it in self.first_fields for index in it.indices)
 
     @property
@@ -115,13 +115,13 @@ class CountedDates(Column):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpeltDates(Column):
+class TextDates(Column):
     """Dates, or times of day, that are stored as text."""
 
-    spelling: "DateSpelling"
+    date_format: "DateFormat"
 
     def put(self, piece: Piece, target: Array) -> Bools | None:
-        target[:, 0] = self.spelling.instants(piece.cells, piece.row, piece.place)
+        target[:, 0] = self.date_format.instants(piece.cells, piece.row, piece.place)
         return np.isnat(target[:, 0])
 
 
@@ -186,7 +186,7 @@ class FileColumn(Column):
 
 
 def _unmasked(cells: Any) -> tuple[Array, Bools | None]:
-    """With zeros for masked values; and the rows that have one of those, or one not finite."""
+    """The cells with zeros for masked values, and the rows with a masked or non-finite one."""
     absent = None
     if hasattr(cells, "mask"):  # asking np.ma would load it
         cells, absent = cells.filled(np.zeros((), cells.dtype)), cells.mask.any(axis=1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.errors import UserError
-from mpi_cluster.tables.columns import Column, SpeltDates
+from mpi_cluster.tables.columns import Column, TextDates
 from mpi_cluster.tables.schema import Name, Schema, single
 
 KEY = "input.where"
@@ -34,7 +34,7 @@ FORMS = (
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 BOOLEANS = {"true": 1, "false": 0}
 # Text may spell a boolean in either way, and a condition means the same as on a stored one.
-SPELT = {word: pair for pair in (("true", "1"), ("false", "0")) for word in pair}
+BOOLEAN_SPELLINGS = {word: pair for pair in (("true", "1"), ("false", "0")) for word in pair}
 DAY = re.compile(r"""["']?(\d{1,4}[-/.]\d\d?[-/.]\d|\d{8}\b)""")
 # Without quotes, text that has these in it is more likely meant as several conditions.
 LOGIC = re.compile(r"[<>=|]|&&| (or|OR) ")
@@ -68,15 +68,15 @@ class Condition:
             raise _malformed(text, "text is compared only with ==, !=, in and not in")
         column = schema.single(name, KEY)
         if column.dtype.kind != "M":
-            spelt = schema.is_spelt(name, KEY)
+            quotable = schema.is_text(name, KEY)
             raise _malformed(
-                text, f"{column.name} holds numbers{', and text needs quotes' * spelt}"
+                text, f"{column.name} holds numbers{', and text needs quotes' * quotable}"
             )
         moments = [_moment(word, column, text) for word in words]
-        if isinstance(column, SpeltDates) and not any(each.tzinfo for each in moments):
+        if isinstance(column, TextDates) and not any(each.tzinfo for each in moments):
             # Text has an offset in each row, as of summer time, and no zone that holds for all.
-            spelling = replace(column.spelling, as_written=bool(column.zone))
-            column = replace(column, zone=None, spelling=spelling)
+            as_written = replace(column.date_format, as_written=bool(column.zone))
+            column = replace(column, zone=None, date_format=as_written)
         return cls(text, column, test, tuple(_instant(each, column, text) for each in moments))
 
     def holds(self, values: Array) -> Bools:
@@ -103,7 +103,7 @@ def _matches(schema: Schema, name: Name, words: list[str], text: str) -> Column 
     from mpi_cluster.tables.dates import NoDates  # these load Arrow
     from mpi_cluster.tables.matches import Matches
 
-    if not schema.is_spelt(name, KEY):
+    if not schema.is_text(name, KEY):
         return None
     if all(map(DAY.match, words)):
         with suppress(NoDates):
@@ -111,10 +111,13 @@ def _matches(schema: Schema, name: Name, words: list[str], text: str) -> Column 
                 return None
     if any(LOGIC.search(word) for word in words if word == _unquoted(word)):
         raise _malformed(text)
-    fields, any_case = schema.texts(name, KEY), all(word.lower() in SPELT for word in words)
+    fields, any_case = (
+        schema.texts(name, KEY),
+        all(word.lower() in BOOLEAN_SPELLINGS for word in words),
+    )
     plain = tuple(_unquoted(word).strip() for word in words)
     if any_case:
-        plain = tuple(spelling for word in words for spelling in SPELT[word.lower()])
+        plain = tuple(spelling for word in words for spelling in BOOLEAN_SPELLINGS[word.lower()])
     return Matches(
         name=str(name), dtype=np.dtype(bool), fields=fields, words=plain, any_case=any_case
     )

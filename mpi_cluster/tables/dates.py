@@ -32,7 +32,7 @@ MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-# In lower case.
+# These patterns match text in lower case.
 CELL = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
     r"(?P<day>\d{8}|(?:\d{1,4}|[a-z]+)[-/. ]+(?:\d\d?|[a-z]+)[-/., ]+\d{1,4})"
@@ -45,7 +45,7 @@ ENDING = re.compile(
 )
 ISO_ZONE = r"(Z|[-+][\d:]+)$"
 CLOCK = re.compile(r"\d\d?:\d\d")
-NAIVE = 1 << 20  # in place of an offset in minutes
+NAIVE = 1 << 20  # stands for no time zone, since no offset has so many minutes
 FIRST_DAY = "1970-01-01 "
 NO_CLOCK = "which is not a time of day like 08:30:00. Mend it"
 NO_DATE = "which is not a date like 2024-05-17 or 2024-05-17 08:30:00+02:00. Mend it"
@@ -56,11 +56,11 @@ class NoDates(UserError):
 
 
 class _Unreadable(ValueError):
-    """Its text follows a cell's in a message."""
+    """Its message continues a sentence that quotes the cell."""
 
 
 @dataclass(frozen=True)
-class DateSpelling:
+class DateFormat:
     zone: str | None  # the first date's offset
     order: str | None  # of days that are only numbers, and do not start with a long year
     as_written: bool = False  # if so, each date keeps its own clock, and its offset is dropped
@@ -69,8 +69,8 @@ class DateSpelling:
     @classmethod
     def of(
         cls, pieces: Iterable[Cells], name: str, order: str | None, clocks: bool = False
-    ) -> "DateSpelling":
-        """It reads on only while the order is in doubt."""
+    ) -> "DateFormat":
+        """Find a column's format from its cells, reading only as far as the order is in doubt."""
         offset: int | None = None
         orders, doubtful = set(ORDERS), None
         for cells in filter(len, (filled(as_texts(piece)).drop_null() for piece in pieces)):
@@ -93,12 +93,12 @@ class DateSpelling:
         return cls(_zone_name(offset), order, clocks=clocks)
 
     def instants(self, cells: Cells, first_row: int, name: str) -> Array:
-        """In UTC if they have a zone, unless `as_written`; NaT where they are missing."""
+        """Parse cells, with NaT for missing ones. Zoned dates are in UTC, unless `as_written`."""
         cells = as_texts(cells)
         with suppress(pa.ArrowInvalid):
             return self._from_iso(cells)
         cells = filled(cells)
-        present = np.flatnonzero(_numbers(cells.is_valid()))
+        present = np.flatnonzero(_integers(cells.is_valid()))
         cells, instants = cells.drop_null(), np.full(len(cells), "NaT", INSTANTS)
         with suppress(pa.ArrowInvalid):
             instants[present] = self._from_iso(cells)
@@ -120,7 +120,7 @@ class DateSpelling:
         if self.as_written:
             stamps = pc.replace_substring_regex(cells, ISO_ZONE, "").cast(pa.timestamp("ns"))
         if not stamps.null_count:  # to_numpy would load pandas
-            return _numbers(stamps).view(INSTANTS)
+            return _integers(stamps).view(INSTANTS)
         return np.asarray(stamps.to_numpy(zero_copy_only=False))
 
     def _assembled(self, parts: dict[str, pa.Array], faults: list[tuple[int, str]]) -> Array:
@@ -129,7 +129,7 @@ class DateSpelling:
 
         def looked_up(part: str, read: Callable[[str], Any], blank: Any) -> Array:
             coded, values = parts[part].dictionary_encode(), []
-            codes, refused = _numbers(coded.indices), False
+            codes, refused = _integers(coded.indices), False
             for place, text in enumerate(coded.dictionary.to_pylist()):
                 try:
                     values.append(read(text))
@@ -143,7 +143,7 @@ class DateSpelling:
         days = looked_up("day", lambda text: _day(text, self.order), 0)
         half, offset = looked_up("ending", _ending, (-1, 0)).T
         hour, minute, second = (
-            _numbers(pc.utf8_lpad(parts[each], 1, "0")) for each in ("hour", "minute", "second")
+            _integers(pc.utf8_lpad(parts[each], 1, "0")) for each in ("hour", "minute", "second")
         )
         refuse((hour > np.where(half < 0, 23, 12)) | (minute > 59) | (second > 59), NO_DATE)
         refuse(
@@ -155,7 +155,7 @@ class DateSpelling:
         minutes = (days * 24 + hour) * 60 + minute
         if self.zone and not self.as_written:
             minutes -= offset
-        fraction = _numbers(pc.utf8_rpad(parts["fraction"], 9, "0"))
+        fraction = _integers(pc.utf8_rpad(parts["fraction"], 9, "0"))
         return np.asarray((minutes * 60 + second) * 10**9 + fraction).view(INSTANTS)
 
 
@@ -164,7 +164,7 @@ def _dated(cells: pa.Array, clocks: bool) -> pa.Array:
 
 
 def _split(cells: pa.Array) -> dict[str, pa.Array]:
-    """All parts are empty where a cell is no date."""
+    """Split cells into the named groups of CELL, which are empty where a cell is no date."""
     found = pc.extract_regex(pc.ascii_lower(cells), CELL)
     parts = zip(found.type, found.flatten(), strict=True)
     empty = texts_of([""]).cast(cells.type)[0]
@@ -206,7 +206,7 @@ def _ending(text: str) -> tuple[int, int]:
 
 
 def _has_open_order(day: str) -> bool:
-    """Those who write dots put the day first."""
+    """Whether day, month and year could be in any order. Those who write dots put the day first."""
     return bool(re.fullmatch(r"\d\d?[-/ ]+\d\d?[-/ ]+\d+", day))
 
 
@@ -219,7 +219,7 @@ def _readings(day: str) -> dict[str, int]:
 
 
 def _day(text: str, order: str | None) -> int:
-    """Counted from 1970."""
+    """The number of days since 1970."""
     parts = [text[:4], text[4:6], text[6:]] if text.isdecimal() else re.findall(r"\w+", text)
     if len(parts) != 3:
         raise _Unreadable(NO_DATE)
@@ -256,5 +256,5 @@ def _doubt(orders: list[str]) -> str:
     )
 
 
-def _numbers(cells: pa.Array) -> Array:
+def _integers(cells: pa.Array) -> Array:
     return np.from_dlpack(cells.cast(pa.int64()))

@@ -41,11 +41,11 @@ class LabelledCopy:
             if self.written_as is None:
                 first.copy_with(added, draft, others)
             elif self.written_as == CSV:
-                from mpi_cluster.formats.arrow_tables import write_csv
+                from mpi_cluster.formats.table_files import write_csv
 
                 write_csv(draft, (added.beside(it) for records in parts for it in records()))
             else:
-                from mpi_cluster.formats.parquet.copy import write_labelled
+                from mpi_cluster.formats.parquet.labelled import write_labelled
 
                 write_labelled(draft, parts, added)
 
@@ -81,10 +81,11 @@ def _dated_tables(reader: Reader) -> Tables:
 def plan_copies(
     source: Source, path: str, is_folder: bool, added: list[str], may_replace: bool = False
 ) -> list[LabelledCopy]:
-    """In row order. Refuses what could not be written with the `added` columns.
+    """The files to write, in row order.
 
-    `may_replace` holds for the first, the labels. An input that has those is an earlier copy, so it
-    then holds for the others too.
+    Refuses any that could not gain the `added` columns. `may_replace` allows replacing the first of
+    those, the labels. An input that has the labels is an earlier copy, so its other added columns
+    may be replaced too.
     """
     originals = list(source.readers.values())
     for original in originals:
@@ -93,16 +94,16 @@ def plan_copies(
             raise UserError(_clash(original, held[0], held[0] == added[0]))
     if not is_folder:
         return [_copy(Path(path), originals, added, False)]
-    members = {member.path: member for each in originals for member in each.members()}
+    inside = {file.path: file for each in originals for file in each.files()}
     for name in {name for each in originals for name in added if each.has_column(name)}:
-        if not any(member.has_column(name) for member in members.values()):
+        if not any(file.has_column(name) for file in inside.values()):
             raise UserError(
                 f"{KEY} cannot be a folder: {name} is in the names of the input's folders, so it "
                 "cannot be replaced. Name a .parquet file, or another output.label_column."
             )
     root = os.path.commonpath(list(map(_folder_of, listed(source.resolved.path))))
     return [
-        _copy(Path(path, os.path.relpath(it, root)), [members.get(it) or _Empty(it)], added, True)
+        _copy(Path(path, os.path.relpath(it, root)), [inside.get(it) or _Empty(it)], added, True)
         for it in map(Path, source.files)
     ]
 

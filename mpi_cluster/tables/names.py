@@ -14,14 +14,17 @@ CODE = np.dtype(np.int32)
 
 class NameCoder:
     def __init__(self, decimal: str | None = None) -> None:
-        """With a decimal mark the names look like numbers. Only then is NA missing, not Namibia."""
+        """`decimal` is given if the names look like numbers.
+
+        Only then is NA missing, not Namibia.
+        """
         self.decimal = decimal
         self._words = [word.encode() for word in MISSING_WORDS] if decimal else [b""]
         self._table: NameTable | None = None  # made when reading, since it does not pickle
         self._lacking = np.empty(0, bool)
 
     def codes(self, cells: Any) -> tuple[Array, Bools]:
-        """And which cells are missing."""
+        """Each cell's code, and which cells are missing."""
         self._table = table = self._table or NameTable()
         codes = number_texts(table, cells)
         longest = max(map(len, self._words))
@@ -32,6 +35,6 @@ class NameCoder:
         return codes, self._lacking.take(codes)
 
     def take_names(self) -> Array:
-        """Those that the codes so far stand for. Codes then start again from 0."""
+        """The names that the codes so far stand for. Codes then start again from 0."""
         table, self._table, self._lacking = self._table or NameTable(), None, self._lacking[:0]
         return table.names(0)

@@ -11,7 +11,7 @@ from mpi_cluster.formats.fields import NoSuchColumn
 from mpi_cluster.formats.files import expand
 from mpi_cluster.formats.hdf5.files import opened
 from mpi_cluster.formats.hdf5.reader import Hdf5Reader
-from mpi_cluster.formats.hdf5.snapshots import Header, particle_type
+from mpi_cluster.formats.hdf5.snapshots import SnapshotHeader, particle_type
 from mpi_cluster.formats.hdf5.zooms import (
     BACKGROUND,
     DARK,
@@ -55,7 +55,7 @@ class SurveyedBox:
 
 
 def preferring(dataset: str | None, settings: InputSettings) -> InputSettings:
-    """With that dataset, if the files have it and no other is named."""
+    """Set the dataset to this one, if the files have it and the user has named none."""
     for path in expand(listed(settings.path)) if dataset and settings.dataset is None else []:
         if format_of([path], settings) != HDF5:
             break
@@ -66,7 +66,10 @@ def preferring(dataset: str | None, settings: InputSettings) -> InputSettings:
 
 
 def other_types(source: Source, datasets: list[str]) -> dict[str, Source | None]:
-    """By their names in the result. None for a type that has no particles yet, as stars may."""
+    """Survey other types of particles, by their names in the result.
+
+    A type that has no particles yet, as stars may not, is None.
+    """
     if datasets and source.format != HDF5:
         raise UserError(f"{KEY} names datasets of HDF5 files, unlike {source.files[0]}. Remove it.")
     own, found = str(source.resolved.dataset).strip("/"), {}
@@ -100,13 +103,13 @@ def _survey(source: Source, dataset: str) -> Source:
 def _has_none(files: list[str], kind: int) -> bool:
     for path in files:
         with opened(path) as file:
-            if Header.of(file).total_of(f"PartType{kind}") or particle_rows(file, kind):
+            if SnapshotHeader.of(file).total_of(f"PartType{kind}") or particle_rows(file, kind):
                 return False
     return True
 
 
 def beside(source: Source, name: Any) -> Any:
-    """The column of that name that is this type's own, and not another's with as many rows."""
+    """The path of a column among this type's own datasets, since another type may have one too."""
     if not isinstance(name, str):
         return name
     points = cast(Hdf5Reader, source.first).points.bands[0]
@@ -114,7 +117,7 @@ def beside(source: Source, name: Any) -> Any:
 
 
 def mass_column(source: Source, key: str) -> Column | None:
-    """That of the points' own type, which may come from the header."""
+    """The masses of the points' own type, which may come from the header."""
     for name in (*MASS_NAMES, "Mass"):
         typed = particle_type(str(source.resolved.dataset)) is not None
         if has_column(source, name, path := beside(source, name) if typed else name):

@@ -51,7 +51,7 @@ def read_texts(source: Source, column: Column, rows: Ints) -> list[bytes]:
 
 
 def missing_value_error(source: Source, column: Column, row: int) -> UserError:
-    """It names the file, the field and the cause."""
+    """An error that names the row's file, its field, and why the value counts as missing."""
     ((path, _, rows),) = _files_with(source, row, row + 1)
     targets = dict(column.targets(path, column.blank(1)))
     pieces = list(_pieces(source, path, list(targets), rows))

@@ -12,7 +12,7 @@ from mpi_cluster.formats.fields import Cells, Field
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.reader import Reader
 from mpi_cluster.points.times import INSTANTS
-from mpi_cluster.tables.columns import Column, CountedDates, DayAndClock, Names, SpeltDates
+from mpi_cluster.tables.columns import Column, CountedDates, DayAndClock, Names, TextDates
 from mpi_cluster.tables.names import CODE, NameCoder
 from mpi_cluster.tables.time_units import TimeUnit
 
@@ -41,13 +41,13 @@ class Schema:
         """Numbers or dates, one for each row or several. Text is read as dates."""
         with naming(key):
             fields = self._fields(name)
-            return self._spelt(fields) if _first(fields).text else _as_meant(fields)
+            return self._text_dates(fields) if _first(fields).text else _numbers_or_dates(fields)
 
     def single(self, name: Name, key: str) -> Column:
         return single(self.values(name, key), key)
 
     def numbers(self, name: Name, key: str) -> Column:
-        """As they are stored, even where their unit makes them dates."""
+        """A column of numbers as they are stored, even where their unit makes them dates."""
         with naming(key):
             fields = self._fields(name)
             if not _first(fields).numeric:
@@ -60,12 +60,12 @@ class Schema:
         return replace(single(self.numbers(name, key), key), dtype=np.dtype(np.float64))
 
     def names(self, name: Name, key: str) -> Column:
-        """Text as codes, or else the values."""
+        """A column that names groups: codes if it holds text, or else its values."""
         with naming(key):
             stored = self._fields(name)
             fields = self._as_text(stored)
             if not _first(fields).text:
-                return single(_as_meant(fields), key)
+                return single(_numbers_or_dates(fields), key)
             decimal = next(iter(self.readers.values())).decimal
             coder = NameCoder(decimal if _first(stored).numeric else None)
             return Names(name=_name(fields), dtype=CODE, fields=fields, coder=coder)
@@ -74,31 +74,31 @@ class Schema:
         with naming(key):
             return _first(self._fields(name))
 
-    def is_spelt(self, name: Name, key: str) -> bool:
+    def is_text(self, name: Name, key: str) -> bool:
         """Whether it is stored as text, as numbers are in a text table."""
         return _first(self.texts(name, key)).text
 
     def texts(self, name: Name, key: str) -> Fields:
-        """The fields as they are spelt, where they are stored so."""
+        """The fields as they are written, where they are stored so."""
         with naming(key):
             return self._as_text(self._fields(name))
 
     def times(self, names: Name | list[Name], key: str) -> Column:
-        """From one column, or from one of days and one of times of day."""
+        """The times in one column, or in one of days and one of times of day."""
         if not isinstance(names, list):
             return self.single(names, key)
         with naming(key):
             days, clocks = (self._fields(name) for name in names)
             as_digits = _first(days).numeric and not TimeUnit.of(_first(days).unit)  # 20240517
-            spelt = _first(days).text or as_digits
-            day = self._spelt(self._as_text(days)) if spelt else _as_meant(days)
+            is_text = _first(days).text or as_digits
+            day = self._text_dates(self._as_text(days)) if is_text else _numbers_or_dates(days)
             clocks = self._as_text(clocks)
             if day.zone or day.width != 1 or not _first(clocks).text or days == clocks:
                 raise UserError(
                     f"{names[0]} must hold days with no time zone, and {names[1]} times of day "
                     "like 08:30:00. Name such columns, in that order."
                 )
-            clock = self._spelt(clocks, clocks=True)
+            clock = self._text_dates(clocks, clocks=True)
         return DayAndClock(
             name=f"{day.name} and {clock.name}",
             dtype=INSTANTS,
@@ -123,8 +123,8 @@ class Schema:
         _require_one_kind(found)
         return found
 
-    def _spelt(self, fields: Fields, clocks: bool = False) -> Column:
-        from mpi_cluster.tables.dates import DateSpelling  # loads Arrow
+    def _text_dates(self, fields: Fields, clocks: bool = False) -> Column:
+        from mpi_cluster.tables.dates import DateFormat  # loads Arrow
 
         def pieces() -> Iterator[Cells]:
             for path, own in fields.items():
@@ -133,9 +133,9 @@ class Schema:
 
         _require_one_kind(fields)
         name = _name(fields)
-        spelling = DateSpelling.of(pieces(), name, self.date_order, clocks)
-        return SpeltDates(
-            name=name, dtype=INSTANTS, fields=fields, zone=spelling.zone, spelling=spelling
+        date_format = DateFormat.of(pieces(), name, self.date_order, clocks)
+        return TextDates(
+            name=name, dtype=INSTANTS, fields=fields, zone=date_format.zone, date_format=date_format
         )
 
 
@@ -153,7 +153,7 @@ def _name(fields: Fields) -> str:
     return _first(fields).name.replace("/", "_")
 
 
-def _as_meant(fields: Fields) -> Column:
+def _numbers_or_dates(fields: Fields) -> Column:
     units = {path: unit for path, (it,) in fields.items() if (unit := TimeUnit.of(it.unit))}
     if len(units) < len(fields):
         return _as_stored(fields)
@@ -182,10 +182,12 @@ def _require_one_width(fields: Fields) -> None:
         for empty in (each for each in own if not each.width):
             raise UserError(f"The lists in column {empty.name} of {path} are empty. Name another.")
     if len(paths) > 1:
-        told = " but ".join(f"{sum(widths)} in {path}" for widths, path in list(paths.items())[:2])
+        examples = " but ".join(
+            f"{sum(widths)} in {path}" for widths, path in list(paths.items())[:2]
+        )
         raise UserError(
-            f"The files differ in their number of columns: {told}. Pick the same ones or, if an "
-            "HDF5 file has them as (columns, rows), set input.transpose."
+            f"The files differ in their number of columns: {examples}. Pick the same ones or, if "
+            "an HDF5 file has them as (columns, rows), set input.transpose."
         )
 
 
@@ -206,5 +208,5 @@ def _require_one_unit(fields: Fields) -> None:
 
 
 def _plain(unit: str) -> TimeUnit | str:
-    spelt = (short for short, words in SPELLINGS.items() if re.fullmatch(words, unit.lower()))
-    return TimeUnit.of(unit) or next(spelt, unit)
+    known = (short for short, words in SPELLINGS.items() if re.fullmatch(words, unit.lower()))
+    return TimeUnit.of(unit) or next(known, unit)

@@ -49,7 +49,7 @@ class Screening:
 
     @property
     def causes(self) -> list[str]:
-        """In words, for the numbers from 1. A row counts under the first that it has."""
+        """The words for causes 1, 2 and so on. A row counts under the first that it has."""
         causes = [f"failing {condition.text}" for condition in self.conditions]
         if causes and self.source.first.findings.withheld:
             causes[0] = "flagged as withheld"

@@ -36,7 +36,7 @@ class Source:
     notes: list[str]
     crs: str | None  # the files' coordinate system
     box: tuple[float, ...]  # a snapshot's side for each coordinate
-    partial: bool  # whether a snapshot's header tells of more particles than these
+    partial: bool  # whether a snapshot's header counts more particles than these
     weights: Column | None = None
     group: Column | None = None
     time: Column | None = None
@@ -53,8 +53,8 @@ class Source:
         parts = reader_of(found).open_parts(files, settings)
         readers, file_rows = parts.readers, dict[str, int]()
         for path in files:
-            members = readers[path].members() if path in readers else []
-            file_rows |= {str(each.path): each.rows for each in members} or {path: 0}
+            inside = readers[path].files() if path in readers else []
+            file_rows |= {str(each.path): each.rows for each in inside} or {path: 0}
         crs = common_crs({path: each.findings.crs for path, each in readers.items()})
         points = Schema(readers).coordinates(parts.settings.columns)
         if isinstance(settings.scale, list) and len(settings.scale) != points.width:
@@ -129,7 +129,7 @@ class Source:
         return replace(self, notes=[*self.notes, note])
 
     def scaled(self) -> Self:
-        """With coordinates that are multiplied by `input.scale` as they are read, as angles are."""
+        """The same input, with its coordinates multiplied by `input.scale` as they are read."""
         if not isinstance(self.resolved.scale, list):
             return self
         return replace(self, coordinates=Scaled.of(self.coordinates, self.resolved.scale))
@@ -146,7 +146,7 @@ class Source:
         return column
 
     def reversed(self) -> Self:
-        """With its coordinates, each a column of its own, in the opposite order."""
+        """The same input, with its coordinate columns in the opposite order."""
         given = self.resolved
         scale = given.scale[::-1] if isinstance(given.scale, list) else given.scale
         fields = {path: each[::-1] for path, each in self.coordinates.fields.items()}
@@ -157,7 +157,7 @@ class Source:
         )
 
     def _with_roles(self) -> Self:
-        """With the columns that its settings name."""
+        """Add the columns of weights, groups, times and heights that the settings name."""
         schema, given = self.schema, self.resolved
         kinds = {"group": self._group, "time": schema.times}  # the others are plain numbers
         columns: dict[str, Any] = {

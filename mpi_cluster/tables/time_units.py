@@ -51,6 +51,7 @@ class TimeUnit:
             return None
         days = (day - date(1970, 1, 1)).days
         if day < REFORM and not found["proleptic"]:
+            # From the Julian calendar to the Gregorian.
             century = (day.year - (day.month < 3)) // 100
             days += century - century // 4 - 2
         clock = sum(Fraction(found[part] or 0) * NANOSECONDS[part] for part in ("h", "min", "s"))
@@ -72,6 +73,7 @@ class TimeUnit:
         """NaT for what no date can hold, as xarray's own NaT is."""
         tick = NANOSECONDS[np.datetime_data(self.dtype)[0]]
         step, origin = NANOSECONDS[self.step] // tick, self.origin // tick
+        # The margin covers the rounding of this estimate.
         inside = np.abs(counts * np.float64(step) + origin) < 0.999 * -NOT_A_TIME
         inside &= counts != float(NOT_A_TIME)
         counts = np.where(inside, counts, 0)

@@ -52,13 +52,13 @@ def assert_same(new, old):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    for module in ("line_blocks", "reader"):
+def small_batches(monkeypatch):
+    for module in ("line_batches", "reader"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", 15_000)
 
 
 @each_format
-def test_a_table_is_read_with_its_units_and_nulls(path, small_blocks):
+def test_a_table_is_read_with_its_units_and_nulls(path, small_batches):
     write(catalogue(), path)
     assert survey(path).column_units == ["pc", "pc"]
     assert np.array_equal(read_rows(survey(path, columns=["pair"]), 333, 444)[0], POINTS[333:444])
@@ -73,7 +73,7 @@ def test_a_table_is_read_with_its_units_and_nulls(path, small_blocks):
 
 @each_format
 @pytest.mark.parametrize("replaced", [[], ["cluster", "core"]])
-def test_a_copy_opens_in_astropy_with_all_that_the_input_had(path, replaced, small_blocks):
+def test_a_copy_opens_in_astropy_with_all_that_the_input_had(path, replaced, small_batches):
     table = catalogue()
     for name in replaced:
         table.add_column(tables.MaskedColumn(ROWS.astype("i2"), name, ROWS == 7, unit="m"), 1)
@@ -87,7 +87,7 @@ def test_a_copy_opens_in_astropy_with_all_that_the_input_had(path, replaced, sma
 
 
 @pytest.mark.parametrize("path", ["in.fits", "in.ecsv", "in.vot"])
-def test_ranks_read_their_own_rows(comm, shared_folder, path, small_blocks):
+def test_ranks_read_their_own_rows(comm, shared_folder, path, small_batches):
     on_rank_0(comm, write, catalogue()["x", "y", "id"], path)
     assert labels_of(f"{path} {FIT} parallel.io=all", comm) == LABELS.tolist()
 

@@ -52,7 +52,7 @@ def command(*arguments, **options):
 @pytest.fixture(params=[1, 40, 1 << 20], ids="batches of {} bytes".format)
 def source(request, tmp_path, monkeypatch):
     """A path to write. Each test runs with rows falling into batches in several ways."""
-    for module in ("text.blocks", "pandas_store.reader", "reader"):
+    for module in ("text.parser", "pandas_store.reader", "reader"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
     return tmp_path / "in"
 

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 @pytest.fixture(params=[1, 50, 1 << 20], ids="blocks of {} bytes".format)
 def blocks(request, monkeypatch):
-    for module in ("text.blocks", "text.copy"):
+    for module in ("text.parser", "text.labelled"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
 
 
@@ -312,7 +312,7 @@ def test_npy_and_pandas_keep_their_forms():
 @pytest.mark.parametrize("io", ["root", "all"])
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "laz"])
 def test_ranks_write_the_files_that_one_process_does(comm, shared_folder, monkeypatch, suffix, io):
-    monkeypatch.setattr("mpi_cluster.formats.text.blocks.BATCH_BYTES", 500)
+    monkeypatch.setattr("mpi_cluster.formats.text.parser.BATCH_BYTES", 500)
     monkeypatch.setattr("mpi_cluster.formats.las.reader.BATCH_POINTS", 64)
     line = f"'in*.{suffix}' {FIT} --where 'y > 4' 'output.statistics={{y: [sum, std, min]}}'"
 

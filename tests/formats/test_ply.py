@@ -44,15 +44,15 @@ def ply(form, properties, faces_first=False, ending="\n"):
     return ending.join([*head, *first, *second, "end_header", ""]).encode() + b"".join(data[::step])
 
 
-@pytest.fixture(params=[700, 1 << 20], ids="blocks of {} bytes".format)
-def blocks(request, monkeypatch):
-    for module in ("line_blocks", "reader"):
+@pytest.fixture(params=[700, 1 << 20], ids="batches of {} bytes".format)
+def batches(request, monkeypatch):
+    for module in ("line_batches", "reader"):
         monkeypatch.setattr(f"mpi_cluster.formats.{module}.BATCH_BYTES", request.param)
 
 
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("layout", [(False, "\n"), (True, "\r\n"), (False, "\r")])
-def test_a_copy_differs_only_by_its_scalar_fields(form, layout, blocks):
+def test_a_copy_differs_only_by_its_scalar_fields(form, layout, batches):
     Path("in.ply").write_bytes(ply(form, VERTICES, *layout))
     assert np.array_equal(read_rows(survey("in.ply"), 333, 444)[0][:, :2], POINTS[333:444])
     assert Path(label("in.ply", "out.ply")).read_bytes() == ply(form, VERTICES | LABELLED, *layout)
@@ -100,7 +100,7 @@ def test_a_vertex_that_lacks_a_value_is_refused():
 
 
 @pytest.mark.parametrize("form", ["ascii", "binary_little_endian"])
-def test_each_rank_reads_its_own_vertices(comm, shared_folder, form, blocks):
+def test_each_rank_reads_its_own_vertices(comm, shared_folder, form, batches):
     on_rank_0(comm, Path("in.ply").write_bytes, ply(form, VERTICES))
     assert labels_of(f"in.ply {FIT} parallel.io=all", comm) == LABELS.tolist()
 

@@ -100,7 +100,7 @@ def test_a_text_table_changes_only_in_the_replaced_cells(table, size, monkeypatc
         pieces[1::2] = [cells.split("|")[which] for cells in pieces[1::2]]
         return "".join(pieces).encode()
 
-    monkeypatch.setattr("mpi_cluster.formats.text.copy.BATCH_BYTES", size)
+    monkeypatch.setattr("mpi_cluster.formats.text.labelled.BATCH_BYTES", size)
     Path("in.txt").write_bytes(version(0))
     fit = "--eps 1 --min-samples 2 --columns x y"
     job(f"in.txt -o out.txt {fit} output.label_column=cluster --overwrite")
@@ -118,10 +118,10 @@ def test_added_fractions_have_the_table_s_decimal_mark():
     assert_labelled(pd.read_csv(label("in.csv", "out.csv"), sep=";", decimal=","))
 
 
-def test_a_table_of_many_columns_is_parsed_in_about_as_many_blocks_as_a_narrow_one(monkeypatch):
+def test_a_table_of_many_columns_is_parsed_in_about_as_many_batches_as_a_narrow_one(monkeypatch):
     """Each block costs some calls for each column."""
-    monkeypatch.setattr("mpi_cluster.formats.text.blocks.BATCH_BYTES", 2000)
-    monkeypatch.setattr("mpi_cluster.formats.text.blocks.USUAL_COLUMNS", 4)
+    monkeypatch.setattr("mpi_cluster.formats.text.parser.BATCH_BYTES", 2000)
+    monkeypatch.setattr("mpi_cluster.formats.text.parser.USUAL_COLUMNS", 4)
     counts = []
     for width in (4, 40):
         pd.DataFrame(np.ones((600, width))).add_prefix("c").to_csv("in.csv", index=False)

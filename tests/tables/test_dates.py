@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.tables.dates import DateSpelling
+from mpi_cluster.tables.dates import DateFormat
 
 
 def read(*cells, order=None):
-    spelling = DateSpelling.of([pa.array([cell]) for cell in cells], "t", order)
+    spelling = DateFormat.of([pa.array([cell]) for cell in cells], "t", order)
     return spelling.instants(pa.array(cells), 0, "t"), spelling.zone
 
 

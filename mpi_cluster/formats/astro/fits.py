@@ -11,14 +11,14 @@ from astropy.io import fits
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.astro.columns import cells_of, chosen_table, through_astropy
-from mpi_cluster.formats.astro.votable_copy import Extension
+from mpi_cluster.formats.astro.labelled_votable import LabelledVotable
 from mpi_cluster.formats.fields import Field
 from mpi_cluster.formats.files import copy_bytes
 from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
-BLOCK, MOST_COLUMNS = 2880, 999
+FITS_BLOCK, MOST_COLUMNS = 2880, 999
 # With a column's number, these describe it: astropy's, the standard's other ones, and TOPCAT's.
 COLUMN_KEYWORDS = [*fits.column.KEYWORD_NAMES, "TDMIN", "TDMAX", "TLMIN", "TLMAX", "TCROT"]
 COLUMN_KEYWORDS += ["TCOMM", "TUCD", "TUTYP", "TXTYP"]
@@ -34,9 +34,9 @@ class FitsReader(Reader):
         super().__init__(path, settings)
         with _opened(path) as file:
             tables = {
-                place: (unit.name, unit.columns.names)
-                for place, unit in enumerate(file)
-                if type(unit) in (fits.BinTableHDU, fits.TableHDU)
+                place: (hdu.name, hdu.columns.names)
+                for place, hdu in enumerate(file)
+                if type(hdu) in (fits.BinTableHDU, fits.TableHDU)
             }
             self._place = chosen_table(tables, settings)
             table, places = file[self._place], file.fileinfo(self._place)
@@ -83,10 +83,11 @@ class FitsReader(Reader):
             for low, high in row_ranges(self.rows, longer.itemsize):
                 offset = self._data.start + low * self._row_bytes
                 rows = np.fromfile(self.path, old, high - low, offset=offset)
-                copy.write(with_fields(rows, longer, self._spelt(added.take(high - low), new)).data)
+                own = self._encoded(added.take(high - low), new)
+                copy.write(with_fields(rows, longer, own).data)
             copy_bytes(self.path, self._data[self.rows * self._row_bytes :], copy)  # the heap
             _pad(copy, b" " if self._is_ascii else b"\0")
-            rest = self._data.stop + -self._data.stop % BLOCK
+            rest = self._data.stop + -self._data.stop % FITS_BLOCK
             copy_bytes(self.path, range(rest, self.path.stat().st_size), copy)
         _renew_checksums(draft, [0] * bool(done) + [self._place])
 
@@ -119,23 +120,26 @@ class FitsReader(Reader):
             header.extend([(f"{key}{number}", value) for key, value in cards.items()])
         return [np.dtype(old), np.dtype(new)]
 
-    def _spelt(self, records: Array, stored: np.dtype[Any]) -> Array:
-        spelt = np.empty(len(records), stored)
+    def _encoded(self, records: Array, stored: np.dtype[Any]) -> Array:
+        encoded = np.empty(len(records), stored)
         for name, own in zip(records.dtype.names or (), stored.names or (), strict=True):
             values = records[name]
             if self._is_ascii:
                 values = np.strings.mod(ASCII_FORMS[values.dtype.kind][2], values)
-            spelt[own] = np.where(values, b"T", b"F") if values.dtype.kind == "b" else values
-        return spelt
+            encoded[own] = np.where(values, b"T", b"F") if values.dtype.kind == "b" else values
+        return encoded
 
     def _write_primary(self, copy: BinaryIO, added: np.dtype[Any]) -> int:
-        """In TOPCAT's FITS-plus it is a VOTable of the columns. Returns the bytes that it had."""
+        """Add the columns to the VOTable that TOPCAT's FITS-plus keeps in its primary HDU.
+
+        Returns the length of the original HDU, or 0 if there is none such and nothing was written.
+        """
         with _opened(self.path) as file:
             if not file[0].header.get("VOTMETA"):
                 return 0
             header, end = file[0].header.copy(), int(file.fileinfo(1)["hdrLoc"])
             old, rows = file[0].data.tobytes(), np.empty(0, added)
-            document = Extension(old, self._place - 1, self.names, rows).result()
+            document = LabelledVotable(old, self._place - 1, self.names, rows).result()
         header["NAXIS1"] = len(document)
         copy.write(header.tostring().encode() + document)
         _pad(copy, b"\0")
@@ -154,7 +158,7 @@ def _field(rows: fits.FITS_rec, column: fits.Column) -> Field:
 
 
 def _values(rows: fits.FITS_rec, name: str) -> Array:
-    """Scaled, with a mask over the nulls."""
+    """A column's scaled values, with a mask over the nulls."""
     column, stored = rows.columns[name], rows.view(np.ndarray)[name]
     values = np.array(rows.field(name))
     if values.dtype.kind in "SU":
@@ -172,16 +176,16 @@ def _values(rows: fits.FITS_rec, name: str) -> Array:
 
 
 def _pad(copy: BinaryIO, filler: bytes) -> None:
-    copy.write(filler * (-copy.tell() % BLOCK))
+    copy.write(filler * (-copy.tell() % FITS_BLOCK))
 
 
 def _renew_checksums(draft: Path, places: list[int]) -> None:
     with _opened(draft) as file, draft.open("r+b") as copy:
         for place in places:
-            unit = file[place]
-            if "CHECKSUM" in unit.header:
-                unit.add_checksum("", override_datasum="DATASUM" not in unit.header)
-            elif "DATASUM" in unit.header:
-                unit.add_datasum("")
-            copy.seek(unit.fileinfo()["hdrLoc"])
-            copy.write(unit.header.tostring().encode())
+            hdu = file[place]
+            if "CHECKSUM" in hdu.header:
+                hdu.add_checksum("", override_datasum="DATASUM" not in hdu.header)
+            elif "DATASUM" in hdu.header:
+                hdu.add_datasum("")
+            copy.seek(hdu.fileinfo()["hdrLoc"])
+            copy.write(hdu.header.tostring().encode())

@@ -11,7 +11,7 @@ from astropy.io import votable
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.astro.columns import cells_of, chosen_table, through_astropy
-from mpi_cluster.formats.astro.votable_copy import Extension
+from mpi_cluster.formats.astro.labelled_votable import LabelledVotable
 from mpi_cluster.formats.fields import Field
 from mpi_cluster.formats.reader import Added, Batches, Reader, row_ranges
 from mpi_cluster.formats.settings import InputSettings
@@ -58,7 +58,7 @@ class VotableReader(Reader):
 
         old, rows = self.path.read_bytes(), added.take(self.rows)
         with through_astropy():
-            document = Extension(old, self._place, self.names, rows, parsers).result()
+            document = LabelledVotable(old, self._place, self.names, rows, parsers).result()
         draft.write_bytes(document)
 
     def _tables(self) -> list[Any]:
@@ -80,7 +80,7 @@ def _parse(path: Path, *version: int) -> list[Any]:
 
 
 def _names(table: Any) -> list[str]:
-    """Only the IDs need differ."""
+    """The columns' names, or their IDs if the names repeat, as the standard allows."""
     names = [each.name for each in table.fields]
     return names if len(set(names)) == len(names) else [each.ID for each in table.fields]
 

@@ -1,4 +1,4 @@
-"""Bands: runs of columns that lie in one dataset, and how they are read.
+"""Reading bands. A band is some columns of one dataset, or of one field of a compound one.
 
 Every layout comes down to a list of bands. A dataset is read in rows of whole chunks, so that
 memory is bounded, no chunk is decompressed twice, and chunks of unwanted columns are never read.
@@ -64,12 +64,16 @@ def read_bands(
         yield low, [next(found[band.place]) for band in bands]
 
 
-def _dataset(node: h5py.HLObject, bands: list[Band]) -> "_Records | _Matrix":
+def _dataset(node: h5py.HLObject, bands: list[Band]) -> "_RowDataset | _MatrixDataset":
     matrix = isinstance(node, h5py.Dataset) and node.ndim == 2 and node.dtype.kind in "biuf"
-    return _Matrix(node, bands) if matrix and not has_bit_fields(node) else _Records(node, bands)
+    return (
+        _MatrixDataset(node, bands)
+        if matrix and not has_bit_fields(node)
+        else _RowDataset(node, bands)
+    )
 
 
-class _Records:
+class _RowDataset:
     """A dataset with one item for each row: a number, a short array, a record or a text."""
 
     def __init__(self, node: h5py.HLObject, bands: list[Band]) -> None:
@@ -107,12 +111,12 @@ class _Records:
 
 
 def _names(categories: h5py.Dataset) -> Array:
-    """As text, with an empty one last for the code -1."""
+    """The categories as text, with an empty one last for the code -1."""
     names = np.asarray(categories[()])
     return np.append(names if names.dtype.kind in "OS" else names.astype(bytes), b"")
 
 
-class _Matrix:
+class _MatrixDataset:
     """A 2-D dataset of numbers, with its rows along either axis."""
 
     def __init__(self, dataset: h5py.Dataset, bands: list[Band]) -> None:
@@ -144,7 +148,7 @@ class _Matrix:
 
 
 def _spans(columns: Ints, width: int) -> Iterator[tuple[int, int]]:
-    """Runs of adjacent chunks, each of which holds some of the columns."""
+    """The column ranges of adjacent chunks, each of which holds some of the columns."""
     chunks = enumerate(sorted(set((columns // width).tolist())))
     for _, run in groupby(chunks, lambda pair: (pair[1] - pair[0], pair[0] // TILE_CHUNKS)):
         adjacent = [chunk for _, chunk in run]

@@ -11,11 +11,16 @@ import yaml
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.hdf5.bands import Band
-from mpi_cluster.formats.hdf5.layouts import Members, find, looks_transposed
-from mpi_cluster.formats.hdf5.producers import disguise, is_aside, is_bookkeeping, is_pandas_store
+from mpi_cluster.formats.hdf5.nodes import TableNode, find, looks_transposed
+from mpi_cluster.formats.hdf5.producers import (
+    holds_no_points,
+    is_bookkeeping,
+    is_pandas_store,
+    why_unreadable,
+)
 from mpi_cluster.points.coordinate_names import likely_coordinates, named_coordinates
 
-LISTED = 8
+LISTED = 8  # in a message, which then fits a screen
 
 
 @dataclass(frozen=True)
@@ -63,11 +68,13 @@ def config_lines(path: str, columns: list[str] | list[int] | None = None) -> lis
 def candidates(file: h5py.File) -> list[Candidate]:
     """The likeliest first."""
     groups = [
-        Members(path, node, None)
+        TableNode(path, node, None)
         for path, node in _walk(file)
         if isinstance(node, h5py.Group) and _is_plain(node)
     ]
-    found = [c for group in groups for c in _in_table(file, group) if not is_aside(file, c.path)]
+    found = [
+        c for group in groups for c in _in_table(file, group) if not holds_no_points(file, c.path)
+    ]
     return sorted(found, key=lambda c: (c.minor, not c.named_as_points, -c.rows, -c.width))
 
 
@@ -76,7 +83,7 @@ def out_of_reach(file: h5py.File) -> list[str]:
     return [
         f"{path} is {what}."
         for path, node in _walk(file)
-        if (what := _broken_link(file, path) if node is None else disguise(node))
+        if (what := _broken_link(file, path) if node is None else why_unreadable(node))
     ]
 
 
@@ -101,7 +108,7 @@ def require_reachable(file: h5py.File, name: str) -> None:
         if not isinstance(file.get(posixpath.dirname(path)), h5py.Group):
             return
         node = file.get(path)
-        if what := _broken_link(file, path) if node is None else disguise(node):
+        if what := _broken_link(file, path) if node is None else why_unreadable(node):
             raise UserError(f"{path} in {file.filename} is {what}.")
 
 
@@ -114,7 +121,7 @@ def holds_only_frames(file: h5py.File) -> bool:
 
 
 def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
-    """Each object once, with None for a broken link; but nothing within what is not plain."""
+    """Yield each object once, or None for a broken link. Only plain groups are entered."""
     waiting, seen = deque(["/"]), set()
     while waiting:
         node = file.get(path := waiting.popleft())
@@ -124,12 +131,12 @@ def _walk(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
             seen.add(node.id)
             if _is_plain(node):
                 paths = [posixpath.join(path, name) for name in node if isinstance(name, str)]
-                waiting += [each for each in paths if not is_aside(file, each)]
+                waiting += [each for each in paths if not holds_no_points(file, each)]
         yield path, node
 
 
 def _is_plain(group: h5py.Group) -> bool:
-    return not disguise(group) and not is_bookkeeping(group)
+    return not why_unreadable(group) and not is_bookkeeping(group)
 
 
 def _broken_link(file: h5py.File, path: str) -> str | None:
@@ -139,7 +146,7 @@ def _broken_link(file: h5py.File, path: str) -> str | None:
     return f"a link that leads nowhere: {target} is missing or damaged"
 
 
-def _in_table(file: h5py.File, group: Members) -> Iterator[Candidate]:
+def _in_table(file: h5py.File, group: TableNode) -> Iterator[Candidate]:
     columns = {name: band for name, band in group.data.items() if band.width == 1}
     lengths = Counter(band.rows for band in columns.values())
     tables: dict[int, dict[str, Band]] = {rows: {} for rows in lengths if lengths[rows] > 1}
@@ -152,13 +159,13 @@ def _in_table(file: h5py.File, group: Members) -> Iterator[Candidate]:
         if isinstance(held, Band) and name in group.data:
             arrays.append(held)
             yield Candidate.of_array(held)
-        elif isinstance(held, Members) and isinstance(held.node, h5py.Dataset) and held.data:
+        elif isinstance(held, TableNode) and isinstance(held.node, h5py.Dataset) and held.data:
             yield from _in_compound(held)
     for rows, members in tables.items():
         yield Candidate.of_table(group.path, members, _annotates(rows, len(members), arrays))
 
 
-def _in_compound(table: Members) -> Iterator[Candidate]:
+def _in_compound(table: TableNode) -> Iterator[Candidate]:
     """Each array field is a set of points, and the other fields together are one."""
     arrays = [band for band in table.data.values() if band.width > 1]
     yield from map(Candidate.of_array, arrays)

@@ -8,7 +8,7 @@ import numpy as np
 from h5py import h5a, h5t
 
 from mpi_cluster.formats import astropy_header
-from mpi_cluster.formats.hdf5.encoding import text_attribute
+from mpi_cluster.formats.hdf5.attributes import text_attribute
 from mpi_cluster.formats.hdf5.producers import (
     dimension_of,
     field_categories,
@@ -16,14 +16,14 @@ from mpi_cluster.formats.hdf5.producers import (
     is_netcdf,
     is_pytable,
 )
-from mpi_cluster.formats.reader import MEANING
+from mpi_cluster.formats.reader import LABEL_DESCRIPTION
 
 MATLAB_CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}
 ASTROPY_HEADER = "__table_column_meta__"
 
 
 @dataclass(frozen=True)
-class Addition:
+class NewColumns:
     home: Any  # the compound dataset or the group, which has the columns by now
     added: np.dtype[Any]
     points: Any  # a dataset of them
@@ -43,14 +43,14 @@ def stored_type(dtype: np.dtype[Any], points: h5py.HLObject) -> h5t.TypeID:
     return h5t.py_create(dtype, logical=True)
 
 
-def announce(addition: Addition) -> None:
-    of_groups = isinstance(addition.home, h5py.Group)
+def register_columns(columns: NewColumns) -> None:
+    of_groups = isinstance(columns.home, h5py.Group)
     of_tables = _pytables, _astropy, _older_anndata
-    for tell in (_anndata, _netcdf, _matlab, _swift) if of_groups else of_tables:
-        tell(addition)
+    for register in (_anndata, _netcdf, _matlab, _swift) if of_groups else of_tables:
+        register(columns)
 
 
-def _anndata(it: Addition) -> None:
+def _anndata(it: NewColumns) -> None:
     kind = text_attribute(it.home, "encoding-type")
     for name in it.names if kind else ():
         it.home[name].attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
@@ -59,14 +59,14 @@ def _anndata(it: Addition) -> None:
         it.home.attrs["column-order"] = np.array([*order], h5py.string_dtype())
 
 
-def _older_anndata(it: Addition) -> None:
+def _older_anndata(it: NewColumns) -> None:
     """Labels that replace a categorical field would be taken for its codes."""
     for name in it.names:
         if (categories := field_categories(it.home, name)) is not None:
             del it.home.file[categories.name]
 
 
-def _netcdf(it: Addition) -> None:
+def _netcdf(it: NewColumns) -> None:
     """Without its dimension, netCDF would give a variable the first one of that length."""
     for name in it.names:
         if (dimension := dimension_of(it.points, it.row_axis)) is not None:
@@ -75,7 +75,7 @@ def _netcdf(it: Addition) -> None:
             it.home[name].attrs["dtype"] = np.bytes_("bool")  # for xarray
 
 
-def _matlab(it: Addition) -> None:
+def _matlab(it: NewColumns) -> None:
     for name in it.names if is_matlab(it.points) else ():
         kind, attributes = it.added[name].name, it.home[name].attrs
         attributes["MATLAB_class"] = np.bytes_(MATLAB_CLASSES.get(kind, kind))
@@ -84,18 +84,18 @@ def _matlab(it: Addition) -> None:
         old = [letters.tobytes() for letters in it.home.attrs["MATLAB_fields"]]
         names = dict.fromkeys([*old, *map(str.encode, it.names)])
         fields = np.empty(len(names), h5py.vlen_dtype(np.dtype("S1")))
-        for place, spelt in enumerate(names):
-            fields[place] = np.frombuffer(spelt, "S1")
+        for place, encoded in enumerate(names):
+            fields[place] = np.frombuffer(encoded, "S1")
         it.home.attrs["MATLAB_fields"] = fields
 
 
-def _swift(it: Addition) -> None:
-    """Each field states its unit, which for these is none."""
+def _swift(it: NewColumns) -> None:
+    """SWIFT's fields all state their unit. Make the new ones dimensionless."""
     if "U_L exponent" not in it.points.attrs:
         return
     for name in it.names:
         attributes = it.home[name].attrs
-        attributes["Description"] = np.bytes_(MEANING if name == it.names[0] else name)
+        attributes["Description"] = np.bytes_(LABEL_DESCRIPTION if name == it.names[0] else name)
         for key in it.points.attrs:
             if key.endswith(" exponent") or key.startswith("Conversion factor"):
                 attributes[key] = np.full_like(it.points.attrs[key], key.startswith("Conversion"))
@@ -103,8 +103,8 @@ def _swift(it: Addition) -> None:
         it.home.attrs.modify("NumberOfFields", [len(it.home)])
 
 
-def _pytables(it: Addition) -> None:
-    """It numbers the names by field, and the defaults by column, with the nested ones last."""
+def _pytables(it: NewColumns) -> None:
+    """PyTables numbers its names by field, and its defaults by column, nested ones last."""
     if not is_pytable(it.home):
         return
     dtype, attributes = it.home.dtype, it.home.attrs
@@ -123,8 +123,8 @@ def _pytables(it: Addition) -> None:
             del indices[name]
 
 
-def _astropy(it: Addition) -> None:
-    """Its header is a dataset of lines, or in older files an attribute."""
+def _astropy(it: NewColumns) -> None:
+    """astropy's header is a dataset of lines, or in older files an attribute."""
     beside = it.home.file, f"{it.home.name}.{ASTROPY_HEADER}"
     for owner, key in [beside, (it.home.attrs, ASTROPY_HEADER)]:
         if key in owner:

@@ -11,7 +11,15 @@ import numpy as np
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.hdf5.files import raise_open_file_limit, require_filters
-from mpi_cluster.formats.hdf5.runs import Patch, Runs, complement, holds, size, union, whole_patch
+from mpi_cluster.formats.hdf5.intervals import (
+    Intervals,
+    Patch,
+    complement,
+    holds,
+    size,
+    union,
+    whole_patch,
+)
 from mpi_cluster.formats.hdf5.virtual import mappings
 
 UNWRITTEN = "it was never written"
@@ -23,7 +31,7 @@ class Coverage:
     stored: list[Patch]
     cause: str = UNWRITTEN  # for which other cells are not
 
-    def rows_lacking(self, columns: range | tuple[int, ...], row_axis: int, rows: int) -> Runs:
+    def rows_lacking(self, columns: range | tuple[int, ...], row_axis: int, rows: int) -> Intervals:
         if not self.stored or len(self.stored[0]) == 1:
             return complement(union(*(patch[0] for patch in self.stored)), rows)
         if isinstance(columns, range):  # columns between two edges are alike
@@ -69,10 +77,10 @@ def _written_chunks(dataset: h5py.Dataset, axis: int) -> list[Patch]:
         apart = corner if len(shape) > 2 else ()
         alike[tuple(map(tuple, union(pairs).tolist())), apart].append(corner)
     patches = []
-    for (runs, _), corners in alike.items():
+    for (intervals, _), corners in alike.items():
         boxes = np.stack([corners, np.minimum(np.add(corners, chunk), shape)], axis=-1)
         patch = list(map(union, boxes.swapaxes(0, 1)))
-        patch[axis] = union([_trimmed(dataset, axis, *run) for run in runs])
+        patch[axis] = union([_trimmed(dataset, axis, *interval) for interval in intervals])
         patches.append(tuple(patch))
     return patches
 
@@ -110,7 +118,9 @@ def _of_raw_files(dataset: h5py.Dataset) -> Coverage:
         present.append((done, done + held))
         done += length
     cells = [(-(-low // cell_bytes), high // cell_bytes) for low, high in union(present).tolist()]
-    return Coverage([patch for run in cells for patch in _patches(dataset.shape, *run)], cause)
+    return Coverage(
+        [patch for interval in cells for patch in _patches(dataset.shape, *interval)], cause
+    )
 
 
 def _patches(shape: tuple[int, ...], start: int, stop: int) -> list[Patch]:
@@ -139,7 +149,7 @@ def _of_view(view: h5py.Dataset, row_axis: int, views: tuple[h5py.Dataset, ...])
         with mapping.source() as source:
             inner = coverage(source, row_axis if source.ndim == view.ndim else 0, (*views, view))
             patches = mapping.carry(inner.stored, source.shape)
-            if not cause and _extents(patches) != _extents(mapping.shown_patches()):
+            if not cause and _extents(patches) != _extents(mapping.view_patches()):
                 cause = f"the view shows more of {source.name} in {source.file.filename} than is "
                 cause += "stored there"
         stored += patches
@@ -147,4 +157,4 @@ def _of_view(view: h5py.Dataset, row_axis: int, views: tuple[h5py.Dataset, ...])
 
 
 def _extents(patches: list[Patch]) -> list[list[int]]:
-    return [[size(runs) for runs in patch] for patch in patches]
+    return [[size(intervals) for intervals in patch] for patch in patches]

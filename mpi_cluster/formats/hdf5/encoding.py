@@ -10,6 +10,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.formats.crs import EAST, NORTH
+from mpi_cluster.formats.hdf5.attributes import numbers_attribute, text_attribute
+from mpi_cluster.formats.hdf5.producers import is_netcdf
 
 # What netCDF stores for a masked value where there is no _FillValue. Bytes have none to spare.
 NETCDF_FILLS = {
@@ -34,7 +36,7 @@ ANGLES = {"latitude": NORTH, "longitude": EAST}  # by standard_name
 
 
 @dataclass(frozen=True)
-class Encoding:
+class CfEncoding:
     """A stored value, seen as `packed`, means value * scale + offset unless it is missing."""
 
     packed: np.dtype[Any]
@@ -45,7 +47,7 @@ class Encoding:
     highest: float = math.inf
 
     @classmethod
-    def of(cls, dataset: h5py.Dataset, stored: np.dtype[Any]) -> "Encoding":
+    def of(cls, dataset: h5py.Dataset, stored: np.dtype[Any]) -> "CfEncoding":
         sign = SIGNS.get(text_attribute(dataset, "_Unsigned").lower(), stored.kind)
         packed = np.dtype(stored.str.replace(stored.kind, sign)) if stored.kind in "iu" else stored
         scale = float(next(iter(numbers_attribute(dataset, "scale_factor")), 1))
@@ -71,7 +73,7 @@ class Encoding:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of the values meant."""
+        """The type of the unpacked values."""
         return np.dtype(np.float64) if self.rescales else self.packed.newbyteorder("=")
 
     def marked(self, stored: Array) -> Iterator[tuple[Bools, str]]:
@@ -90,26 +92,12 @@ class Encoding:
 
 
 def unit_of(dataset: h5py.Dataset) -> str:
-    """Empty where none is stated. That of times ends in their calendar, unless it is the usual."""
+    """A dataset's stated unit, or "". A unit of time ends in its calendar, if that is unusual."""
     unit = next(filter(None, (text_attribute(dataset, name) for name in UNITS)), "").strip()
     if "since" in unit.split():
         calendar = text_attribute(dataset, "calendar").lower()
         return unit if calendar in ("", "standard", "gregorian") else f"{unit} ({calendar})"
     return ANGLES.get(text_attribute(dataset, "standard_name"), unit) if "rad" not in unit else unit
-
-
-def numbers_attribute(owner: h5py.HLObject, name: str) -> Array:
-    """Empty where it is absent or no number. Some programs write numbers as text."""
-    values = np.ravel(owner.attrs.get(name, []))
-    try:
-        return values if values.dtype.kind in "iuf" else values.astype(np.float64)
-    except (TypeError, ValueError):
-        return np.empty(0)
-
-
-def text_attribute(owner: h5py.HLObject, name: str) -> str:
-    value = next(iter(np.ravel(owner.attrs.get(name, ""))), "")
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _as_packed(marks: Array, stored: np.dtype[Any], packed: np.dtype[Any]) -> list[float]:
@@ -123,7 +111,7 @@ def _as_packed(marks: Array, stored: np.dtype[Any], packed: np.dtype[Any]) -> li
 def _implied_fills(dataset: h5py.Dataset) -> list[float]:
     """netCDF's default, or HDF5's own fill value. Where that is 0 it is also an ordinary value."""
     kind = dataset.dtype.str[1:]
-    if "_NCProperties" in dataset.file.attrs or "_Netcdf4Dimid" in dataset.attrs:
+    if is_netcdf(dataset):
         return [NETCDF_FILLS[kind]] if kind in NETCDF_FILLS else []
     declared = dataset.id.get_create_plist().fill_value_defined()
     if kind not in NETCDF_FILLS or declared != h5py.h5d.FILL_VALUE_USER_DEFINED:

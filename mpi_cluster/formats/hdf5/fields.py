@@ -11,19 +11,19 @@ from mpi_cluster.base.arrays import Array, Bools
 from mpi_cluster.formats.fields import MASK, Field
 from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.coverage import Coverage, coverage
-from mpi_cluster.formats.hdf5.encoding import Encoding, unit_of
-from mpi_cluster.formats.hdf5.layouts import Members, is_text
+from mpi_cluster.formats.hdf5.encoding import CfEncoding, unit_of
+from mpi_cluster.formats.hdf5.nodes import TableNode, is_text
 from mpi_cluster.formats.hdf5.producers import values_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class BandField(Field):
     band: Band
-    encoding: Encoding | None  # of numbers
-    unstored: tuple[tuple[int, int], ...]  # runs of rows
+    encoding: CfEncoding | None  # of numbers
+    unstored: tuple[tuple[int, int], ...]  # intervals of rows
     cause: str  # for which they are not stored
 
-    def meant(self, stored: Array, start: int) -> Array:
+    def decoded(self, stored: Array, start: int) -> Array:
         """The cells of some rows, from (rows, width) stored values."""
         values = self.encoding.unpack(stored) if self.encoding else stored
         if marks := [cells for cells, _ in self.marked(stored, start) if cells.any()]:
@@ -51,14 +51,14 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
     covered: dict[tuple[str, int], Coverage] = {}
     fields = []
     for name, band in bands.items():
-        node, kind, runs, cause = values_of(file[band.dataset]), band.dtype.kind, [], ""
+        node, kind, intervals, cause = values_of(file[band.dataset]), band.dtype.kind, [], ""
         if kind in "biufM":  # text that was never written is empty
             if band.place not in covered:
                 covered[band.place] = coverage(node, band.row_axis)
             cells = covered[band.place]
-            runs = cells.rows_lacking(band.indices, band.row_axis, band.rows).tolist()
+            intervals = cells.rows_lacking(band.indices, band.row_axis, band.rows).tolist()
             cause = cells.cause
-        encoding = Encoding.of(node, band.dtype) if kind in "biuf" else None
+        encoding = CfEncoding.of(node, band.dtype) if kind in "biuf" else None
         fields.append(
             BandField(
                 name,
@@ -70,7 +70,7 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
                 mask=_mask_of(file, band),
                 band=band,
                 encoding=encoding,
-                unstored=tuple(map(tuple, runs)),
+                unstored=tuple(map(tuple, intervals)),
                 cause=cause,
             )
         )
@@ -79,5 +79,5 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
 
 def _mask_of(file: h5py.File, band: Band) -> Field | None:
     home, name = posixpath.split(band.name + MASK)
-    mask = Members(home, file[home], None).member(name)
+    mask = TableNode(home, file[home], None).member(name)
     return fields_of(file, {name: mask})[0] if mask and mask.rows == band.rows else None

@@ -1,4 +1,4 @@
-"""Opening an HDF5 input, with each way that this fails told in the user's terms."""
+"""Opening an HDF5 input, with a plain message for each way in which that fails."""
 
 import resource
 from collections.abc import Iterator

@@ -4,7 +4,7 @@ import posixpath
 
 import h5py
 
-from mpi_cluster.formats.hdf5.encoding import text_attribute
+from mpi_cluster.formats.hdf5.attributes import text_attribute
 
 SPARSE_MEMBERS = ({"data", "indices", "indptr"}, {"data", "ir", "jc"})
 NULLABLE_COLUMNS = {"nullable-integer", "nullable-boolean", "nullable-string-array"}
@@ -19,7 +19,7 @@ def is_pandas_store(node: h5py.HLObject | None) -> bool:
 
 
 def is_matlab(dataset: h5py.Dataset) -> bool:
-    """If so, it is stored with its axes reversed."""
+    """Whether MATLAB wrote it, and so stored it with its axes reversed."""
     return "MATLAB_class" in dataset.attrs
 
 
@@ -38,8 +38,8 @@ def dimension_of(node: h5py.HLObject, axis: int) -> h5py.Dataset | None:
     return node if node.is_scale and not axis else next(iter(node.dims[axis].values()), None)
 
 
-def disguise(node: h5py.HLObject) -> str | None:
-    """For data whose stored numbers are not its values: what it is, and how to get at them."""
+def why_unreadable(node: h5py.HLObject) -> str | None:
+    """What a node is and how to convert it, if its stored numbers are not its values."""
     if is_pandas_store(node):
         return "a pandas store: name it with input.key, not input.dataset"
     if "MATLAB_object_decode" in node.attrs:
@@ -64,7 +64,7 @@ def is_bookkeeping(node: h5py.HLObject) -> bool:
 
 
 def codes_of(node: h5py.HLObject | None) -> tuple[h5py.Dataset, h5py.HLObject] | None:
-    """Of AnnData's categorical column: places, or -1, and the categories that they are among."""
+    """The codes and the categories of AnnData's categorical column. A code of -1 is missing."""
     if isinstance(node, h5py.Group) and text_attribute(node, "encoding-type") == "categorical":
         return node["codes"], node["categories"]
     older = node.attrs.get("categories") if isinstance(node, h5py.Dataset) else None
@@ -72,7 +72,7 @@ def codes_of(node: h5py.HLObject | None) -> tuple[h5py.Dataset, h5py.HLObject] |
 
 
 def field_categories(table: h5py.Dataset, field: str) -> h5py.Dataset | None:
-    """Before AnnData 0.7, a categorical field has places, or -1, among these."""
+    """The categories of a compound dataset's field, as AnnData stored them before 0.7."""
     if table.name not in ("/obs", "/var") or not _is_frame(table) or table.dtype[field].kind != "i":
         return None
     categories = table.file.get(f"uns/{field}_categories")
@@ -84,7 +84,7 @@ def field_categories(table: h5py.Dataset, field: str) -> h5py.Dataset | None:
 
 
 def values_of(node: h5py.HLObject) -> h5py.HLObject:
-    """Itself, unless it is AnnData's nullable column, which has a `mask` beside them."""
+    """The dataset of values within AnnData's nullable column. Any other node is returned as is."""
     nullable = isinstance(node, h5py.Group) and "mask" in node
     nullable = nullable and text_attribute(node, "encoding-type") in NULLABLE_COLUMNS
     return node["values"] if nullable else node
@@ -108,8 +108,8 @@ def _is_frame(node: h5py.HLObject | None) -> bool:
     return node is not None and text_attribute(node, "encoding-type") == "dataframe"
 
 
-def is_aside(file: h5py.File, path: str) -> bool:
-    """Whether a place holds no points, though it may hold arrays."""
+def holds_no_points(file: h5py.File, path: str) -> bool:
+    """Whether a path is a program's own storage, which may have arrays but never points."""
     steps = path.strip("/").split("/")
     anndata = not NOT_OBSERVATIONS.isdisjoint(steps) and "obs" in file and "var" in file
     return anndata or steps[-1].startswith(("#", "_i_")) or steps[-1] == "__categories"

@@ -16,17 +16,24 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field, NoSuchColumn
 from mpi_cluster.formats.hdf5.bands import Band, read_bands
 from mpi_cluster.formats.hdf5.candidates import advice
-from mpi_cluster.formats.hdf5.copy import is_referred_to, is_self_contained, write_labelled
 from mpi_cluster.formats.hdf5.fields import BandField, ConstantField, fields_of
 from mpi_cluster.formats.hdf5.files import opened
-from mpi_cluster.formats.hdf5.layouts import Members, looks_transposed
+from mpi_cluster.formats.hdf5.labelled import is_referred_to, is_self_contained, write_labelled
+from mpi_cluster.formats.hdf5.nodes import TableNode, looks_transposed
 from mpi_cluster.formats.hdf5.producers import annotations_of, dimension_of
 from mpi_cluster.formats.hdf5.selection import Selection, select, select_column, sole_candidate
-from mpi_cluster.formats.hdf5.snapshots import MASSES, Header, check_snapshots, particle_type
+from mpi_cluster.formats.hdf5.snapshots import (
+    MASSES,
+    SnapshotHeader,
+    check_snapshots,
+    particle_type,
+)
 from mpi_cluster.formats.reader import Added, Batches, Parts, Reader, row_ranges
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.signatures import HDF5_SUFFIXES
 from mpi_cluster.points.coordinate_names import POINT_ARRAYS
+
+FEW_ROWS = 16  # fewer rows than this, if there are more columns, may well be the coordinates
 
 
 class Hdf5Reader(Reader):
@@ -35,7 +42,7 @@ class Hdf5Reader(Reader):
 
     def __init__(self, file: h5py.File, settings: InputSettings, points: Selection) -> None:
         super().__init__(Path(file.filename), settings)
-        self.points, self.rows, self.header = points, points.rows, Header.of(file)
+        self.points, self.rows, self.header = points, points.rows, SnapshotHeader.of(file)
         self.named, first = bool(points.members), points.bands[0]
         self.home = first.dataset if first.field else posixpath.dirname(first.dataset)
         names = points.members or ["points"]
@@ -50,14 +57,14 @@ class Hdf5Reader(Reader):
         first = next(iter(filled.values()))
         dataset, rows = first.points.bands[0].name, {path: it.rows for path, it in found.items()}
         boxes = {_box(part.header, first.points) for part in filled.values()}
-        spelt_out = list(map(Path, listed(settings.path))) == list(map(Path, files))
+        all_named = list(map(Path, listed(settings.path))) == list(map(Path, files))
         notes = _notes(settings, resolved, files, found)
         return Parts(
             {**filled},
             resolved,
-            notes + check_snapshots(headers, dataset, rows, spelt_out, settings),
+            notes + check_snapshots(headers, dataset, rows, all_named, settings),
             box=boxes.pop() if len(boxes) == 1 else (),
-            partial=first.header.tells_of_more(dataset, sum(rows.values()), len(files)),
+            partial=first.header.counts_more(dataset, sum(rows.values()), len(files)),
         )
 
     @cached_property
@@ -70,14 +77,14 @@ class Hdf5Reader(Reader):
             return [*fields_of(file, bands)]
 
     def field(self, name: int | str) -> Field:
-        """It may lie anywhere in the file, or be an index into the points' array."""
+        """Find a column anywhere in the file, or by its index in the points' array."""
         dataset, points = str(self.settings.dataset), self.points.bands[0]
         last = posixpath.basename(str(name).rstrip("/"))
         try:
             with opened(self.path) as file:
                 band = select_column(file, dataset, self.settings.transpose, points, name)
-                spelt = last if isinstance(name, int) else posixpath.basename(band.name)
-                return fields_of(file, {spelt: band})[0]
+                own_name = last if isinstance(name, int) else posixpath.basename(band.name)
+                return fields_of(file, {own_name: band})[0]
         except NoSuchColumn:
             own = particle_type(str(name)) in (None, particle_type(dataset))
             if last != MASSES or not own or not (mass := self.header.mass_of(dataset)):
@@ -88,7 +95,7 @@ class Hdf5Reader(Reader):
         return [*self._coordinates]
 
     def passes(self, fields: Sequence[Field]) -> list[list[Field]]:
-        """One for each dataset, whose chunks then bound the batches."""
+        """Read each dataset in a pass of its own, so that its chunks bound the batches."""
         passes: dict[Any, list[Field]] = {}
         for each in fields:
             place = each.band.place if isinstance(each, BandField) else each
@@ -103,7 +110,7 @@ class Hdf5Reader(Reader):
             return
         with opened(self.path) as file:
             for row, stored in read_bands(file, [each.band for each in fields], start, stop):
-                yield row, [it.meant(each, row) for it, each in zip(fields, stored, strict=True)]
+                yield row, [it.decoded(each, row) for it, each in zip(fields, stored, strict=True)]
 
     def why_missing(self, field: Field, row: int) -> str:
         if isinstance(field, BandField):
@@ -155,19 +162,22 @@ class Hdf5Reader(Reader):
         return table if table and self._columns(file, table) else self.home
 
     def _columns(self, file: h5py.File, table: str) -> dict[str, Band]:
-        """Its members with a row for each point. Another dimension may be as long by chance."""
+        """A table's members with a row for each point.
+
+        Other dimensions may be as long by chance.
+        """
 
         def dimension(band: Band) -> h5py.Dataset | None:
             return dimension_of(file[band.dataset], band.row_axis)
 
         own = dimension(self.points.bands[0])
-        members = Members(table, file[table], self.settings.transpose).with_rows(self.rows)
+        members = TableNode(table, file[table], self.settings.transpose).with_rows(self.rows)
         return {n: it for n, it in members.items() if own is None or dimension(it) in (None, own)}
 
 
 def _select_parts(
     settings: InputSettings, files: list[str]
-) -> tuple[InputSettings, dict[str, Hdf5Reader], dict[str, Header]]:
+) -> tuple[InputSettings, dict[str, Hdf5Reader], dict[str, SnapshotHeader]]:
     """The first file with points settles the dataset and columns."""
     parts, headers = {}, {}
     for path in files:
@@ -178,7 +188,7 @@ def _select_parts(
                 columns: Any = [*points.members] or settings.columns
                 settings = replace(settings, dataset=name, columns=columns)
                 parts[path] = Hdf5Reader(file, settings, points)
-            headers[path] = parts[path].header if points else Header.of(file)
+            headers[path] = parts[path].header if points else SnapshotHeader.of(file)
     if not parts:
         what = f"no points under {settings.dataset}" if settings.dataset else "no points to read"
         others = f", nor have the other {len(files) - 1:,} files" if len(files) > 1 else ""
@@ -187,7 +197,7 @@ def _select_parts(
     return settings, parts, headers
 
 
-def _box(header: Header, part: Selection) -> tuple[float, ...]:
+def _box(header: SnapshotHeader, part: Selection) -> tuple[float, ...]:
     band = part.bands[0]
     positions = posixpath.basename(band.name).lower() in POINT_ARRAYS
     if not positions or len(part.bands) > 1 or min(header.box, default=0) <= 0:
@@ -220,7 +230,7 @@ def _notes(
     if given.columns is None and len(first.members) > 1:
         notes.append(f"Using all numeric columns: {listing(first.members)}.")
     rows = sum(part.rows for part in parts.values())
-    if 1 < rows < min(first.stored_width, 16):
+    if 1 < rows < min(first.stored_width, FEW_ROWS):
         notes.append(
             f"Read as {rows} points of {first.stored_width:,} columns. If it is the other way "
             f"round, set {_other_way_round(first)}."

@@ -10,7 +10,7 @@ import h5py
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.base.wording import listing
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.fields import NoSuchColumn, as_spelt
+from mpi_cluster.formats.fields import NoSuchColumn, match_name
 from mpi_cluster.formats.files import naming
 from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.candidates import (
@@ -20,12 +20,12 @@ from mpi_cluster.formats.hdf5.candidates import (
     out_of_reach,
     require_reachable,
 )
-from mpi_cluster.formats.hdf5.layouts import Members, describe, find
+from mpi_cluster.formats.hdf5.nodes import TableNode, describe, find
 from mpi_cluster.formats.hdf5.producers import annotations_of, is_matlab
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.points.coordinate_names import named_coordinates
 
-Columns = Sequence[int | str]
+ColumnNames = Sequence[int | str]
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ class Selection:
         return self.bands[0].rows
 
 
-def sole_candidate(file: h5py.File, columns: Columns | None, roles: Columns) -> str | None:
+def sole_candidate(file: h5py.File, columns: ColumnNames | None, roles: ColumnNames) -> str | None:
     """The dataset to read where none is named, or None where the file offers nothing."""
     found = candidates(file)
     found = [c for c in found if not _all_taken(c, roles)] or found
     names = {str(column) for column in columns or []}
     named = [
-        it for it in found if names and all(as_spelt(n, it.members) in it.members for n in names)
+        it for it in found if names and all(match_name(n, it.members) in it.members for n in names)
     ]
     if names and not named:  # as where the columns are arrays: obsm and [X_umap]
         homes = {posixpath.dirname(e.path) for e in found if posixpath.basename(e.path) in names}
@@ -95,9 +95,9 @@ def select_column(
     for path in [*(posixpath.join(it, str(name)) for it in annotations), *places_of(dataset, name)]:
         require_reachable(file, path)
         table = find(file, posixpath.dirname(path), transpose)
-        if not isinstance(table, Members):
+        if not isinstance(table, TableNode):
             continue
-        last = as_spelt(posixpath.basename(path), table.names)
+        last = match_name(posixpath.basename(path), table.names)
         if band := table.member(last) or table.text(last):
             _require_same_length(file, points, band)
             return band
@@ -113,17 +113,19 @@ def places_of(dataset: str, name: int | str) -> list[str]:
     return [posixpath.join(folder, str(name)) for folder in (home, posixpath.dirname(home), "/")]
 
 
-def _taken(path: str, among: list[str], roles: Columns) -> bool:
+def _taken(path: str, among: list[str], roles: ColumnNames) -> bool:
     places = (place for name in roles for place in places_of(posixpath.dirname(path), name))
-    return path in (as_spelt(place, among) for place in places)
+    return path in (match_name(place, among) for place in places)
 
 
-def _all_taken(candidate: Candidate, roles: Columns) -> bool:
+def _all_taken(candidate: Candidate, roles: ColumnNames) -> bool:
     paths = [posixpath.join(candidate.path, name) for name in candidate.members]
     return all(_taken(path, paths, roles) for path in paths or [candidate.path])
 
 
-def _pick_indices(file: h5py.File, array: Band, columns: Columns | None, roles: Columns) -> Band:
+def _pick_indices(
+    file: h5py.File, array: Band, columns: ColumnNames | None, roles: ColumnNames
+) -> Band:
     if columns is None:
         if any(isinstance(each, int) for each in roles):
             return replace(array, indices=tuple(i for i in array.indices if i not in roles))
@@ -144,7 +146,7 @@ def _index(file: h5py.File, array: Band, column: int | str) -> int:
 
 
 def _pick_members(
-    file: h5py.File, table: Members, columns: Columns | None, roles: Columns
+    file: h5py.File, table: TableNode, columns: ColumnNames | None, roles: ColumnNames
 ) -> dict[str, Band]:
     for name in table.names if columns is None else map(str, columns):
         if isinstance(table.node, h5py.Group) and (columns or table.node.get(name) is None):
@@ -167,13 +169,13 @@ def _pick_members(
                 f"{listing(named)}. {advice(file)}"
             )
         return members
-    names = [as_spelt(str(column), table.names) for column in columns]
+    names = [match_name(str(column), table.names) for column in columns]
     if not table.data and not set(names) & set(table.names):
         return {}
     return {name: _member(file, table, name) for name in names}
 
 
-def _member(file: h5py.File, table: Members, name: str) -> Band:
+def _member(file: h5py.File, table: TableNode, name: str) -> Band:
     if band := table.member(name):
         return band
     where = f"{table.path} in {file.filename}"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import h5py
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.formats.hdf5.encoding import numbers_attribute
+from mpi_cluster.formats.hdf5.attributes import numbers_attribute
 from mpi_cluster.formats.settings import BY_FILE, InputSettings
 
 MASSES = "Masses"  # the dataset that Header/MassTable stands in for
 
 
 @dataclass(frozen=True)
-class Header:
+class SnapshotHeader:
     files: int = 1
     virtual: bool = False  # SWIFT's one file that shows all the parts
     epoch: tuple[float, ...] = ()
@@ -22,7 +22,7 @@ class Header:
     masses: tuple[float, ...] = ()  # by particle type; 0 where each particle has its own
 
     @classmethod
-    def of(cls, file: h5py.File) -> "Header":
+    def of(cls, file: h5py.File) -> "SnapshotHeader":
         if (header := file.get("Header")) is None:
             return cls()
 
@@ -40,11 +40,11 @@ class Header:
         return cls(files, virtual, epoch, tuple(totals), box, masses)
 
     def total_of(self, dataset: str) -> int:
-        """0 where it is not told."""
+        """The number of particles of the dataset's type, or 0 if the header does not say."""
         kind = particle_type(dataset)
         return self.totals[kind] if kind is not None and kind < len(self.totals) else 0
 
-    def tells_of_more(self, dataset: str, rows: int, files: int) -> bool:
+    def counts_more(self, dataset: str, rows: int, files: int) -> bool:
         return total > rows if (total := self.total_of(dataset)) else self.files > files
 
     def mass_of(self, dataset: str) -> float:
@@ -58,7 +58,7 @@ def particle_type(dataset: str) -> int | None:
 
 
 def check_snapshots(
-    headers: dict[str, Header],
+    headers: dict[str, SnapshotHeader],
     dataset: str,
     rows: dict[str, int],
     listed: bool,
@@ -73,7 +73,7 @@ def check_snapshots(
             for path in parts[:1]
         ]
     apart = settings.group is not None or settings.time is not None
-    epochs: dict[tuple[float, ...], dict[str, Header]] = {}
+    epochs: dict[tuple[float, ...], dict[str, SnapshotHeader]] = {}
     for path, header in headers.items():
         epochs.setdefault(header.epoch if apart else (), {})[path] = header
     several = [f"The files are {len(epochs):,} snapshots, by Header/Time."] * (len(epochs) > 1)
@@ -84,7 +84,9 @@ def check_snapshots(
     ]
 
 
-def _check_snapshot(headers: dict[str, Header], dataset: str, rows: int, listed: bool) -> list[str]:
+def _check_snapshot(
+    headers: dict[str, SnapshotHeader], dataset: str, rows: int, listed: bool
+) -> list[str]:
     """Refuse too much of a snapshot, and a glob that finds too little. A list gets a note."""
     (path, header), count = next(iter(headers.items())), len(headers)
     kind, total = particle_type(dataset), header.total_of(dataset)
@@ -106,13 +108,15 @@ def _check_snapshot(headers: dict[str, Header], dataset: str, rows: int, listed:
     return [fault]  # a cut-out or a sample often keeps its snapshot's header
 
 
-def _require_one_snapshot(headers: dict[str, Header]) -> None:
+def _require_one_snapshot(headers: dict[str, SnapshotHeader]) -> None:
     epochs = {header.epoch: path for path, header in headers.items() if header.epoch}
     if len(epochs) > 1:
-        told = " but ".join(f"{epoch[0]:g} in {path}" for epoch, path in list(epochs.items())[:2])
+        examples = " but ".join(
+            f"{epoch[0]:g} in {path}" for epoch, path in list(epochs.items())[:2]
+        )
         raise UserError(
             f"input.path names more than one snapshot, so its rows are not NumPart_Total: "
-            f"Header/Time is {told}. Name the files of one, or set input.group: file."
+            f"Header/Time is {examples}. Name the files of one, or set input.group: file."
         )
     for path, header in headers.items():
         if header.virtual:

@@ -24,7 +24,7 @@ def members_of(compound: h5t.TypeID) -> dict[str, h5t.TypeID]:
 
 
 def compound_of(dtype: Any, members: dict[str, h5t.TypeID]) -> h5t.TypeID:
-    """With the offsets of `dtype`."""
+    """A compound type of these members, at the offsets that `dtype` gives them."""
     compound = h5t.create(h5t.COMPOUND, dtype.itemsize)
     for name in dtype.names:
         compound.insert(name.encode(), dtype.fields[name][1], members[name])
@@ -56,7 +56,7 @@ def write_rows(dataset: h5py.Dataset, start: int, rows: Array) -> None:
 
 
 def _spaces(dataset: h5py.Dataset, start: int, stop: int) -> tuple[h5s.SpaceID, h5s.SpaceID]:
-    """In memory, and in the file."""
+    """The dataspaces of some rows: in memory, and in the file."""
     shape, stored = (stop - start, *dataset.shape[1:]), dataset.id.get_space()
     stored.select_hyperslab((start, *[0] * (dataset.ndim - 1)), shape)
     return h5s.create_simple(shape), stored
@@ -65,7 +65,7 @@ def _spaces(dataset: h5py.Dataset, start: int, stop: int) -> tuple[h5s.SpaceID, 
 def copy_attributes(
     source: h5py.HLObject, target: h5py.HLObject, outdated: Callable[[str], Any] | None = None
 ) -> None:
-    """Those that the target lacks."""
+    """Copy the attributes that the target lacks, unless they are `outdated`."""
     for name in source.attrs:
         if name in target.attrs or (outdated and outdated(name)):
             continue

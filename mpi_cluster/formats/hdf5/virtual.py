@@ -1,4 +1,4 @@
-"""Virtual datasets: which cells of which source stand where, and where HDF5 looks for each."""
+"""Virtual datasets, or views: where each source's cells appear, and where HDF5 looks for it."""
 
 import os
 import re
@@ -14,9 +14,9 @@ from h5py.h5s import UNLIMITED
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.hdf5.files import opened
-from mpi_cluster.formats.hdf5.runs import (
+from mpi_cluster.formats.hdf5.intervals import (
+    Intervals,
     Patch,
-    Runs,
     carried,
     intersection,
     size,
@@ -26,8 +26,8 @@ from mpi_cluster.formats.hdf5.runs import (
 
 
 @dataclass(frozen=True)
-class Stripes:
-    """One axis of a hyperslab: `count` runs of `block` indices. Either may be unlimited."""
+class SlabAxis:
+    """One axis of a hyperslab: `count` intervals of `block` indices. Either may be unlimited."""
 
     start: int
     stride: int
@@ -41,7 +41,7 @@ class Stripes:
     def starts_below(self, extent: int) -> range:
         return range(self.start, min(extent, self.start + self.stride * self.count), self.stride)
 
-    def runs(self, extent: int) -> Runs:
+    def intervals(self, extent: int) -> Intervals:
         """What is unlimited ends at `extent`."""
         end = self.start + self.stride * (self.count - 1) + self.block
         end = extent if self.length == UNLIMITED else end
@@ -51,16 +51,16 @@ class Stripes:
         return union(np.column_stack([starts, np.minimum(starts + self.block, end)]))
 
 
-Hyperslab = tuple[Stripes, ...]
+Hyperslab = tuple[SlabAxis, ...]
 
 
 @dataclass(frozen=True)
-class Mapping:
+class VirtualMapping:
     view: h5py.Dataset
-    shown: list[Hyperslab]  # the view's cells
+    view_slabs: list[Hyperslab]  # the view's cells
     file_name: str
     dataset_name: str
-    taken: h5py.h5s.SpaceID  # the source's cells
+    source_space: h5py.h5s.SpaceID  # the source's cells
 
     @contextmanager
     def source(self) -> Iterator[h5py.Dataset]:
@@ -91,14 +91,14 @@ class Mapping:
         except UserError:
             return False
 
-    def shown_patches(self) -> list[Patch]:
-        return [_patch(slab, self.view.shape) for slab in self.shown]
+    def view_patches(self) -> list[Patch]:
+        return [_patch(slab, self.view.shape) for slab in self.view_slabs]
 
     def carry(self, stored: list[Patch], shape: tuple[int, ...]) -> list[Patch]:
         """The view's cells that show the `stored` ones of a source of this shape."""
-        taken = _hyperslabs(self.taken, shape)
-        axes, view_axes = _long_axes(taken[0]), _long_axes(self.shown[0])
-        origins, images = [_patch(slab, shape) for slab in taken], self.shown_patches()
+        slabs = _hyperslabs(self.source_space, shape)
+        axes, view_axes = _long_axes(slabs[0]), _long_axes(self.view_slabs[0])
+        origins, images = [_patch(slab, shape) for slab in slabs], self.view_patches()
         if len(origins) + len(images) > 2 or list(axes.values()) != list(view_axes.values()):
             # The cells are rearranged, so all count or none.
             there = all(any(_lies_in(origin, each) for each in stored) for origin in origins)
@@ -112,10 +112,10 @@ class Mapping:
         return patches
 
     def _fits(self, source: h5py.Dataset) -> bool:
-        """Where a source does not, HDF5 fails or reads what lies past its end."""
-        if self.taken.get_select_type() == h5py.h5s.SEL_ALL:
-            return bool(source.size == sum(map(_cells, self.shown_patches())))
-        slabs = _hyperslabs(self.taken, source.shape)
+        """Whether the source has the cells that are mapped. If not, HDF5 fails or reads past it."""
+        if self.source_space.get_select_type() == h5py.h5s.SEL_ALL:
+            return bool(source.size == sum(map(_cells, self.view_patches())))
+        slabs = _hyperslabs(self.source_space, source.shape)
         return all(len(slab) == source.ndim for slab in slabs) and (
             source.chunks is not None  # it may yet grow; until then the rows are missing
             or all(
@@ -124,7 +124,7 @@ class Mapping:
         )
 
     def _places(self) -> list[Path]:
-        """In the order that H5Pset_virtual documents."""
+        """Where HDF5 looks for the source, in the order that H5Pset_virtual documents."""
         name, own = Path(self.file_name), Path(self.view.file.filename)
         prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(own.parent))
         folders = [Path(prefix) for prefix in prefixes.split(":") if prefix]
@@ -134,16 +134,16 @@ class Mapping:
         return [folder / name for folder in folders]
 
 
-def mappings(view: h5py.Dataset) -> Iterator[Mapping]:
+def mappings(view: h5py.Dataset) -> Iterator[VirtualMapping]:
     """A name with %b in it stands for one source for each block of the view."""
     properties = view.id.get_create_plist()
     for place in range(properties.get_virtual_count()):
-        shown = properties.get_virtual_vspace(place)
-        if shown.get_select_type() == h5py.h5s.SEL_NONE:
+        space = properties.get_virtual_vspace(place)
+        if space.get_select_type() == h5py.h5s.SEL_NONE:
             continue
-        pattern = Mapping(
+        pattern = VirtualMapping(
             view,
-            _hyperslabs(shown, view.shape),
+            _hyperslabs(space, view.shape),
             properties.get_virtual_filename(place),
             properties.get_virtual_dsetname(place),
             properties.get_virtual_srcspace(place),
@@ -152,22 +152,24 @@ def mappings(view: h5py.Dataset) -> Iterator[Mapping]:
         yield from [first] if _names(first) == _names(_numbered(pattern, 1)) else _series(pattern)
 
 
-def _series(pattern: Mapping) -> Iterator[Mapping]:
-    slab = pattern.shown[0]
-    axis = [stripes.count for stripes in slab].index(UNLIMITED)
+def _series(pattern: VirtualMapping) -> Iterator[VirtualMapping]:
+    slab = pattern.view_slabs[0]
+    axis = [along.count for along in slab].index(UNLIMITED)
     count = len(slab[axis].starts_below(pattern.view.shape[axis]))
     # HDF5 ends the view at the first source that is missing, though more may follow.
     lost = count == 0 or _numbered(pattern, count + 1).exists()
     for number in range(count + lost):
         block = replace(slab[axis], start=slab[axis].start + number * slab[axis].stride, count=1)
-        yield replace(_numbered(pattern, number), shown=[(*slab[:axis], block, *slab[axis + 1 :])])
+        yield replace(
+            _numbered(pattern, number), view_slabs=[(*slab[:axis], block, *slab[axis + 1 :])]
+        )
 
 
-def _names(mapping: Mapping) -> tuple[str, str]:
+def _names(mapping: VirtualMapping) -> tuple[str, str]:
     return mapping.file_name, mapping.dataset_name
 
 
-def _numbered(pattern: Mapping, number: int) -> Mapping:
+def _numbered(pattern: VirtualMapping, number: int) -> VirtualMapping:
     meanings = {"%%": "%", "%b": str(number)}
     file, dataset = (re.sub("%[%b]", lambda m: meanings[m[0]], name) for name in _names(pattern))
     return replace(pattern, file_name=file, dataset_name=dataset)
@@ -175,21 +177,21 @@ def _numbered(pattern: Mapping, number: int) -> Mapping:
 
 def _hyperslabs(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[Hyperslab]:
     if space.get_select_type() == h5py.h5s.SEL_ALL:
-        return [tuple(Stripes(0, 1, 1, length) for length in shape)]
+        return [tuple(SlabAxis(0, 1, 1, length) for length in shape)]
     if space.is_regular_hyperslab():
-        return [tuple(map(Stripes, *space.get_regular_hyperslab()))]
+        return [tuple(map(SlabAxis, *space.get_regular_hyperslab()))]
     return [
-        tuple(Stripes(low, 1, 1, high - low + 1) for low, high in zip(*corners, strict=True))
+        tuple(SlabAxis(low, 1, 1, high - low + 1) for low, high in zip(*corners, strict=True))
         for corners in space.get_select_hyper_blocklist().tolist()
     ]
 
 
 def _long_axes(slab: Hyperslab) -> dict[int, int]:
-    return {axis: stripes.length for axis, stripes in enumerate(slab) if stripes.length != 1}
+    return {axis: along.length for axis, along in enumerate(slab) if along.length != 1}
 
 
 def _patch(slab: Hyperslab, shape: tuple[int, ...]) -> Patch:
-    return tuple(stripes.runs(extent) for stripes, extent in zip(slab, shape, strict=True))
+    return tuple(along.intervals(extent) for along, extent in zip(slab, shape, strict=True))
 
 
 def _cells(patch: Patch) -> int:

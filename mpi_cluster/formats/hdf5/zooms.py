@@ -11,7 +11,7 @@ import numpy as np
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.hdf5.files import opened
-from mpi_cluster.formats.hdf5.snapshots import MASSES, Header
+from mpi_cluster.formats.hdf5.snapshots import MASSES, SnapshotHeader
 from mpi_cluster.formats.reader import row_ranges
 
 GAS, DARK, BACKGROUND, SINKS, STARS, BLACK_HOLES = range(6)
@@ -21,9 +21,9 @@ CURE = "Give the linking length as method.eps."
 
 
 def resolved_share(files: list[str]) -> float:
-    """Of the box's mass, in the region of fine particles. Exactly 1 where there is no zoom."""
-    epochs: dict[tuple[float, ...], list[_Part]] = {}
-    for part in map(_Part, files):
+    """The share of the box's mass that lies in the fine region. It is exactly 1 with no zoom."""
+    epochs: dict[tuple[float, ...], list[_SnapshotFile]] = {}
+    for part in map(_SnapshotFile, files):
         epochs.setdefault(part.header.epoch, []).append(part)
     shares = [_share(parts) for parts in epochs.values()]
     if not math.isclose(min(shares), max(shares), rel_tol=SAME_SHARE):
@@ -31,10 +31,10 @@ def resolved_share(files: list[str]) -> float:
     return shares[0]
 
 
-class _Part:
+class _SnapshotFile:
     def __init__(self, path: str) -> None:
         with opened(path) as file:
-            self.path, self.header = path, Header.of(file)
+            self.path, self.header = path, SnapshotHeader.of(file)
             self.rows = [particle_rows(file, kind) for kind in range(BLACK_HOLES + 1)]
             code = file["Header"].attrs.get("Code", "") if "Header" in file else ""
             self.swift = "SWIFT" in str(code)
@@ -55,7 +55,7 @@ def particle_rows(file: h5py.File, kind: int) -> int:
     return max((each.shape[0] for each in members if getattr(each, "shape", ())), default=0)
 
 
-def _share(parts: list[_Part]) -> float:
+def _share(parts: list[_SnapshotFile]) -> float:
     # Types 3 and 5 are coarse dark matter in some runs, and sinks and black holes in others.
     coarse = [BACKGROUND] if parts[0].swift else [BACKGROUND, SINKS]
     coarse = [kind for kind in coarse if _count(parts, kind)]
@@ -77,12 +77,12 @@ def _share(parts: list[_Part]) -> float:
     return fine / (dark + baryons + background)
 
 
-def _count(parts: list[_Part], kind: int) -> int:
+def _count(parts: list[_SnapshotFile], kind: int) -> int:
     return parts[0].header.total_of(f"PartType{kind}") or sum(part.rows[kind] for part in parts)
 
 
-def _mass(parts: list[_Part], kind: int, most: int | None = None) -> float:
-    """Of all of a type, judging by `most` particles of each part; 0 where it is not told."""
+def _mass(parts: list[_SnapshotFile], kind: int, most: int | None = None) -> float:
+    """A type's total mass, estimated from `most` particles of each file; 0 if it is unknown."""
     sums = [part.masses(kind, most) for part in parts if part.rows[kind]]
     stored = sum(rows for _, rows in sums)
     if not stored:

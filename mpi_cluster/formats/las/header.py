@@ -10,10 +10,10 @@ from laspy.vlrs.vlrlist import VLRList
 
 EVLR_HEAD = struct.Struct("<2x16sHQ32x")
 EXTRA_BYTES = "LASF_Spec", 4
-UNDOCUMENTED = "Un-registered ExtraBytes"  # laspy's description of bytes that no record tells of
+UNDOCUMENTED = "Un-registered ExtraBytes"  # laspy's description of bytes that no record describes
 
 
-class Extended(NamedTuple):
+class ExtendedRecord(NamedTuple):
     """An extended record. That of waveforms may be too large to hold."""
 
     user_id: str
@@ -21,7 +21,7 @@ class Extended(NamedTuple):
     span: range  # with its head
 
 
-def extended_records(path: Path, header: laspy.LasHeader) -> list[Extended]:
+def extended_records(path: Path, header: laspy.LasHeader) -> list[ExtendedRecord]:
     found, start, size = [], header.start_of_first_evlr, path.stat().st_size
     with path.open("rb") as file:
         for _ in range(header.number_of_evlrs):
@@ -30,12 +30,12 @@ def extended_records(path: Path, header: laspy.LasHeader) -> list[Extended]:
             file.seek(start)
             user, record_id, length = EVLR_HEAD.unpack(file.read(EVLR_HEAD.size))
             span = range(start, min(start + EVLR_HEAD.size + length, size))
-            found.append(Extended(user.split(b"\0")[0].decode("latin-1"), record_id, span))
+            found.append(ExtendedRecord(user.split(b"\0")[0].decode("latin-1"), record_id, span))
             start = span.stop
     return found
 
 
-def complete(path: Path, header: laspy.LasHeader) -> None:
+def complete_header(path: Path, header: laspy.LasHeader) -> None:
     """Read the extended records that describe the points, and join those of Extra Bytes."""
     header.evlrs = VLRList()
     with path.open("rb") as file:
@@ -57,6 +57,6 @@ def complete(path: Path, header: laspy.LasHeader) -> None:
 
 
 def descriptors(header: laspy.LasHeader) -> dict[str, laspy.vlrs.known.ExtraBytesStruct]:
-    """Of the extra dimensions, by name."""
+    """The Extra Bytes descriptor of each extra dimension, by name."""
     records = header.vlrs.get("ExtraBytesVlr") + header.evlrs.get("ExtraBytesVlr")
     return {it.format_name(): it for record in records[::-1] for it in record.extra_bytes_structs}

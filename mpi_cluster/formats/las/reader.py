@@ -14,10 +14,10 @@ from mpi_cluster.base.arrays import Array
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.crs import EAST, NORTH
 from mpi_cluster.formats.fields import Field
-from mpi_cluster.formats.las.copy import waveforms_of, write_labelled
-from mpi_cluster.formats.las.header import complete, descriptors
-from mpi_cluster.formats.las.systems import system_of
-from mpi_cluster.formats.reader import Added, Batches, BlockReader, Tables
+from mpi_cluster.formats.las.crs import crs_of
+from mpi_cluster.formats.las.header import complete_header, descriptors
+from mpi_cluster.formats.las.labelled import waveforms_of, write_labelled
+from mpi_cluster.formats.reader import Added, Batches, SequentialReader, Tables
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.spool import Spool
 
@@ -28,7 +28,7 @@ GPS_TIMES = ("seconds of the GPS week", "adjusted standard GPS time")  # by the 
 BATCH_POINTS = 400_000  # whole chunks of the usual 50,000, which threads share
 
 
-class LasReader(BlockReader):
+class LasReader(SequentialReader):
     suffixes = (".las", ".laz")
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
@@ -42,7 +42,7 @@ class LasReader(BlockReader):
         self._no_data = _no_data(header)
         names = [SCALED.get(name, name) for name in header.point_format.dimension_names]
         values = {name: np.asarray(empty[name]) for name in names}
-        self.findings.crs, geographic = system_of(header)
+        self.findings.crs, geographic = crs_of(header)
         units = {"gps_time": GPS_TIMES[header.global_encoding.gps_time_type]}
         units |= {"x": EAST, "y": NORTH} if geographic else {}
         self.fields = [
@@ -62,7 +62,7 @@ class LasReader(BlockReader):
         if self._compressed:
             self._spool = spool
 
-    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
+    def batches(self, fields: Sequence[Field], start: int) -> Batches:
         for first, points in self._points(start):
             if self._spool is not None:
                 self._spool.keep((self.path, first), points.array)
@@ -125,7 +125,7 @@ class LasReader(BlockReader):
     def _opened(self) -> Iterator[laspy.LasReader]:
         try:
             with laspy.open(self.path, read_evlrs=False) as file:
-                complete(self.path, file.header)
+                complete_header(self.path, file.header)
                 yield file
         except UserError:
             raise

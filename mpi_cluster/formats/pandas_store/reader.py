@@ -24,7 +24,7 @@ from mpi_cluster.formats.hdf5.candidates import pandas_stores
 from mpi_cluster.formats.hdf5.files import opened
 from mpi_cluster.formats.hdf5.verbatim import restore_group
 from mpi_cluster.formats.pandas_store.pickles import only_plain_pickles
-from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Tables
+from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, SequentialReader, Tables
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.signatures import HDF5_SUFFIXES
 
@@ -34,7 +34,7 @@ PANDAS_OWN = re.compile(
 )
 
 
-class PandasReader(BlockReader):
+class PandasReader(SequentialReader):
     suffixes = HDF5_SUFFIXES
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
@@ -55,7 +55,7 @@ class PandasReader(BlockReader):
     def count_rows(self, coordinate: Field) -> None:
         self.rows = sum(len(frame) for _, frame in self._frames())
 
-    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
+    def batches(self, fields: Sequence[Field], start: int) -> Batches:
         for first, frame in self._frames(start):
             yield first, [_values(frame.iloc[:, self._places[each.name]]) for each in fields]
 
@@ -154,7 +154,7 @@ def _key(path: Path, wanted: int | str | None) -> str:
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """With any index that has a name as a column."""
+    """Make a column of each level of the index that has a name."""
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(named) if named else frame
 

@@ -23,14 +23,14 @@ class WellKnownBinary(pa.ExtensionType):  # type: ignore[misc]
 
 
 def geometry_types(path: str) -> dict[str, pa.DataType]:
-    """By column."""
+    """An Arrow type for each column that has one of Parquet's types for geometry."""
     found = {}
     for leaf in pq.read_metadata(path).schema:
         if leaf.logical_type.type in ("GEOMETRY", "GEOGRAPHY"):
-            told = json.loads(leaf.logical_type.to_json())
-            crs = told.get("crs") or "OGC:CRS84"
+            stated = json.loads(leaf.logical_type.to_json())
+            crs = stated.get("crs") or "OGC:CRS84"
             description = {"crs": json.loads(crs) if crs.startswith("{") else crs}
             if leaf.logical_type.type == "GEOGRAPHY":
-                description["edges"] = told.get("algorithm", "spherical")
+                description["edges"] = stated.get("algorithm", "spherical")
             found[leaf.path] = WellKnownBinary(pa.binary(), json.dumps(description).encode())
     return found

@@ -32,7 +32,7 @@ class Metadata:
 
     @classmethod
     def of(cls, parts: dict[str, pa.Schema]) -> "Metadata":
-        """Of one table. Arrow keeps the metadata of columns that it drops, so some may be gone."""
+        """From the parts of one table. Metadata may describe columns that were dropped since."""
         schemas = list(parts.values())
         frames, spark, maps = (documents(schemas, key) for key in (PANDAS, SPARK, GEO))
         present = {name for schema in schemas for name in schema.names}
@@ -89,9 +89,9 @@ def joined_metadata(parts: dict[str, pa.Schema]) -> dict[bytes, bytes]:
     metadata = dict(next(iter(parts.values())).metadata or {})
     maps = documents(list(parts.values()), GEO)
     for name, first in maps[0]["columns"].items() if maps[1:] else ():
-        told = [each["columns"][name] for each in maps if name in each["columns"]]
+        stated = [each["columns"][name] for each in maps if name in each["columns"]]
         common_crs({path: _crs(schema, name) for path, schema in parts.items()})
-        shapes, boxes = ([it.get(key) for it in told] for key in ("geometry_types", "bbox"))
+        shapes, boxes = ([it.get(key) for it in stated] for key in ("geometry_types", "bbox"))
         first["geometry_types"] = sorted(set().union(*shapes)) if all(shapes) else []  # unknown
         first.pop("bbox", None)
         if all(boxes) and len(set(map(len, boxes))) == 1:
@@ -104,10 +104,10 @@ def joined_metadata(parts: dict[str, pa.Schema]) -> dict[bytes, bytes]:
 
 def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geometry | None:
     name = maps[0]["primary_column"]
-    told = maps[0]["columns"][name]
+    stated = maps[0]["columns"][name]
     in_parts = [each["columns"].get(name, {}) for each in maps]
     shapes = {shape for each in in_parts for shape in each.get("geometry_types", [])}
-    if told["encoding"] not in ("WKB", "point") or any(s.split()[0] != "Point" for s in shapes):
+    if stated["encoding"] not in ("WKB", "point") or any(s.split()[0] != "Point" for s in shapes):
         return None
     crs = common_crs({path: _crs(schema, name) for path, schema in parts.items()})
     # x is the longitude, whatever order the system gives its axes.
@@ -118,7 +118,7 @@ def _geometry(maps: list[dict[str, Any]], parts: dict[str, pa.Schema]) -> Geomet
 
 
 def _crs(schema: pa.Schema, column: str) -> str | None:
-    """Where the key is left out it is longitude and latitude; where it is null, unknown."""
-    told = [each["columns"].get(column, {}) for each in documents([schema], GEO)]
-    crs = told[0].get("crs", "OGC:CRS84") if told else None
+    """A geometry's system. If the key is absent it is CRS84; if it is null, it is unknown."""
+    stated = [each["columns"].get(column, {}) for each in documents([schema], GEO)]
+    crs = stated[0].get("crs", "OGC:CRS84") if stated else None
     return json.dumps(crs) if isinstance(crs, dict) else crs

@@ -26,14 +26,15 @@ from mpi_cluster.formats.arrow_columns import (
 from mpi_cluster.formats.arrow_tables import to_arrow
 from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
 from mpi_cluster.formats.files import natural_order
-from mpi_cluster.formats.parquet.copy import write_labelled
 from mpi_cluster.formats.parquet.geometry_types import geometry_types
 from mpi_cluster.formats.parquet.int96 import Int96
+from mpi_cluster.formats.parquet.labelled import write_labelled
 from mpi_cluster.formats.parquet.metadata import Metadata, joined_metadata, with_range_index
-from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, BlockReader, Reader, Tables
+from mpi_cluster.formats.reader import BATCH_BYTES, Added, Batches, Reader, SequentialReader, Tables
 from mpi_cluster.formats.settings import InputSettings
 
-RECORD_BATCHES = 3  # go into one row group of a copy
+GROUP_BATCHES = 3  # go into one row group of a copy, since larger groups compress better
+LEAST_ROWS = 1024  # in a batch, however wide, since each column costs some calls in each
 
 
 class _Part(NamedTuple):
@@ -50,7 +51,7 @@ class _Part(NamedTuple):
         return pa.repeat(pa.scalar(value, field.type), count)
 
 
-class ParquetReader(BlockReader):
+class ParquetReader(SequentialReader):
     suffixes = (".parquet", ".pq")
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
@@ -83,7 +84,7 @@ class ParquetReader(BlockReader):
             axes = list(metadata.geometry.axes)
             self.findings.coordinates += axes[:2] if axes[0].endswith("latitude") else axes
 
-    def members(self) -> Sequence[Reader]:
+    def files(self) -> Sequence[Reader]:
         if not self.path.is_dir():
             return [self]
         return [ParquetReader(Path(part.path), self.settings) for part in self._parts]
@@ -99,7 +100,7 @@ class ParquetReader(BlockReader):
                     return replace(found, indices=range(max(lengths)))
         return replace(found, indices=range(0))
 
-    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
+    def batches(self, fields: Sequence[Field], start: int) -> Batches:
         if not self.rows:
             yield 0, [np.empty(0) for _ in fields]
         with self._failing():
@@ -110,7 +111,7 @@ class ParquetReader(BlockReader):
     def tables(self) -> Tables:
         yield pa.Table.from_batches([], self._schema)
         with self._failing():
-            for _, table in self._tables(list(self._schema), batches=RECORD_BATCHES):
+            for _, table in self._tables(list(self._schema), batches=GROUP_BATCHES):
                 yield pa.Table.from_arrays(table.columns, schema=self._schema)
 
     def has_column(self, name: str) -> bool:
@@ -147,7 +148,7 @@ class ParquetReader(BlockReader):
     def _tables(
         self, fields: list[pa.Field], start: int = 0, batches: int = 1
     ) -> Iterator[tuple[int, pa.Table]]:
-        """From the row group with row `start`. A column that a part lacks is null there."""
+        """Read on from the row group that has row `start`. Columns that a part lacks are null."""
         firsts = starts_of([part.rows for part in self._parts]).tolist()
         for part, offset in zip(self._parts, firsts, strict=False):
             if offset + part.rows <= start:
@@ -212,8 +213,8 @@ def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 def _cells(field: Field, stored: pa.ChunkedArray) -> Cells:
     column = stored.chunk(0) if stored.num_chunks == 1 else stored.combine_chunks()
     if field.text:
-        spelt = column.cast(pa.string()) if pa.types.is_time(column.type) else column
-        return spelt.cast(pa.large_binary())
+        texts = column.cast(pa.string()) if pa.types.is_time(column.type) else column
+        return texts.cast(pa.large_binary())
     if is_whole_decimal(column.type):
         try:
             column = column.cast(pa.int64())
@@ -233,7 +234,7 @@ def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _codec(metadata: pq.FileMetaData) -> dict[str, str]:
-    """As a writer's option."""
+    """The file's compression, as an option for the writer."""
     if not metadata.num_row_groups or not metadata.num_columns:
         return {}
     name: str = metadata.row_group(0).column(0).compression
@@ -241,14 +242,14 @@ def _codec(metadata: pq.FileMetaData) -> dict[str, str]:
 
 
 def _schema_of(file: pq.ParquetFile) -> pa.Schema:
-    """With the metadata that was added after Arrow stored its schema, too."""
+    """The file's schema, with any metadata that was added after Arrow stored it."""
     later = {k: v for k, v in (file.metadata.metadata or {}).items() if k != b"ARROW:schema"}
     schema = file.schema_arrow
     return schema.with_metadata((schema.metadata or {}) | later) if later else schema
 
 
 def _unpacked(table: pa.Table, metadata: Metadata) -> pa.Table:
-    """With vectors as lists, and a column for each axis of the geometry and field of a struct."""
+    """Make lists of Spark's vectors, and a column of each geometry axis and struct field."""
     names: list[str] = []
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -271,4 +272,4 @@ def _batch_rows(metadata: pq.FileMetaData) -> int:
         return 1
     group = metadata.row_group(0)
     values = sum(group.column(place).num_values for place in range(group.num_columns))
-    return int(max(BATCH_BYTES * group.num_rows // max(8 * values, 1), 1024))
+    return int(max(BATCH_BYTES * group.num_rows // max(8 * values, 1), LEAST_ROWS))

@@ -1,4 +1,4 @@
-"""Export details below a text table, told apart from last rows that are only faulty."""
+"""Telling a text table's footer, such as export details, from last rows that are only faulty."""
 
 from itertools import dropwhile, takewhile
 
@@ -33,6 +33,8 @@ def footer_length(tail: list[str], layout: TextLayout) -> int:
         phrase = label[:1].isalpha() and (":" in text or (" " in text and not numbers(cells)))
         return not label or (phrase and not fits_the_table(cells))
 
+    # Of the last lines that could be details, those below a blank line are. Those above it must
+    # plainly be, or else they are rows, whose faults are then refused.
     length = len(list(takewhile(may_be_detail, reversed(tail))))
     if length == len(tail):
         return 0

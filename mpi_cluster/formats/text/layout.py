@@ -1,4 +1,4 @@
-"""How a text table is laid out, told from its first lines: separator, header, decimal mark.
+"""How a text table is laid out, as seen in its first lines: separator, header, decimal mark.
 
 Where the lines can be read in two ways, the user is asked. Whatever is settled here is then
 enforced on every row of the file.
@@ -153,7 +153,7 @@ def _header(above: list[Row], columns: list[tuple[str, ...]], places: list[int])
 
 
 def _split_again(row: Row, separator: str) -> Row:
-    """For a header that is quoted as one cell."""
+    """Split a header that is quoted as one cell."""
     if any(row.cells[1:]):
         return row
     return row._replace(cells=next(split_rows([row.cells[0].replace("\n", " ")], separator)).cells)

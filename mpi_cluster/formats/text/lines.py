@@ -1,4 +1,4 @@
-"""The lines of a text file, in blocks."""
+"""The lines of a text file, in batches."""
 
 import codecs
 import io
@@ -9,8 +9,9 @@ from typing import TextIO
 from mpi_cluster.errors import UserError
 from mpi_cluster.pipeline import MAX_COLUMNS
 
-HEAD_CHARACTERS = 1 << 16
-HEAD_LINES = 200
+# The layout is found from this much text, or from more if that is needed to get past a title.
+HEAD_CHARACTERS, HEAD_LINES = 1 << 16, 200
+MOST_HEAD_CHARACTERS = 1 << 20  # since it is split in Python, once for each separator
 CONTROL_CODES = re.compile("[\0-\x08\x0e-\x19\x1c-\x1f]")
 MAX_LINE = 256 * MAX_COLUMNS  # characters: a file with no line ends is not read whole
 
@@ -56,7 +57,7 @@ class Lines:
     def head(self) -> list[str]:
         """Enough lines to get past a title, however wide the rows."""
         text = self.take(HEAD_CHARACTERS)
-        while self.done < HEAD_LINES and len(text) < 16 * HEAD_CHARACTERS:
+        while self.done < HEAD_LINES and len(text) < MOST_HEAD_CHARACTERS:
             if not (more := self.take(HEAD_CHARACTERS)):
                 break
             text += more

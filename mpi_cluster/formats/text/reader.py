@@ -1,6 +1,6 @@
 """CSV, TSV and blank-separated tables.
 
-Counting the rows notes where each block of lines starts, so that any rank can then start there.
+Counting the rows notes where each batch of lines starts, so that any rank can then start there.
 """
 
 from bisect import bisect_right
@@ -17,27 +17,27 @@ from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.fields import Field
 from mpi_cluster.formats.files import naming
-from mpi_cluster.formats.reader import Added, Batches, BlockReader, Tables
+from mpi_cluster.formats.reader import Added, Batches, SequentialReader, Tables
 from mpi_cluster.formats.settings import InputSettings
-from mpi_cluster.formats.text.blocks import NO_ODD_LINES, Block, Parser
-from mpi_cluster.formats.text.copy import write_labelled
 from mpi_cluster.formats.text.footer import footer_length
+from mpi_cluster.formats.text.labelled import write_labelled
 from mpi_cluster.formats.text.layout import TextLayout, find_layout
 from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, Lines, codec
+from mpi_cluster.formats.text.parser import NO_IRREGULAR_LINES, Parser, RowBatch
 from mpi_cluster.formats.text.values import field_of, require_decoded, typed_tables
 
 SUFFIXES = {",": (".csv",), ";": (".csv",), "\t": (".tsv",)}
 
 
-class _Mark(NamedTuple):
-    """The start of a block."""
+class _Checkpoint(NamedTuple):
+    """The start of a batch."""
 
     row: int
     position: int
     lines_done: int
 
 
-class TextReader(BlockReader):
+class TextReader(SequentialReader):
     def __init__(self, path: Path, settings: InputSettings) -> None:
         super().__init__(path, settings)
         with self._opened(self.path) as file:
@@ -46,14 +46,14 @@ class TextReader(BlockReader):
             self._footer = _footer(file, path.stat().st_size, layout)
         self.named, self.decimal = layout.named, layout.decimal
         self.fields = [field_of(layout, place) for place in range(len(layout.names))]
-        self._marks: list[_Mark] = []
-        self.odd_lines = NO_ODD_LINES  # as in a block
+        self._checkpoints: list[_Checkpoint] = []
+        self.irregular_lines = NO_IRREGULAR_LINES  # as in a batch
         if layout.announced is not None:
             self.findings.coordinates += layout.names[:3]
 
     @classmethod
     def _open_each(cls, files: list[str], settings: InputSettings) -> dict[str, Self]:
-        """Without those that have only a header, such as a frame in which nothing was found."""
+        """Pass over files that have only a header, such as a frame in which nothing was found."""
         readers, faults = {}, {}
         for path in files:
             try:
@@ -67,12 +67,12 @@ class TextReader(BlockReader):
         return readers
 
     def count_rows(self, coordinate: Field) -> None:
-        self.rows, odd = 0, [self.odd_lines]
-        for first, block in self._blocks([self._places[coordinate.name]], [], counting=True):
-            self._marks.append(_Mark(first, block.position, block.lines.start - 1))
-            self.rows = first + block.rows
-            odd.append(block.odd)
-        self.odd_lines = np.concatenate(odd)
+        self.rows, irregular = 0, [self.irregular_lines]
+        for first, batch in self._batches([self._places[coordinate.name]], [], counting=True):
+            self._checkpoints.append(_Checkpoint(first, batch.position, batch.lines.start - 1))
+            self.rows = first + batch.rows
+            irregular.append(batch.irregular)
+        self.irregular_lines = np.concatenate(irregular)
 
     def _is_own_header(self, path: Path) -> bool:
         if not self.named or path.stat().st_size > HEAD_CHARACTERS:
@@ -86,23 +86,25 @@ class TextReader(BlockReader):
         return replace(field, dtype=None, zone=None, text=True)
 
     def passes(self, fields: Sequence[Field]) -> list[list[Field]]:
-        """A block has a column as numbers or as text, not as both."""
+        """A batch has a column as numbers or as text, not as both."""
         once = list({each.name: each for each in fields}.values())
         return [once, *([each] for each in set(fields).difference(once))]
 
-    def blocks(self, fields: Sequence[Field], start: int) -> Batches:
+    def batches(self, fields: Sequence[Field], start: int) -> Batches:
         places = [self._places[each.name] for each in fields]
         numeric = [self._places[each.name] for each in fields if each.numeric]
         textual = [self._places[each.name] for each in fields if not each.numeric]
-        for first, block in self._blocks(numeric, textual, start):
-            columns = dict(zip(numeric + textual, block.columns, strict=True))
+        for first, batch in self._batches(numeric, textual, start):
+            columns = dict(zip(numeric + textual, batch.columns, strict=True))
             for place in textual:  # or else Zoë and Zoé could be one name
                 require_decoded(columns[place])
-            if block.rows:
+            if batch.rows:
                 yield first, [columns[place] for place in places]
 
     def why_missing(self, field: Field, row: int) -> str:
-        others = self.odd_lines[self.odd_lines[:, 1] == 0, 0]  # the lines that end no row
+        others = self.irregular_lines[
+            self.irregular_lines[:, 1] == 0, 0
+        ]  # the lines that end no row
         line = self.layout.lines_above + 1 + row
         line += int(np.count_nonzero(others - np.arange(len(others)) <= line))
         return f"{super().why_missing(field, row)}. That is line {line}"
@@ -110,7 +112,7 @@ class TextReader(BlockReader):
     def tables(self) -> Tables:
         places = [place for place, name in enumerate(self.names) if name]
         return typed_tables(
-            lambda: (block.columns for _, block in self._blocks([], places)),
+            lambda: (batch.columns for _, batch in self._batches([], places)),
             [self.fields[place] for place in places],
             self.layout.decimal,
         )
@@ -130,23 +132,25 @@ class TextReader(BlockReader):
         return None
 
     def copy_with(self, added: Added, draft: Path, others: Sequence[Any]) -> None:
-        tables = [(each.path, each.layout, each.odd_lines) for each in (self, *others)]
+        tables = [(each.path, each.layout, each.irregular_lines) for each in (self, *others)]
         write_labelled(tables, self.settings, draft, added)
 
-    def _blocks(
+    def _batches(
         self, numeric: list[int], textual: list[int], start: int = 0, counting: bool = False
-    ) -> Iterator[tuple[int, Block]]:
-        """Each with its first row. The first pass through the file also checks it as a whole."""
-        counted = bool(self._marks)
-        mark = self._marks[bisect_right(self._marks, start, key=lambda m: m.row) - 1 :][:1]
-        rows, position, lines_done = mark[0] if mark else _Mark(0, 0, 0)
+    ) -> Iterator[tuple[int, RowBatch]]:
+        """Yield each batch with its first row. The first pass also checks the file as a whole."""
+        counted = bool(self._checkpoints)
+        mark = self._checkpoints[bisect_right(self._checkpoints, start, key=lambda m: m.row) - 1 :][
+            :1
+        ]
+        rows, position, lines_done = mark[0] if mark else _Checkpoint(0, 0, 0)
         with self._opened(self.path) as file:
             file.seek(position)
             lines = Lines(file, [*listed(self.settings.skip_lines), *self._footer], lines_done)
             parser = Parser(self.layout, numeric, textual)
-            for block in parser.blocks(lines, counting):
-                yield rows, block
-                rows += block.rows
+            for batch in parser.batches(lines, counting):
+                yield rows, batch
+                rows += batch.rows
         if not counted:
             self._conclude(rows, lines.done, parser.announced_later)
 

@@ -25,7 +25,7 @@ PLAIN_NUMBER = r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d*)?%s\d+)([eE][-+]?\d+)?$"
 
 
 def field_of(layout: TextLayout, place: int) -> Field:
-    """As the first rows show it."""
+    """A column's field, with the type that its first rows show."""
     name = layout.names[place]
     cells = [row.cells[place] for row in layout.sample if not is_missing(row.cells[place])]
     if layout.numeric[place]:
@@ -56,18 +56,18 @@ def require_decoded(cells: pa.Array) -> None:
 
 
 def typed_tables(
-    blocks: Callable[[], Iterator[list[pa.Array]]], fields: list[Field], decimal: str
+    batches: Callable[[], Iterator[list[pa.Array]]], fields: list[Field], decimal: str
 ) -> Tables:
     """A first pass finds the columns whose every cell survives as a number or a date."""
     kinds = [_candidates(field) for field in fields]
-    for block in blocks():
-        for left, cells in zip(kinds, block, strict=True):
+    for batch in batches():
+        for left, cells in zip(kinds, batch, strict=True):
             require_decoded(cells)
             while len(left) > 1 and _converted(cells, left[0], decimal) is None:
                 del left[0]
     names = [field.name for field in fields]
-    for block in blocks():
-        columns = [_converted(c, left[0], decimal) for c, left in zip(block, kinds, strict=True)]
+    for batch in batches():
+        columns = [_converted(c, left[0], decimal) for c, left in zip(batch, kinds, strict=True)]
         yield pa.Table.from_arrays(columns, names)
 
 

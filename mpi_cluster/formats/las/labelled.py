@@ -14,7 +14,7 @@ from laspy.vlrs.known import ExtraBytesStruct
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.formats.files import copy_bytes
 from mpi_cluster.formats.las.header import EXTRA_BYTES, UNDOCUMENTED, descriptors, extended_records
-from mpi_cluster.formats.reader import MEANING, Added
+from mpi_cluster.formats.reader import LABEL_DESCRIPTION, Added
 from mpi_cluster.formats.records import with_fields
 
 OLDEST_WRITTEN = laspy.header.Version(1, 1)  # by laspy. 1.0 has the same layout
@@ -50,13 +50,17 @@ def write_labelled(
 
 
 def waveforms_of(path: Path, header: laspy.LasHeader) -> int | None:
-    """Where they start, if they are within the file."""
+    """The offset of the waveform data, if they are within the file."""
     start: int = header.start_of_waveform_data_packet_record
     return start if header.offset_to_point_data <= start < path.stat().st_size else None
 
 
 def _labelled_header(original: laspy.LasHeader, added: Added) -> laspy.LasHeader:
-    """Its one Extra Bytes record is plain bytes to laspy, which would describe all anew."""
+    """A header with the added dimensions.
+
+    Its Extra Bytes record is given to laspy as plain bytes, since laspy would otherwise write every
+    descriptor anew.
+    """
     header = deepcopy(original)
     header.version = max(header.version, OLDEST_WRITTEN)
     form, described = header.point_format, descriptors(header)
@@ -73,7 +77,9 @@ def _labelled_header(original: laspy.LasHeader, added: Added) -> laspy.LasHeader
         extra[name] = DimensionInfo.from_extra_bytes_param(
             laspy.ExtraBytesParams(name, np.uint8 if kind.kind == "b" else kind)
         )
-        described[name] = _descriptor(name, DATA_TYPES[kind.str], 0, "" if place else MEANING)
+        described[name] = _descriptor(
+            name, DATA_TYPES[kind.str], 0, "" if place else LABEL_DESCRIPTION
+        )
     form.dimensions[:] = [*form.standard_dimensions, *extra.values(), *last]
     content = b"".join(bytes(described[name]) for name in extra)
     header.vlrs[:] = [

@@ -1,4 +1,4 @@
-"""A VOTable with more columns. They are put into its bytes: astropy would spell all anew."""
+"""A VOTable with more columns. They are put into its bytes: astropy would reformat it all."""
 
 import base64
 import io
@@ -12,7 +12,7 @@ from mpi_cluster.base.arrays import Array
 
 Edit: TypeAlias = tuple[int, int, bytes]  # a start, a stop, and what goes between them
 
-PIECE_BYTES = 1 << 20
+PIECE_BYTES = 1 << 20  # parsed at a time, which bounds the elements that are held
 TYPES = {"b1": "boolean", "i4": "int", "i8": "long", "f4": "float", "f8": "double"}
 IDENTITY = re.compile(rb"""[^>]*?(\sID\s*=\s*("[^"]*"|'[^']*'))""")
 STREAM_TEXT = re.compile(rb"STREAM[^>]*>([^<]*)")
@@ -27,8 +27,8 @@ class _Element(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Extension:
-    """Of one table of a document."""
+class LabelledVotable:
+    """A document with more columns in one of its tables."""
 
     document: bytes
     table: int  # counted from 0
@@ -46,14 +46,14 @@ class Extension:
 
     @property
     def _places(self) -> dict[int, str]:
-        """Of the added columns, in rising order."""
+        """The added columns' names, by their positions in the new table, in rising order."""
         added = self.added.dtype.names or ()
         every = dict.fromkeys([*self.names, *added])
         return {place: name for place, name in enumerate(every) if name in added}
 
     def _edits(self) -> Iterator[Edit]:
         places, cells = self._places, list[_Element]()
-        rows = zip(*(_spelt(self.added[name]) for name in places.values()), strict=True)
+        rows = zip(*(_as_text(self.added[name]) for name in places.values()), strict=True)
 
         def spans(end: int) -> Iterator[tuple[int, int]]:
             for place in places:
@@ -75,7 +75,10 @@ class Extension:
                 yield *text.span(1), b"\n" + base64.encodebytes(data)
 
     def _field(self, prefix: bytes, name: str, old: bytes) -> bytes:
-        """With the ID of the one that it replaces, to which others may refer."""
+        """A FIELD element.
+
+        It keeps the ID of the one that it replaces, to which others may refer.
+        """
         identity, kind = IDENTITY.match(old), TYPES[self.added.dtype[name].str[1:]]
         attributes = f' name="{name}" datatype="{kind}"'.encode()
         return b"<%sFIELD%s%s/>" % (prefix, identity[1] if identity else b"", attributes)
@@ -97,7 +100,7 @@ class Extension:
             yield b"".join([(nulls & ~cleared).to_bytes(after), *cells])
 
 
-def _spelt(values: Array) -> Iterator[bytes]:
+def _as_text(values: Array) -> Iterator[bytes]:
     if values.dtype.kind == "b":
         return (b"T" if each else b"F" for each in values.tolist())
     return (repr(each).replace("nan", "NaN").encode() for each in values.tolist())
@@ -105,13 +108,13 @@ def _spelt(values: Array) -> Iterator[bytes]:
 
 def _packed(values: Array) -> Iterator[bytes]:
     if values.dtype.kind == "b":
-        return _spelt(values)
+        return _as_text(values)
     stored = values.astype(values.dtype.newbyteorder(">"))
     return map(bytes, stored.view(f"V{values.itemsize}").tolist())
 
 
 def _elements(document: bytes, table: int) -> Iterator[_Element]:
-    """Those within one table, each as it ends."""
+    """The XML elements within one table, in the order in which they end."""
     parser, starts, found, tables = expat.ParserCreate(), list[int](), list[_Element](), 0
 
     def end(name: str) -> None:

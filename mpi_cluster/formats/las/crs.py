@@ -9,8 +9,8 @@ ANGULAR_MODEL = 2
 EPSG_CODES = range(1024, 32767)
 
 
-def system_of(header: laspy.LasHeader) -> tuple[str | None, bool]:
-    """As `Findings.crs`; and whether x and y are longitude and latitude."""
+def crs_of(header: laspy.LasHeader) -> tuple[str | None, bool]:
+    """The system as PROJ reads it, and whether x and y are longitude and latitude."""
     records = [*header.vlrs, *(header.evlrs or ())]
     for record in records:
         if isinstance(record, laspy.vlrs.known.WktCoordinateSystemVlr) and record.string.strip():

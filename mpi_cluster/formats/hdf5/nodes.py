@@ -17,17 +17,17 @@ from mpi_cluster.formats.hdf5.bands import Band
 from mpi_cluster.formats.hdf5.producers import (
     codes_of,
     column_order,
-    disguise,
     field_categories,
     is_bookkeeping,
     is_matlab,
     values_of,
+    why_unreadable,
 )
 
 
 @dataclass(frozen=True)
-class Members:
-    """Of a table."""
+class TableNode:
+    """A group or a compound dataset, seen as a table whose columns are its members."""
 
     path: str
     node: h5py.Group | h5py.Dataset
@@ -35,7 +35,7 @@ class Members:
 
     @cached_property
     def names(self) -> list[str]:
-        """Of all members, numeric or not."""
+        """The names of all members, numeric or not."""
         if isinstance(self.node, h5py.Group):
             return column_order(self.node)
         return list(self.node.dtype.names)
@@ -85,7 +85,7 @@ class Members:
         }
 
     def _other(self, name: str) -> Band | None:
-        """Such as a nested record, or lists of any length."""
+        """A member that is neither numbers nor text, such as a nested record or ragged lists."""
         if isinstance(self.node, h5py.Dataset):
             dtype = self.node.dtype[name]
             return Band(self.path, name, 0, len(self.node), range(prod(dtype.shape)), dtype.base)
@@ -95,7 +95,7 @@ class Members:
         return Band(posixpath.join(self.path, name), None, 0, len(node), range(1), node.dtype)
 
 
-def find(file: h5py.File, name: str, transpose: bool | None) -> Band | Members | None:
+def find(file: h5py.File, name: str, transpose: bool | None) -> Band | TableNode | None:
     """What `name` holds, or None where it is absent or cannot be points."""
     path = posixpath.normpath("/" + name.strip("/"))
     node = file.get(path)
@@ -103,15 +103,19 @@ def find(file: h5py.File, name: str, transpose: bool | None) -> Band | Members |
         parent, field = posixpath.split(path)
         owner = file.get(parent)
         return _field(parent, owner, field) if _is_compound(owner) else None
-    if isinstance(node, h5py.Group) and (disguise(node) or is_bookkeeping(node)):
+    if isinstance(node, h5py.Group) and (why_unreadable(node) or is_bookkeeping(node)):
         return None
     if isinstance(node, h5py.Group) or _is_compound(node):
-        return Members(path, node, transpose)
+        return TableNode(path, node, transpose)
     return _array(path, node, transpose) if isinstance(node, h5py.Dataset) else None
 
 
 def looks_transposed(rows: int, width: int) -> bool:
-    """Whether a shape is surely (columns, rows). Five embeddings of 300 columns are not."""
+    """Whether a shape is surely (columns, rows).
+
+    Up to 4 rows are x, y, z and a time. Five embeddings of 300 columns are plausible, and so is any
+    width that embeddings have, up to 4,096.
+    """
     return (0 < rows <= 4 and width > 32) or (width > 4096 and width > 100 * rows > 0)
 
 
@@ -134,7 +138,7 @@ def _array(path: str, dataset: h5py.Dataset, transpose: bool | None) -> Band | N
     dtype = _dtype(dataset)
     if not _is_numeric(dtype) or dataset.ndim not in ((1,) if dtype.shape else (1, 2)):
         return None
-    if disguise(dataset) or is_bookkeeping(dataset) or is_bookkeeping(dataset.parent):
+    if why_unreadable(dataset) or is_bookkeeping(dataset) or is_bookkeeping(dataset.parent):
         return None
     if transpose is None and dataset.ndim == 2 and is_matlab(dataset):
         # MATLAB's rows are the points, unless they are plainly the coordinates.

@@ -10,7 +10,7 @@ import numpy as np
 from h5py import h5d, h5o, h5p, h5t
 
 from mpi_cluster.formats.hdf5.bands import Band
-from mpi_cluster.formats.hdf5.conventions import Addition, announce, stored_type
+from mpi_cluster.formats.hdf5.conventions import NewColumns, register_columns, stored_type
 from mpi_cluster.formats.hdf5.files import prepare_to_read
 from mpi_cluster.formats.hdf5.producers import is_matlab
 from mpi_cluster.formats.hdf5.verbatim import (
@@ -25,11 +25,11 @@ from mpi_cluster.formats.reader import Added, row_ranges
 from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.storage.opening import open_to_read, open_to_write
 
-CHUNK_ROWS = 1 << 16
+CHUNK_ROWS = 1 << 16  # such a chunk fits HDF5's default cache
 
 
 def write_labelled(path: Path, home: str, points: Band, added: Added, draft: Path) -> None:
-    """The whole file, byte for byte but for `home`."""
+    """Copy the file, and add the columns to the group or compound dataset at `home`."""
     shutil.copyfile(path, draft)
     with open_to_read(path) as file:
         old, model = file[home], file[points.dataset]
@@ -42,11 +42,11 @@ def write_labelled(path: Path, home: str, points: Band, added: Added, draft: Pat
             else:
                 _add_datasets(copy[home], model, points, added)
             same = copy.get(points.dataset, model)
-            announce(Addition(copy[home], added.dtype, same, points.row_axis))
+            register_columns(NewColumns(copy[home], added.dtype, same, points.row_axis))
 
 
 def _add_fields(old: h5py.Dataset, copy: h5py.File, home: str, added: Added) -> None:
-    """With the old table's types, chunks, filters and attributes."""
+    """Write a compound dataset anew, keeping its types, chunks, filters and attributes."""
     dtype, members = extended(old.dtype, added.dtype), members_of(old.id.get_type())
     members |= {name: stored_type(added.dtype[name], old) for name in added.names}
     stored, storage = compound_of(dtype, members), _storage(old, added)
@@ -72,7 +72,7 @@ def _storage(old: h5py.Dataset, added: Added) -> h5p.PropDCID:
 
 
 def _add_datasets(group: h5py.Group, model: Any, points: Band, added: Added) -> None:
-    """They can grow if the points can, as along an unlimited dimension of netCDF's."""
+    """Add a dataset for each column. It is resizable if the points are, as netCDF may need."""
     shape: tuple[int, ...] = (points.rows,)
     storage: dict[str, Any] = {}
     if is_matlab(model):  # a column, unless the points' own vectors are rows

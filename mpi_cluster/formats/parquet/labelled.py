@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from mpi_cluster.formats import astropy_header
-from mpi_cluster.formats.arrow_tables import common_schema, write_parquet
+from mpi_cluster.formats.arrow_tables import common_schema
 from mpi_cluster.formats.parquet.metadata import PANDAS, SPARK, documents, pandas_column
 from mpi_cluster.formats.reader import Added, Tables
+from mpi_cluster.formats.table_files import write_parquet
 
 SPARK_TYPES = {"int32": "integer", "int64": "long", "float32": "float", "float64": "double"}
 ASTROPY = b"table_meta_yaml"
@@ -28,7 +29,11 @@ def write_labelled(
     types: dict[str, pa.DataType] | None = None,
     **options: Any,
 ) -> None:
-    """Of each part's tables. Without `metadata`, it has the first one's. `types` go by name."""
+    """Write the tables of all parts as one file.
+
+    It has `metadata`, or else the first table's. `types` overrides the types of some columns, by
+    name.
+    """
     tables = (added.beside(table) for records in parts for table in records())
     first = next(tables)
     heads = (added.beside(next(records()).slice(0, 0)) for records in parts[1:])
@@ -52,7 +57,11 @@ def _annotated(schema: pa.Schema, added: np.dtype[Any]) -> pa.Schema:
 
 
 def _pandas(frame: dict[str, Any], added: np.dtype[Any]) -> None:
-    """It casts the names of each level to one type, which must now hold text too."""
+    """Describe the added columns.
+
+    pandas casts all labels of a level to one type, so a level of numbers must become one of mixed
+    labels.
+    """
     levels = frame.get("column_indexes") or [{}]
     columns = {each.get("field_name", each["name"]): each for each in frame["columns"]}
     for depth, level in enumerate(levels):

@@ -1,6 +1,6 @@
-"""The rows of a text table, a block of lines at a time.
+"""The rows of a text table, a batch of lines at a time.
 
-Arrow parses a block of clean rows. A block with anything else in it goes row by row, which skips
+Arrow parses a batch of clean rows. A batch with anything else in it goes row by row, which skips
 comments, reads gaps as NaN, and refuses the rest by its line.
 """
 
@@ -26,22 +26,23 @@ from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, Lines
 from mpi_cluster.kernels.formats.splicing import line_ends
 
 QUOTE = ord('"')
-USUAL_COLUMNS, ARROW_BLOCK = 1000, 1 << 20
+USUAL_COLUMNS = 1000  # a batch of BATCH_BYTES still has some hundred rows of so many
+ARROW_BLOCK = 1 << 20  # Arrow's own default
 # As programs spell them. Any other spelling is read row by row.
 NULLS = [spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)]
 NULLS += ["NaN", "NaT"]
-NO_ODD_LINES = np.empty((0, 3), np.int64)
+NO_IRREGULAR_LINES = np.empty((0, 3), np.int64)
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBatch:
     position: int  # in the file
     lines: range  # their numbers
     columns: list[Array | pa.Array]  # numbers, or text
-    # A row for each line that is not just one whole row: its number, whether a row ends on it, and
-    # how many cells it lacks with a new last column.
-    odd: Ints
+    # The irregular lines: those that do not hold exactly one complete row. For each, its number,
+    # whether a row ends on it, and how many separators it needs before a new last cell.
+    irregular: Ints
 
     @property
     def rows(self) -> int:
@@ -49,7 +50,7 @@ class Block:
 
 
 class _Spans:
-    """The first and the last line of each row of a block, as its quotation marks suggest."""
+    """The first and the last line of each row of a batch, as its quotation marks suggest."""
 
     def __init__(self, data: bytes) -> None:
         self._data, ends = data, line_ends(data)
@@ -67,15 +68,15 @@ class _Spans:
 
 class Parser:
     def __init__(self, layout: TextLayout, numeric: list[int], textual: list[int]) -> None:
-        """Blocks have the columns at these places: first those of numbers, then those of text."""
+        """Batches have the columns at these places: first those of numbers, then those of text."""
         self._layout, self._chosen, self._textual = layout, numeric, textual
         self._whole = dict.fromkeys(numeric, True)  # so far; such a column stays int64
-        # Each column costs some calls in each block, so wide blocks must not be short of rows.
+        # Each column costs some calls in each batch, so wide batches must not be short of rows.
         self._breadth = 1 + (len(numeric) + len(textual)) // USUAL_COLUMNS
         self.announced_later = 0  # by the further scans of a .pts file
 
-    def blocks(self, lines: Lines, counting: bool = False) -> Iterator[Block]:
-        """When `counting`, only the length of a block's columns means anything."""
+    def batches(self, lines: Lines, counting: bool = False) -> Iterator[RowBatch]:
+        """When `counting`, only the length of a batch's columns means anything."""
         while lines.done < self._layout.lines_above and lines.take(0):
             pass
         last, before, position = None, lines.done, lines.position()
@@ -87,7 +88,7 @@ class Parser:
                 rows = list(self._rows(text, lines, before))
                 parsed = self._parse_rows(rows, before, lines.done)
                 last = next((row for row in reversed(rows) if any(row.cells)), last)
-            yield Block(position, range(before + 1, lines.done + 1), *parsed)
+            yield RowBatch(position, range(before + 1, lines.done + 1), *parsed)
             before, position = lines.done, lines.position()
         _refuse_totals(last, self._layout.sample)
 
@@ -106,7 +107,7 @@ class Parser:
             return None
         lines = text.encode()
         lasts = np.frombuffer(lines, np.uint8)[line_ends(lines) - 1]
-        return ([lasts], NO_ODD_LINES) if lasts.tobytes().isalnum() else None
+        return ([lasts], NO_IRREGULAR_LINES) if lasts.tobytes().isalnum() else None
 
     def _parse_clean(self, text: str, before: int, end: int) -> tuple[list[Array], Ints] | None:
         """None unless the lines are whole rows of plain numbers and gaps, or blank."""
@@ -120,19 +121,19 @@ class Parser:
             table = self._arrow_table(data)
         except pa.ArrowInvalid:
             return None
-        columns, odd = _joined(table), NO_ODD_LINES
-        gappy = all(column.null_count for column in columns)  # some row may be blank
-        if gappy or table.num_rows != end - before:
+        columns, irregular = _joined(table), NO_IRREGULAR_LINES
+        may_be_blank = all(column.null_count for column in columns)
+        if may_be_blank or table.num_rows != end - before:
             spans = _Spans(data)
             if len(spans.lasts) != table.num_rows or not self._agrees(spans, before):
                 return None
             blank = np.logical_and.reduce([numbers(each.is_null()) for each in columns]) > 0
             rows = split_rows(spans.lines(np.flatnonzero(blank)), separator)
             blank[blank] = [not any(row.cells) for row in rows]
-            odd = _odd_lines(before, end - before, spans.lasts, ~blank, 1)
+            irregular = _irregular_lines(before, end - before, spans.lasts, ~blank, 1)
             columns = [column.filter(~blank) for column in columns]
         count = len(self._chosen)
-        return [*map(exact_numbers, columns[:count]), *columns[count:]], odd
+        return [*map(exact_numbers, columns[:count]), *columns[count:]], irregular
 
     def _agrees(self, spans: _Spans, before: int) -> bool:
         """Whether the rows of several lines are such. A stray quotation mark could mislead."""
@@ -177,7 +178,7 @@ class Parser:
         return pa.Table.from_arrays([*columns[:count], *texts], table.column_names)
 
     def _rows(self, text: str, lines: Lines, before: int) -> Iterator[Row]:
-        """The block's rows, blank ones too. The last may run on, within quotation marks."""
+        """The batch's rows, blank ones too. The last may run on, within quotation marks."""
         end, width = lines.done, len(self._layout.names)
         source = chain(io.StringIO(text), lines.one_by_one())
         for row in split_rows(source, self._layout.separator, before, strict=True):
@@ -221,7 +222,7 @@ class Parser:
         for place in self._textual:
             cells = ["".join(row.cells[place : place + 1]) or None for row in rows]
             columns.append(pa.array(cells, pa.string()))
-        return columns, _odd_lines(before, end - before, ends, filled, lacking)
+        return columns, _irregular_lines(before, end - before, ends, filled, lacking)
 
     def _value(self, row: Row, place: int) -> int | float:
         cell, decimal = row.cells[place], self._layout.decimal
@@ -240,7 +241,7 @@ class Parser:
 
 
 def _column_of(values: tuple[int | float, ...]) -> Array:
-    """As `exact_numbers`."""
+    """An array with a mask over the gaps, so that whole numbers beside them stay exact."""
     column = np.array(values)
     if not (gaps := np.isnan(column)).any():
         return column
@@ -251,12 +252,14 @@ def _joined(table: pa.Table) -> list[pa.Array]:
     return [pa.concat_arrays(each.chunks or [pa.nulls(0, each.type)]) for each in table.columns]
 
 
-def _odd_lines(before: int, count: int, ends: Array, filled: Array, lacking: Array | int) -> Ints:
-    """`Block.odd`, from the lines of a block on which its rows end, filled or blank."""
+def _irregular_lines(
+    before: int, count: int, ends: Array, filled: Array, lacking: Array | int
+) -> Ints:
+    """`RowBatch.irregular`, from the lines of a batch on which its rows end, filled or blank."""
     is_row, separators = np.zeros(count, bool), np.zeros(count, np.int32)
     is_row[ends], separators[ends] = filled, lacking
-    odd = np.flatnonzero(~is_row | (separators != 1))
-    return np.column_stack([before + 1 + odd, is_row[odd], separators[odd]])
+    irregular = np.flatnonzero(~is_row | (separators != 1))
+    return np.column_stack([before + 1 + irregular, is_row[irregular], separators[irregular]])
 
 
 def _single_spaced(data: bytes) -> bytes:

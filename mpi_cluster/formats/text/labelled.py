@@ -24,12 +24,12 @@ BYTE_ORDER_MARK = "\ufeff"
 def write_labelled(
     tables: list[tuple[Path, TextLayout, Ints]], settings: InputSettings, draft: Path, added: Added
 ) -> None:
-    """Each table comes with its odd lines, as in a `Block`. Only the first keeps its head."""
+    """Join tables, each given with its `RowBatch.irregular`. Only the first keeps its header."""
     encoding, skipped = settings.encoding, listed(settings.skip_lines)
     encoder = codecs.getincrementalencoder(encoding)(UNDECODED)
     utf8, last = codecs.lookup(encoding).name == "utf-8", b"\n"
     with draft.open("wb") as copy:
-        for place, (path, layout, odd) in enumerate(tables):
+        for place, (path, layout, irregular) in enumerate(tables):
             with path.open(encoding=encoding, errors=UNDECODED, newline="") as file:
                 marked = file.read(1) == BYTE_ORDER_MARK
                 if not marked:
@@ -40,7 +40,7 @@ def write_labelled(
                 else:
                     lead = "" if last in b"\r\n" else "\n"
                 copy.write(encoder.encode(lead))
-                for lines in _labelled_lines(file, layout, odd, skipped, added):
+                for lines in _labelled_lines(file, layout, irregular, skipped, added):
                     copy.write(lines if utf8 else encoder.encode(lines.decode(errors=UNDECODED)))
                     last = lines[-1:]
 
@@ -59,10 +59,12 @@ def _labelled_head(head: list[str], layout: TextLayout, names: list[str]) -> str
 
 
 def _labelled_lines(
-    file: TextIO, layout: TextLayout, odd: Ints, skipped: list[int], added: Added
+    file: TextIO, layout: TextLayout, irregular: Ints, skipped: list[int], added: Added
 ) -> Iterator[bytes]:
     first, splicer = layout.lines_above + 1, Splicer(layout.names, layout.separator, layout.decimal)
-    unfinished = set(odd[~odd[:, 1:].any(axis=1), 0].tolist())  # a block must not end on one
+    unfinished = set(
+        irregular[~irregular[:, 1:].any(axis=1), 0].tolist()
+    )  # a batch must not end on one
     while text := file.read(BATCH_BYTES) + file.readline():
         ends = line_ends(lines := text.encode(errors=UNDECODED))
         more = list[str]()
@@ -70,7 +72,7 @@ def _labelled_lines(
             more.append(file.readline())
         if more:
             ends = line_ends(lines := lines + "".join(more).encode(errors=UNDECODED))
-        own = odd[slice(*np.searchsorted(odd[:, 0], [first, first + len(ends)]))]
+        own = irregular[slice(*np.searchsorted(irregular[:, 0], [first, first + len(ends)]))]
         is_row, lacking = np.ones(len(ends), np.uint8), np.ones(len(ends), np.int64)
         is_row[own[:, 0] - first], lacking[own[:, 0] - first] = own[:, 1], own[:, 2]
         ignored = np.isin(np.arange(first, first + len(ends)), skipped).view(np.uint8)
