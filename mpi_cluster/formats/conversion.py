@@ -64,7 +64,7 @@ def _batches(reader: Reader, fields: list[Field]) -> Iterator[Batch]:
         for _, cells, masks in reader.read_with_masks(needed):
             flagged = cells[needed.index(flags[0])] != 0 if flags else np.False_
             kept, batch = ~flagged if flagged.any() else slice(None), {}
-            withheld += np.count_nonzero(flagged)
+            withheld += int(np.count_nonzero(flagged))
             for field, stored, mask in zip(fields, cells, masks, strict=False):
                 dataset = field.name if reader.named else "points"
                 values, absent = np.asarray(stored)[kept], np.ma.getmaskarray(stored)[kept]
