@@ -63,7 +63,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
     _stands_for = "DBSCAN"
 
     eps: float | list[float] | Literal["auto"] = field(default=0.5, kw_only=False)
-    min_samples: int | Literal["auto"] = 5
+    min_samples: float | Literal["auto"] = 5
     metric: Any = "euclidean"
     metric_params: dict[str, Any] | None = None
     algorithm: str = "auto"

@@ -1,7 +1,7 @@
 """The HDBSCAN estimator: scikit-learn's keywords and conventions round the exact method."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -27,6 +27,7 @@ from mpi_cluster.estimators.cluster_table import Unavailable
 from mpi_cluster.estimators.handover import ALGORITHMS, StandIn
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.estimators.prediction import Predictor
+from mpi_cluster.methods.base import FRACTION
 from mpi_cluster.methods.dbscan.cores_only import labels_at
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.outputs import TABLE
@@ -45,7 +46,7 @@ CUT = number("a finite distance", lambda _: True)
 class _Method(Hdbscan):
     with_exits: ClassVar[bool] = True
 
-    min_samples: Any = parameter(COUNT | AUTO | NULL, "None is min_cluster_size.", None)
+    min_samples: Any = parameter(COUNT | FRACTION | AUTO | NULL, "None is min_cluster_size.", None)
     alpha: float = parameter(POSITIVE, "Distances are divided by it; core distances are not.", 1.0)
 
     def check_shape(self, rows: int, dims: int) -> None:
@@ -187,8 +188,8 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self.outlier_scores_ = kept.restored(scores["outlier_scores"], 1)
 
     @property
-    def _first_k(self) -> int:
-        return int(listed(self.min_samples_)[0])
+    def _first_k(self) -> float:
+        return cast(float, listed(self.min_samples_)[0])
 
     def _keep_centres(
         self, cloud: Cloud, result: Clustering, space: Space, scale: Floats | None

@@ -15,6 +15,8 @@ from mpi_cluster.base.parameters import (
     declared,
     levels_of,
     list_of,
+    listed,
+    number,
     one_of,
     parameter,
 )
@@ -27,6 +29,7 @@ from mpi_cluster.points.space import MANY_COLUMNS, METRICS, NORMS, SPHERES, Spac
 
 PERIODS = NULL | POSITIVE | list_of(POSITIVE | NULL, "a list of box lengths and nulls")
 SWEEP = levels_of(POSITIVE, "positive numbers")
+FRACTION = number("a fraction under 1 (with weights)", lambda value: 0 < value < 1)
 
 
 class Box(Protocol):
@@ -205,6 +208,12 @@ class MetricMethod(Method):
                 "Give one for each, with null for an open axis, or one number for all."
             )
         return Space(self.metric, tuple(length or math.inf for length in lengths))
+
+    def check_fractions(self, roles: Collection[str], *keys: str) -> None:
+        """Of the keys that count points, or else take a FRACTION."""
+        for key in keys if "weights" not in roles else ():
+            if fractions := list(filter(FRACTION.accepts, listed(getattr(self, key)))):
+                raise UserError(f"Without weights, {key} must be whole, not {fractions[0]:g}.")
 
     def embedded(self, cloud: Cloud, lazily: bool = False) -> tuple[Cloud, Space]:
         """`Space.embed` of the cloud, and that space. Collective."""

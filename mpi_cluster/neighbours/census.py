@@ -58,10 +58,6 @@ class Census:
         self.typical_weight = self.usual_copies * _typical(np.ldexp(weights, -shift) / copies)
         self.typical_total = _typical(np.ldexp(weights, -shift))  # of a point with all its copies
 
-    def in_weight(self, points: float) -> int:
-        """A min_samples that stands for so many typical points."""
-        return max(round(min(points * self.typical_weight, 2**61)), 1)
-
     @cached_property
     def steps(self) -> Floats:
         """For each column, a little over the step that it was rounded to; or 0."""

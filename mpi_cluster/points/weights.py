@@ -11,7 +11,7 @@ from mpi_cluster.points.cloud import Cloud
 MORE_THAN_ALL = 2**62  # of the `summable` weights together
 
 
-def fixed_point(cloud: Cloud, weights: Floats, min_samples: int) -> tuple[Ints, int]:
+def fixed_point(cloud: Cloud, weights: Floats, min_samples: float) -> tuple[Ints, int]:
     """The weights, rounded up so that ten times 0.1 makes 1, and the sum that makes a core."""
     extremes = np.array([-weights.min(initial=0), weights.max(initial=0)])
     negative, positive = cloud.comm.max(extremes).tolist()
@@ -22,7 +22,7 @@ def fixed_point(cloud: Cloud, weights: Floats, min_samples: int) -> tuple[Ints, 
         shift = 62 - math.frexp(largest)[1] - cloud.total.bit_length()
     else:  # sums stop at min_samples, 16 terms at a time
         weights = np.minimum(weights, min_samples)
-        shift = 56 - min_samples.bit_length()
+        shift = 56 - math.frexp(min_samples)[1]
     least = math.ceil(math.ldexp(min_samples, shift))
     return np.ceil(np.ldexp(weights, shift)).astype(np.int64), least
 

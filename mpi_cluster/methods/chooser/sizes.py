@@ -9,6 +9,7 @@ from mpi_cluster.methods.chooser.target import (
     in_weight,
     min_samples_to_try,
     quiet_span,
+    two_rows,
 )
 from mpi_cluster.methods.hdbscan.condensed import condense_each
 from mpi_cluster.methods.hdbscan.selection import Preference, select
@@ -25,8 +26,8 @@ MOST_SIZES = 6
 
 @dataclass(frozen=True)
 class Choice:
-    k: int
-    least: int
+    k: float
+    least: float
     epsilon: float
     graphs: list[Spanning]  # empty, or the one for k
 
@@ -34,14 +35,15 @@ class Choice:
 def closest(
     target: Target,
     survey: Survey,
-    k: int | None,
-    least: int | None,
+    k: float | None,
+    least: float | None,
     epsilon: float | None,
     wanted: Preference,
 ) -> Choice:
     """Fills in whichever is None. Of equally close values, the plainer and larger are taken."""
     if target.are_piles:
-        return Choice(k or 2, least or 2, epsilon or 0.0, [])
+        pair = two_rows(survey)
+        return Choice(k or pair, least or pair, epsilon or 0.0, [])
     ks, index = [k] if k else min_samples_to_try(survey, NEIGHBOURS[0]), survey.index
     # A given size gets the fewest neighbours, so that each of a list equals a run of its own.
     ks, sizes = (ks[:1], [least]) if least else (ks, _sizes(target, survey))
@@ -63,10 +65,11 @@ def closest(
     return best
 
 
-def _sizes(target: Target, survey: Survey) -> list[int]:
+def _sizes(target: Target, survey: Survey) -> list[float]:
     """Falling from twice the root of the points, over which a small cluster might be hidden."""
     most = min(2 * math.sqrt(survey.points), survey.points / 3)
     least = max(min(most, target.smallest) / RATIO**2, 3)
     count = min(math.ceil(math.log(max(most / least, RATIO), RATIO)) + 1, MOST_SIZES)
     points = [most * (least / most) ** (step / (count - 1)) for step in range(count)]
-    return sorted({max(in_weight(survey, max(round(it), 2)), 2) for it in points}, reverse=True)
+    sizes = (in_weight(survey, max(round(it), 2)) for it in points)
+    return sorted({2 if it == 1 else it for it in sizes}, reverse=True)  # the key refuses 1

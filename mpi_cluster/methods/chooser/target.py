@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +26,9 @@ from mpi_cluster.points.space import MANY_COLUMNS, Space
 SAMPLE = 1 << 11
 OF_EACH = 8  # points of each cluster, however small, unless the clusters are very many
 NEIGHBOURS = (4, 8, 16, 32)  # each costs a tree, so a large input gets only one number
-KEYS = 2.0**62
+KEYS = 2.0**62  # every tie key is under this
+MOST_WEIGHT = 2.0**61  # that a key takes
+DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -147,17 +150,37 @@ class Target:
         return clarity_of(doubts)
 
 
-def min_samples_to_try(survey: Survey, if_one: int) -> list[int]:
+def min_samples_to_try(survey: Survey, if_one: int) -> list[float]:
     wanted = survey.fitting([if_one] if is_large(survey) else NEIGHBOURS)
     return sorted({in_weight(survey, k) for k in wanted})
 
 
-def in_weight(survey: Survey, points: int) -> int:
+def in_weight(survey: Survey, points: int) -> float:
     """A min_samples that stands for so many typical points."""
-    return max(math.ceil(min(survey.weight_of(points), 2**61)), 1)
+    return as_min_samples(survey.weight_of(points))
 
 
-def quiet_span(survey: Survey, min_samples: int) -> Spanning:
+def two_rows(survey: Survey) -> float:
+    """A size that a repeated point reaches."""
+    row = survey.census.typical_weight / survey.census.usual_copies
+    return fraction if (fraction := as_min_samples(1.5 * row)) < 1 else 2
+
+
+def as_min_samples(weight: float) -> float:
+    """The next value up that the key takes: a whole number, or a short fraction."""
+    return (
+        fraction
+        if 0 < (fraction := rounded_up(weight)) < 1
+        else math.ceil(np.clip(weight, 1, MOST_WEIGHT))
+    )
+
+
+def rounded_up(value: float) -> float:
+    """To as many digits as one would type. Its square is finite."""
+    return float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(value, 1e150))))
+
+
+def quiet_span(survey: Survey, min_samples: float) -> Spanning:
     """Its stages are part of choosing."""
     index = survey.index
     enough = index.units(min_samples) <= index.total

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from decimal import ROUND_CEILING, Context
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,15 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.methods.chooser.target import Target, in_weight, min_samples_to_try, quiet_span
+from mpi_cluster.methods.chooser.target import (
+    Target,
+    as_min_samples,
+    in_weight,
+    min_samples_to_try,
+    quiet_span,
+    rounded_up,
+    two_rows,
+)
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.hdbscan.condensed import condense
@@ -22,21 +29,20 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import time_slices, with_groups
 from mpi_cluster.points.space import Space
 
-Trial = Callable[[list[float], int], list[Clustering]]  # DBSCAN, for values of eps and min_samples
+Trial = Callable[[list[float], float], list[Clustering]]  # DBSCAN, for each eps and min_samples
 MISSED = (
     "No single eps holds the peaks of density that the points show, as where clusters touch or "
     "differ in density. Use method auto, or hdbscan."
 )
 PLAIN_CORES = 0.95  # the share of the points that is core where nothing stands out
 BORDER = 2  # a point with half the density of a core is as likely as not to be within reach of one
-DIGITS = 4
-# Where min_samples stands for so many points, as with tiny weights, a tree is slower than trials.
+# Where a given min_samples stands for so many points, a tree is slower than trials.
 MOST_NEIGHBOURS, CORE_SHARES = 256, (0.1, 0.25, 0.5, 0.75, 0.95)
 TRIED = 16  # values of eps over the whole range, and then half as many round the best
 
 
 def choose_and_cluster(
-    cloud: Cloud, space: Space, given: list[float], k: int | None, time_eps: float | str | None
+    cloud: Cloud, space: Space, given: list[float], k: float | None, time_eps: float | str | None
 ) -> list[Clustering]:
     """For each `given` eps, or the chosen one. The first of several is the one that sets `k`."""
     with cloud.log.stage("check"):
@@ -57,27 +63,27 @@ def choose_and_cluster(
 
 
 def _parameters(
-    target: Target, survey: Survey, trial: Trial, eps: float | None, min_samples: int | None
-) -> tuple[float, int]:
+    target: Target, survey: Survey, trial: Trial, eps: float | None, min_samples: float | None
+) -> tuple[float, float]:
     """Fills in whichever is None."""
     space, probes, index = survey.domain.space, survey.census.probes, survey.index
     found, k = _best(target, survey, trial, min_samples)
     if eps is None:
-        return min(_rounded(found), min(space.periods or [math.inf]) / 2), k
+        return min(rounded_up(found), min(space.periods or [math.inf]) / 2), k
     if target.are_piles:
         return eps, k
     # With the user's eps, keep the share of the points that is core.
     share = np.mean(probes.radii(index, k) <= found) * PLAIN_CORES
     counts = probes.counts(index, space.within_group(space.reduced(eps)))
     needed = float(np.quantile(counts, 1 - share, method="lower"))
-    return eps, max(round(min(needed, 2**61)), in_weight(survey, 2))
+    return eps, max(as_min_samples(needed), in_weight(survey, 2))
 
 
-def _best(target: Target, survey: Survey, trial: Trial, given: int | None) -> tuple[float, int]:
+def _best(target: Target, survey: Survey, trial: Trial, given: float | None) -> tuple[float, float]:
     gaps = survey.census.gaps
     least = float(gaps.min()) / 2 if len(gaps) else 1.0
     if target.are_piles:  # so each is a cluster
-        return least, given or 2
+        return least, given or two_rows(survey)
     if target.stands_out:
         ks = [given] if given else min_samples_to_try(survey, min(target.neighbours, USUAL))
         if ks[0] > survey.weight_of(MOST_NEIGHBOURS) and len(radii := _radii(survey, ks[0])):
@@ -98,16 +104,16 @@ def _best(target: Target, survey: Survey, trial: Trial, given: int | None) -> tu
     return max(eps, least, survey.resolution), k
 
 
-def _radii(survey: Survey, k: int) -> Floats:
+def _radii(survey: Survey, k: float) -> Floats:
     """Of the probes, but for those whose groups are too small for any eps."""
     radii = survey.census.probes.radii(survey.index, k)
     return np.asarray(radii[radii < math.inf])
 
 
-def _closest(target: Target, survey: Survey, k: int, least: float) -> list[float]:
+def _closest(target: Target, survey: Survey, k: float, least: float) -> list[float]:
     """The best eps, and then those round it. A level of the tree has DBSCAN's cores."""
     index = survey.index
-    tree = condense(survey.domain, index, quiet_span(survey, k), index.units(max(k / 2, 1)))
+    tree = condense(survey.domain, index, quiet_span(survey, k), index.units(k / 2))
     exits, rim = target.take(tree.exits), BORDER ** (1 / target.dimension)
     # A border point is taken to go with the densest point of its peak.
     order = np.lexsort((target.keys, exits, target.labels))
@@ -122,7 +128,7 @@ def _closest(target: Target, survey: Survey, k: int, least: float) -> list[float
 
     def ranked(values: Floats) -> list[float]:
         """Of equally close ones, the greatest comes first."""
-        return sorted(set(map(_rounded, values.tolist())), key=lambda it: (-agreement(it), -it))
+        return sorted(set(map(rounded_up, values.tolist())), key=lambda it: (-agreement(it), -it))
 
     members = exits[(target.labels != NOISE) & (exits > 0) & (exits < np.inf)]
     if not len(members):
@@ -136,8 +142,4 @@ def _closest(target: Target, survey: Survey, k: int, least: float) -> list[float
         values[max(place - 1, 0)], values[min(place + 1, len(values) - 1)], TRIED // 2
     )
     best = ranked(np.r_[first, near])[0]
-    return list(dict.fromkeys(_rounded(best / rim**step) for step in (0, 0.25, 0.5)))
-
-
-def _rounded(eps: float) -> float:
-    return float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(eps, 1e150))))
+    return list(dict.fromkeys(rounded_up(best / rim**step) for step in (0, 0.25, 0.5)))

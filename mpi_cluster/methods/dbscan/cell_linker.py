@@ -26,8 +26,8 @@ PASS_BYTES = 120  # a point, with a few such entries
 class CellLinker:
     """A `Linker`."""
 
-    def __init__(self, domain: CellDomain, limits: list[float], min_samples: int) -> None:
-        cloud, self._size, least = domain.cloud, domain.owned, min_samples
+    def __init__(self, domain: CellDomain, limits: list[float], min_samples: float) -> None:
+        cloud, self._size, least = domain.cloud, domain.owned, int(min_samples)
         with cloud.log.stage("index"):
             self._comm, self._index = cloud.comm, CellIndex(domain, limits[-1])
             by_position = self._index.local.by_position

@@ -18,11 +18,11 @@ LEAST_SPACING = 4  # of the rows counted: every min_samples-th is enough to tell
 FEW_RANKS, SIEVE_BITS = 16, 20  # so few have few probes, by which to sift a large cloud's keys
 
 
-def costs_of(cloud: Cloud, reach: float, min_samples: int, sample: Points) -> Floats:
+def costs_of(cloud: Cloud, reach: float, min_samples: float, sample: Points) -> Floats:
     """For this rank's part of a sample. Collective."""
     if cloud.dims > MOST_COLUMNS:
         return np.ones(len(sample))
-    spacing, side = max(min_samples, LEAST_SPACING), CELL_SIDE * reach
+    spacing, side = max(int(min_samples), LEAST_SPACING), CELL_SIDE * reach
     probes = cell_keys(sample, 1, side, cloud.threads)
     keys = cell_keys(cloud.points[-cloud.first_row % spacing :], spacing, side, cloud.threads)
     if cloud.comm.size <= FEW_RANKS and cloud.total > spacing << SIEVE_BITS - 2:

@@ -68,7 +68,7 @@ def _usual_label(cloud: Cloud, labels: Array) -> tuple[int, float]:
     return label, cloud.comm.total(int(np.count_nonzero(labels == label))) / cloud.total
 
 
-def _fitting_eps(cloud: Cloud, space: Space, min_samples: int) -> tuple[float, float]:
+def _fitting_eps(cloud: Cloud, space: Space, min_samples: float) -> tuple[float, float]:
     """An estimate of an eps that would serve, and the share of the points that it makes core."""
     others = min(max(min_samples / (mean_weight(cloud) or 1) - 1, 1), cloud.total - 1)
     size = min(max(cloud.total * SAMPLED, LEAST_SAMPLE), MOST_SAMPLE, MOST_VALUES // cloud.dims)

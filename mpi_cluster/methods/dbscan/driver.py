@@ -41,18 +41,18 @@ class Linker(Protocol):
 
 
 # From a domain, the ascending limits, and min_samples.
-MakeLinker: TypeAlias = Callable[[Domain, list[float], int], Linker]
+MakeLinker: TypeAlias = Callable[[Domain, list[float], float], Linker]
 
 
 @singledispatch
-def linker_for(domain: Domain, limits: list[float], min_samples: int) -> Linker:
+def linker_for(domain: Domain, limits: list[float], min_samples: float) -> Linker:
     return TreeLinker(domain, limits, min_samples)
 
 
 linker_for.register(CellDomain, CellLinker)
 
 
-def dbscan(cloud: Cloud, space: Space, limit: float, min_samples: int) -> Clustering:
+def dbscan(cloud: Cloud, space: Space, limit: float, min_samples: float) -> Clustering:
     """Cluster an embedded cloud. Neighbours are within the reduced distance `limit`."""
     return sweep(cloud, space, [limit], min_samples)[0]
 
@@ -61,7 +61,7 @@ def sweep(
     cloud: Cloud,
     space: Space,
     limits: list[float],
-    min_samples: int,
+    min_samples: float,
     time_eps: float | str | None = None,
 ) -> list[Clustering]:
     """`dbscan` for each limit, with one scatter and one index. Groups and times count."""
@@ -76,7 +76,11 @@ def sweep(
 
 
 def cluster_each(
-    cloud: Cloud, space: Space, values: list[float], min_samples: int, time_eps: float | str | None
+    cloud: Cloud,
+    space: Space,
+    values: list[float],
+    min_samples: float,
+    time_eps: float | str | None,
 ) -> list[Clustering]:
     """`sweep` for values of eps, which the clusterings then name."""
     found = sweep(cloud, space, [space.reduced(eps) for eps in values], min_samples, time_eps)
@@ -87,14 +91,14 @@ def cluster_each(
 
 
 def cluster_domain(
-    domain: Domain, limit: float, min_samples: int, make_linker: MakeLinker = linker_for
+    domain: Domain, limit: float, min_samples: float, make_linker: MakeLinker = linker_for
 ) -> Clustering:
     """`dbscan`, as the last use of a domain's points."""
     return _sweep_domain(domain, [domain.space.within_group(limit)], min_samples, make_linker)[0]
 
 
 def _sweep_domain(
-    domain: Domain, limits: list[float], min_samples: int, make_linker: MakeLinker
+    domain: Domain, limits: list[float], min_samples: float, make_linker: MakeLinker
 ) -> list[Clustering]:
     cloud, space, stage = domain.cloud, domain.space, domain.cloud.log.stage
     layout = measured_layout(domain.layout, space.measured(cloud.dims))

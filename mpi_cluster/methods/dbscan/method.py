@@ -12,7 +12,7 @@ from mpi_cluster.base.parameters import AUTO, COUNT, NULL, POSITIVE, listed, par
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.errors import UserError
-from mpi_cluster.methods.base import SWEEP, MetricMethod
+from mpi_cluster.methods.base import FRACTION, SWEEP, MetricMethod
 from mpi_cluster.methods.dbscan import driver, stays
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
 from mpi_cluster.methods.dbscan.prediction import BorderRule
@@ -40,8 +40,8 @@ class Dbscan(MetricMethod):
         "The greatest distance between neighbours. A list gives one clustering for each value.",
         "auto",
     )
-    min_samples: int | Literal["auto"] = parameter(
-        COUNT | AUTO,
+    min_samples: float | Literal["auto"] = parameter(
+        COUNT | FRACTION | AUTO,
         "Neighbours, or their weight, that make a core point. It counts itself.",
         "auto",
     )
@@ -63,6 +63,7 @@ class Dbscan(MetricMethod):
         return {key: value for key, value in super().section.items() if key != unused}
 
     def check_roles(self, roles: Collection[str]) -> None:
+        self.check_fractions(roles, "min_samples")
         timed = "time" in roles
         if timed and self.time_eps is None:
             raise UserError("The points have times, so time_eps is needed: how far apart in time.")

@@ -23,9 +23,9 @@ class TreeLinker:
 
     kinds: Array
 
-    def __init__(self, domain: Domain, limits: list[float], min_samples: int) -> None:
+    def __init__(self, domain: Domain, limits: list[float], min_samples: float) -> None:
         """It takes over the domain's points."""
-        cloud, self._least, weights = domain.cloud, min_samples, None
+        cloud, self._least, weights = domain.cloud, int(min_samples), None
         with cloud.log.stage("scatter" if cloud.comm.size > 1 else "index"):
             if cloud.weights is not None:
                 weights, self._least = fixed_point(cloud, cloud.weights, min_samples)
@@ -35,7 +35,7 @@ class TreeLinker:
         self.kinds, self._shared = np.empty(0, np.uint8), self._block.shared
         if self.owned:
             with cloud.log.stage("index"):
-                self._index(self._block, limits[0], min_samples)
+                self._index(self._block, limits[0], max(int(min_samples), 1))
 
     def _index(self, block: Block, limit: float, min_samples: int) -> None:
         points, cloud, space = block.take_points(), block.cloud, block.domain.space

@@ -1,5 +1,6 @@
 """HDBSCAN, after Campello, Moulavi and Sander, with all edges of one length cut together."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -22,7 +23,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.prediction import Fit, Rule
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.errors import UserError
-from mpi_cluster.methods.base import MetricMethod
+from mpi_cluster.methods.base import FRACTION, MetricMethod
 from mpi_cluster.methods.chooser import sizes
 from mpi_cluster.methods.chooser.target import Target
 from mpi_cluster.methods.hdbscan import cell_edges
@@ -40,6 +41,7 @@ from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import MORE_THAN_ALL, refuse_negative_weights
 
+SIZE = whole(2) | FRACTION
 CHOOSING_BYTES = 70  # a point, for the trees that are kept while another is built
 LEVEL_BYTES = 12  # a point, for the tree of one level beside the graph
 
@@ -56,14 +58,14 @@ class Hdbscan(MetricMethod):
         "as noise. Clusters that last over a wide range of it are the ones to trust."
     )
 
-    min_cluster_size: int | list[int] | str = parameter(  # type: ignore[assignment]
-        whole(2) | AUTO | levels_of(whole(2), "such numbers"),
+    min_cluster_size: float | list[float] | str = parameter(  # type: ignore[assignment]
+        SIZE | AUTO | levels_of(SIZE, "such numbers"),
         "The fewest points, or the least weight, that make a cluster. A list gives one clustering "
         "for each value.",
         "auto",
     )
-    min_samples: int | str = parameter(
-        COUNT | AUTO,
+    min_samples: float | str = parameter(
+        COUNT | FRACTION | AUTO,
         "Neighbours, or their weight, within a point's core distance. It counts itself.",
         "auto",
     )
@@ -89,6 +91,9 @@ class Hdbscan(MetricMethod):
                 "so no cluster could be selected. Change one of them."
             )
 
+    def check_roles(self, roles: Collection[str]) -> None:
+        self.check_fractions(roles, "min_cluster_size", "min_samples")
+
     def cluster(self, cloud: Cloud) -> Clustering:
         refuse_negative_weights(cloud)
         cloud, space = self.embedded(cloud, lazily=True)
@@ -99,9 +104,9 @@ class Hdbscan(MetricMethod):
         k, least = self.min_samples, self.min_cluster_size
         if isinstance(k, str) or isinstance(least, str):
             return self._choose_and_cluster(cloud, space)
-        domain = domain_for(cloud, space, neighbours=k)
+        domain = domain_for(cloud, space, neighbours=int(k))
         with cloud.log.stage("index"):
-            domain = compacted(domain, k)
+            domain = compacted(domain, int(k))
             index = index_for(domain)
         return self._cluster_with(cloud, domain, index, [], k, least, self._given_epsilon)
 
@@ -118,7 +123,7 @@ class Hdbscan(MetricMethod):
                 self._preference(survey.index, 0),
             )
         if isinstance(least, str):
-            least = max(min(chosen.least, self.max_cluster_size or chosen.least), 2)
+            least = min(chosen.least, max(self.max_cluster_size or chosen.least, 2))
         graphs = chosen.graphs if self._divisor == 1 else []
         found = self._cluster_with(
             cloud, survey.domain, survey.index, graphs, chosen.k, least, chosen.epsilon
@@ -154,8 +159,8 @@ class Hdbscan(MetricMethod):
         domain: Domain,
         index: NeighbourIndex,
         graphs: list[Spanning],
-        k: int,
-        least: int | list[int],
+        k: float,
+        least: float | list[float],
         epsilon: float,
     ) -> Clustering:
         """`graphs` is empty, or hands over the one for `k`."""
@@ -195,7 +200,7 @@ class Hdbscan(MetricMethod):
         embedded, row = self.embedded_bytes(dims, itemsize)
         choosing = CHOOSING_BYTES * ("auto" in (self.min_samples, self.min_cluster_size))
         indexed: float = row + 2 * dims + 55  # in the tree
-        if may_use_cells(dims, 0 if isinstance(self.min_samples, str) else self.min_samples):
+        if may_use_cells(dims, 0 if isinstance(self.min_samples, str) else int(self.min_samples)):
             indexed = max(indexed, cell_edges.bytes_per_point(dims, ranks))
         levels = LEVEL_BYTES * (self.levels > 1) + 4 * max(self.levels - 1, 0)
         return embedded + row * (ranks > 1) + indexed + choosing + levels

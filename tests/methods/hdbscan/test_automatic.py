@@ -13,6 +13,8 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, pai
 from support import fit, once, spread
 
 from mpi_cluster import pipeline
+from mpi_cluster.base.parameters import build
+from mpi_cluster.errors import UserError
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.parallel.comm import Comm
@@ -248,6 +250,29 @@ def test_weights_of_any_size(method, factor):
         score(points, truth, factor * default_rng(0).uniform(0.5, 2, len(points)), method=method)
         >= 0.98
     )
+
+
+@both
+@pytest.mark.parametrize("weight", [1e-3, 1e-200])
+def test_light_weights_get_fractions_that_repeat(comm, method, weight):
+    points, truth = blobs()
+    weights = np.full(len(points), weight)
+    result = fit(method(), points, comm, weights=weights)
+    assert adjusted_rand_score(truth, result.labels) >= 0.98
+    assert 2 * weight < result.chosen["min_samples"] < 64 * weight
+    again = build(method, result.chosen)
+    assert np.array_equal(fit(again, points, comm, weights=weights).labels, result.labels)
+    with pytest.raises(UserError, match=r"Without weights, min_\w+ must be whole"):
+        fit(again, points, comm)
+
+
+@pytest.mark.parametrize(
+    ("method", "keys"), [(Dbscan, {"eps": 0.5}), (Hdbscan, {"min_cluster_size": 9 / 1024})]
+)
+def test_a_fraction_counts_as_its_points(method, keys):
+    points, counts = blobs()[0], {"min_cluster_size": 9} if method is Hdbscan else keys
+    light = fit(method(min_samples=7 / 1024, **keys), points, Comm(), weights=np.full(1000, 2**-10))
+    assert np.array_equal(light.labels, fit(method(min_samples=7, **counts), points, Comm()).labels)
 
 
 def test_clusters_that_are_only_in_the_weights():
