@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from mpi_cluster.methods.chooser.target import (
+from mpi_cluster.methods.chooser.target import Target
+from mpi_cluster.methods.chooser.trials import (
     NEIGHBOURS,
-    Target,
     in_weight,
     min_samples_to_try,
     quiet_span,
@@ -41,7 +41,7 @@ def closest(
     wanted: Preference,
 ) -> Choice:
     """Fills in whichever is None. Of equally close values, the plainer and larger are taken."""
-    if target.are_piles:
+    if target.only_duplicates:
         pair = two_rows(survey)
         return Choice(k or pair, least or pair, epsilon or 0.0, [])
     ks, index = [k] if k else min_samples_to_try(survey, NEIGHBOURS[0]), survey.index

@@ -1,19 +1,15 @@
 """The labels of the tested peaks, and how well others agree with them. All here is collective."""
 
-import math
-from dataclasses import dataclass, replace
-from decimal import ROUND_CEILING, Context
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
-from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clarity import Doubt, clarity_of, tell
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
-from mpi_cluster.methods.hdbscan.spanning import Spanning, span
 from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.outputs import clustering_of
 from mpi_cluster.methods.peaks.scales import most_persistent, scales_of
@@ -23,12 +19,10 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import MANY_COLUMNS, Space
 
-SAMPLE = 1 << 11
-OF_EACH = 8  # points of each cluster, however small, unless the clusters are very many
-NEIGHBOURS = (4, 8, 16, 32)  # each costs a tree, so a large input gets only one number
+SAMPLE = 1 << 11  # points, which tell a Rand index to about 0.01
+OF_EACH, MOST_ADDED = 8, 1 << 15  # points of each cluster, however small; and of all together
 KEYS = 2.0**62  # every tie key is under this
-MOST_WEIGHT = 2.0**61  # that a key takes
-DIGITS = 4
+WEIGHT_UNITS = 2.0**40  # the weights are whole numbers of these, whose sums no order changes
 
 
 @dataclass(frozen=True)
@@ -46,8 +40,9 @@ class Target:
     dimension: float
     saddle: float  # the least distance at which two peaks join
     smallest: int  # of the peaks, in points
+    root_sum: int  # of their sizes
     stands_out: bool
-    are_piles: bool  # nothing stands out, and the rows are copies of a few points
+    only_duplicates: bool  # nothing stands out, and the rows are copies of a few points
     doubts: list[Doubt]
 
     @classmethod
@@ -66,7 +61,7 @@ class Target:
             labels = local.by_position(domain.to_owners(found.labels, np.maximum))
             sums = ClusterSums(cloud, labels, found.count)
             sizes = np.append(sums.by_slot(sums.sizes()), cloud.total).clip(1)
-            of_each = min(OF_EACH, 16 * SAMPLE / max(found.count, 1))
+            of_each = min(OF_EACH, MOST_ADDED / max(found.count, 1))
             shares = np.clip(of_each / sizes, min(SAMPLE / survey.points, 1), 1)[sums.slots]
             taken = np.flatnonzero(keys <= shares * KEYS)
             _, firsts, places = np.unique(keys[taken], True, True)
@@ -75,7 +70,7 @@ class Target:
             positions, marks = taken[firsts], np.full(len(labels), -1, np.int32)
             marks[taken] = comm.before(len(firsts)) + places
             marks = domain.to_rows(local.by_row(marks))
-            # A pile of copies must not decide for all the other points.
+            # The duplicates of one point must not decide for all the other points.
             masses = np.minimum(totals, OF_EACH * terrain.unit) / max(survey.index.total, 1)
             weights = comm.concatenate(masses / shares[positions])
             labels = comm.concatenate(labels[positions].astype(np.int64))
@@ -90,11 +85,12 @@ class Target:
                 marks[marks >= 0],
                 comm.concatenate(keys[positions]),
                 labels,
-                np.rint(weights * 2.0**40),  # whole numbers, whose sums no order changes
+                np.rint(weights * WEIGHT_UNITS),
                 terrain.neighbours,
                 terrain.relief.facts["dimension"],
                 float(comm.min(np.array([saddles.min(initial=np.inf)]))[0]),
                 summits.smallest,
+                _root_sum(cloud, ClusterSums(cloud, found.labels, found.count).sizes()),
                 stands_out,
                 not stands_out and survey.census.distinct**2 <= cloud.total,
                 doubts_of(cloud, summits, found),
@@ -132,56 +128,37 @@ class Target:
         # In order of size, since the names depend on the ranks.
         return float(np.sort(np.square(sums / max(self.weights.sum(), 1))).cumsum()[-1])
 
-    def agreement_of(self, found: Clustering) -> float:
+    def labels_in(self, found: Clustering) -> Ints:
         labels = np.full(len(self.labels), NOISE, np.int64)
         np.maximum.at(labels, self.places, found.labels[self.rows])
-        return self.agreement(self.comm.max(labels))
+        return self.comm.max(labels)
+
+    def _share_kept(self, labels: Ints) -> float:
+        """Of the peaks, those that have a cluster of their own with most of their points."""
+        members = (self.labels != NOISE) & (self.weights > 0)
+        pairs, places = np.unique(np.c_[self.labels, labels][members], axis=0, return_inverse=True)
+        peaks = np.unique(pairs[:, 0], return_inverse=True)[1]
+        shared = np.bincount(places, self.weights[members])
+        owners = pairs[2 * shared > np.bincount(peaks, shared)[peaks], 1]
+        return len(np.unique(owners[owners != NOISE])) / (peaks.max(initial=0) + 1)
 
     def judge(self, cloud: Cloud, found: Clustering, missed: str) -> float:
         """Tells the clarity of the labels, and returns it. `missed` says why they may differ."""
-        if self.are_piles:
+        if self.only_duplicates:
             cloud.log.note("The points lie in only a few places, each of which is taken alone.")
             return float(found.count > 1)
-        doubts = [*self.doubts, Doubt(1 - max(self.agreement_of(found), 0), missed)]
+        labels, sizes = self.labels_in(found), ClusterSums(cloud, found.labels, found.count).sizes()
+        agreement = max(self.agreement(labels), 0)
+        if self.stands_out:  # pairs of points hardly tell of a small peak that is lost or shattered
+            whole = self.root_sum / max(_root_sum(cloud, sizes), 1)
+            agreement = min(agreement, self._share_kept(labels) ** 2, whole)
+        doubts = [*self.doubts, Doubt(1 - agreement, missed)]
         if found.count > 1:
-            sizes = ClusterSums(cloud, found.labels, found.count).sizes()
             doubts.append(speck_beside_one(cloud, sizes))
         tell(cloud.log, found.count, doubts)
         return clarity_of(doubts)
 
 
-def min_samples_to_try(survey: Survey, if_one: int) -> list[float]:
-    wanted = survey.fitting([if_one] if is_large(survey) else NEIGHBOURS)
-    return sorted({in_weight(survey, k) for k in wanted})
-
-
-def in_weight(survey: Survey, points: int) -> float:
-    """A min_samples that stands for so many typical points."""
-    return as_min_samples(survey.weight_of(points))
-
-
-def two_rows(survey: Survey) -> float:
-    """A size that a repeated point reaches."""
-    row = survey.census.typical_weight / survey.census.usual_copies
-    return fraction if (fraction := as_min_samples(1.5 * row)) < 1 else 2
-
-
-def as_min_samples(weight: float) -> float:
-    """The next value up that the key takes: a whole number, or a short fraction."""
-    return (
-        fraction
-        if 0 < (fraction := rounded_up(weight)) < 1
-        else math.ceil(np.clip(weight, 1, MOST_WEIGHT))
-    )
-
-
-def rounded_up(value: float) -> float:
-    """To as many digits as one would type. Its square is finite."""
-    return float(Context(DIGITS, ROUND_CEILING).create_decimal(repr(min(value, 1e150))))
-
-
-def quiet_span(survey: Survey, min_samples: float) -> Spanning:
-    """Its stages are part of choosing."""
-    index = survey.index
-    enough = index.units(min_samples) <= index.total
-    return span(replace(survey.cloud, log=RunLog()), index, min_samples if enough else 1)
+def _root_sum(cloud: Cloud, sizes: Array) -> int:
+    """The sum of the roots of all ranks' `sizes`, which grows with each cut."""
+    return cloud.comm.total(int(np.sqrt(sizes).round().sum()))

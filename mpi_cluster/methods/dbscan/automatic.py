@@ -10,8 +10,8 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Floats
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.clusters.clustering import Clustering
-from mpi_cluster.methods.chooser.target import (
-    Target,
+from mpi_cluster.methods.chooser.target import Target
+from mpi_cluster.methods.chooser.trials import (
     as_min_samples,
     in_weight,
     min_samples_to_try,
@@ -70,7 +70,7 @@ def _parameters(
     found, k = _best(target, survey, trial, min_samples)
     if eps is None:
         return min(rounded_up(found), min(space.periods or [math.inf]) / 2), k
-    if target.are_piles:
+    if target.only_duplicates:
         return eps, k
     # With the user's eps, keep the share of the points that is core.
     share = np.mean(probes.radii(index, k) <= found) * PLAIN_CORES
@@ -82,7 +82,7 @@ def _parameters(
 def _best(target: Target, survey: Survey, trial: Trial, given: float | None) -> tuple[float, float]:
     gaps = survey.census.gaps
     least = float(gaps.min()) / 2 if len(gaps) else 1.0
-    if target.are_piles:  # so each is a cluster
+    if target.only_duplicates:  # so each is a cluster
         return least, given or two_rows(survey)
     if target.stands_out:
         ks = [given] if given else min_samples_to_try(survey, min(target.neighbours, USUAL))
@@ -93,7 +93,7 @@ def _best(target: Target, survey: Survey, trial: Trial, given: float | None) -> 
         else:  # the trees only guess at border points, so a small input's finalists are run
             finalists = {k: _closest(target, survey, k, least) for k in ks}
         _, k, eps = max(
-            (target.agreement_of(found), k, found.chosen["eps"])
+            (target.agreement(target.labels_in(found)), k, found.chosen["eps"])
             for k, values in finalists.items()
             for found in trial(values, k)
         )

@@ -171,6 +171,14 @@ def test_names_hdbscan_where_no_eps_holds_the_clusters(comm, pile):
     assert not warnings
 
 
+@pytest.mark.parametrize(("size", "width"), [(300, 5), (3000, 10)])
+def test_warns_of_a_sparse_blob_that_is_lost_or_shattered(comm, size, width):
+    points = np.r_[gaussians([3000] * 2, 6)[0], default_rng(0).normal(200, width, (size, 2))]
+    cloud = spread(points, comm)
+    assert pipeline.cluster(cloud, Dbscan()).facts["clarity"] < 0.5
+    assert ["No single eps" in it for it in cloud.log.warnings] == [True]
+
+
 @pytest.mark.parametrize("count", [10_000, 300_000])
 @pytest.mark.parametrize("given", [{}, {"min_samples": 20}, {"eps": 1.0}])
 def test_shapes_in_noise(count, given):
