@@ -18,7 +18,6 @@ NEIGHBOURS = (4, 6, 8, 12, 16, 24, 32, 64)  # for a small input
 FEW, USUAL, MANY = 6, 16, 64  # for a large one
 SMALL_INPUT = 1 << 16  # values: up to here, all those trees take less time than starting a job
 SETTLED = 0.03  # of the points: with fewer in doubt, another terrain has little to mend
-APART = 0.9  # of the points above their saddles: under that, the clusters touch
 CHANCE_CONTRAST = 1.5  # scatters, which no branch of MANY even points reaches
 FILLED = 2  # neighbourhoods: a peak of fewer points is blurred into its surroundings
 COMMON = 0.01  # of the points in such peaks: chance leaves a few thousandths there
@@ -45,7 +44,7 @@ def _best_of_all(survey: Survey, least: int) -> Summits:
     wanted, usual = survey.fitting(NEIGHBOURS), None
     if USUAL in wanted and least <= USUAL:
         usual = survey.summits(USUAL)
-        apart = usual.count > 1 and usual.above > APART and usual.smallest >= MANY
+        apart = usual.count > 1 and usual.above > 1 - SETTLED and usual.smallest >= MANY
         if apart and usual.cut + usual.merged < SETTLED:
             return usual
     found, merits = list[Summits](), list[Merit]()
