@@ -140,7 +140,7 @@ class Target:
         peaks = np.unique(pairs[:, 0], return_inverse=True)[1]
         shared = np.bincount(places, self.weights[members])
         owners = pairs[2 * shared > np.bincount(peaks, shared)[peaks], 1]
-        return len(np.unique(owners[owners != NOISE])) / (peaks.max(initial=0) + 1)
+        return len(np.unique(owners[owners != NOISE])) / (int(peaks.max(initial=0)) + 1)
 
     def judge(self, cloud: Cloud, found: Clustering, missed: str) -> float:
         """Tells the clarity of the labels, and returns it. `missed` says why they may differ."""

@@ -13,7 +13,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 
-def labels_at(fitted: Cloud, space: Space, cut: float, least: int, k: int, alpha: float) -> Array:
+def labels_at(fitted: Cloud, space: Space, cut: float, least: int, k: float, alpha: float) -> Array:
     """The pieces of at least `least` points that edges under `cut` leave. Collective."""
     cloud, comm = space.embed(fitted, lazily=True), fitted.comm
     labels: Ints = np.full(len(cloud.points), NOISE)
