@@ -13,7 +13,7 @@ from mpi_cluster.errors import UserError
 
 Declared = TypeVar("Declared")
 
-MOST_LEVELS = 256
+MOST_LEVELS = 256  # each one stores a label for every row
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 
 class _Lossy(io.FileIO):
-    onward: Path | None = None
+    onward: Path | None = None  # where the launcher copies this stream to
 
     def write(self, data: Any) -> int:
         with suppress(OSError):
@@ -25,7 +25,8 @@ def guard_streams(onward: Callable[[int], Path | None] = lambda _: None) -> None
 
     MPICH's mpirun kills the job if that copy fails.
     """
-    # Or the next file opened would take a closed stream's number, and libraries write into it.
+    # Fill any closed standard descriptor. The next file opened would otherwise take its number,
+    # and libraries would write their messages into that file.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
     os.close(spare)

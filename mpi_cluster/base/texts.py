@@ -12,7 +12,7 @@ from mpi_cluster.base.arrays import Array
 
 # What a cell says, in lower case, where it has no value.
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none"})
-MOST_PADDED = 64  # bytes
+MOST_PADDED = 64  # bytes; about what a `bytes` object and its pointer take anyway
 
 
 def text_type(longest: int) -> np.dtype[Any]:

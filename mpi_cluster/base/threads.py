@@ -3,7 +3,7 @@
 from mpi_cluster.base.machine import Seat, core_share, number_in
 from mpi_cluster.kernels.base.jobs import openmp_limit
 
-MAX_THREADS = 1024
+MAX_THREADS = 1024  # more than any node has cores, so a larger number is a mistake
 
 
 def automatic_threads(seat: Seat, seats: list[Seat]) -> int:

@@ -62,18 +62,24 @@ def aligned(rows: list[tuple[str, str]]) -> str:
 
 
 def describe_left_out(causes: Mapping[str, int]) -> str:
-    told = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
-    return f"{counted(sum(causes.values()), 'row')}, labelled -2: {told}"
+    text = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
+    return f"{counted(sum(causes.values()), 'row')}, labelled -2: {text}"
 
 
 def describe_method(values: Mapping[str, Any]) -> str:
     """A method's name and the values of its keys, less those that do nothing."""
-    told = [
-        f"{key} {value:.6g}" if isinstance(value, float) else f"{key} {value}"
+    parts = [
+        f"{key} {_plain(value)}"
         for key, value in values.items()
         if value is not None and key != "name" and (key, value) not in SWITCHED_OFF
     ]
-    return ", ".join([values["name"], *told])
+    return ", ".join([values["name"], *parts])
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_plain, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else "null" if value is None else str(value)
 
 
 def words_of(name: str) -> set[str]:

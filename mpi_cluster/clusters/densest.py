@@ -1,7 +1,7 @@
 """Each cluster's densest member: the one whose nearest fellow members lie closest. Collective.
 
 To ask that of every member would cost several times the clustering. So a large cluster is first
-narrowed to the part round the densest member of a sample.
+narrowed to the part round the densest member of a sample. In a short run, every pair is measured.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points, places_in
-from mpi_cluster.clusters.runs import Runs
+from mpi_cluster.clusters.runs import ClusterRuns
 from mpi_cluster.kernels.clusters.runs import SHORT_RUN, densest, distances
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.points.cloud import Cloud
@@ -17,21 +17,21 @@ from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
 
 NEIGHBOURS = 16  # with the member itself; in a smaller cluster, just over half of it
-SAMPLE = 4096  # about so many members of a larger cluster,
-DENSEST_PART = 128  # and so many of those lie in the part that is then searched
-BATCH_ROWS = 1 << 17  # on a rank, of the clusters that share an index
-GOLDEN = np.uint32(2654435769)  # its multiples spread evenly over 32 bits
-UNIT_BITS = 40  # of a weight in a short run
+SAMPLED_MEMBERS = 4096  # of a larger cluster, so that a knot of 0.4% of it has NEIGHBOURS in there
+DENSEST_PART = 128  # the part that is then searched in full holds so many of the sample
+INDEXED_ROWS = 1 << 17  # on a rank, of the clusters that share one index; this bounds its memory
+GOLDEN_32 = np.uint32(2654435769)  # 2^32 over the golden ratio, whose multiples spread evenly
+UNIT_BITS = 40  # weights in a short run are summed as integers, with so many bits of fraction
 
 
-def densest_rows(runs: Runs, embedded: Cloud, space: Space, weights: Floats | None) -> Ints:
+def densest_rows(runs: ClusterRuns, embedded: Cloud, space: Space, weights: Floats | None) -> Ints:
     """The sliced table of their rows. `embedded` and `weights` are in the runs' order."""
     search = _Search(runs, embedded, space, None if weights is None else _relative(runs, weights))
     slots, places = np.concatenate([search.in_short_runs(), search.in_long_runs()], axis=1)
     return runs.sums.tabled(slots, search.rows[places].astype(np.int64), -1)
 
 
-def _relative(runs: Runs, weights: Floats) -> Floats:
+def _relative(runs: ClusterRuns, weights: Floats) -> Floats:
     """Weights with a mean of 1 in each cluster, so that their unit does not matter."""
     sums, weights = runs.sums, weights.clip(0)
     heaviest = np.zeros(sums.slot_count)
@@ -42,7 +42,9 @@ def _relative(runs: Runs, weights: Floats) -> Floats:
 
 
 class _Search:
-    def __init__(self, runs: Runs, cloud: Cloud, space: Space, weights: Floats | None) -> None:
+    def __init__(
+        self, runs: ClusterRuns, cloud: Cloud, space: Space, weights: Floats | None
+    ) -> None:
         self._runs, self._cloud, self._space, self._weights = runs, cloud, space, weights
         self._metric = space.norm, space.axis_periods(cloud.dims), cloud.threads
         self.rows = runs.rows()
@@ -61,13 +63,13 @@ class _Search:
 
     def in_long_runs(self) -> tuple[Ints, Ints]:
         runs, comm, found = self._runs, self._cloud.comm, [np.empty(0, np.int64)]
-        whole = np.flatnonzero((runs.sizes > SHORT_RUN) & (runs.sizes <= SAMPLE))
-        batches = -(-comm.most(runs.sums.held[whole].sum()) // BATCH_ROWS)
-        turns = runs.sums.clusters[whole] % max(batches, 1)
+        whole = np.flatnonzero((runs.sizes > SHORT_RUN) & (runs.sizes <= SAMPLED_MEMBERS))
+        batches = -(-comm.most(runs.sums.held[whole].sum()) // INDEXED_ROWS)
+        batch_of = runs.sums.clusters[whole] % max(batches, 1)
         for batch in range(batches):
-            slots = whole[turns == batch]
+            slots = whole[batch_of == batch]
             found.append(self._densest_of(places_in(runs.starts[slots], runs.sums.held[slots])))
-        if comm.most(runs.sizes.max(initial=0)) > SAMPLE:
+        if comm.most(runs.sizes.max(initial=0)) > SAMPLED_MEMBERS:
             found.append(self._densest_of(self._densest_parts()))
         places = np.concatenate(found)
         return runs.run_of(places), places
@@ -78,14 +80,14 @@ class _Search:
     def _densest_parts(self) -> Ints:
         """Of the large clusters. A heavy row is the likelier to be sampled, as its copies would."""
         runs, points, weights = self._runs, self._cloud.points, None
-        large = runs.sizes > SAMPLE
-        rates = np.where(large, SAMPLE / runs.sizes.clip(1), 0)
-        dice = self.rows.astype(np.uint32) * GOLDEN
+        large = runs.sizes > SAMPLED_MEMBERS
+        rates = np.where(large, SAMPLED_MEMBERS / runs.sizes.clip(1), 0)
+        draws = self.rows.astype(np.uint32) * GOLDEN_32
         if self._weights is None:
-            sample = np.flatnonzero(dice < runs.spread(np.ldexp(rates, 32).astype(np.uint32)))
+            sample = np.flatnonzero(draws < runs.spread(np.ldexp(rates, 32).astype(np.uint32)))
         else:
             chances = runs.spread(rates) * self._weights
-            sample = np.flatnonzero(dice < np.ldexp(chances, 32))
+            sample = np.flatnonzero(draws < np.ldexp(chances, 32))
             weights = chances[sample].clip(1)
         found, reach = self._search(sample, weights, DENSEST_PART)
         balls = runs.sums.tabled(runs.run_of(found), np.column_stack([reach, points[found]]), -1)

@@ -1,9 +1,9 @@
 """Spherical overdensity: the largest sphere round each centre that is dense enough. Collective.
 
-A mass m fills the sphere of radius r(m) at that density. No larger sphere holds more than all the
-mass, and then none is larger than r of the mass within that one, and so on. This falls to the
-largest sphere that qualifies, and stops there. Any upper bound serves for a step, so the first ones
-take whole nodes of the tree, which is far quicker.
+Let r(m) be the radius at which a mass m has just that density. If m bounds the answer's mass from
+above, then so does the mass within r(m). Starting from all the mass, this iteration falls to the
+largest sphere that qualifies, and stops there. Any upper bound serves for a step, so the first
+steps are *rough*: they count whole nodes of the tree, which is far quicker.
 """
 
 import math
@@ -21,8 +21,8 @@ from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.weights import summable
 
-ROUGH = 2.0**2  # a rough step may count points up to twice as far
-FALLING = 0.5  # and steps are rough while each leaves less than this share of the mass
+ROUGH = 2.0**2  # of the squared radius: a rough step may count points up to twice as far
+FALLING = 0.5  # steps stay rough while each leaves less than this share of the mass
 
 
 def overdense_spheres(
@@ -43,17 +43,17 @@ def overdense_spheres(
     def radii(masses: Ints, totals: Ints) -> Floats:
         return np.asarray((masses / totals.clip(1) * (volume / contrast / ball)) ** (1 / dims))
 
-    masses, rough, open_ = totals.copy(), np.ones(len(centres), bool), np.arange(len(centres))
-    while comm.total(len(open_)):
-        limits = radii(masses[open_], totals[open_]) ** 2
+    masses, rough, active = totals.copy(), np.ones(len(centres), bool), np.arange(len(centres))
+    while comm.total(len(active)):
+        limits = radii(masses[active], totals[active]) ** 2
         inner, outer = np.minimum(
-            [limits, limits * np.where(rough[open_], ROUGH, 1)], space.within_group(np.inf)
+            [limits, limits * np.where(rough[active], ROUGH, 1)], space.within_group(np.inf)
         )
-        found = index.sums_within(Cloud.of(points[open_], comm, cloud.threads), inner, outer)
-        going_on = rough[open_] | (found < masses[open_])
-        rough[open_] &= found < FALLING * masses[open_]
-        masses[open_] = np.minimum(masses[open_], found)
-        open_ = open_[going_on]
+        found = index.sums_within(Cloud.of(points[active], comm, cloud.threads), inner, outer)
+        going_on = rough[active] | (found < masses[active])
+        rough[active] &= found < FALLING * masses[active]
+        masses[active] = np.minimum(masses[active], found)
+        active = active[going_on]
     return radii(masses, totals), np.asarray(index.weight_of(masses) * unit)
 
 

@@ -1,4 +1,4 @@
-"""A rank's members in a run for each cluster. Everything here is collective."""
+"""A rank's members, sorted so that each cluster is one contiguous *run*. All is collective."""
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from mpi_cluster.kernels.clusters.runs import SHORT_RUN, sum_runs
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
+SUM_BITS = 58  # of an int64, which leaves room for values that pass their bound a little
 
-class Runs:
+
+class ClusterRuns:
     """A cluster of up to SHORT_RUN members comes whole to one rank. The others' rows stay put.
 
     Run i is slot i of `sums`, and is in row order. `cloud` has the points in the runs' order.
@@ -56,7 +58,7 @@ class Runs:
     def means(self, values: Floats, bounds: Floats) -> Floats:
         """By run, each whole cluster's mean of values from 0 to about its bound, in any order."""
         scales = below_one(bounds)
-        units = np.ldexp(1.0, 58 - np.frexp(self.sizes)[1])
+        units = np.ldexp(1.0, SUM_BITS - np.frexp(self.sizes)[1])
         parts = sum_runs(values, self.starts, scales, units, self._threads)
         high, low = self.sums.share(self.sums.combine(parts, np.add)).T
         return np.asarray((high + low / units) / units / self.sizes.clip(1) / scales)

@@ -21,7 +21,7 @@ from mpi_cluster.base.arrays import (
 )
 from mpi_cluster.clusters.densest import densest_rows
 from mpi_cluster.clusters.polar import on_polar_map, polar_outline, ringed_poles
-from mpi_cluster.clusters.runs import Runs
+from mpi_cluster.clusters.runs import ClusterRuns
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable
 from mpi_cluster.kernels.base.columns import group_rows, take_rows
@@ -123,8 +123,8 @@ class Shapes:
             vars(self).pop(name, None)
 
     @cached_property
-    def _runs(self) -> Runs:
-        return Runs(self._cloud, self._labels, self._count, self._table.size)
+    def _runs(self) -> ClusterRuns:
+        return ClusterRuns(self._cloud, self._labels, self._count, self._table.size)
 
     @cached_property
     def _embedded(self) -> Cloud:
@@ -167,7 +167,9 @@ class Shapes:
             sides = self._scaled(table.upper - table.lower)
             longest = runs.sums.by_slot(reduce(np.add, sides.T))
         else:
-            longest = space.distance(np.full(len(runs.sizes), 4.0))
+            longest = space.distance(
+                np.full(len(runs.sizes), 4.0)
+            )  # opposite unit vectors, squared
         return np.sqrt(runs.sliced(runs.means(squares, longest**2)))
 
     def _measures(self) -> Floats:

@@ -19,10 +19,10 @@ from mpi_cluster.base.arrays import (
     below_one,
     point_type,
 )
+from mpi_cluster.clusters.pair_counts import modes
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import ClusterTable, box_starts, boxes_of, move_into_box
-from mpi_cluster.clusters.tally import modes
-from mpi_cluster.kernels.clusters.cluster_stats import sum_moments
+from mpi_cluster.kernels.clusters.moments import sum_moments
 from mpi_cluster.parallel.comm import Comm
 
 EXTREMES = ("min", "max")
@@ -31,7 +31,7 @@ LOW_BITS = 32  # of a long integer, whose two halves floats hold exactly
 
 
 @dataclass(frozen=True)
-class Circles:
+class PeriodicAxes:
     """Which of a column's values are coordinates that wrap round."""
 
     axes: dict[int, int]  # from the place in the column to the axis
@@ -45,7 +45,7 @@ def statistics_of(
     absent: Bools,
     wanted: list[str],
     weights: Floats | None = None,
-    circles: Circles | None = None,
+    circles: PeriodicAxes | None = None,
 ) -> dict[str, Array]:
     """This rank's slice of each wanted statistic of (rows, width) values, less `absent` rows.
 
@@ -159,7 +159,7 @@ def _by_row(sums: ClusterSums, dealt: Array) -> Floats:
     return by_slot.take(sums.slots, axis=0)
 
 
-def _unwrapped(sums: ClusterSums, values: Array, circles: Circles | None) -> Array:
+def _unwrapped(sums: ClusterSums, values: Array, circles: PeriodicAxes | None) -> Array:
     """Each coordinate at its image within its cluster's box."""
     if not circles:
         return values
@@ -172,7 +172,7 @@ def _unwrapped(sums: ClusterSums, values: Array, circles: Circles | None) -> Arr
     return values
 
 
-def _wrap(sums: ClusterSums, means: Floats, circles: Circles) -> None:
+def _wrap(sums: ClusterSums, means: Floats, circles: PeriodicAxes) -> None:
     places, axes = list(circles.axes), list(circles.axes.values())
     starts, wrapped = box_starts(sums.cloud, circles.periods)[axes], means[:, places]
     move_into_box([wrapped], starts, circles.periods[axes])

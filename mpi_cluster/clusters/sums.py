@@ -3,9 +3,9 @@
 A table of clusters is laid out in one of three ways:
 
 - by *slot*: a row for each cluster that this rank's points may be in;
-- *dealt*: cluster c on rank c mod ranks. Partial values meet here, since large clusters tend to
-  have low labels and would all meet on rank 0 if ranges were used;
-- *sliced*: ranks hold consecutive ranges of `even_starts`.
+- *dealt*, the cyclic distribution: cluster c is on rank c mod ranks. Partial values meet here.
+  Large clusters tend to have low labels, so in ranges they would all meet on rank 0;
+- *sliced*, the block distribution: ranks hold consecutive ranges of `even_starts`.
 
 On one rank the three are the same.
 """
@@ -19,7 +19,7 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Array, Bools, Ints, even_starts, label_type
 from mpi_cluster.kernels.base.columns import put_rows, take_rows
 from mpi_cluster.kernels.base.labels import fold_rows, number_keys, relabel
-from mpi_cluster.kernels.clusters.cluster_stats import count_labels
+from mpi_cluster.kernels.clusters.cluster_pass import count_labels
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
@@ -29,9 +29,12 @@ IDENTITIES: dict[np.ufunc, float] = {
     np.minimum: np.inf,
     np.maximum: -np.inf,
 }
-ROWS_PER_SLOT = 16  # with as many for each cluster of all, labels serve as slots
-FEW_ROWS = 8  # of a cluster, which cost less to send than their sums
-ROWS_PER_THIN_SLOT = 32  # with as many for each slot of few rows, copying the others does not pay
+# A rank that has so many rows for each cluster of all can afford a slot for every cluster.
+ROWS_PER_SLOT = 16
+# A slot with fewer rows is *thin*: its rows cost less to send than their sums.
+THIN_SLOT_ROWS = 8
+# Sending those rows copies all the others, which pays only with fewer rows for each thin slot.
+ROWS_PER_THIN_SLOT = 32
 
 
 class ClusterSums:
@@ -155,7 +158,7 @@ class ClusterSums:
         comm, cloud = self._comm, self.cloud
         if comm.size == 1 or self.count * comm.size * ROWS_PER_THIN_SLOT <= cloud.total:
             return self
-        thin = (self.held > 0) & (self.held < FEW_ROWS)
+        thin = (self.held > 0) & (self.held < THIN_SLOT_ROWS)
         if comm.total(int(np.count_nonzero(thin))) * ROWS_PER_THIN_SLOT <= cloud.total:
             return self
         leaving = np.append(thin, False).take(self.slots)

@@ -12,7 +12,8 @@ import numpy as np
 from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, Points
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.kernels.clusters import cluster_stats
+from mpi_cluster.kernels.clusters.arcs import occupied_arcs, widest_gaps
+from mpi_cluster.kernels.clusters.boxes import enclose_labels, means_of, sum_offsets
 from mpi_cluster.kernels.points.embedding import on_sphere
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import SPHERES, Space
@@ -21,7 +22,7 @@ from mpi_cluster.points.weights import in_units, summable
 # On a sphere the centroid can lie poleward of every point. Over this share of a turn of
 # longitude the box grows to hold it; under it, the box moves it by 1% of the width at most.
 BULGING_TURN = 1 / 80
-FEW_AXES = 16  # up to so many, a table for people has columns for each
+MOST_TABLED_AXES = 16  # with more, a table that has columns for each would be unreadable
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def drop_small(
     return replace(clustering, labels=labels, count=count, core=core, by_row=by_row, found=found)
 
 
-def describe(cloud: Cloud, labels: Array, count: int, space: Space) -> ClusterTable:
+def cluster_table(cloud: Cloud, labels: Array, count: int, space: Space) -> ClusterTable:
     """The same, to the last bit, on any ranks and threads. Centroids ignore weights."""
     sums, periods = ClusterSums(cloud, labels, count).compacted(), space.circles(cloud.dims)
     size, lower, upper = enclose(sums, periods)
@@ -81,7 +82,7 @@ def enclose(sums: ClusterSums, periods: Floats) -> tuple[Ints, Floats, Floats]:
     rows = np.flatnonzero(wide @ np.ones(len(periods), bool))
     suspects = sums.subset(rows)
     if suspects is not None:
-        seams = _widest_gaps(suspects, periods)
+        seams = _seams(suspects, periods)
         seams[: len(rows)] = np.where(wide[rows], seams[: len(rows)], lower[rows] - periods / 4)
         _, low, high = boxes_of(suspects, sums.cloud.points, periods, suspects.share(seams))
         lower[rows], upper[rows] = low[: len(rows)], high[: len(rows)]
@@ -92,7 +93,7 @@ def boxes_of(
     sums: ClusterSums, points: Points, periods: Floats | None = None, seams: Floats | None = None
 ) -> tuple[Ints, Floats, Floats]:
     """Each cluster's size and its least and greatest values, dealt."""
-    size, lower, upper = cluster_stats.enclose_labels(
+    size, lower, upper = enclose_labels(
         points, sums.slots, sums.slot_count, sums.cloud.threads, periods, seams
     )
     sums.held = size
@@ -103,14 +104,14 @@ def boxes_of(
     )
 
 
-def _widest_gaps(sums: ClusterSums, periods: Floats) -> Floats:
+def _seams(sums: ClusterSums, periods: Floats) -> Floats:
     """A coordinate in each cluster's widest gap along each periodic axis, dealt."""
     cloud, starts = sums.cloud, box_starts(sums.cloud, periods)
-    partial = cluster_stats.occupied_arcs(
+    partial = occupied_arcs(
         cloud.points, sums.slots, sums.slot_count, starts, periods, cloud.threads
     )
     masks = sums.combine(partial, np.bitwise_or)
-    shares = cluster_stats.widest_gaps(masks.reshape(-1, masks.shape[2])).reshape(masks.shape[:2])
+    shares = widest_gaps(masks.reshape(-1, masks.shape[2])).reshape(masks.shape[:2])
     return starts + shares * np.where(np.isinf(periods), 0, periods)
 
 
@@ -130,8 +131,8 @@ def _means(
     periods: Floats | None,
 ) -> Floats:
     frames = sums.share(size), sums.share(lower), sums.share(upper)
-    offsets = cluster_stats.sum_offsets(points, sums.slots, *frames, periods, sums.cloud.threads)
-    return cluster_stats.means_of(sums.combine(offsets, np.add), size, lower, upper)
+    offsets = sum_offsets(points, sums.slots, *frames, periods, sums.cloud.threads)
+    return means_of(sums.combine(offsets, np.add), size, lower, upper)
 
 
 @np.errstate(invalid="ignore")  # after `predict`, a cluster may be empty

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints, even_starts
 from mpi_cluster.base.texts import is_text, text_type
-from mpi_cluster.clusters.tally import Tally, by_hash
+from mpi_cluster.clusters.pair_counts import PairCounts, by_hash
 from mpi_cluster.kernels.base.columns import group_rows, take_rows
 from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.neighbours.index import NOBODY, UNSURE
@@ -40,7 +40,7 @@ def in_natural_order(cloud: Cloud, groups: Groups) -> Cloud:
     return replace(cloud, groups=fetch(comm, groups.starts, cloud.groups, places))
 
 
-def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float) -> Tally:
+def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float) -> PairCounts:
     """How many members go from each cluster to each other. The cloud and its space are scaled.
 
     Each goes to the nearest clustered point of the next group, the lowest row among equals.
@@ -50,12 +50,12 @@ def flows_by_position(cloud: Cloud, labels: Array, space: Space, distance: float
     rows, found = _in_batches(cloud, cloud.groups, labels, last), []
     batches = len(rows)
     for batch in range(batches):
-        givers, takers = rows[batch], rows[(batch + 1) % batches]
-        giving, taking = cloud.groups.take(givers), cloud.groups.take(takers) - 1
-        before, after = giving < last, taking >= 0
-        pairs = np.concatenate([taking[after], giving[before]]) // batches
-        found.append(_flows(cloud, labels, space, distance, takers[after], givers[before], pairs))
-    return Tally(*map(np.concatenate, zip(*found, strict=True)))
+        sources, targets = rows[batch], rows[(batch + 1) % batches]
+        of_sources, of_targets = cloud.groups.take(sources), cloud.groups.take(targets) - 1
+        before, after = of_sources < last, of_targets >= 0
+        pairs = np.concatenate([of_targets[after], of_sources[before]]) // batches
+        found.append(_flows(cloud, labels, space, distance, targets[after], sources[before], pairs))
+    return PairCounts(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _in_batches(cloud: Cloud, groups: Ints, labels: Array, pairs: int) -> list[Array]:
@@ -65,16 +65,17 @@ def _in_batches(cloud: Cloud, groups: Ints, labels: Array, pairs: int) -> list[A
     """
     comm = cloud.comm
 
-    def dealt(most: int) -> tuple[Array, Ints]:
+    def in_at_most(most: int) -> tuple[Array, Ints]:
         batches = max(min(most, cloud.total // comm.size // BATCH_ROWS), 1)
         places = (groups - groups // batches * batches).astype(np.int32)  # `%` is slower
         places[labels == NOISE] = batches
         order, sizes = group_rows(places, batches + 1)
         return order, sizes[:-1]
 
-    order, sizes = dealt(pairs)
-    if comm.max(sizes).sum() * comm.size > 2 * cloud.total:  # in order, a group is on few ranks
-        order, sizes = dealt(pairs // comm.size)
+    order, sizes = in_at_most(pairs)
+    # If the rows are sorted by group, each batch lies on a few ranks. Larger ones even that out.
+    if comm.max(sizes).sum() * comm.size > 2 * cloud.total:
+        order, sizes = in_at_most(pairs // comm.size)
     return np.split(order, sizes.cumsum())[:-1]
 
 
@@ -83,35 +84,35 @@ def _flows(
     labels: Array,
     space: Space,
     distance: float,
-    takers: Array,
-    givers: Array,
+    targets: Array,
+    sources: Array,
     pairs: Ints,
-) -> Tally:
-    """Between some rows. `pairs` numbers the pair of groups of each taker, and then each giver."""
+) -> PairCounts:
+    """`pairs` numbers the pair of groups of each target row, and then of each source row."""
     comm, threads = cloud.comm, cloud.threads
-    if not comm.total(len(takers)) or not comm.total(len(givers)):
-        return Tally.of(cloud, labels[:0], labels[:0])
+    if not comm.total(len(targets)) or not comm.total(len(sources)):
+        return PairCounts.of(cloud, labels[:0], labels[:0])
     # Embedded as one cloud, both get the same periodic images and the same places for groups.
-    rows = np.concatenate([takers, givers])
+    rows = np.concatenate([targets, sources])
     both = Cloud.of(take_rows(cloud.points, rows, None, threads), comm, threads)
     both, space = with_groups(space.embed(both), space, pairs)
     indexed, asker = (
         replace(both, points=each, starts=comm.starts(len(each)))
-        for each in np.split(both.points, [len(takers)])
+        for each in np.split(both.points, [len(targets)])
     )
     domain, limit = domain_for(indexed, space), space.within_group(space.reduced(float(distance)))
     index = index_for(domain, limit)
-    taking, giving = np.split(take_rows(labels, rows, None, threads), [len(takers)])
-    taken = index.sole_labels(asker, limit, domain.to_owners(taking)).astype(labels.dtype)
+    of_targets, of_sources = np.split(take_rows(labels, rows, None, threads), [len(targets)])
+    taken = index.sole_labels(asker, limit, domain.to_owners(of_targets)).astype(labels.dtype)
     unsure = np.flatnonzero(taken == UNSURE)
     if comm.total(len(unsure)):
         nearest = index.nearest(asker.part(unsure), 1, limit, domain.rows())[1][:, 0]
-        found = fetch(comm, indexed.starts, nearest, taking)
+        found = fetch(comm, indexed.starts, nearest, of_targets)
         taken[unsure] = np.where(nearest == NOBODY, NOBODY, found)
-    return Tally.of(cloud, giving[taken != NOBODY], taken[taken != NOBODY])
+    return PairCounts.of(cloud, of_sources[taken != NOBODY], taken[taken != NOBODY])
 
 
-def flows_by_identifier(cloud: Cloud, labels: Array, ids: Array) -> Tally:
+def flows_by_identifier(cloud: Cloud, labels: Array, ids: Array) -> PairCounts:
     """The same, where each goes to the next group's first clustered row with its identifier."""
     assert cloud.groups is not None
     comm, rows = cloud.comm, np.flatnonzero(labels != NOISE)
@@ -127,24 +128,26 @@ def flows_by_identifier(cloud: Cloud, labels: Array, ids: Array) -> Tally:
     same = ids[1:] == ids[:-1]
     firsts = np.flatnonzero(~same | (groups[1:] != groups[:-1])) + 1  # of an identifier in a group
     follows = same[firsts - 1] & (groups[firsts] == groups[firsts - 1] + 1)
-    taking = np.where(follows, labels[firsts], NOISE).repeat(np.diff(firsts, prepend=0))
-    found = np.flatnonzero(taking != NOISE)
-    return Tally.of(cloud, labels[found], taking[found])
+    of_targets = np.where(follows, labels[firsts], NOISE).repeat(np.diff(firsts, prepend=0))
+    found = np.flatnonzero(of_targets != NOISE)
+    return PairCounts.of(cloud, labels[found], of_targets[found])
 
 
-def tracks_of(cloud: Cloud, count: int, flows: Tally) -> dict[str, Array]:
+def tracks_of(cloud: Cloud, count: int, flows: PairCounts) -> dict[str, Array]:
     """This rank's slices. Tracks are numbered in the order of their first clusters."""
     comm, starts = cloud.comm, even_starts(count, cloud.comm.size)
     own = np.arange(*starts[comm.rank : comm.rank + 2])
     following, given = flows.commonest(cloud, count)
     leading = np.flatnonzero(given)
-    before, taken = Tally(following[leading], own[leading], given[leading]).commonest(cloud, count)
-    heads = _ends(comm, starts, np.where(taken > 0, before, own))
+    before, taken = PairCounts(following[leading], own[leading], given[leading]).commonest(
+        cloud, count
+    )
+    heads = _chain_ends(comm, starts, np.where(taken > 0, before, own))
     numbers = comm.before(int((taken == 0).sum())) + np.cumsum(taken == 0) - 1
     return {"next": following, "track": fetch(comm, starts, heads, numbers)}
 
 
-def _ends(comm: Comm, starts: Ints, links: Ints) -> Ints:
+def _chain_ends(comm: Comm, starts: Ints, links: Ints) -> Ints:
     """Where each chain of links ends. Every round doubles their reach."""
     while True:
         further = fetch(comm, starts, links, links)

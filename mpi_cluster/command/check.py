@@ -11,7 +11,7 @@ from mpi_cluster.base.wording import (
     short_path,
 )
 from mpi_cluster.command.arguments import EarlierJob
-from mpi_cluster.command.budget import MACHINE, Budget, Room
+from mpi_cluster.command.budget import MACHINE, Allowance, Budget
 from mpi_cluster.command.config import load_config
 from mpi_cluster.command.footprint import Footprint
 from mpi_cluster.command.plan import Plan, fewest_ranks
@@ -51,16 +51,16 @@ def _budget_here(plan: Plan) -> Budget | None:
     """With all ranks on this machine. None if they are too many for that, and need more nodes."""
     seat, unstarted = Seat.here(), SESSION_ADDRESSES + MPI_ADDRESSES * (plan.ranks > 1)
 
-    def rooms(sharers: int) -> list[Room]:
+    def allowances(sharers: int) -> list[Allowance]:
         threads = choose_threads(plan.config.parallel.threads, seat, [seat])
-        return Room.of(plan, seat, [seat] * sharers, max(threads // sharers, 1), unstarted)
+        return Allowance.of(plan, seat, [seat] * sharers, max(threads // sharers, 1), unstarted)
 
     try:
-        return Budget.within(plan, rooms(plan.ranks))
+        return Budget.within(plan, allowances(plan.ranks))
     except UserError:
         if plan.ranks == 1:
             raise
-    if everywhere := [room for room in rooms(1) if room.cause != MACHINE]:
+    if everywhere := [allowance for allowance in allowances(1) if allowance.cause != MACHINE]:
         Budget.within(plan, everywhere)
     return None
 
@@ -83,7 +83,8 @@ def _memory_rows(plan: Plan, budget: Budget | None) -> list[tuple[str, str]]:
     parts, where = budget.needs, "on one node, " * (plan.ranks > 1)
     turns = (
         f"{where}{budget.turns:,} ranks of {counted(parts.rows, 'point')} take turns in each "
-        f"process, in about {in_bytes(parts.likely_memory * plan.ranks)} of {budget.room.text()}"
+        f"process, in about {in_bytes(parts.likely_memory * plan.ranks)} of "
+        f"{budget.allowance.text()}"
     )
     scratch = f"about {in_bytes(parts.likely_scratch * plan.ranks)} in {budget.scratch}"
     return [*rows, ("turns", turns), ("scratch", scratch)]

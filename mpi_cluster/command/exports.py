@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
-from mpi_cluster.clusters.table import FEW_AXES
+from mpi_cluster.clusters.table import MOST_TABLED_AXES
 from mpi_cluster.command.added_columns import AddedColumns
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.errors import UserError
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from mpi_cluster.tables.labelled import LabelledCopy
 
-TABLE_VALUES = 1 << 20  # in one piece
+TABLE_VALUES = 1 << 20  # in one piece, so that rank 0 never holds the whole table
 BY_AXIS = ("centroid", "lower", "upper", "peak")
 
 
@@ -34,7 +34,7 @@ BY_AXIS = ("centroid", "lower", "upper", "peak")
 def spooling(
     drafts: list[Path], copies: list["LabelledCopy"], access: FileAccess
 ) -> Iterator[None]:
-    """From the reading to the writing. It does not communicate."""
+    """Let readers keep what they decode until the copies are written. It does not communicate."""
     with ExitStack() as stack:
         if drafts and (access.comm.rank == 0 or _ranks_share(copies, access)):
             from mpi_cluster.formats.spool import Spool
@@ -66,13 +66,13 @@ def write_labelled(
 
 def write_table(draft: Path, name: str, outcome: Outcome) -> None:
     comm, columns, suffix = outcome.cloud.comm, _table_columns(outcome), Path(name).suffix.lower()
-    if outcome.cloud.dims > FEW_AXES:
+    if outcome.cloud.dims > MOST_TABLED_AXES:
         outcome.cloud.log.note(
-            f"With over {FEW_AXES} coordinates the table has no centroids or corners. They go "
-            "into the result file, output.path."
+            f"With over {MOST_TABLED_AXES} coordinates the table has no centroids or corners. "
+            "They go into the result file, output.path."
         )
     if suffix == ".csv":
-        columns = {name: _brief(comm, each) for name, each in columns.items()}
+        columns = {name: _shortest_dates(comm, each) for name, each in columns.items()}
     pieces = (_as_arrow(outcome, columns, rows) for rows in _pieces(outcome, len(columns)))
     with _written_by_rank_0(comm, name, pieces):
         if comm.rank == 0:
@@ -142,7 +142,7 @@ def _written_by_rank_0(comm: Comm, name: str, pieces: Iterator[object]) -> Itera
             raise fault
 
 
-def _brief(comm: Comm, column: Array) -> Array:
+def _shortest_dates(comm: Comm, column: Array) -> Array:
     """Dates with no more digits than some of them need: a spreadsheet reads three at most."""
     for unit in ("s", "ms", "us") if column.dtype.kind == "M" else ():
         shorter = column.astype(f"M8[{unit}]")
@@ -177,7 +177,7 @@ def _table_columns(outcome: Outcome) -> dict[str, Array]:
     for name, values in own.items():
         if values.ndim == 1:
             columns[name] = values
-        elif name not in BY_AXIS or len(axes) <= FEW_AXES:
+        elif name not in BY_AXIS or len(axes) <= MOST_TABLED_AXES:
             endings = axes if name in BY_AXIS else range(values.shape[1])
             for ending, column in zip(endings, values.T, strict=True):
                 flat = f"{name}_{ending}"  # an image has an axis `row`, and peak_row is taken

@@ -32,8 +32,8 @@ from mpi_cluster.storage.drafts import cleared_by_another, remove_unfinished
 MISTAKE_WAIT_SECONDS = 10.0
 FAULT_WAIT_SECONDS = 1.0
 SIGNAL_WAIT_SECONDS = 2.5  # once a rank has left, Open MPI takes two seconds to end the rest
-# Ranks that fail together speak in turn over this long, so that the first can abort the rest.
-TURNS_SECONDS = 2.0
+# Ranks that fail together report one by one over this long, so that the first can abort the rest.
+STAGGER_SECONDS = 2.0
 FORWARDING_SECONDS = 0.1  # mpirun drops the output that it has not passed on when a rank aborts
 MEMORY_CURE = "Use more nodes or fewer ranks on each; --check estimates the need."
 
@@ -43,7 +43,7 @@ class Ending:
         """From here on, a stop signal ends the job."""
         self.world: World | None = None
         self.launch, self.rank = launch, launch.rank
-        self.make_way: Callable[[], None] = lambda: None  # clears the progress bar
+        self.clear_progress: Callable[[], None] = lambda: None
         self._last_word = threading.Lock()  # taken once and never released
         reading, writing = os.pipe()
         os.set_blocking(writing, False)
@@ -65,17 +65,17 @@ class Ending:
         message, status = self._explain(error)
         if self.world is None:
             self._last_word.acquire()
-            self._say(message)
+            self._report(message)
             return status
         wait = MISTAKE_WAIT_SECONDS if isinstance(error, UserError) else FAULT_WAIT_SECONDS
-        everyone = self.world.meet(wait + self._turn())
+        everyone = self.world.meet(wait + self._stagger())
         if everyone is None:
             self._leave(f"Rank {self.rank} on {os.uname().nodename}: {message}")
             self.world.abort(status)
             os._exit(status)
         self._settle()
         if everyone.rank == 0:
-            self._say(message)
+            self._report(message)
         status = everyone.broadcast(status)
         self.close()
         return status
@@ -83,7 +83,7 @@ class Ending:
     def refuse(self, error: UserError) -> NoReturn:
         """Leave before MPI has joined the ranks."""
         self._settle()
-        self._say(str(error))
+        self._report(str(error))
         sys.exit(MISTAKE)
 
     def close(self) -> None:
@@ -104,7 +104,7 @@ class Ending:
         message, status = explain(Stopped(number))
         if self.rank != 0:
             # Rank 0 has most likely had the signal too.
-            time.sleep(SIGNAL_WAIT_SECONDS + self._turn())
+            time.sleep(SIGNAL_WAIT_SECONDS + self._stagger())
             message = f"Rank {self.rank}: {message}"
         if self.world is not None and cleared_by_another():
             os._exit(status)  # another rank has said why, and the launcher is ending the rest
@@ -117,15 +117,15 @@ class Ending:
         """The last steps of a rank that ends without the others."""
         self._last_word.acquire()
         remove_unfinished()
-        self._say(message)
+        self._report(message)
         if self.world is not None:
             time.sleep(FORWARDING_SECONDS)
 
-    def _turn(self) -> float:
-        return TURNS_SECONDS * self.rank / self.world.comm.size if self.world else 0
+    def _stagger(self) -> float:
+        return STAGGER_SECONDS * self.rank / self.world.comm.size if self.world else 0
 
-    def _say(self, message: str) -> None:
-        self.make_way()
+    def _report(self, message: str) -> None:
+        self.clear_progress()
         print_error(message)
 
     @staticmethod

@@ -19,15 +19,15 @@ READER_BYTES = {
     "pandas_store": (90_000_000, 70_000_000),
 }
 PARQUET_WRITER_BYTES, TABLE_WRITER_BYTES = (40_000_000, 190_000_000), (30_000_000, 40_000_000)
-CELL_BYTES = 64  # the most that those buffers hold for each cell of the input
-PAGE_BYTES = {"report": 230_000_000, "explorer": 300_000_000}  # once the clustering is done
+BUFFERED_CELL_BYTES = 64  # the most that those buffers hold for each cell of the input
+DRAWING_BYTES = {"report": 230_000_000, "explorer": 300_000_000}  # once the clustering is done
 # Measured: addresses that are mapped after the survey and never touched, for `ulimit -v`.
 LATE_ADDRESSES, THREAD_ADDRESSES = 120_000_000, 16_000_000
 # Measured, for ranks that take turns: pages left from the turn before, and for each rank its heap,
 # and the scratch space that it loses to whole granules.
 TURNS_BYTES, WAITING_RANK_BYTES, RANK_SCRATCH_BYTES = 20_000_000, 400_000, 30_000_000
-MARGIN = 1.2
-SIZE_KEYS = ("min_samples", "min_cluster_size")
+SAFETY_FACTOR = 1.2  # for uneven blocks, and for the estimate's own error
+SIZE_KEYS = ("min_samples", "min_cluster_size")  # which bound how small a cluster is
 STORED_LABEL_BYTES = 4  # int32, up to 2^31 clusters
 # Measured, while attaching: for each point of the halos' type, and for each of the other.
 MEMBER_BYTES, ATTACHED_BYTES = 40, 110
@@ -61,11 +61,12 @@ class Footprint:
 
     @property
     def safe_memory(self) -> int:
-        """The same with a margin, for uneven blocks and for the estimate's own error."""
-        return self._peak(int(MARGIN * self.array_memory))
+        """The same, with SAFETY_FACTOR."""
+        return self._peak(int(SAFETY_FACTOR * self.array_memory))
 
     @property
     def cautious_memory(self) -> int:
+        """The same for `cautious_arrays`. It decides the number of turns."""
         return self._peak(self.cautious_arrays)
 
     @property
@@ -84,7 +85,7 @@ class Footprint:
 
     @property
     def likely_scratch(self) -> int:
-        return self.turns * (int(MARGIN * self.array_memory) + RANK_SCRATCH_BYTES)
+        return self.turns * (int(SAFETY_FACTOR * self.array_memory) + RANK_SCRATCH_BYTES)
 
     @property
     def array_memory(self) -> int:
@@ -132,11 +133,11 @@ class Footprint:
         """With the margin, and with room for a table of clusters as small as given keys allow."""
         sizes = [self.plan.config.value(f"method.{key}") for key in SIZE_KEYS]
         table = self._with_table(max(sizes)) if all(isinstance(it, int) for it in sizes) else 0
-        return max(int(MARGIN * self.array_memory), table)
+        return max(int(SAFETY_FACTOR * self.array_memory), table)
 
     def _with_table(self, cluster_size: int) -> int:
-        table_row = 8 + 24 * self.plan.source.dims
-        copies = 2 if self.ranks == 1 else 3  # as tallied, as sent, and as finished
+        table_row = 8 + 24 * self.plan.source.dims  # the size, the centroid and two corners
+        copies = 2 if self.ranks == 1 else 3  # as summed, as sent, and as finished
         return self._arrays(2 * STORED_LABEL_BYTES + copies * table_row / cluster_size)
 
     @property
@@ -151,16 +152,16 @@ class Footprint:
 
     @property
     def _pages(self) -> list[str]:
-        return [page for page in PAGE_BYTES if getattr(self.plan.config.output, page)]
+        return [page for page in DRAWING_BYTES if getattr(self.plan.config.output, page)]
 
     def _peak(self, arrays: int) -> int:
         source, libraries = self.plan.source, [(0, 0), *self._libraries]
-        most = CELL_BYTES * source.rows * max(source.dims, len(source.first.fields))
+        most = BUFFERED_CELL_BYTES * source.rows * max(source.dims, len(source.first.fields))
         loaded = max(library for library, _ in libraries)
         working = arrays + min(max(buffers for _, buffers in libraries), most)
         if self.turns > 1:
             working += TURNS_BYTES + self.turns * WAITING_RANK_BYTES
-        working = max([working, *(PAGE_BYTES[page] + loaded for page in self._pages)])
+        working = max([working, *(DRAWING_BYTES[page] + loaded for page in self._pages)])
         return PROCESS_BYTES + MPI_BYTES * (self.plan.ranks > 1) + loaded + working
 
     def _arrays(self, working_bytes: float) -> int:

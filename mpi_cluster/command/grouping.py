@@ -43,7 +43,7 @@ def as_written(access: FileAccess, column: Coded, decimal: str) -> Coded:
     return column
 
 
-def shown(source: Source, names: Array) -> Array:
+def output_names(source: Source, names: Array) -> Array:
     """Groups' names for the outputs. A file's is its path from the folder that all share."""
     if not isinstance(source.group, FileColumn):
         return names

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mpi_cluster import pipeline
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.wording import counted
-from mpi_cluster.clusters.table import describe
+from mpi_cluster.clusters.table import cluster_table
 from mpi_cluster.command import exports, pages
 from mpi_cluster.command.arguments import Arguments
 from mpi_cluster.command.config import load_config
@@ -60,7 +60,7 @@ def run_job(
                 if comm.rank % budget.turns == 0:
                     publishing.close()
             summary = replace(summary, page_modes=drafts.page_modes, budget=budget)
-            summary, drawing = pages.draw(summary, outcome, log)
+            summary, drawing = pages.draw_points(summary, outcome, log)
             return pages.with_explorer(summary, outcome, log), drawing
 
         return within_budget(processes, log, budget, work)
@@ -112,7 +112,7 @@ def _cluster(share: Share, plan: Plan) -> Outcome:
             clustering = pipeline.cluster(cloud, method, scale)
     method = method.as_run(clustering)
     with cloud.log.stage("describe"):
-        table = describe(cloud, clustering.labels, clustering.count, method.space(cloud.dims))
+        table = cluster_table(cloud, clustering.labels, clustering.count, method.space(cloud.dims))
         if plan.predict:
             plan.predict.place_empty(share.access, table)
     return Outcome(share, method, scale, clustering, table)

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from mpi_cluster.reporting.drawing import Drawing
 
 
-def draw(summary: Summary, outcome: Outcome, log: RunLog) -> tuple[Summary, "Drawing | None"]:
+def draw_points(
+    summary: Summary, outcome: Outcome, log: RunLog
+) -> tuple[Summary, "Drawing | None"]:
     """Each rank draws its points, if a report is wanted. Collective."""
     if summary.output.report is None or summary.result is None:
         return summary, None

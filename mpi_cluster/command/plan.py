@@ -11,7 +11,7 @@ from mpi_cluster.command.arguments import EarlierJob
 from mpi_cluster.command.outputs import check_outputs
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps import STEPS
-from mpi_cluster.command.steps.attaching import Attach, plan_attached
+from mpi_cluster.command.steps.attaching import AttachStep, plan_attached
 from mpi_cluster.command.steps.base import Step, columns_of
 from mpi_cluster.command.units import with_units
 from mpi_cluster.domain.breakpoints import check_breakpoints
@@ -23,7 +23,7 @@ from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
 if TYPE_CHECKING:
-    from mpi_cluster.command.steps.predicting import Predict
+    from mpi_cluster.command.steps.predicting import PredictStep
     from mpi_cluster.tables.labelled import LabelledCopy
 
 # Below this, one reader and a scatter beat every rank opening the files.
@@ -40,7 +40,9 @@ class Plan:
     fingerprint: str
     ranks: int
     checksums: tuple[bool, Sequence[int]]  # for other ranks to know their files by
-    predict: "Predict | None" = None  # the step that labels the points, if they are not clustered
+    predict: "PredictStep | None" = (
+        None  # the step that labels the points, if they are not clustered
+    )
 
     @classmethod
     def survey(
@@ -93,8 +95,8 @@ class Plan:
         return self.source.rows + (self.predict.screening.source.rows if self.predict else 0)
 
     @property
-    def attached(self) -> list[Attach]:
-        return [step for step in self.steps if isinstance(step, Attach)]
+    def attached(self) -> list[AttachStep]:
+        return [step for step in self.steps if isinstance(step, AttachStep)]
 
     @property
     def space(self) -> Space:

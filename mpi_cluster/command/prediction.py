@@ -10,7 +10,7 @@ from mpi_cluster.base.wording import counted, listing
 from mpi_cluster.command.arguments import EarlierJob
 from mpi_cluster.command.options import FITTED_ON, PREDICT_OUTPUTS, predict_takes
 from mpi_cluster.command.settings import Config
-from mpi_cluster.command.steps.predicting import Predict
+from mpi_cluster.command.steps.predicting import PredictStep
 from mpi_cluster.command.units import latitude_first, with_durations
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.crs import common_crs
@@ -27,7 +27,7 @@ from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
 
-def plan_prediction(config: Config, earlier: EarlierJob) -> tuple[Config, Source, Predict]:
+def plan_prediction(config: Config, earlier: EarlierJob) -> tuple[Config, Source, PredictStep]:
     """The config with the stored method and scale; the new input; and the step that labels it."""
     _check_keys(config)
     path = Path(earlier.result).absolute()
@@ -45,7 +45,7 @@ def plan_prediction(config: Config, earlier: EarlierJob) -> tuple[Config, Source
         conditions = listing(listed(fitted.resolved.where))
         notes.append(f"Its job took only rows with {conditions}. To do so here, add --where.")
     stamps = {each: checksum(each, False) for each in (str(path), *fitted.files)}
-    step = Predict(
+    step = PredictStep(
         path, Screening.of(fitted, {}), count, values, dataset_shapes(path), stamps, notes
     )
     return config, source.scaled() if on_sphere else source, step

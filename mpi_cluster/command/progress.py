@@ -35,7 +35,7 @@ class Silent:
         """Make way for another message."""
 
 
-class Log(Silent):
+class Lines(Silent):
     def begin(self, stage: str) -> None:
         self._next_sign = FIRST_SIGN_SECONDS
         self._line(stage)
@@ -80,7 +80,7 @@ class Progress(RunLog):
     def __init__(self, quiet: bool) -> None:
         super().__init__()
         width = terminal_width()
-        self._display = Silent() if quiet else Bars(width) if width else Log()
+        self._display = Silent() if quiet else Bars(width) if width else Lines()
         self._running: tuple[str, float] | None = None  # the stage, and when it began
         self._latest = ""
         self.turn: Callable[[], tuple[int, int]] = lambda: (0, 1)  # the rank that runs, of how many

@@ -18,7 +18,7 @@ from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.screening import CAUSES, KEPT, Screening, absent_key
 from mpi_cluster.tables.source import POINTS, Source
 
-TEXT = "text"  # the key of a column that is read as a group's names are
+TEXT_KEY = "text"  # under which `Share.names` reads its column
 
 
 class Values(NamedTuple):
@@ -47,8 +47,8 @@ class Share:
 
     def names(self, column: Column) -> tuple[Coded, Bools]:
         """Of a column of text, which is read now; and the points that have none."""
-        arrays, names = _deal(Screening(self.source, [], {}, {TEXT: column}), self.access)
-        codes, absent = _values(arrays, {TEXT: column}, self.kept)[TEXT]
+        arrays, names = _deal(Screening(self.source, [], {}, {TEXT_KEY: column}), self.access)
+        codes, absent = _values(arrays, {TEXT_KEY: column}, self.kept)[TEXT_KEY]
         return _coded(column, codes[:, 0], names, self.access), absent
 
 
@@ -85,7 +85,7 @@ def read_share(
 
 def _deal(screening: Screening, access: FileAccess) -> tuple[dict[str, Array], Array | None]:
     """As `Screening.read`; and, for groups of text, the names that their codes stand for."""
-    group = screening.needed.get("group") or screening.others.get(TEXT)
+    group = screening.needed.get("group") or screening.others.get(TEXT_KEY)
     coder, names = group.coder if isinstance(group, Names) else None, []
 
     def read(start: int, stop: int) -> dict[str, Array]:

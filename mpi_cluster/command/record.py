@@ -166,7 +166,7 @@ def _stored(comm: Comm, name: str, column: Array, rows: int) -> Datasets:
         return {name: Spread(column, rows, column.dtype)}
     edges = starts_of(list(map(len, column)))
     starts, longest = comm.starts(int(edges[-1])), comm.most(int(np.diff(edges).max(initial=1)))
-    if rows * (longest - MOST_PADDED) <= 2 * starts[-1]:
+    if rows * (longest - MOST_PADDED) <= 2 * starts[-1]:  # at most twice the text is long padding
         return {name: Spread(column, rows, np.dtype(f"S{longest}"))}
     spans = starts[comm.rank] + np.column_stack([edges[:-1], edges[1:]])
     joined = np.frombuffer(b"".join(column), np.uint8)

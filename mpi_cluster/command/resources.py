@@ -10,7 +10,7 @@ from mpi_cluster.base.arrays import even_starts, starts_of
 from mpi_cluster.base.machine import Seat
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.base.threads import automatic_threads
-from mpi_cluster.command.budget import Budget, Room
+from mpi_cluster.command.budget import Allowance, Budget
 from mpi_cluster.command.outputs import Drafts
 from mpi_cluster.command.plan import Plan
 from mpi_cluster.errors import UserError
@@ -32,13 +32,13 @@ def limit_readers(threads: int) -> None:
 def choose_budget(
     comm: Comm, log: RunLog, plan: Plan, seat: Seat, seats: list[Seat], threads: int
 ) -> Budget:
-    """As many turns as the process with the least room needs. Collective."""
+    """As many turns as the process with the least memory needs. Collective."""
     with comm.agreeing():
-        budget = Budget.within(plan, Room.of(plan, seat, seats, threads))
+        budget = Budget.within(plan, Allowance.of(plan, seat, seats, threads))
     turns, tight = comm.max(np.array([budget.turns, budget.is_tight])).tolist()
     if turns == 1:
         return replace(budget, spills=tight and not comm.total(not budget.can_spill))
-    told = comm.first(budget.text() if budget.turns == turns else None)
+    text = comm.first(budget.text() if budget.turns == turns else None)
     budget, sharers = replace(budget, turns=turns), sum(it.host == seat.host for it in seats)
     obstacle = budget.scratch_obstacle() or budget.disk_shortage(sharers, certain=True)
     if obstacle := comm.first(obstacle):
@@ -47,7 +47,7 @@ def choose_budget(
         log.warn(f"{obstacle} This job is tried in memory.")
         return replace(budget, turns=1)
     # Nobody who has set no budget expects a slow job, so they hear of it at once.
-    (log.note if plan.config.parallel.bytes else log.warn)(str(told))
+    (log.note if plan.config.parallel.bytes else log.warn)(str(text))
     if shortage := comm.first(budget.disk_shortage(sharers, certain=False)):
         log.warn(shortage)
     return budget

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
-DIRTY_SHARE = 0.25  # of a control group's memory
-HEAP_SHARE = 0.75  # of a rank's room; arrays that spill pass through the rest
+DIRTY_SHARE = 0.25  # of a control group's memory, which may wait to be written to the disk
+HEAP_SHARE = 0.75  # of a rank's allowance; arrays that spill pass through the rest
 
 
 def within_budget(
@@ -37,7 +37,9 @@ def within_budget(
     with scratch_arena(processes, budget.scratch, budget.ceiling) as arena:
         # A control group of version 1 lets dirty pages fill it, and may then kill the job.
         if Seat.here().memory.counts_cache:
-            share = next(room.amount for room in budget.rooms if room.cause == MACHINE)
+            share = next(
+                allowance.amount for allowance in budget.allowances if allowance.cause == MACHINE
+            )
             arena.most_dirty = int(DIRTY_SHARE * share)
         if budget.spills:
             value = copy_context().run(spilling)

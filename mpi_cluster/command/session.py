@@ -27,7 +27,7 @@ def run(launch: Launch, arguments: Arguments) -> int:
     log = RunLog()
     if comm.rank == 0:
         log = progress = Progress(arguments.quiet)
-        ending.make_way = progress.silence
+        ending.clear_progress = progress.silence
     with ExitStack() as until_reported:
         try:
             summary, drawing = run_job(comm, log, arguments, until_reported)

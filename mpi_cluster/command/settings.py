@@ -37,15 +37,15 @@ LEVELS = "levels"
 TABLE_KEYS = ("output.statistics", "output.shape", "output.tracks", "method.overdensity")
 PAGES = ("report", "explorer")  # are drawn from the result, once the other outputs are safe
 OUTPUT_FILES = ("path", "labelled", "table", "outlines", *PAGES)
-# A stored config spells these out. It has the others only where they are set, so that the first
-# release still reads the results of jobs that it could have done.
+# A stored config always has these keys, and the others only where they are set. The first release
+# can then still read the results of jobs that it could have run.
 ALWAYS_STORED = {
     "input": {"path", "dataset", "columns", "transpose", "scale", "weights"},
     "output": {"path", "overwrite", "report"},
     "parallel": {"io", "threads", "breakpoints"},
 }
 
-SIZE = Kind("a size with its unit, such as 8GB", lambda value: bool(parse_size(value)))
+MEMORY_SIZE = Kind("a size with its unit, such as 8GB", lambda value: bool(parse_size(value)))
 _THREADS = number(
     f"a whole number from 1 to {MAX_THREADS}", lambda n: n in range(1, MAX_THREADS + 1)
 )
@@ -109,12 +109,12 @@ class OutputSettings:
     )
     tracks: bool | float = parameter(
         BOOLEAN | POSITIVE,
-        "Follow clusters from each group to the next: by the column in members, or else to the "
-        "nearest clustered point within eps or this distance.",
+        "Follow clusters from each group to the next. Members are matched by the column in "
+        "`members`, or else by position, within eps or this distance.",
         False,
     )
     statistics: dict[int | str, list[str]] | None = parameter(
-        STATISTICS_BY_COLUMN | NULL, "More columns for the table, the result and the report.", None
+        STATISTICS_BY_COLUMN | NULL, "Statistics of input columns, to add to the table.", None
     )
     average_by: int | str | None = parameter(
         COLUMN | NULL, "The column that weights each mean and std.", None
@@ -148,9 +148,9 @@ class ParallelSettings:
     )
     threads: int | str = parameter(AUTO | THREADS, "Threads in each rank.", "auto")
     memory: str = parameter(
-        AUTO | SIZE,
-        "The most that the job's processes hold on one node. `auto` is what the machine, the "
-        "control group, SLURM and `ulimit` allow. A larger job keeps the rest on disk.",
+        AUTO | MEMORY_SIZE,
+        "The most memory to use on one node; a larger job keeps the rest on disk. `auto` is what "
+        "the machine, the control group, SLURM and `ulimit` allow.",
         "auto",
     )
     scratch: str | None = parameter(
@@ -158,8 +158,8 @@ class ParallelSettings:
     )
     breakpoints: dict[int, list[float]] | None = parameter(
         BREAKPOINTS | NULL,
-        "The cuts of the DBSCAN methods, fof, hdbscan, peaks and curd, in input units, in place "
-        "of the automatic ones. Blocks may outnumber ranks.",
+        "Where to cut space into blocks, in input units, in place of the automatic cuts. Blocks "
+        "may outnumber ranks.",
         None,
     )
 

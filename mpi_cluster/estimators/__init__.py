@@ -1,4 +1,4 @@
-"""The Python door: each method as a scikit-learn estimator, and `fcho`."""
+"""The Python interface: each method as a scikit-learn estimator, and `fcho`."""
 
 from dataclasses import dataclass
 

@@ -14,8 +14,8 @@ from mpi_cluster.base.parameters import build, declared
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.errors import UserError
-from mpi_cluster.estimators.by_row import ByRow, with_groups_and_times
-from mpi_cluster.estimators.cluster_table import FittedTable, makings_of, table_from, without_points
+from mpi_cluster.estimators.by_row import ByRow, with_row_columns
+from mpi_cluster.estimators.cluster_table import FittedTable, lazy_table, table_from, without_points
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
@@ -56,13 +56,13 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         It is made at its first use, which is collective if the fit was.
         """
         check_is_fitted(self, "labels_")
-        lack = {"lack": "This model was fitted by an earlier release. Fit it again for clusters_."}
-        return table_from(vars(self).get("_makings", lack), self.comm, self.n_jobs)
+        kept = vars(self).get("_lazy_table") or vars(self).get("_makings", {})  # in 0.2's pickles
+        return table_from(kept, self.comm, self.n_jobs)
 
     def _refit(self, X: Any, given: ByRow) -> Self:
         for name in self._fitted_names(self):
             delattr(self, name)  # a fit that fails must not leave half of the last one
-        for name in ("_makings", "_apart"):
+        for name in ("_lazy_table", "_apart"):
             self.__dict__.pop(name, None)
         self._fit(X, given)
         return self
@@ -87,9 +87,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise UserError("Every rank must give the estimator the same parameters.")
             if warning := planar_warning(space.metric, names):
                 cloud.log.warn(warning)
-            cloud, forms = with_groups_and_times(replace(cloud, names=names), given)
+            cloud, given_types = with_row_columns(replace(cloud, names=names), given)
             self._cluster(cloud, method, scale)
-            self._makings["forms"] = forms
+            self._lazy_table["given_types"] = given_types
 
     def _cluster(self, cloud: Cloud, method: Any, given: Scale) -> None:
         scale = pipeline.scale_factors(cloud, method, given)
@@ -124,10 +124,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.scale_ = scale
         self.labels_, self.n_clusters_ = as_int64(result.labels, cloud.threads), result.count
         space, ranks = method.space(cloud.dims), cloud.comm.size
-        self._makings = makings_of(cloud.points, result.labels, space, ranks, cloud.threads)
+        self._lazy_table = lazy_table(cloud.points, result.labels, space, ranks, cloud.threads)
         # Copies, since the columns may be the caller's.
         columns = {ROLES[role]: each.copy() for role, each in cloud.columns.items()}
-        self._makings |= {"columns": columns, "scale": scale, "eps": result.chosen.get("eps")}
+        self._lazy_table |= {"columns": columns, "scale": scale, "eps": result.chosen.get("eps")}
         self._apart = cloud.groups is not None or cloud.times is not None
         if sweep := sweep_table(cloud, result.sweep):
             labels = np.array([each.labels for each in result.sweep], np.int64)
@@ -143,6 +143,6 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         # A communicator means nothing in another process.
         state = {**super().__getstate__(), "comm": None}
-        if "_makings" in state:
-            state["_makings"] = without_points(self._makings, self.n_jobs)
+        if "_lazy_table" in state:
+            state["_lazy_table"] = without_points(self._lazy_table, self.n_jobs)
         return state

@@ -27,9 +27,9 @@ class ByRow:
     heights: Any = None
 
 
-def with_groups_and_times(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, Any]]:
-    """Also what `as_given` needs, in plain values. Collective."""
-    comm, rows, forms = cloud.comm, len(cloud.points), dict[str, Any]()
+def with_row_columns(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, Any]]:
+    """With the given groups, times and heights; and their types, for `as_given`. Collective."""
+    comm, rows, given_types = cloud.comm, len(cloud.points), dict[str, Any]()
     absent = tuple(each is None for each in (given.groups, given.times, given.heights))
     if len(set(comm.allgather(absent))) > 1:
         raise UserError("Every rank must give groups or none alike, and so too times and heights.")
@@ -41,7 +41,7 @@ def with_groups_and_times(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, 
         with agreeing_on_faults(comm):
             column = _coded(given.groups, cloud)
         groups, numbers = Groups.of(comm, column)
-        cloud, forms["groups"] = replace(cloud, groups=numbers), vars(groups)
+        cloud, given_types["groups"] = replace(cloud, groups=numbers), vars(groups)
     if given.times is not None:
         with agreeing_on_faults(comm):
             times, zone = _times(given.times, rows)
@@ -49,30 +49,34 @@ def with_groups_and_times(cloud: Cloud, given: ByRow) -> tuple[Cloud, dict[str, 
         kinds = [each for length, each in comm.allgather((rows, own)) if length] or [own]
         if len(set(map(str, kinds))) > 1:
             raise UserError("Every rank must give times of one type, and in one time zone.")
-        kind, forms["zone"] = kinds[0]
-        forms["spans"] = kind == "m"
+        kind, given_types["zone"] = kinds[0]
+        given_types["spans"] = kind == "m"
         times = times if rows else np.empty(0, f"{kind}8")
         if kind == "m":
             times = np.datetime64(0, "s") + times
         cloud = replace(cloud, times=as_times(comm, cloud.first_row, times))
-    return cloud, forms
+    return cloud, given_types
 
 
-def as_given(cloud: Cloud, origins: dict[str, Array], forms: dict[str, Any]) -> dict[str, Any]:
+def as_given(
+    cloud: Cloud, origins: dict[str, Array], given_types: dict[str, Any]
+) -> dict[str, Any]:
     """All ranks' slices of `origins_of`, in the caller's own terms. Collective."""
     found: dict[str, Any] = {}
     for name, column in origins.items():
         if name == "group":
-            names = cloud.comm.concatenate(Groups(**forms["groups"]).names_of(cloud.comm, column))
+            names = cloud.comm.concatenate(
+                Groups(**given_types["groups"]).names_of(cloud.comm, column)
+            )
             found[name] = decoded(names) if is_text(names) else names
             continue
         found[name] = times = cloud.comm.concatenate(column)
-        if forms["spans"]:
+        if given_types["spans"]:
             found[name] = times.view("m8[ns]")
-        elif forms["zone"] is not None:
+        elif given_types["zone"] is not None:
             import pandas as pd
 
-            found[name] = pd.DatetimeIndex(times, tz="UTC").tz_convert(forms["zone"])
+            found[name] = pd.DatetimeIndex(times, tz="UTC").tz_convert(given_types["zone"])
     return found
 
 

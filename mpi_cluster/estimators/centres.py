@@ -3,22 +3,22 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, starts_of
-from mpi_cluster.clusters.statistics import Circles, statistics_of
+from mpi_cluster.clusters.statistics import PeriodicAxes, statistics_of
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.clusters.table import describe
+from mpi_cluster.clusters.table import cluster_table
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
 
-PAIRS_AT_ONCE = 1 << 22
+PAIRS_AT_ONCE = 1 << 22  # about 100 MB of distances and rows
 
 
 def centroids(cloud: Cloud, labels: Array, count: int, weights: Floats, space: Space) -> Floats:
     """A cluster across a periodic edge or the date line is taken whole. `space` is not scaled."""
     periods, circles = space.circles(cloud.dims), None
     if count and (axes := np.flatnonzero(np.isfinite(periods)).tolist()):
-        table = describe(cloud, labels, count, space)
-        circles = Circles(dict(zip(axes, axes, strict=True)), periods, table)
+        table = cluster_table(cloud, labels, count, space)
+        circles = PeriodicAxes(dict(zip(axes, axes, strict=True)), periods, table)
     sums, absent = ClusterSums(cloud, labels, count), np.zeros(len(labels), bool)
     return statistics_of(sums, cloud.points, absent, ["mean"], weights, circles)["mean"]
 

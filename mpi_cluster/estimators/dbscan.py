@@ -11,7 +11,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.prediction import Fit
 from mpi_cluster.estimators.by_row import ByRow, as_duration
 from mpi_cluster.estimators.foreign_prediction import SEARCH_KEYWORDS, lowest_label_in_reach
-from mpi_cluster.estimators.handover import ALGORITHMS, StandIn, as_user_errors
+from mpi_cluster.estimators.handover import ALGORITHMS, DropIn, as_user_errors
 from mpi_cluster.estimators.inputs import unmasked
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.prediction import Predictor
@@ -50,7 +50,7 @@ class DensityEstimator(Predictor):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DBSCAN(StandIn, DensityEstimator, Dbscan):
+class DBSCAN(DropIn, DensityEstimator, Dbscan):
     """Exact DBSCAN, with scikit-learn's labels, keywords and defaults.
 
     `eps` and `min_samples` may be "auto"; the values used are `eps_` and `min_samples_`. With a
@@ -60,7 +60,7 @@ class DBSCAN(StandIn, DensityEstimator, Dbscan):
     """
 
     _method = Dbscan
-    _stands_for = "DBSCAN"
+    _replaces = "DBSCAN"
 
     eps: float | list[float] | Literal["auto"] = field(default=0.5, kw_only=False)
     min_samples: float | Literal["auto"] = 5

@@ -1,4 +1,4 @@
-"""Standing in for an estimator of scikit-learn's, which is handed what the kernels cannot do."""
+"""Drop-in replacements for scikit-learn's estimators, which get the fits that no kernel can do."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from mpi_cluster.base.parameters import declared, one_of
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.base import Estimator
 from mpi_cluster.estimators.by_row import ByRow
-from mpi_cluster.estimators.cluster_table import makings_of
+from mpi_cluster.estimators.cluster_table import lazy_table
 from mpi_cluster.estimators.inputs import unmasked
 from mpi_cluster.estimators.integers import require_exact
 from mpi_cluster.estimators.metrics import ForeignMetric, own_metric, warn_of_two_powers
@@ -23,10 +23,10 @@ from mpi_cluster.points.space import Space
 ALGORITHMS = one_of("auto", "ball_tree", "kd_tree", "brute")
 
 
-class StandIn(Estimator):
-    """A subclass has all keywords of the class in `sklearn.cluster` that `_stands_for` names."""
+class DropIn(Estimator):
+    """A subclass has all keywords of the class in `sklearn.cluster` that `_replaces` names."""
 
-    _stands_for: ClassVar[str]
+    _replaces: ClassVar[str]
 
     metric: Any
     metric_params: Any
@@ -48,11 +48,11 @@ class StandIn(Estimator):
             theirs.fit(X, **({} if weights is None else {"sample_weight": weights}))
         self._adopt(theirs)
         if self.metric == "precomputed" or not isinstance(rows, np.ndarray):
-            self._makings = {"lack": "clusters_ needs X to be dense coordinates."}
+            self._lazy_table = {"reason": "clusters_ needs X to be dense coordinates."}
         else:
             points = np.ascontiguousarray(rows, point_type(rows.dtype))
             space = Space("haversine") if self.metric == "haversine" else Space()
-            self._makings = makings_of(points, self.labels_.clip(NOISE), space, 1, 1)
+            self._lazy_table = lazy_table(points, self.labels_.clip(NOISE), space, 1, 1)
 
     def _adopt(self, theirs: Any) -> None:
         """Take over the attributes of scikit-learn's fitted estimator."""
@@ -86,7 +86,7 @@ class StandIn(Estimator):
         return "sparse input" if sparse else None
 
     def _their_estimator(self, need: str) -> Any:
-        theirs = getattr(import_module("sklearn.cluster"), self._stands_for)()  # slow to load
+        theirs = getattr(import_module("sklearn.cluster"), self._replaces)()  # slow to load
         shared = {name: getattr(self, name) for name in theirs.get_params()}
         if shared.get("cluster_selection_epsilon") == "auto":  # with a given size, that is 0
             shared["cluster_selection_epsilon"] = 0.0

@@ -24,7 +24,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.by_row import ByRow
 from mpi_cluster.estimators.centres import centroids, medoids
 from mpi_cluster.estimators.cluster_table import Unavailable
-from mpi_cluster.estimators.handover import ALGORITHMS, StandIn
+from mpi_cluster.estimators.handover import ALGORITHMS, DropIn
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.estimators.prediction import Predictor
 from mpi_cluster.methods.base import FRACTION
@@ -37,9 +37,9 @@ from mpi_cluster.points.left_out import Kept
 from mpi_cluster.points.space import NORMS, Space
 
 INFINITE, MISSING = -2, -3  # scikit-learn's labels for rows with infinity, and with NaN
-FEW_COLUMNS = 1000  # a sparse matrix of no more is made dense, however few its rows
-CENTRES = NULL | one_of("centroid", "medoid", "both")
-CUT = number("a finite distance", lambda _: True)
+ALWAYS_DENSE_COLUMNS = 1000  # a sparse matrix with no more is made dense, however few its rows
+STORE_CENTERS = NULL | one_of("centroid", "medoid", "both")
+CUT_DISTANCE = number("a finite distance", lambda _: True)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -66,7 +66,7 @@ class _Method(Hdbscan):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class HDBSCAN(StandIn, Predictor, _Method):
+class HDBSCAN(DropIn, Predictor, _Method):
     """Exact HDBSCAN, with scikit-learn's keywords and defaults.
 
     Edges of one length are cut together, so the clusters do not depend on the order of the rows.
@@ -76,7 +76,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
     """
 
     _method = _Method
-    _stands_for = "HDBSCAN"
+    _replaces = "HDBSCAN"
 
     min_cluster_size: Any = field(default=5, kw_only=False)
     min_samples: Any = field(default=None, kw_only=False)
@@ -96,7 +96,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self.__dict__.pop("_theirs", None)
         if hasattr(X, "toarray") and self.algorithm in ("auto", "brute"):
             # scikit-learn would hold all pairs, which is no less than such a matrix made dense.
-            narrow = X.shape[1] <= max(X.shape[0], FEW_COLUMNS)
+            narrow = X.shape[1] <= max(X.shape[0], ALWAYS_DENSE_COLUMNS)
             X = X.toarray() if narrow and not self._foreign_need(None) else X
         if sample_weight is not None and (need := self._foreign_need(X)):
             raise UserError(f"With {need} the work is scikit-learn's, which has no sample_weight.")
@@ -123,7 +123,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
         with cloud_of(self._points, self.comm, self.n_jobs) as cloud:
             self._require_same_ranks(cloud)
             with agreeing_on_faults(cloud.comm):
-                cut = CUT.check("cut_distance", min(cut_distance, np.finfo(float).max))
+                cut = CUT_DISTANCE.check("cut_distance", min(cut_distance, np.finfo(float).max))
                 least = COUNT.check("min_cluster_size", min_cluster_size)
             fitted = self._fitted_cloud(cloud, self._points, self._weights)
             fitted, space = replace(fitted, groups=vars(self).get("_groups")), Space(**self._space)
@@ -169,9 +169,9 @@ class HDBSCAN(StandIn, Predictor, _Method):
         self._keep(finite, method, scale, result)
         scores, self._tree = result.by_row, result.tables[TABLE]
         self._points, self._faults = finite.points.copy(), faults
-        self._makings["points"] = self._points  # which no caller can edit
+        self._lazy_table["points"] = self._points  # which no caller can edit
         if finite.total < cloud.total:
-            self._makings["rows"] = kept.rows(finite)
+            self._lazy_table["rows"] = kept.rows(finite)
         self._weights = None if finite.weights is None else finite.weights.copy()
         self._groups = finite.groups
         self._exits, self._nodes = scores["exits"], scores["nodes"]
@@ -217,7 +217,7 @@ class HDBSCAN(StandIn, Predictor, _Method):
 
     def _method_keys(self) -> dict[str, Any]:
         ALGORITHMS.check("algorithm", self.algorithm)
-        CENTRES.check("store_centers", self.store_centers)
+        STORE_CENTERS.check("store_centers", self.store_centers)
         return super()._method_keys()
 
     def _foreign_need(self, X: Any) -> str | None:

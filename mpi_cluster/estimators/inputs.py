@@ -21,8 +21,8 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.nodes import seats_on_node
 from mpi_cluster.points.cloud import Cloud
 
-FEW_VALUES = 20_000  # threads would not repay waking them
-ON_THE_WAY = ("mpi_cluster", "sklearn", "contextlib")  # from a user's call to a warning
+THREADED_VALUES = 20_000  # with fewer, threads would not repay waking them
+LIBRARY_PACKAGES = ("mpi_cluster", "sklearn", "contextlib")  # from a user's call to a warning
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def cloud_of(
 def warn_caller(text: str, category: type[Warning]) -> None:
     """At the user's own line, however deep in a fit or a pipeline this is."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ON_THE_WAY:
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in LIBRARY_PACKAGES:
         level, frame = level + 1, frame.f_back
     warnings.warn(text, category, stacklevel=level)
 
@@ -112,7 +112,7 @@ def _threads(comm: Comm, n_jobs: int | None, values: int) -> int:
     automatic = 1
     if comm.size > 1:
         automatic = automatic_threads(*seats_on_node(comm))
-    elif values >= FEW_VALUES:
+    elif values >= THREADED_VALUES:
         seat = _seat_on(allowed_cores())
         automatic = automatic_threads(seat, [seat])
     if n_jobs is not None and n_jobs > 0:

@@ -8,7 +8,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.inputs import warn_caller
 from mpi_cluster.points.space import METRICS
 
-SPELLINGS = {
+METRIC_NAMES = {
     **{name: name for name in METRICS},
     "l1": "manhattan",
     "cityblock": "manhattan",
@@ -30,8 +30,8 @@ def own_metric(metric: Any, metric_params: Any, p: Any) -> str:
     power = options.pop("p", 2 if p is None else p)
     if options:
         raise ForeignMetric(f"metric_params {', '.join(options)}")
-    if metric in SPELLINGS:
-        return SPELLINGS[metric]
+    if metric in METRIC_NAMES:
+        return METRIC_NAMES[metric]
     if metric not in ("minkowski", "p"):
         raise ForeignMetric(f"metric={metric!r}")
     if not isinstance(power, Real) or power not in MINKOWSKI:

@@ -61,7 +61,7 @@ class Peaks(Predictor, PeakClimbing):
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method, scale, result)
         self.probabilities_ = result.by_row["probabilities"]
-        self._points = self._makings["points"] = cloud.points.copy()  # which no caller can edit
+        self._points = self._lazy_table["points"] = cloud.points.copy()  # which no caller can edit
         weighted = cloud.weights is not None and cloud.heights is None
         self._weights = np.array(cloud.weights) if weighted else None
         self._core_weight = result.facts.get("core_weight", 1)

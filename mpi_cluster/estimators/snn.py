@@ -37,7 +37,7 @@ class SNN(Predictor, Snn):
     def _keep(self, cloud: Cloud, method: Any, scale: Floats | None, result: Clustering) -> None:
         super()._keep(cloud, method.repeating(result.chosen), scale, result)
         self.probabilities_ = result.by_row["probabilities"]
-        self._points = self._makings["points"] = cloud.points.copy()  # which no caller can edit
+        self._points = self._lazy_table["points"] = cloud.points.copy()  # which no caller can edit
 
     def _kept_fit(self, cloud: Cloud, space: Space) -> Fit:
         values = {"neighbours": self.neighbours_, "exact": self.exact_}

@@ -42,25 +42,26 @@ def draw_explorer(
 ) -> tuple[bytes, list[str]]:
     """The page and any warnings, on rank 0. Collective: the ranks share the reading."""
     from mpi_cluster.explorer.content import content_of
-    from mpi_cluster.explorer.page import ROOM, page_of
-    from mpi_cluster.explorer.reading import Wanted, read_sample
+    from mpi_cluster.explorer.page import MOST_ARRAY_BYTES, page_of
+    from mpi_cluster.explorer.reading import Selection, read_sample
     from mpi_cluster.explorer.sample import Sampler
 
     with open_result(result_path) if team.rank == 0 else nullcontext() as result:
-        order = None
+        task = None
         if result is not None:
-            wanted, sampler = Wanted.of(source, draw_by), Sampler(result)
-            order = wanted, sampler.rows(wanted.affordable_rows())
+            selection, sampler = Selection.of(source, draw_by), Sampler(result)
+            task = selection, sampler.rows(selection.affordable_rows())
             source.release()  # what a reader keeps cannot be sent
         with team.talking() as comm:
-            order = comm.broadcast(order)
-        assert order is not None
-        sample = read_sample(team, *order)
+            task = comm.broadcast(task)
+        assert task is not None
+        sample = read_sample(team, *task)
         if result is None:
             return b"", []
         require_unchanged(source, result)
         size = len(sample.rows)
-        while (content := content_of(result, sampler, wanted, sample)).bytes > ROOM:
-            size = int(0.95 * size * ROOM / content.bytes)
+        while (content := content_of(result, sampler, selection, sample)).bytes > MOST_ARRAY_BYTES:
+            # A little under the proportion, or it would take many rounds to get below the limit.
+            size = int(0.95 * size * MOST_ARRAY_BYTES / content.bytes)
             sample = sample.among(sampler.rows(size))
         return page_of(content, library(), SIGNATURE), sample.warnings

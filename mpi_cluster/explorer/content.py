@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from mpi_cluster.base.arrays import Array, Ints, Points, starts_of
 from mpi_cluster.base.wording import counted, describe_left_out
-from mpi_cluster.explorer.layout import Layout
 from mpi_cluster.explorer.packing import Json, Packer
-from mpi_cluster.explorer.reading import TRIAL_ROWS, WIDEST, Sample, Wanted
-from mpi_cluster.explorer.sample import Partition, Sampler, values_at
+from mpi_cluster.explorer.placement import Placement
+from mpi_cluster.explorer.reading import LONGEST_LIST, TRIAL_ROWS, SampledRows, Selection
+from mpi_cluster.explorer.sample import Labelling, Sampler
 from mpi_cluster.formats.arrow_tables import to_arrow
 from mpi_cluster.reporting.colours import NOISE_GREY, PALETTE
 from mpi_cluster.reporting.markup import percent, readable, short_name
+from mpi_cluster.reporting.rows import values_at
 from mpi_cluster.reporting.sections.answer import method_line, origin, title
 from mpi_cluster.reporting.stored import Stored, in_metres
 
@@ -35,33 +36,37 @@ class Content:
 
 
 @np.errstate(all="ignore")  # fill values such as 1e308 overflow
-def content_of(result: Stored, sampler: Sampler, wanted: Wanted, sample: Sample) -> Content:
+def content_of(
+    result: Stored, sampler: Sampler, selection: Selection, sample: SampledRows
+) -> Content:
     packer, sampled = Packer(), len(sample.rows)
     placed = np.isfinite(sample.points).all(axis=1)
     sample = sample if placed.all() else sample.among(sample.rows[placed])
-    layout = Layout.of(result, wanted, sample)
+    placement = Placement.of(result, selection, sample)
     levels = zip(_level_names(result), sampler.levels, strict=True)
     facts = {
         "origin": origin(result),
         "recipe": method_line(result, result.sweep.values if result.sweep else ()),
-        "notes": _notes(result, wanted, sample, sampled, layout.projection.remark),
+        "notes": _notes(result, selection, sample, sampled, placement.projection.remark),
         "palette": PALETTE,
         "grey": NOISE_GREY,
-        **layout.facts(),
-        "places": [packer.array(axis) for axis in layout.projected.T],
+        **placement.facts(),
+        "places": [packer.array(axis) for axis in placement.projected.T],
         "rows": packer.array(np.diff(sample.rows, prepend=0)),
-        "files": _files(wanted),
-        "columns": _own_columns(packer, wanted, sample),
+        "files": _files(selection),
+        "columns": _own_columns(packer, selection, sample),
         "levels": [
-            told | _level(result, packer, partition, sample, layout, first=not place)
-            for place, (told, partition) in enumerate(levels)
+            name | _level(result, packer, labelling, sample, placement, first=not place)
+            for place, (name, labelling) in enumerate(levels)
         ],
         "groups": sampler.groups and _groups(result, packer, sampler.groups, sample.rows),
     }
     return Content(title(result), facts, packer.blobs)
 
 
-def _notes(result: Stored, wanted: Wanted, sample: Sample, sampled: int, remark: str) -> list[str]:
+def _notes(
+    result: Stored, selection: Selection, sample: SampledRows, sampled: int, remark: str
+) -> list[str]:
     notes = [remark, *sample.warnings]
     if sampled < result.points:
         notes.append(
@@ -72,14 +77,14 @@ def _notes(result: Stored, wanted: Wanted, sample: Sample, sampled: int, remark:
         notes.append(f"Not drawn, for want of a value to draw by: {counted(unplaced, 'point')}.")
     if result.left_out:
         notes.append(f"Left out: {describe_left_out(result.left_out)}.")
-    if wanted.unshown:
-        notes.append(f"Hovering leaves out {counted(wanted.unshown, 'column')}.")
+    if selection.unshown:
+        notes.append(f"Hovering leaves out {counted(selection.unshown, 'column')}.")
     return list(filter(None, notes))
 
 
-def _files(wanted: Wanted) -> list[tuple[str, int]]:
+def _files(selection: Selection) -> list[tuple[str, int]]:
     """Of several: each one's name and rows."""
-    files = wanted.source.file_rows
+    files = selection.source.file_rows
     return [(short_name(Path(it).name), rows) for it, rows in files.items() if len(files) > 1]
 
 
@@ -94,24 +99,24 @@ def _level_names(result: Stored) -> list[Json]:
 def _level(
     result: Stored,
     packer: Packer,
-    partition: Partition,
-    sample: Sample,
-    layout: Layout,
+    labelling: Labelling,
+    sample: SampledRows,
+    placement: Placement,
     first: bool,
 ) -> Json:
-    labels, count = values_at(partition.read, sample.rows), len(partition.sizes)
+    labels, count = values_at(labelling.numbers, sample.rows), len(labelling.sizes)
     drawn, members = _numbered(labels)
-    table = {"cluster": to_arrow(drawn), "points": to_arrow(partition.sizes[drawn])}
-    table |= _examples(sample.cells, members, layout.projected)
+    table = {"cluster": to_arrow(drawn), "points": to_arrow(labelling.sizes[drawn])}
+    table |= _examples(sample.cells, members, placement.projected)
     table |= _stored_columns(result, drawn) if first else {}
-    noise = result.points - int(partition.sizes.sum())
+    noise = result.points - int(labelling.sizes.sum())
     partly = f", of which {len(drawn):,} are drawn" * (len(drawn) < count)
     return {
         "found": counted(count, "cluster") if count else "No clusters",
         "among": f"in {counted(result.points, 'point')}{partly}",
         "noise": f"{percent(noise, result.points)} noise",
         "members": packer.array(members),
-        "hues": packer.array(layout.colouring(labels).places_of(drawn)),
+        "hues": packer.array(placement.colouring(labels).places_of(drawn)),
         "table": [it for name, cells in table.items() for it in packer.columns(name, cells)],
     }
 
@@ -146,29 +151,27 @@ def _stored_columns(result: Stored, labels: Ints) -> dict[str, pa.Array]:
     clusters = result.clusters
     stored = {name: it for name, it in vars(clusters).items() if name not in NOT_AS_STORED}
     table = {
-        HEADINGS.get(name, name): to_arrow(
-            values_at(column.__getitem__, labels), result.zones.get(name)
-        )
+        HEADINGS.get(name, name): to_arrow(values_at(column, labels), result.zones.get(name))
         for name, column in (stored | result.statistics).items()
-        if column is not None and np.prod(column[:0].shape[1:]) <= WIDEST
+        if column is not None and np.prod(column[:0].shape[1:]) <= LONGEST_LIST
     }
-    if len(result.column_names) <= WIDEST:
-        centres = values_at(clusters.centroid.__getitem__, labels).T
+    if len(result.column_names) <= LONGEST_LIST:
+        centres = values_at(clusters.centroid, labels).T
         table |= {f"mean {it}": to_arrow(centres[k]) for k, it in enumerate(result.column_names)}
     return table
 
 
-def _own_columns(packer: Packer, wanted: Wanted, sample: Sample) -> list[Json]:
+def _own_columns(packer: Packer, selection: Selection, sample: SampledRows) -> list[Json]:
     def head(name: str) -> str:
-        return f"column {name}" if name.isdecimal() and not wanted.source.first.named else name
+        return f"column {name}" if name.isdecimal() and not selection.source.first.named else name
 
     cells = sample.cells
     return [it for name in cells.column_names for it in packer.columns(head(name), cells[name])]
 
 
-def _groups(result: Stored, packer: Packer, partition: Partition, rows: Ints) -> Json:
+def _groups(result: Stored, packer: Packer, labelling: Labelling, rows: Ints) -> Json:
     assert result.groups is not None
-    drawn, members = _numbered(values_at(partition.read, rows))
-    names = to_arrow(values_at(result.groups.name.__getitem__, drawn), result.zones.get("group"))
+    drawn, members = _numbered(values_at(labelling.numbers, rows))
+    names = to_arrow(values_at(result.groups.name, drawn), result.zones.get("group"))
     (column,) = packer.columns(str(result.config["input"]["group"]), names)
     return {"members": packer.array(members), "names": column}

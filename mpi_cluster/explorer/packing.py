@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import EXACT_INTEGERS, Array
-from mpi_cluster.explorer.reading import LONGEST_CELL, WIDEST
+from mpi_cluster.explorer.reading import LONGEST_CELL, LONGEST_LIST
 from mpi_cluster.formats.arrow_columns import numbers
 from mpi_cluster.reporting.markup import short_name
 
 Json: TypeAlias = dict[str, Any]
 
-LONGEST_NAME = 80
+LONGEST_HEADING = 80
 
 
 class Packer:
@@ -47,9 +47,9 @@ class Packer:
     def columns(self, name: str, cells: pa.Array | pa.ChunkedArray) -> list[Json]:
         """One of numbers, dates or text; or one for each value of a short list."""
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        kind, name = cells.type, short_name(name, LONGEST_NAME)
+        kind, name = cells.type, short_name(name, LONGEST_HEADING)
         if pa.types.is_fixed_size_list(kind):
-            places = range(kind.list_size if kind.list_size <= WIDEST else 0)
+            places = range(kind.list_size if kind.list_size <= LONGEST_LIST else 0)
             flat = cells.flatten()
             return [
                 it for k in places for it in self.columns(f"{name}[{k}]", flat[k :: len(places)])

@@ -9,7 +9,7 @@ from pathlib import Path
 from mpi_cluster.explorer.content import Content
 from mpi_cluster.reporting.markup import Html, document
 
-ROOM = 22_000_000  # bytes for the arrays. With the library, the page stays under 30 MB
+MOST_ARRAY_BYTES = 22_000_000  # bytes for the arrays. With the library, the page stays under 30 MB
 
 
 def page_of(content: Content, library: Path, signature: str) -> bytes:

@@ -12,30 +12,31 @@ import pyarrow.compute as pc
 
 from mpi_cluster.base.arrays import Array, Ints, Points, even_starts, point_type, starts_of
 from mpi_cluster.errors import UserError
-from mpi_cluster.explorer.sample import pieces
 from mpi_cluster.formats.arrow_tables import common_schema, to_arrow
 from mpi_cluster.formats.arrow_texts import as_texts
 from mpi_cluster.formats.fields import Cells, Field, UnfitColumn
 from mpi_cluster.formats.reader import Reader
 from mpi_cluster.formats.text.values import typed_tables
-from mpi_cluster.reporting.rows import PIECE_VALUES
+from mpi_cluster.reporting.rows import PIECE_VALUES, pieces
 from mpi_cluster.reporting.team import Team
 from mpi_cluster.tables.columns import Column
 from mpi_cluster.tables.reading import read_columns
 from mpi_cluster.tables.source import Source
 from mpi_cluster.tables.time_units import TimeUnit
 
-MOST_POINTS = 400_000  # which a browser still turns smoothly, and opens soon without a GPU
-MOST_COLUMNS = 40
-WIDEST = 4  # values in a row of a dataset or a list, to be shown
+MOST_DRAWN = 400_000  # which a browser still turns smoothly, and opens soon without a GPU
+HOVER_COLUMNS = 40  # about as many lines as a screen has
+LONGEST_LIST = 4  # values in a row of a dataset or a list, to be shown
 LONGEST_CELL = 500  # characters
-PLACE_BYTES = 1 << 27  # held to be projected
-CELL_BYTES = 1 << 26  # more would not fit the page, however well they pack
-TRIAL_ROWS = 1_000
+MOST_PLACE_BYTES = 1 << 27  # held to be projected
+MOST_CELL_BYTES = 1 << 26  # more would not fit the page, however well they pack
+TRIAL_ROWS = 1_000  # from which the size and the kind of the cells are judged
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Selection:
+    """The columns of the input that the page needs."""
+
     source: Source
     places: list[Column]  # to draw by
     own_places: bool  # whether those are the coordinates that were clustered
@@ -43,14 +44,14 @@ class Wanted:
     unshown: int
 
     @classmethod
-    def of(cls, source: Source, draw_by: Sequence[int | str]) -> "Wanted":
+    def of(cls, source: Source, draw_by: Sequence[int | str]) -> "Selection":
         places = [source.schema.values(name, "--draw-by") for name in draw_by]
         fields = list(_showable(source.first, list(filter(None, source.first.names))))
         names, clustered = [it.name for it in fields], set(source.coordinates.values)
         coordinates = {it.name for it in fields if (it.stored_as, it.indices[0]) in clustered}
         # Of too many columns, the coordinates say the least.
-        kept = set(sorted(names, key=coordinates.__contains__)[:MOST_COLUMNS])
-        if source.dims > MOST_COLUMNS:
+        kept = set(sorted(names, key=coordinates.__contains__)[:HOVER_COLUMNS])
+        if source.dims > HOVER_COLUMNS:
             kept -= coordinates
         shown = [name for name in names if name in kept]
         return cls(
@@ -61,7 +62,9 @@ class Wanted:
         trial = np.arange(min(TRIAL_ROWS, self.source.rows))
         cell_bytes = self.cells(trial)[0].nbytes / max(len(trial), 1)
         place_bytes = sum(column.row_bytes for column in self.places)
-        return int(min(MOST_POINTS, PLACE_BYTES / place_bytes, CELL_BYTES / max(cell_bytes, 1)))
+        return int(
+            min(MOST_DRAWN, MOST_PLACE_BYTES / place_bytes, MOST_CELL_BYTES / max(cell_bytes, 1))
+        )
 
     def points(self, rows: Ints) -> Points:
         """NaN in the rows that lack a place. Dates are days since 1970."""
@@ -95,28 +98,28 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledRows:
     rows: Ints
     points: Points
     cells: pa.Table
     warnings: list[str]
 
-    def among(self, rows: Ints) -> "Sample":
+    def among(self, rows: Ints) -> "SampledRows":
         kept = np.isin(self.rows, rows)
         cells = self.cells.filter(to_arrow(kept)) if self.cells.num_columns else self.cells
         return replace(self, rows=self.rows[kept], points=self.points[kept], cells=cells)
 
 
-def read_sample(team: Team, wanted: Wanted, rows: Ints) -> Sample:
+def read_sample(team: Team, selection: Selection, rows: Ints) -> SampledRows:
     """On rank 0. Each rank reads a run of the rows."""
     own = rows[slice(*even_starts(len(rows), team.size)[team.rank :][:2])]
-    (points,) = team.gather(wanted.points(own))
+    (points,) = team.gather(selection.points(own))
     tables, warnings = [], list[str]()
-    for table, told in _gathered(team, wanted.cells(own)):
+    for table, own_warnings in _gathered(team, selection.cells(own)):
         tables.append(table)
-        warnings = warnings or told
-    wanted.source.release()
-    return Sample(rows, points, _joined([] if warnings else tables), warnings)
+        warnings = warnings or own_warnings
+    selection.source.release()
+    return SampledRows(rows, points, _joined([] if warnings else tables), warnings)
 
 
 def _gathered(team: Team, value: Any) -> list[Any]:
@@ -137,7 +140,7 @@ def _showable(reader: Reader, names: list[str]) -> Iterator[Field]:
     for name in names:
         with suppress(UserError):  # as where several have this name
             field = reader.field(name)
-            if (field.text or field.dtype is not None) and 0 < field.width <= WIDEST:
+            if (field.text or field.dtype is not None) and 0 < field.width <= LONGEST_LIST:
                 yield field
 
 

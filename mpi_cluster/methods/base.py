@@ -62,6 +62,7 @@ class Method:
     dataset: ClassVar[str | None] = None  # the one to read, where the files have it
     output_keys: ClassVar[tuple[str, ...]] = ()  # those that only add outputs; `predict` drops them
     drops_small_itself: ClassVar[bool] = False  # or else the pipeline applies min_cluster_size
+    derived_keys: ClassVar[dict[str, str]] = {}  # for the report: what their automatic values are
     level_advice: ClassVar[str] = ""  # for the report: how to choose among the values of a list
 
     min_cluster_size: int = parameter(

@@ -4,11 +4,13 @@
 result into figures and text, and `page` joins them. Only those load the plotting library.
 """
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.base.parameters import listed
 from mpi_cluster.errors import UserError
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.reporting.team import Team
@@ -51,22 +53,26 @@ def draw_cloud(team: Team, result_path: Path, cloud: Cloud, labels: Array) -> "D
 
 
 def write_report(
-    result_path: Path, report_path: Path, drawing: "Drawing | None" = None, mode: int | None = None
+    result_path: Path,
+    report_path: Path,
+    drawing: "Drawing | None" = None,
+    mode: int | None = None,
+    moved_to: Sequence[str] = (),
 ) -> list[str]:
     """Write a result's report over any file but the result and its input. Returns warnings.
 
-    Without the job's own `drawing`, the points are read from the input. `mode` has the file's
-    permissions, if not the usual ones.
+    Without the job's own `drawing`, the points are read from the input, or from where it has
+    `moved_to`. `mode` has the file's permissions, if not the usual ones.
     """
     check_report_name(report_path)
     with open_result(result_path) as result:
-        inputs = result.config["input"]["path"]
-        check_not_input(report_path, [inputs] if isinstance(inputs, str) else inputs)
-        check_not_input(report_path, [result_path])
+        if moved_to:
+            result.config["input"]["path"] = [str(Path(it).absolute()) for it in moved_to]
+        check_not_input(report_path, [result_path, *listed(result.config["input"]["path"])])
         with creating(report_path, overwrite=True) as draft:
-            from mpi_cluster.reporting.page import draw
+            from mpi_cluster.reporting.page import draw_report
 
-            content, warnings = draw(
+            content, warnings = draw_report(
                 result, report_path.suffix.lower() == ".png", SIGNATURE, drawing
             )
             write_page(draft, content, mode)

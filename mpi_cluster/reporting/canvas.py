@@ -10,14 +10,14 @@ from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.kernels.reporting.raster import PIXEL, places_of, plot, spread
 from mpi_cluster.points.extent import extent_of_points
 from mpi_cluster.reporting.projection import Projection
-from mpi_cluster.reporting.style import DENSITY
+from mpi_cluster.reporting.style import OVERSAMPLING
 
-MARGIN = 0.03  # of a side
+FRAME_MARGIN = 0.03  # of a side
 NEAR = 0.5  # outliers within this many sides are taken in
 FLATTEST = 5  # views are stretched to be no longer than this many widths
 LARGEST = 1e300  # matplotlib overflows not far beyond
 COVER = 0.3  # the share of a picture that dots would cover, if none overlapped
-LARGEST_DOT = 4.5 * DENSITY
+LARGEST_DOT = 4.5 * OVERSAMPLING
 
 
 def frame_for(sample: Points, bounds: tuple[Floats, Floats] | None) -> Floats:
@@ -33,13 +33,13 @@ def frame_for(sample: Points, bounds: tuple[Floats, Floats] | None) -> Floats:
     lower = known.min(axis=0, where=near, initial=np.inf)
     upper = known.max(axis=0, where=near, initial=-np.inf)
     sides = upper - lower
-    margins = MARGIN * np.where(sides > 0, sides, sides.max() or 1)
+    margins = FRAME_MARGIN * np.where(sides > 0, sides, sides.max() or 1)
     if bounds is None:
         margins *= 3  # for the points that the sample missed
-    return widened(lower, upper, margins)
+    return frame_around(lower, upper, margins)
 
 
-def widened(lower: Floats, upper: Floats, margins: Floats) -> Floats:
+def frame_around(lower: Floats, upper: Floats, margins: Floats) -> Floats:
     """(low, high) of each coordinate, always far enough apart for rounding to resolve."""
     margins = np.maximum(margins, np.maximum(1e-12 * np.abs(upper), 1 / LARGEST))
     return np.column_stack([lower - margins, upper + margins])
@@ -83,7 +83,7 @@ class Canvas:
 
     @property
     def area(self) -> int:
-        return DENSITY**2 * self.height * self.width
+        return OVERSAMPLING**2 * self.height * self.width
 
     @property
     def size(self) -> tuple[int, int]:
@@ -97,7 +97,7 @@ class Canvas:
     def locate(self, projected: Points) -> tuple[Ints | slice, Array, int]:
         """The rows that are drawn, their places in `pixels`, and how many went on to the edge."""
         xs, ys = (projected[:, each] for each in self.view.pair)
-        shape = DENSITY * self.height, DENSITY * self.width
+        shape = OVERSAMPLING * self.height, OVERSAMPLING * self.width
         places, outside = places_of(xs, ys, self.view.frame, shape)
         if self.held is not None:
             places = self.held.searchsorted(places).astype(np.int32)
@@ -109,7 +109,7 @@ class Canvas:
         radius = min(math.sqrt(COVER * self.pixels.size / (math.pi * filled)), LARGEST_DOT)
         if filled < self.pixels.size / 3:
             radius = max(radius, 1)
-        image = self.pixels.reshape(DENSITY * self.height, -1)
+        image = self.pixels.reshape(OVERSAMPLING * self.height, -1)
         return spread(image, cluster_radius or radius, max(0.8 * radius, min(radius, 1)))
 
 

@@ -20,10 +20,10 @@ from PIL.Image import Image
 from mpi_cluster.reporting.canvas import View
 from mpi_cluster.reporting.markup import Html
 from mpi_cluster.reporting.projection import Map
-from mpi_cluster.reporting.style import BOTTOM, CHARTS, DENSITY, LEFT, RIGHT, TOP
+from mpi_cluster.reporting.style import BOTTOM, CHARTS, LEFT, OVERSAMPLING, RIGHT, TOP
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     """In CSS pixels from the chart's top left corner."""
 
     left: float
@@ -44,11 +44,11 @@ class Chart:
     def __init__(self, width: float, height: float) -> None:
         self.width, self.height = width, height
         self.figure = Figure(figsize=(width / 72, height / 72), dpi=72)
-        self._images: list[tuple[Image, Box]] = []
+        self._images: list[tuple[Image, Rectangle]] = []
 
-    def axes(self, box: Box | None = None, image: Image | None = None) -> Axes:
+    def axes(self, box: Rectangle | None = None, image: Image | None = None) -> Axes:
         """A plot in `box`, or in all of the chart, with `image` filling it."""
-        box = box or Box(LEFT, TOP, self.width - LEFT - RIGHT, self.height - TOP - BOTTOM)
+        box = box or Rectangle(LEFT, TOP, self.width - LEFT - RIGHT, self.height - TOP - BOTTOM)
         axes = self.figure.add_axes(self._fractions(box))
         axes.locator_params(axis="x", nbins=max(2, min(8, int(box.width / 75))))
         axes.locator_params(axis="y", nbins=max(2, min(8, int(box.height / 34))))
@@ -72,10 +72,12 @@ class Chart:
             below.imshow(image, aspect="auto", interpolation="nearest")
             below.set_axis_off()
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format="png", dpi=72 * DENSITY, metadata={"Software": software})
+        self.figure.savefig(
+            buffer, format="png", dpi=72 * OVERSAMPLING, metadata={"Software": software}
+        )
         return buffer.getvalue()
 
-    def _fractions(self, box: Box) -> tuple[float, float, float, float]:
+    def _fractions(self, box: Rectangle) -> tuple[float, float, float, float]:
         bottom = 1 - (box.top + box.height) / self.height
         return box.left / self.width, bottom, box.width / self.width, box.height / self.height
 
@@ -83,10 +85,10 @@ class Chart:
 def image_chart(width: int, size: tuple[int, int], image: Image) -> tuple[Chart, Axes]:
     """One plot of `size`, filled by `image`, in the middle of a chart."""
     chart = Chart(width, TOP + size[1] + BOTTOM)
-    return chart, chart.axes(Box((width + LEFT - RIGHT - size[0]) // 2, TOP, *size), image)
+    return chart, chart.axes(Rectangle((width + LEFT - RIGHT - size[0]) // 2, TOP, *size), image)
 
 
-def dress(axes: Axes, view: View) -> None:
+def show_view(axes: Axes, view: View) -> None:
     """Set a plot's limits and labels."""
     across, up = (view.projection.names[each] for each in view.pair)
     axes.set(xlim=view.frame[:2], ylim=view.frame[2:], xlabel=across, ylabel=up)
@@ -134,7 +136,7 @@ def data_address(image: Image) -> str:
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _image_element(image: Image, box: Box) -> str:
+def _image_element(image: Image, box: Rectangle) -> str:
     return (
         f'<image x="{box.left:g}" y="{box.top:g}" width="{box.width:g}" height="{box.height:g}" '
         'preserveAspectRatio="none" '

@@ -11,24 +11,24 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats, Ints, Points
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.points.sampling import hashed_rows
-from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_for, widened
+from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_around, frame_for
 from mpi_cluster.reporting.gallery import Gallery
 from mpi_cluster.reporting.panels import Panels
 from mpi_cluster.reporting.projection import Projection, choose_projection
 from mpi_cluster.reporting.rows import Rows
 from mpi_cluster.reporting.stored import Stored, centre_rows, scale_of, space_of
 from mpi_cluster.reporting.style import BOTTOM, LEFT, RIGHT, TOP, WIDE
-from mpi_cluster.reporting.tally import Tally
 from mpi_cluster.reporting.team import Team
+from mpi_cluster.reporting.vote import PixelVote
 
-SAMPLE_ROWS = 100_000
-SAMPLE_VALUES = 1 << 21
-FEW_ROWS = 100_000  # of a rank, for which whole canvases would cost more than the drawing
+SAMPLE_ROWS, SAMPLE_VALUES = 100_000, 1 << 21  # the most that rank 0 gets for the layout
+SPARSE_ROWS = 100_000  # of a rank, for which whole canvases would cost more than the drawing
+# In CSS pixels. The main view is lower where groups have pictures too, to keep the page small.
 TALLEST, TALLEST_JOINT = 680, 460
-SIDE = 250  # the two further views of three coordinates
+SIDE_VIEW_WIDTH = 250  # of the two further views of three coordinates
 CROWDED = 5_000  # clusters, from which a close-up is added
 CLOSE_UP = (WIDE - LEFT - RIGHT, 280)
-CLOSE_CLUSTERS = 500
+CLOSE_CLUSTERS = 500  # in that close-up: few enough to tell apart
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def draw_rows(
     with team.talking() as comm:
         sheet = comm.broadcast(drawing.sheet if drawing else None)
     assert sheet is not None
-    if drawing is None and len(rows.labels) <= FEW_ROWS:
+    if drawing is None and len(rows.labels) <= SPARSE_ROWS:
         _confine(sheet, rows)
     _fill(team, sheet, rows)
     return drawing
@@ -132,22 +132,22 @@ def _fill(team: Team, sheet: Sheet, rows: Rows) -> None:
     for sampled in (sheet.gallery, sheet.panels):
         if sampled:
             sampled.samples.gather(team)
-    tallies = [Tally(team, canvas) for canvas in sheet.canvases]
-    if doubtful := [tally for tally in tallies if tally.in_doubt]:
+    votes = [PixelVote(team, canvas) for canvas in sheet.canvases]
+    if doubtful := [vote for vote in votes if vote.in_doubt]:
         for numbers, points, labels, _ in rows.pieces():
             projected = projection(points, numbers)
-            for tally in doubtful:
-                tally.recount(numbers, projected, labels)
-    for tally in tallies:
-        tally.settle()
+            for vote in doubtful:
+                vote.recount(numbers, projected, labels)
+    for vote in votes:
+        vote.settle()
 
 
 def _views(projection: Projection, frame: Floats, tallest: int) -> list[Canvas]:
     width = WIDE - LEFT - RIGHT
     rooms: dict[tuple[int, int], tuple[float, float]] = {(0, 1): (width, tallest)}
     if len(frame) == 3:
-        width -= SIDE + LEFT + RIGHT
-        side = (SIDE, (width - TOP - BOTTOM) / 2)
+        width -= SIDE_VIEW_WIDTH + LEFT + RIGHT
+        side = (SIDE_VIEW_WIDTH, (width - TOP - BOTTOM) / 2)
         rooms = {(0, 1): (width, width), (0, 2): side, (1, 2): side}
     views = [View.of(projection, pair, frame) for pair in rooms]
     return [Canvas(view, *view.size_within(*rooms[view.pair])) for view in views]
@@ -161,4 +161,4 @@ def _close_up(projection: Projection, centres: Rows) -> Canvas:
     middle = places[(np.abs(places - np.median(places, axis=0)) / sides).max(axis=1).argmin()]
     distances = np.sort((np.abs(places - middle) / sides).max(axis=1))
     reach = distances[max(CLOSE_CLUSTERS * len(places) // centres.total, 3)]
-    return CloseUp(projection, widened(middle, middle, reach * sides), *CLOSE_UP)
+    return CloseUp(projection, frame_around(middle, middle, reach * sides), *CLOSE_UP)

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Floats, Points
-from mpi_cluster.reporting.canvas import CloseUp, widened
+from mpi_cluster.reporting.canvas import CloseUp, frame_around
 from mpi_cluster.reporting.projection import Map, Projection
-from mpi_cluster.reporting.rows import Piece
+from mpi_cluster.reporting.rows import PointBatch
 from mpi_cluster.reporting.samples import Samples
 from mpi_cluster.storage.contents import Result, Sliceable
 
-SHOWN = 60
-CANDIDATES = 1 << 20  # clusters; of more, an even choice
-MEMBERS = 4_000  # drawn of one cluster, about
-SIDE = 150  # CSS pixels
-MARGIN = 0.15  # of a side
+MOST_CLOSE_UPS = 60
+CANDIDATES = 1 << 20  # clusters whose sizes are read; of more, every n-th
+CLOSE_UP_POINTS = 4_000  # about so many of a cluster fill its picture
+CLOSE_UP_SIDE = 150  # CSS pixels
+CLOSE_UP_MARGIN = 0.15  # of a side
 
 
 class Gallery:
@@ -23,14 +23,14 @@ class Gallery:
         stride = result.count // CANDIDATES + 1
         sizes = result.clusters.size[::stride]
         filled = max(int(np.count_nonzero(sizes)), 1)  # `predict` leaves some empty
-        places = np.linspace(0, filled - 1, min(SHOWN, filled)).round().astype(int)
+        places = np.linspace(0, filled - 1, min(MOST_CLOSE_UPS, filled)).round().astype(int)
         shown = np.argsort(-sizes, kind="stable")[places]
         self.labels, self.sizes = shown * stride, sizes[shown]  # from the largest to the smallest
         self._centres = np.array([result.clusters.centroid[label] for label in self.labels])
         self._projection, self._periods = projection, periods
-        self.samples = Samples(self.labels, self.sizes, MEMBERS, len(projection.names))
+        self.samples = Samples(self.labels, self.sizes, CLOSE_UP_POINTS, len(projection.names))
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: PointBatch) -> None:
         rows, owners = self.samples.pick(piece.numbers, piece.labels)
         centres = self._centres[owners]
         offsets = piece.points[rows] - centres
@@ -51,10 +51,12 @@ class Gallery:
             own, labels = self.samples.of(place)
             framed = own if len(own) else self._projection(self._centres[[place]], labels)
             lower, upper = framed.min(axis=0), framed.max(axis=0)
-            reach = (0.5 + MARGIN) * ((upper - lower) * stretch)[:2].max()
+            reach = (0.5 + CLOSE_UP_MARGIN) * ((upper - lower) * stretch)[:2].max()
             middle = lower / 2 + upper / 2
-            window = widened(middle, middle, np.maximum(reach / stretch, 0.51 * (upper - lower)))
-            canvas = CloseUp(self._projection, window, SIDE, SIDE)
+            window = frame_around(
+                middle, middle, np.maximum(reach / stretch, 0.51 * (upper - lower))
+            )
+            canvas = CloseUp(self._projection, window, CLOSE_UP_SIDE, CLOSE_UP_SIDE)
             canvas.add(others, np.full(len(others), NOISE))
             canvas.add(own, labels)
             yield canvas

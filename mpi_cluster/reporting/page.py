@@ -3,7 +3,6 @@
 import numpy as np
 
 from mpi_cluster.reporting import picture
-from mpi_cluster.reporting.census import Census
 from mpi_cluster.reporting.charts import Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import Drawing
@@ -15,9 +14,9 @@ from mpi_cluster.reporting.sections import (
     condensed,
     contrasts,
     division,
-    family,
     findings,
     groups,
+    hierarchy,
     merging,
     peaks,
     sizes,
@@ -25,6 +24,7 @@ from mpi_cluster.reporting.sections import (
     sweep,
     timing,
 )
+from mpi_cluster.reporting.size_summary import SizeSummary
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import CSS, LEFT, MUTED, WIDE
 
@@ -32,25 +32,25 @@ from mpi_cluster.reporting.style import CSS, LEFT, MUTED, WIDE
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def draw(
+def draw_report(
     result: Stored, as_picture: bool, signature: str, drawing: Drawing | None = None
 ) -> tuple[bytes, list[str]]:
     """The file's content, and warnings for the user."""
     with house_style(), np.errstate(all="ignore"):  # fill values such as 1e308 overflow
         scene, warnings = load_scene(result, drawing)
-        census = Census.of(result.clusters.size, least=1)  # `predict` leaves some empty
+        summary = SizeSummary.of(result.clusters.size, least=1)  # `predict` leaves some empty
         if as_picture:
-            return _poster(result, scene, census, bool(warnings)).png(signature), warnings
-        body = _body(result, scene, census, warnings)
+            return _poster(result, scene, summary, bool(warnings)).png(signature), warnings
+        body = _body(result, scene, summary, warnings)
     return document(answer.title(result), signature, POLICY, CSS, body), warnings
 
 
-def _body(result: Stored, scene: Scene | None, census: Census, warnings: list[str]) -> Html:
+def _body(result: Stored, scene: Scene | None, summary: SizeSummary, warnings: list[str]) -> Html:
     parts: list[str] = [answer.header(result, warnings)]
     colouring = Colouring(np.empty(0, np.int64), np.empty(0, np.uint8))
     if scene is not None:
         colouring = scene.colouring
-        parts += picture.picture_figures(result, scene, census.largest)
+        parts += picture.picture_figures(result, scene, summary.largest)
     parts += [sweep.sweep_section(result), groups.groups_section(result, scene)]
     if scene is not None and scene.gallery:
         parts.append(close_ups.close_ups_section(result, scene, scene.gallery))
@@ -58,15 +58,15 @@ def _body(result: Stored, scene: Scene | None, census: Census, warnings: list[st
     return joined(
         [
             *parts,
-            sizes.sizes_section(result, census, colouring),
-            contrasts.contrasts_section(result, census.largest, scene),
-            statistics.shapes_section(result, census.largest, colouring),
-            statistics.statistics_section(result, census.largest, colouring),
+            sizes.sizes_section(result, summary, colouring),
+            contrasts.contrasts_section(result, summary.largest, scene),
+            statistics.shapes_section(result, summary.largest, colouring),
+            statistics.statistics_section(result, summary.largest, colouring),
             findings.findings_section(result, with_points),
             condensed.condensed_section(result, colouring),
             merging.merging_section(result),
             peaks.peaks_section(result, colouring),
-            family.family_section(result, colouring),
+            hierarchy.hierarchy_section(result, colouring),
             division.division_section(result, with_points),
             timing.timing_section(result.run),
             answer.record(result),
@@ -74,12 +74,12 @@ def _body(result: Stored, scene: Scene | None, census: Census, warnings: list[st
     )
 
 
-def _poster(result: Stored, scene: Scene | None, census: Census, no_input: bool) -> Chart:
+def _poster(result: Stored, scene: Scene | None, summary: SizeSummary, no_input: bool) -> Chart:
     head = 56
     if scene is None:
         chart = Chart(WIDE, head + 24)
     else:
-        chart = picture.cluster_picture(scene, census.largest, head, crop=True)
+        chart = picture.cluster_picture(scene, summary.largest, head, crop=True)
     remark = INPUT_LOST if no_input else ""
     for text, down, size, style in (
         (" ".join(answer.headline(result)), 34, 20, {"weight": "bold"}),

@@ -6,30 +6,29 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Points
 from mpi_cluster.reporting.canvas import Canvas, View, frame_for
-from mpi_cluster.reporting.census import Census
-from mpi_cluster.reporting.rows import Piece
+from mpi_cluster.reporting.rows import PointBatch, values_at
 from mpi_cluster.reporting.samples import Samples
+from mpi_cluster.reporting.size_summary import SizeSummary
 from mpi_cluster.reporting.style import LEFT, RIGHT, THIRD
-from mpi_cluster.reporting.values import values_at
 from mpi_cluster.storage.contents import Groups, Sliceable
 
-SHOWN = 12
-MEMBERS = 25_000  # drawn of one group, about
-SIDE = THIRD - LEFT - RIGHT
+MOST_PANELS = 12
+PANEL_POINTS = 25_000  # about so many of a group fill its picture
+PANEL_SIDE = THIRD - LEFT - RIGHT
 
 
 class Panels:
     """Groups that are spread evenly by name. The largest stands in for the nearest of them."""
 
     def __init__(self, groups: Groups[Sliceable], main: View) -> None:
-        count, largest = len(groups.size), Census.of(groups.size).largest[0]
-        self.numbers = np.linspace(0, count - 1, min(SHOWN, count)).round().astype(np.int64)
+        count, largest = len(groups.size), SizeSummary.of(groups.size).largest[0]
+        self.numbers = np.linspace(0, count - 1, min(MOST_PANELS, count)).round().astype(np.int64)
         self.numbers[np.abs(self.numbers - largest).argmin()] = largest
         self.sizes = values_at(groups.size, self.numbers)
-        self.samples = Samples(self.numbers, self.sizes, MEMBERS, len(main.projection.names))
+        self.samples = Samples(self.numbers, self.sizes, PANEL_POINTS, len(main.projection.names))
         self._main = main
 
-    def add(self, piece: Piece, projected: Points) -> None:
+    def add(self, piece: PointBatch, projected: Points) -> None:
         assert piece.groups is not None
         rows, owners = self.samples.pick(piece.numbers, piece.groups)
         self.samples.keep(owners, projected.take(rows, axis=0), piece.labels[rows])
@@ -43,6 +42,6 @@ class Panels:
                 frame = frame_for(points[:, :2], None)
                 if (np.diff(frame) < sides / 2).all():
                     view = View.of(view.projection, (0, 1), frame)
-            canvas = Canvas(view, *view.size_within(SIDE, SIDE))
+            canvas = Canvas(view, *view.size_within(PANEL_SIDE, PANEL_SIDE))
             canvas.add(points, labels)
             yield canvas

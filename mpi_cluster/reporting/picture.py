@@ -8,12 +8,22 @@ from matplotlib.lines import Line2D
 
 from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.base.wording import counted
-from mpi_cluster.reporting.charts import Box, Chart, dress, image_chart
+from mpi_cluster.reporting.charts import Chart, Rectangle, image_chart, show_view
 from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import Html, figure
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.stored import Stored
-from mpi_cluster.reporting.style import BADGE, BOTTOM, CENTRED, DENSITY, INK, LEFT, RIGHT, TOP, WIDE
+from mpi_cluster.reporting.style import (
+    BADGE,
+    BOTTOM,
+    CENTRED,
+    INK,
+    LEFT,
+    OVERSAMPLING,
+    RIGHT,
+    TOP,
+    WIDE,
+)
 
 # In CSS pixels.
 BADGE_ROOM = 24  # between two numbers
@@ -30,15 +40,15 @@ def cluster_picture(scene: Scene, numbered: list[int], head: int = 0, crop: bool
         used += LEFT + max(side.width for side in sides) + RIGHT
     width = max(used, 700) if crop else WIDE
     left = (width - used) // 2 + LEFT
-    boxes, top = [Box(left, head + TOP, main.width, main.height)], head + TOP
+    boxes, top = [Rectangle(left, head + TOP, main.width, main.height)], head + TOP
     for side in sides:
-        boxes.append(Box(left + main.width + RIGHT + LEFT, top, side.width, side.height))
+        boxes.append(Rectangle(left + main.width + RIGHT + LEFT, top, side.width, side.height))
         top += side.height + BOTTOM + TOP
     chart = Chart(width, max(box.top + box.height for box in boxes) + BOTTOM)
     images = scene.colouring.paint(scene.pictures)
     for canvas, image, box in zip(scene.canvases, images, boxes, strict=True):
         axes = chart.axes(box, image)
-        dress(axes, canvas.view)
+        show_view(axes, canvas.view)
         if canvas is main:
             _number(axes, scene, numbered)
     return chart
@@ -64,7 +74,7 @@ def picture_figures(result: Stored, scene: Scene, numbered: list[int]) -> list[H
     if scene.close_up:
         canvas, pixels = scene.close_up
         chart, axes = image_chart(WIDE, canvas.size, *scene.colouring.paint([pixels]))
-        dress(axes, canvas.view)
+        show_view(axes, canvas.view)
         depth = ", as deep as it is high" if len(scene.canvases) > 1 else ""
         figures.append(figure(chart.svg(), "A close-up.", f"A window near the middle{depth}."))
     return figures
@@ -72,7 +82,7 @@ def picture_figures(result: Stored, scene: Scene, numbered: list[int]) -> list[H
 
 def _badges(pixels: Array, labels: list[int]) -> Iterator[tuple[int, Ints, int]]:
     """Each cluster with room for a number, one of its pixels, and how far above it to write."""
-    owners = np.where(pixels["count"] > 0, pixels["label"], -1)[::DENSITY, ::DENSITY]
+    owners = np.where(pixels["count"] > 0, pixels["label"], -1)[::OVERSAMPLING, ::OVERSAMPLING]
     taken = np.empty((0, 2))
     for label in labels:
         places = np.argwhere(owners == label)
@@ -83,12 +93,12 @@ def _badges(pixels: Array, labels: list[int]) -> Iterator[tuple[int, Ints, int]]
         room = BADGE_ROOM * np.array([1, 1 + len(str(label)) / 4])
         places = places[(np.abs(places[:, None] - (lift, 0) - taken) >= room).any(2).all(1)]
         if len(places):
-            place = _heart(places)
+            place = _inner_pixel(places)
             taken = np.vstack([taken, place - (lift, 0)])
             yield label, place, lift
 
 
-def _heart(places: Ints) -> Ints:
+def _inner_pixel(places: Ints) -> Ints:
     """A pixel well inside a cluster and near its middle, which for a ring is not on the ring."""
     target = np.median(places, axis=0)
     for _ in range(4):

@@ -30,11 +30,11 @@ def choose_projection(sample: Points, names: list[str], space: Space, scale: Flo
         return PrincipalView(sample, scale, space.metric == "cosine")
     if len(names) == 1:
         return Strip([*names, "row"])
-    return Columns(names, scale, list(range(len(names))))
+    return PlainView(names, scale, list(range(len(names))))
 
 
 @dataclass
-class Columns:
+class PlainView:
     names: list[str]
     stretch: Floats
     columns: list[int]

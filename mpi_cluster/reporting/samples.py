@@ -20,8 +20,8 @@ class Samples:
         """The rows of a piece that are in a sample, and the place of each one's set."""
         rows, order = np.flatnonzero(np.isin(keys, self._keys)), np.argsort(self._keys)
         owners = order[np.searchsorted(self._keys, keys[rows], sorter=order)]
-        lots = splitmix64(numbers[rows]) / 2.0**64
-        drawn = np.flatnonzero(lots < self._shares[owners])[: self._room]
+        draws = splitmix64(numbers[rows]) / 2.0**64
+        drawn = np.flatnonzero(draws < self._shares[owners])[: self._room]
         self._room -= len(drawn)
         return rows[drawn], owners[drawn]
 

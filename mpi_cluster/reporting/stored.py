@@ -74,10 +74,12 @@ def require_unchanged(source: Source, result: Stored) -> None:
     if found != result.fingerprint:
         others = ", or another of its files," if len(source.files) > 1 else ""
         alike = found.rpartition("-")[0] == result.fingerprint.rpartition("-")[0]
-        told = f"The input {source.files[0]}{others} has changed since the job read it."
+        message = f"The input {source.files[0]}{others} has changed since the job read it."
         if alike and not is_known_by_content(source):
-            told += " A large file is known by its size and time: copy it with cp -p or rsync -t."
-        raise UserError(told)
+            message += (
+                " A large file is known by its size and time: copy it with cp -p or rsync -t."
+            )
+        raise UserError(message)
 
 
 def input_rows(result: Stored) -> Rows:

@@ -6,12 +6,12 @@ INK = "#1c2430"
 MUTED = "#5d6878"
 RULE = "#dde2e9"
 ACCENT = "#2563c9"
-MARK = "#d6304a"
+HIGHLIGHT = "#d6304a"
 
 WIDE = 1000  # the page's column, in CSS pixels
 HALF, THIRD = 484, 332
 LEFT, RIGHT, TOP, BOTTOM = 80, 16, 22, 48  # room round a plot for its labels
-DENSITY = 2  # image pixels along one CSS pixel
+OVERSAMPLING = 2  # image pixels along one CSS pixel
 
 # Sizes are in points, and a chart has one point to the CSS pixel.
 CHARTS: dict[str, Any] = {
@@ -40,6 +40,7 @@ CHARTS: dict[str, Any] = {
     "ytick.labelcolor": MUTED,
 }
 
+DASHED: dict[str, Any] = {"color": HIGHLIGHT, "linewidth": 1.3, "linestyle": (0, (5, 3))}
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline", "size": 11.5}
 BADGE = {"boxstyle": "round,pad=0.3,rounding_size=0.6", "facecolor": "white", "linewidth": 1.3}
 

@@ -1,21 +1,14 @@
 """Users' own values as text: the names of groups, and times."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.reporting.markup import short_name
-from mpi_cluster.storage.contents import Sliceable
 
-LONG = np.timedelta64(1, "m")  # a span whose parts of a second do not matter
-
-
-def values_at(column: Sliceable, rows: Iterable[int]) -> Array:
-    return np.concatenate([column[row : row + 1] for row in rows])
+LONG_SPAN = np.timedelta64(1, "m")  # a span whose parts of a second do not matter
 
 
-def as_texts(values: Array, zone: str | None = None) -> list[str]:
+def value_texts(values: Array, zone: str | None = None) -> list[str]:
     """Dates are on the clocks of `zone`, with no more digits than they need."""
     if values.dtype.kind == "f":
         return [f"{value:.12g}" for value in values.tolist()]
@@ -38,7 +31,7 @@ def with_zone(heading: str, zone: str | None) -> str:
 def spans_as_texts(firsts: Array, lasts: Array, zone: str | None) -> tuple[list[str], list[str]]:
     """Dates are to the second if most spans are long."""
     times = np.concatenate([firsts, lasts])
-    if times.dtype.kind == "M" and np.mean(lasts - firsts >= LONG) > 0.5:
+    if times.dtype.kind == "M" and np.mean(lasts - firsts >= LONG_SPAN) > 0.5:
         times = times.astype("M8[s]")
-    texts = as_texts(times, zone)
+    texts = value_texts(times, zone)
     return texts[: len(firsts)], texts[len(firsts) :]

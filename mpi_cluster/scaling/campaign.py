@@ -5,36 +5,36 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from mpi_cluster.scaling.launchers import Launcher
-from mpi_cluster.scaling.measures import Measure, Outcomes, by_study, disagreeing
-from mpi_cluster.scaling.plots import draw
-from mpi_cluster.scaling.tables import study_text, write_csv
-from mpi_cluster.scaling.trials import Request, Trial, prepare
+from mpi_cluster.scaling.measures import Measurement, Outcomes, by_study, disagreeing
+from mpi_cluster.scaling.plots import draw_study
+from mpi_cluster.scaling.runners import Runner
+from mpi_cluster.scaling.tables import study_text, write_runs
+from mpi_cluster.scaling.trials import Campaign, Trial, prepare
 
 
-def run_campaign(request: Request, launcher: Launcher) -> bool:
+def run_campaign(campaign: Campaign, runner: Runner) -> bool:
     """Whether every trial succeeded, and like trials gave like labels."""
-    trials = prepare(request)
+    trials = prepare(campaign)
     outcomes: Outcomes = {}
-    print(f"Running {len(trials)} jobs, with their logs in {request.folder}/runs", file=sys.stderr)
+    print(f"Running {len(trials)} jobs, with their logs in {campaign.folder}/runs", file=sys.stderr)
     try:
-        with closing(launcher.run(trials)) as ended:
+        with closing(runner.run(trials)) as ended:
             for trial in ended:
                 outcomes[trial] = measure = _collect(trial)
-                write_csv(request.folder / "runs.csv", outcomes, launcher.unit)
-                told = f"{measure.seconds:.3f} s" if measure else f"failed: {_cause(trial)}"
-                print(f"[{len(outcomes)}/{len(trials)}] {trial.name}: {told}", file=sys.stderr)
+                write_runs(campaign.folder / "runs.csv", outcomes, runner.unit)
+                outcome = f"{measure.seconds:.3f} s" if measure else f"failed: {_cause(trial)}"
+                print(f"[{len(outcomes)}/{len(trials)}] {trial.name}: {outcome}", file=sys.stderr)
     finally:
-        shutil.rmtree(request.folder / "inputs", ignore_errors=True)
-        _publish(request.folder, outcomes, launcher)
+        shutil.rmtree(campaign.folder / "inputs", ignore_errors=True)
+        _publish(campaign.folder, outcomes, runner)
     return all(outcomes.values()) and not disagreeing(outcomes)
 
 
-def _collect(trial: Trial) -> Measure | None:
+def _collect(trial: Trial) -> Measurement | None:
     """A result appears whole or not at all. Once measured it goes, for there are many."""
     if not trial.file(".h5").exists():
         return None
-    measure = Measure.of(trial)
+    measure = Measurement.of(trial)
     trial.file(".h5").unlink()
     return measure
 
@@ -45,15 +45,15 @@ def _cause(trial: Trial) -> str:
     return next((line for line in lines if "error" in line), lines[-1] if lines else "no output")
 
 
-def _publish(folder: Path, outcomes: Outcomes, launcher: Launcher) -> None:
+def _publish(folder: Path, outcomes: Outcomes, runner: Runner) -> None:
     parts, fewest = [], min((trial.count for trial in outcomes), default=0)
     for study, cases in by_study(outcomes).items():
-        parts.append(study_text(cases, launcher.unit, launcher.cores))
-        draw(folder / f"{study}.png", cases, launcher.unit, launcher.cores)
+        parts.append(study_text(cases, runner.unit, runner.cores))
+        draw_study(folder / f"{study}.png", cases, runner.unit, runner.cores)
     bases = [it.seconds for trial, it in outcomes.items() if it and trial.count == fewest]
     if bases and max(bases) < 1:
         parts.append(
-            f"The jobs take under a second on the fewest {launcher.unit}, too little to gain by "
+            f"The jobs take under a second on the fewest {runner.unit}, too little to gain by "
             "more. Use a larger input, or tile this one with --sizes 1e7."
         )
     if different := [trial.name for trial in disagreeing(outcomes)]:

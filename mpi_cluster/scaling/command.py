@@ -9,8 +9,8 @@ from mpi_cluster.base.command_line import CommandParser
 from mpi_cluster.base.exits import FAILURE, exit_status
 from mpi_cluster.base.streams import guard_streams
 from mpi_cluster.scaling.campaign import run_campaign
-from mpi_cluster.scaling.launchers import Here, Launcher, Slurm
-from mpi_cluster.scaling.trials import Request
+from mpi_cluster.scaling.runners import LocalRunner, Runner, SlurmRunner
+from mpi_cluster.scaling.trials import Campaign
 
 DESCRIPTION = """\
 Speedup against ranks on this machine, or against nodes through SLURM.
@@ -62,7 +62,7 @@ def _options(arguments: list[str] | None, program: str) -> argparse.Namespace:
 def main(arguments: list[str] | None = None, program: str = "mpi-cluster scaling") -> int:
     guard_streams()
     options = _options(arguments, program)
-    request = Request(
+    campaign = Campaign(
         options.config,
         options.overrides,
         sorted(set(options.ranks or options.nodes)),
@@ -76,11 +76,11 @@ def main(arguments: list[str] | None = None, program: str = "mpi-cluster scaling
 
     def work() -> None:
         nonlocal sound
-        launcher: Launcher = (
-            Slurm(options.tasks_per_node or 1, options.threads, options.sbatch or [])
+        runner: Runner = (
+            SlurmRunner(options.tasks_per_node or 1, options.threads, options.sbatch or [])
             if options.nodes
-            else Here(options.mpirun)
+            else LocalRunner(options.mpirun)
         )
-        sound = run_campaign(request, launcher)
+        sound = run_campaign(campaign, runner)
 
     return exit_status(work) or (0 if sound else FAILURE)

@@ -14,7 +14,7 @@ BANDWIDTH = 1.25e9  # bytes a second that a projection allows each rank: 10 Gbit
 
 
 @dataclass(frozen=True)
-class Measure:
+class Measurement:
     ranks: int
     threads: int
     points: int
@@ -26,7 +26,7 @@ class Measure:
     peak_memory: int
 
     @classmethod
-    def of(cls, trial: Trial) -> "Measure":
+    def of(cls, trial: Trial) -> "Measurement":
         with open_result(trial.file(".h5")) as result:
             run = result.run
             slowest = run.seconds[run.seconds.sum(axis=1).argmax()]
@@ -52,7 +52,7 @@ class Measure:
         return self.cpu_seconds / self.threads + self.bytes_sent / BANDWIDTH
 
 
-Outcomes = dict[Trial, Measure | None]  # None for a trial that failed
+Outcomes = dict[Trial, Measurement | None]  # None for a trial that failed
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class Case:
     study: str
     value: float | None
     count: int
-    repeats: list[Measure]
+    repeats: list[Measurement]
 
     @property
-    def median(self) -> Measure:
+    def median(self) -> Measurement:
         """Of an even number, the times are the mean of the middle two runs'."""
         low, high = (self.repeats[(len(self.repeats) - back) // 2] for back in (1, 0))
         stages = {
@@ -94,7 +94,7 @@ class Case:
 
 def by_study(outcomes: Outcomes) -> dict[str, list[Case]]:
     """Each study's cases, by value and then by count."""
-    repeats: dict[tuple[str, float | None, int], list[Measure]] = {}
+    repeats: dict[tuple[str, float | None, int], list[Measurement]] = {}
     for trial in sorted(outcomes, key=lambda trial: (trial.value or 0, trial.count)):
         if measure := outcomes[trial]:
             repeats.setdefault((trial.study, trial.value, trial.count), []).append(measure)

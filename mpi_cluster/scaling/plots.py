@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from mpi_cluster.scaling.measures import Case
-from mpi_cluster.scaling.tables import title
+from mpi_cluster.scaling.tables import study_title
 
 
-def draw(path: Path, cases: list[Case], unit: str, cores: int | None) -> None:
+def draw_study(path: Path, cases: list[Case], unit: str, cores: int | None) -> None:
     crowded = any(case.crowds(cores) for case in cases)
     figure = Figure((14, 4.4), layout="constrained")
     warning = f"\n(some runs have more ranks or threads than the {cores} cores)" if crowded else ""
-    figure.suptitle(title(cases[0].study) + warning)
+    figure.suptitle(study_title(cases[0].study) + warning)
     speedup, efficiency, time = figure.subplots(1, 3)
     _gains(speedup, efficiency, cases, crowded)
     _scales(speedup, efficiency, sorted({case.count for case in cases}), unit)

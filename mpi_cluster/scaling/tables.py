@@ -4,14 +4,14 @@ import csv
 from dataclasses import asdict, fields
 from pathlib import Path
 
-from mpi_cluster.scaling.measures import BANDWIDTH, Case, Measure, Outcomes
+from mpi_cluster.scaling.measures import BANDWIDTH, Case, Measurement, Outcomes
 from mpi_cluster.scaling.trials import PARAMETERS, STRONG, WEAK
 
 
-def write_csv(path: Path, outcomes: Outcomes, unit: str) -> None:
+def write_runs(path: Path, outcomes: Outcomes, unit: str) -> None:
     """One row per run, failed ones too."""
     stages = {name: 0 for each in outcomes.values() if each for name in each.stages}
-    figures = [field.name for field in fields(Measure) if field.name != "stages"]
+    figures = [field.name for field in fields(Measurement) if field.name != "stages"]
     names = ["study", "value", unit, "repeat", "status", "seconds", *figures]
     names += [f"seconds_{name}" for name in stages]
     with path.open("w", newline="") as file:
@@ -25,7 +25,7 @@ def write_csv(path: Path, outcomes: Outcomes, unit: str) -> None:
             writer.writerow(row)
 
 
-def title(study: str) -> str:
+def study_title(study: str) -> str:
     return f"{study.capitalize()} scaling" if study in (STRONG, WEAK) else f"Time against {study}"
 
 
@@ -45,7 +45,7 @@ def study_text(cases: list[Case], unit: str, cores: int | None) -> str:
                 "clusters": f"{case.median.clusters:,}",
             }
         )
-    parts = [f"## {title(cases[0].study)}", markdown_table(rows)]
+    parts = [f"## {study_title(cases[0].study)}", markdown_table(rows)]
     if any(case.crowds(cores) for case in cases):
         parts.append(f"\\* Ranks or threads outnumber the {cores} cores here, and so take turns.")
         parts += _projection(cases, unit)

@@ -21,7 +21,7 @@ from mpi_cluster.storage.columns import write_columns
 from mpi_cluster.tables.screening import CAUSES, KEPT, Screening
 from mpi_cluster.tables.source import POINTS, Source
 
-SAMPLE = 1 << 20  # rows, to find where a part of a copy ends
+QUANTILE_ROWS = 1 << 20  # rows, to find where a part of a copy ends
 
 
 def require_tileable(config: Config, source: Source) -> None:
@@ -95,7 +95,7 @@ def _survey(source: Source) -> tuple[Floats, Floats]:
     for stored, _ in _pieces(source, 8 * source.dims):
         points = stored.astype(np.float64)
         corners += [points.min(axis=0), points.max(axis=0)]
-        sample.append(points[:: max(source.rows // SAMPLE, 1), 0].copy())
+        sample.append(points[:: max(source.rows // QUANTILE_ROWS, 1), 0].copy())
     return np.ptp(corners, axis=0), np.concatenate(sample)
 
 

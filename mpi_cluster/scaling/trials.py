@@ -17,7 +17,7 @@ PARAMETERS = ("eps", "min_samples")  # that can be swept, as the number of point
 
 
 @dataclass(frozen=True)
-class Request:
+class Campaign:
     config: str
     overrides: list[str]
     counts: list[int]  # of ranks or nodes, ascending
@@ -48,47 +48,47 @@ class Trial:
         return self.folder / "runs" / f"{self.name}{suffix}"
 
 
-def prepare(request: Request) -> list[Trial]:
+def prepare(campaign: Campaign) -> list[Trial]:
     """Check the request, then write each trial's config and any tiled input."""
-    folder = request.folder.absolute()
+    folder = campaign.folder.absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{request.folder} is not empty. Name a new folder with -o.")
-    base, source = _planned(request, {})
+        raise UserError(f"{campaign.folder} is not empty. Name a new folder with -o.")
+    base, source = _planned(campaign, {})
     swept = {
-        (key, value): _planned(request, {f"method.{key}": value})[0]
+        (key, value): _planned(campaign, {f"method.{key}": value})[0]
         for key in PARAMETERS
-        for value in request.sweeps[key]
+        for value in campaign.sweeps[key]
     }
-    if request.weak or request.sweeps["points"]:
+    if campaign.weak or campaign.sweeps["points"]:
         require_tileable(base, source)
-    points = points_in(source) if request.weak else 0
+    points = points_in(source) if campaign.weak else 0
     (folder / "runs").mkdir(parents=True)
 
     def cases(count: int) -> Iterator[tuple[str, float | None, Config]]:
         yield STRONG, None, base
-        if request.weak:
-            yield WEAK, None, tiled(base, source, points * count // request.counts[0], folder)
-        for rows in dict.fromkeys(request.sweeps["points"]):
+        if campaign.weak:
+            yield WEAK, None, tiled(base, source, points * count // campaign.counts[0], folder)
+        for rows in dict.fromkeys(campaign.sweeps["points"]):
             yield "points", rows, tiled(base, source, int(rows), folder)
         for (key, value), config in swept.items():
             yield key, value, config
 
     trials = []
-    for repeat in range(1, request.repeats + 1):  # outermost, so that drift falls on all alike
-        for count in request.counts:
+    for repeat in range(1, campaign.repeats + 1):  # outermost, so that drift falls on all alike
+        for count in campaign.counts:
             for study, value, config in cases(count):
                 trials.append(Trial(study, value, count, repeat, folder))
-                _write_config(trials[-1], config, request.threads)
+                _write_config(trials[-1], config, campaign.threads)
     return trials
 
 
-def _planned(request: Request, keys: dict[str, float]) -> tuple[Config, Source]:
+def _planned(campaign: Campaign, keys: dict[str, float]) -> tuple[Config, Source]:
     """The checked job with these keys, and with the campaign's output in place of the user's."""
-    own = {"output": {"path": str(request.folder / "result.h5")}, **keys}
-    kept = [each for each in request.overrides if each.partition("=")[0].strip() not in own]
+    own = {"output": {"path": str(campaign.folder / "result.h5")}, **keys}
+    kept = [each for each in campaign.overrides if each.partition("=")[0].strip() not in own]
     overrides = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in own.items()]
-    config = load_config(request.config, kept + overrides)
-    plan = Plan.survey(config, request.config, None)
+    config = load_config(campaign.config, kept + overrides)
+    plan = Plan.survey(config, campaign.config, None)
     # A plan moves the scale of angles from its config to its source, and a trial needs it back.
     return replace(plan.config, input=config.input), plan.source
 

@@ -16,10 +16,10 @@ import numpy as np
 
 cdef enum:
     FEW = 24  # points, which are quicker to sort than to sift
-    ON_STACK = 512
+    ON_STACK = 512  # points; a longer run allocates its room
 
 cdef double ROUNDING = 4e-16  # of a determinant, beside its terms (Shewchuk)
-cdef double SAME_AREA = 1 + 1e-12
+cdef double SAME_AREA = 1 + 1e-12  # areas within this ratio differ only by rounding
 
 cdef struct Point:
     double x, y

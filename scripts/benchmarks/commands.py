@@ -14,7 +14,7 @@ import yaml
 from benchmarks.harness import Bench, Case, Row, Rows, best_time, figure
 from benchmarks.verify import fault_in
 from mpi_cluster.command.config import load_config
-from mpi_cluster.scaling.launchers import Here
+from mpi_cluster.scaling.runners import LocalRunner
 from mpi_cluster.scaling.tiling import tiled
 from mpi_cluster.storage.contents import Result
 from mpi_cluster.storage.result import read_result
@@ -39,7 +39,7 @@ def write_job(folder: Path, case: Case) -> Path:
 def call(module: str, *arguments: Any, ranks: int = 1) -> None:
     command = [sys.executable, "-m", f"mpi_cluster.{module}", *map(str, arguments)]
     if ranks > 1:
-        if status := Here(None).start(command, ranks, subprocess.DEVNULL).wait():
+        if status := LocalRunner(None).start(command, ranks, subprocess.DEVNULL).wait():
             raise subprocess.CalledProcessError(status, command)
     else:
         subprocess.run(command, check=True, capture_output=True)

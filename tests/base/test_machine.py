@@ -6,7 +6,7 @@ import pytest
 
 from mpi_cluster.base import machine, threads
 from mpi_cluster.base.machine import Limit, Seat, core_share, memory_share
-from mpi_cluster.command.progress import Bars, Log
+from mpi_cluster.command.progress import Bars, Lines
 from mpi_cluster.command.resources import choose_threads
 from mpi_cluster.parallel.launch import yield_when_crowded
 
@@ -97,7 +97,7 @@ def test_mpich_yields_only_when_crowded(monkeypatch, cores, setting):
 
 
 def test_a_log_shows_signs_of_life_without_flooding(capsys):
-    log = Log()
+    log = Lines()
     log.begin("link")
     for second in range(101):
         log.tick("link", second, second / 200)

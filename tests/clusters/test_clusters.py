@@ -9,7 +9,7 @@ from support import my_rows, spread
 
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
-from mpi_cluster.clusters.table import describe, drop_small
+from mpi_cluster.clusters.table import cluster_table, drop_small
 from mpi_cluster.kernels.base.labels import number_keys, relabel
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import Space
@@ -22,7 +22,7 @@ def table_of(points, labels, comm, space=OPEN, threads=1):
     """Size, centroid, lower and upper of all clusters."""
     labels = np.asarray(labels)
     count = int(labels.max(initial=-1)) + 1
-    table = describe(spread(points, comm, threads), my_rows(labels, comm), count, space)
+    table = cluster_table(spread(points, comm, threads), my_rows(labels, comm), count, space)
     assert table.first == comm.starts(len(table.size))[comm.rank] == count * comm.rank // comm.size
     size, centroid, lower, upper = (comm.concatenate(column) for column in astuple(table)[1:])
     assert (lower <= centroid).all() and (centroid <= upper).all()

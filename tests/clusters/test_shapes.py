@@ -9,7 +9,7 @@ from support import my_rows, spread
 
 from mpi_cluster.clusters import densest
 from mpi_cluster.clusters.shapes import Shapes
-from mpi_cluster.clusters.table import describe
+from mpi_cluster.clusters.table import cluster_table
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import EARTH_RADIUS, Space
 
@@ -19,7 +19,7 @@ SIZES = [1, 2, 3, 4, 7, 20, 31, 60, 128, 129, 700]
 
 def shapes_of(points, labels, comm, space=OPEN, scale=None, threads=1, **columns):
     cloud, own = spread(points, comm, threads, **columns), my_rows(np.asarray(labels), comm)
-    table = describe(cloud, own, int(np.max(labels, initial=-1)) + 1, space)
+    table = cluster_table(cloud, own, int(np.max(labels, initial=-1)) + 1, space)
     shapes = Shapes(cloud, own, table, space, scale)
     found = shapes.columns() | {"centroid": table.centroid}
     if cloud.dims in (2, 3):
@@ -177,7 +177,7 @@ def test_weights_and_heights_move_the_peak(comm):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_peak_of_a_large_cluster_is_its_knot(comm, weighted):
     rng = np.random.default_rng(2)
-    points = rng.normal(size=(5 * densest.SAMPLE, 2))
+    points = rng.normal(size=(5 * densest.SAMPLED_MEMBERS, 2))
     labels, knots = np.arange(len(points)) % 2, np.arange(0, len(points), 101)
     weights = np.where(np.arange(len(points)) % 101, 1, 3) if weighted else None
     points[knots] = points[knots] * 0.01 + [2, -1]
@@ -198,7 +198,7 @@ def test_every_bit_is_the_same_on_any_ranks_and_threads(monkeypatch, space):
     points, labels = scene(13, 2, [*SIZES, 6000, *[5] * 300], step=0.1)
     points = points % [9, 360] - [0, 180]
     alone = shapes_of(points, labels, Comm(), space, threads=3)
-    monkeypatch.setattr(densest, "BATCH_ROWS", 100)
+    monkeypatch.setattr(densest, "INDEXED_ROWS", 100)
     for ranks in (3, 8):
         found = simulate(ranks, lambda comm, _: shapes_of(points, labels, comm, space))[0].value
         np.testing.assert_equal(found, alone)

@@ -7,7 +7,7 @@ import pytest
 from simulated_ranks import simulate
 from support import my_rows, spread
 
-from mpi_cluster.clusters.tally import modes
+from mpi_cluster.clusters.pair_counts import modes
 from mpi_cluster.clusters.tracks import flows_by_identifier, flows_by_position, tracks_of
 from mpi_cluster.points.space import Space
 

@@ -41,7 +41,7 @@ def both_ways(comm, shared_folder, monkeypatch):
             within = Budget.within
             patch.setattr(Budget, "within", lambda *given: replace(within(*given), turns=3))
             patch.setattr(scratch, "LEAST_PAGED_BYTES", 256)
-            patch.setattr(budget, "IN_MEMORY", ())  # wherever the tests' own folder is
+            patch.setattr(budget, "MEMORY_FILE_SYSTEMS", ())  # wherever the tests' own folder is
             summary = job(line.replace("OUT", "parts"), comm, predicting)
         if comm.rank == 0:
             assert f"{3 * comm.size} in turns of 3" in summary
@@ -131,7 +131,7 @@ def test_a_faulty_row_is_named_and_nothing_is_left(comm, shared_folder, monkeypa
     on_rank_0(comm, write_table, "t.csv")
     within = Budget.within
     monkeypatch.setattr(Budget, "within", lambda *given: replace(within(*given), turns=3))
-    monkeypatch.setattr(budget, "IN_MEMORY", ())
+    monkeypatch.setattr(budget, "MEMORY_FILE_SYSTEMS", ())
     with pytest.raises(UserError, match="Row 0 "):
         job("t.csv -o out/result.h5 --columns x y --eps 0.3", comm)
     assert comm.rank or [path.name for path in Path().iterdir()] == ["t.csv"]
@@ -168,7 +168,7 @@ def test_slurm_s_grant_is_a_limit(monkeypatch, environment, mebibytes):
 def large(tmp_path_factory):
     """Clumps on a grid. Returns the file, and the labels that they must get."""
     folder = tmp_path_factory.mktemp("large")
-    if machine.file_system_of(folder) in budget.IN_MEMORY:
+    if machine.file_system_of(folder) in budget.MEMORY_FILE_SYSTEMS:
         pytest.skip("the tests' folder is in memory")
     clump = np.arange(LARGE) % 1000
     centres = np.column_stack([clump % 10, clump // 10 % 10, clump // 100]) * 10

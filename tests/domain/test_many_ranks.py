@@ -12,7 +12,7 @@ from simulated_ranks import simulate
 from support import fit, my_rows, spread
 
 from mpi_cluster import pipeline
-from mpi_cluster.clusters.table import describe
+from mpi_cluster.clusters.table import cluster_table
 from mpi_cluster.domain import merge
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.halo import Block
@@ -102,7 +102,7 @@ def test_counts_do_not_follow_the_ranks(order):
         def work(comm, log):
             cloud = replace(spread(points, comm), log=log)
             found = pipeline.cluster(cloud, Dbscan(eps=eps, min_samples=min_samples))
-            describe(cloud, found.labels, found.count, Space())
+            cluster_table(cloud, found.labels, found.count, Space())
 
         ranks = simulate(size, work)
         return np.max([[rank.total(name) for name in ("calls", "received")] for rank in ranks], 0)

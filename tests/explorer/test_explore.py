@@ -48,7 +48,7 @@ def labels_of(level):
 
 
 def test_a_sample_keeps_the_small_clusters_of_every_level(folder, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_POINTS", 2000)
+    monkeypatch.setattr(reading, "MOST_DRAWN", 2000)
     pairs = np.repeat(np.arange(40) * 3.0 + 20, 2)[:, None] * [1, 1] + np.tile(
         [[0], [0.01]], (40, 2)
     )
@@ -67,8 +67,8 @@ def test_a_sample_keeps_the_small_clusters_of_every_level(folder, monkeypatch):
 
 
 def test_long_text_makes_the_sample_smaller_and_not_the_page_larger(folder, monkeypatch):
-    assert page.ROOM + explorer.library().stat().st_size < 29e6
-    monkeypatch.setattr(page, "ROOM", 200_000)
+    assert page.MOST_ARRAY_BYTES + explorer.library().stat().st_size < 29e6
+    monkeypatch.setattr(page, "MOST_ARRAY_BYTES", 200_000)
     rng, points = np.random.default_rng(0), blobs()
     texts = [rng.bytes(400).hex() for _ in points]
     pq.write_table(pa.table({"x": points[:, 0], "y": points[:, 1], "text": texts}), "in.parquet")

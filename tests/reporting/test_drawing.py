@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mpi_cluster.reporting.canvas import Canvas, View
-from mpi_cluster.reporting.projection import Columns
-from mpi_cluster.reporting.tally import Tally
+from mpi_cluster.reporting.projection import PlainView
 from mpi_cluster.reporting.team import GaveUp, Team
+from mpi_cluster.reporting.vote import PixelVote
 
-VIEW = View(Columns(["x", "y"], np.ones(2), [0, 1]), (0, 1), (0, 1, 0, 1))
+VIEW = View(PlainView(["x", "y"], np.ones(2), [0, 1]), (0, 1), (0, 1, 0, 1))
 
 
 def drawn(team, numbers, points, labels):
@@ -16,7 +16,7 @@ def drawn(team, numbers, points, labels):
     if team.rank % 2:
         canvas.held = np.unique(canvas.locate(points[numbers])[1])
     canvas.add(points[numbers], labels[numbers])
-    tally = Tally(team, canvas)
+    tally = PixelVote(team, canvas)
     tally.recount(numbers, points[numbers], labels[numbers])
     tally.settle()
     return canvas

@@ -17,11 +17,11 @@ from PIL import Image
 from mpi_cluster.errors import UserError
 from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.reporting import check_replaceable, scene, write_report
-from mpi_cluster.reporting.census import LISTED, Census
 from mpi_cluster.reporting.colours import PALETTE
-from mpi_cluster.reporting.page import draw
+from mpi_cluster.reporting.page import draw_report
 from mpi_cluster.reporting.sections.division import ranks_of
 from mpi_cluster.reporting.sections.findings import curve_ceiling
+from mpi_cluster.reporting.size_summary import LARGEST_LISTED, SizeSummary
 from mpi_cluster.storage.contents import Clusters, StoredHierarchy
 from mpi_cluster.storage.result import read_result
 from mpi_cluster.tables.fingerprints import fingerprint_of
@@ -104,13 +104,17 @@ def test_points_are_given_the_rank_that_clustered_them(done):
 
 def test_the_picture_does_not_depend_on_the_pieces(done, monkeypatch):
     result = read_result(done)
-    whole, census = scene.load_scene(result)[0], Census.of(result.clusters.size)
+    whole, summary = scene.load_scene(result)[0], SizeSummary.of(result.clusters.size)
     monkeypatch.setattr("mpi_cluster.reporting.rows.PIECE_VALUES", 1000)
-    monkeypatch.setattr("mpi_cluster.reporting.census.PIECE", 3)
+    monkeypatch.setattr("mpi_cluster.reporting.size_summary.PIECE_VALUES", 3)
     assert np.array_equal(scene.load_scene(result)[0].pictures[0], whole.pictures[0])
     by_size = np.argsort(-result.clusters.size, kind="stable")
-    assert census.largest == Census.of(result.clusters.size).largest == by_size[:LISTED].tolist()
-    assert census.median == np.quantile(result.clusters.size, 0.5, method="lower")
+    assert (
+        summary.largest
+        == SizeSummary.of(result.clusters.size).largest
+        == by_size[:LARGEST_LISTED].tolist()
+    )
+    assert summary.median == np.quantile(result.clusters.size, 0.5, method="lower")
 
 
 def test_the_k_distance_curve_stays_in_view_however_wrong_eps_is():
@@ -234,7 +238,7 @@ def test_the_page_stays_small_for_the_largest_results(done, tmp_path):
         ),
         run=replace(run, warnings=["<" * 10**5] * 100),
     )
-    content, warnings = draw(result, False, "")
+    content, warnings = draw_report(result, False, "")
     assert len(content) < 5_000_000 and not warnings
     for text in ("A close-up.", "4,096 blocks", "last merges of 20,000", "up to 64 ranks"):
         assert text in Page(content).text

@@ -11,7 +11,7 @@ from pages import page_of
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.scene import load_scene
 from mpi_cluster.reporting.sections.statistics import statistics_section
-from mpi_cluster.reporting.values import as_texts, spans_as_texts
+from mpi_cluster.reporting.values import spans_as_texts, value_texts
 from mpi_cluster.storage.result import open_result, read_result
 
 
@@ -75,7 +75,7 @@ def test_halos_show_their_linking_lengths(result):
 
 def test_dates_have_the_digits_that_they_need():
     firsts = np.array(["2024-01-01T00:00:00.001", "2024-07-01"], "M8[ns]")
-    assert as_texts(firsts[1:]) == ["2024-07-01"]
+    assert value_texts(firsts[1:]) == ["2024-07-01"]
     assert spans_as_texts(firsts, firsts, "+02:00")[0][0] == "2024-01-01 02:00:00.001"
     lasts = spans_as_texts(firsts, firsts + np.timedelta64(1, "h"), "Europe/Berlin")[1]
     assert lasts == ["2024-01-01 02:00:00", "2024-07-01 03:00:00"]

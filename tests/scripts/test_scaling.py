@@ -10,10 +10,10 @@ from commands import ROOT, blobs, error_of, finish, mpirun, start, write_job, wr
 from sources import read_rows
 
 from mpi_cluster.command.config import load_config
-from mpi_cluster.scaling.measures import Case, Measure, by_study, disagreeing
+from mpi_cluster.scaling.measures import Case, Measurement, by_study, disagreeing
 from mpi_cluster.scaling.tables import study_text
 from mpi_cluster.scaling.tiling import tiled
-from mpi_cluster.scaling.trials import Request, Trial, prepare
+from mpi_cluster.scaling.trials import Campaign, Trial, prepare
 from mpi_cluster.tables.source import Source
 
 
@@ -46,10 +46,10 @@ def test_every_study_is_measured_and_drawn(tmp_path):
 
 def test_a_failed_job_does_not_lose_the_others(tmp_path):
     write_job(tmp_path, blobs(), eps=0.3, min_samples=5)
-    launcher = tmp_path / "launcher"
-    launcher.write_text('#!/bin/sh\n[ $2 = 1 ] && echo "no slots" && exit 1\nshift 2\nexec "$@"\n')
-    launcher.chmod(0o755)
-    done = scaling(tmp_path, "--ranks", 1, 2, "--mpirun", launcher)
+    runner = tmp_path / "launcher"
+    runner.write_text('#!/bin/sh\n[ $2 = 1 ] && echo "no slots" && exit 1\nshift 2\nexec "$@"\n')
+    runner.chmod(0o755)
+    done = scaling(tmp_path, "--ranks", 1, 2, "--mpirun", runner)
     assert done.returncode == 1
     assert "failed: no slots" in done.stderr
     assert [row["status"] for row in runs(tmp_path)] == ["failed", "ok"]
@@ -90,7 +90,7 @@ def outcomes_of(study, seconds_by_count):
     for count, times in seconds_by_count.items():
         for repeat, seconds in enumerate(times):
             stages, sent = {"read": 1.0, "link": seconds - 1}, (count > 1) * 625_000_000
-            measure = Measure(count, 1, 9, 3, "same", stages, 8 / count, sent, 0)
+            measure = Measurement(count, 1, 9, 3, "same", stages, 8 / count, sent, 0)
             outcomes[Trial(study, None, count, repeat, Path())] = measure
     return outcomes
 
@@ -129,7 +129,7 @@ def test_labels_must_agree_where_the_points_do(study, faults):
 
 @pytest.mark.parametrize(("times", "median"), [([1, 4], 2.5), ([1, 2, 9], 2)])
 def test_the_median_of_two_runs_is_their_mean(times, median):
-    runs = [Measure(1, 1, 10, 1, "", {"link": each}, 2 * each, 0, 0) for each in times]
+    runs = [Measurement(1, 1, 10, 1, "", {"link": each}, 2 * each, 0, 0) for each in times]
     middle = Case("strong", None, 1, runs).median
     assert (middle.seconds, middle.cpu_seconds) == (median, 2 * median)
 
@@ -140,5 +140,5 @@ def test_trials_keep_the_scale_of_angles(folder):
         "input: {path: in.npy, scale: [1e-7, 1e-7]}\nmethod: {metric: geographic, eps: 9}"
     )
     sweeps = {"points": [], "eps": [5], "min_samples": []}
-    trials = prepare(Request("job.yaml", [], [1], 1, 1, False, sweeps, Path("study")))
+    trials = prepare(Campaign("job.yaml", [], [1], 1, 1, False, sweeps, Path("study")))
     assert [load_config(it.file(".yaml")).input.scale for it in trials] == [[1e-7, 1e-7]] * 2

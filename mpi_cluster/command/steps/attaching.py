@@ -15,15 +15,15 @@ from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.reading import read_share
 from mpi_cluster.command.settings import Config, OutputSettings
 from mpi_cluster.command.steps.base import Step, columns_of
-from mpi_cluster.command.steps.members import Members
-from mpi_cluster.command.steps.statistics import Statistics, has_average
+from mpi_cluster.command.steps.members import MembersStep
+from mpi_cluster.command.steps.statistics import StatisticsStep, has_average
 from mpi_cluster.tables.particles import beside, has_column, other_types
 from mpi_cluster.tables.screening import Screening
 from mpi_cluster.tables.source import Source
 
 
 @dataclass(frozen=True)
-class Attach(Step):
+class AttachStep(Step):
     stage = "other types"
     rereads = True
 
@@ -72,17 +72,19 @@ class Attach(Step):
         return Outcome(share, outcome.method, outcome.scale, Clustering(labels, count), table)
 
 
-def plan_attached(config: Config, source: Source) -> tuple[Config, list[Attach]]:
+def plan_attached(config: Config, source: Source) -> tuple[Config, list[AttachStep]]:
     """Also the config that is left for the linked points' own steps."""
     others = other_types(source, config.method.attached)
     outputs = iter(_outputs_by_type(config.output, [source, *filter(None, others.values())]))
 
-    def planned(name: str, other: Source | None) -> Attach:
+    def planned(name: str, other: Source | None) -> AttachStep:
         if other is None:
-            return Attach(name, None, [])
+            return AttachStep(name, None, [])
         own = replace(config, output=next(outputs))
-        steps: list[Step] = [it for k in (Statistics, Members) if (it := k.planned(own, other))]
-        return Attach(name, Screening.of(other, columns_of(steps)), steps)
+        steps: list[Step] = [
+            it for k in (StatisticsStep, MembersStep) if (it := k.planned(own, other))
+        ]
+        return AttachStep(name, Screening.of(other, columns_of(steps)), steps)
 
     return replace(config, output=next(outputs)), [planned(*each) for each in others.items()]
 

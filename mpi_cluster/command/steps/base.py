@@ -26,7 +26,7 @@ class Step:
         return {}
 
     def bytes_per_point(self, point_bytes: int) -> float:
-        """Its peak beyond the input and the labels, where a point takes so many bytes."""
+        """Its peak memory beyond the input and the labels. `point_bytes` is one point's size."""
         return 0
 
     def check(self, share: Share) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE
 from mpi_cluster.clusters.sweep import sweep_table
-from mpi_cluster.command.grouping import shown
+from mpi_cluster.command.grouping import output_names
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
@@ -18,7 +18,7 @@ from mpi_cluster.tables.source import Source
 
 
 @dataclass(frozen=True)
-class ForReport(Step):
+class ReportStep(Step):
     """What a report shows and the method had no need of."""
 
     with_curve: bool  # it costs an index, and knows of neither groups nor times
@@ -42,7 +42,7 @@ class ForReport(Step):
             clustering.found["k_distances"] = k_distance_curve(space.embed(cloud), space, k)
 
 
-class Origins(Step):
+class OriginsStep(Step):
     """Each cluster's group and times, and the table of the groups."""
 
     @classmethod
@@ -60,13 +60,13 @@ class Origins(Step):
             sizes = outcome.table.size  # after `predict`, some are 0
             owners = np.where(sizes > 0, origins["group"], NOISE).astype(np.int64)
             counts = group_counts(cloud, groups.count, owners, sizes)
-            origins["group"] = shown(source, groups.names_of(cloud.comm, owners[sizes > 0]))
-            outcome.sliced["groups"] = {"name": shown(source, groups.names), **counts}
+            origins["group"] = output_names(source, groups.names_of(cloud.comm, owners[sizes > 0]))
+            outcome.sliced["groups"] = {"name": output_names(source, groups.names), **counts}
             outcome.zones["group"] = source.group.zone
         outcome.origins.update(origins)
 
 
-class Sweep(Step):
+class SweepStep(Step):
     """A row for each level."""
 
     @classmethod
@@ -77,7 +77,7 @@ class Sweep(Step):
         outcome.whole["sweep"] = sweep_table(outcome.cloud, outcome.clustering.sweep)
 
 
-class Hierarchy(Step):
+class HierarchyStep(Step):
     stage = "hierarchy"
 
     @classmethod

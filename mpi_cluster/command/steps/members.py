@@ -15,10 +15,11 @@ from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.source import Source
 
 KEY = "output.members"
+LISTING_BYTES = 80  # measured, for each point
 
 
 @dataclass(frozen=True)
-class Members(Step):
+class MembersStep(Step):
     stage = "members"
 
     ids: Column | None  # or else the rows' numbers
@@ -36,6 +37,9 @@ class Members(Step):
     def columns(self) -> dict[str, Column]:
         """Text is read late."""
         return {KEY: self.ids} if self.ids and not isinstance(self.ids, Names) else {}
+
+    def bytes_per_point(self, point_bytes: int) -> float:
+        return LISTING_BYTES * self.stored
 
     def check(self, share: Share) -> None:
         for column in self.columns.values():

@@ -23,7 +23,7 @@ KEY = "method.overdensity"
 
 
 @dataclass(frozen=True)
-class Overdensity(Step):
+class OverdensityStep(Step):
     stage = "overdensity"
 
     contrast: float
@@ -55,7 +55,7 @@ class Overdensity(Step):
         return self.masses
 
     def bytes_per_point(self, point_bytes: int) -> float:
-        return self.particles * (90 + 4 * point_bytes)
+        return self.particles * (90 + 4 * point_bytes)  # measured
 
     def check(self, share: Share) -> None:
         if KEY in share.held:

@@ -14,7 +14,7 @@ from mpi_cluster.clusters.clustering import ASSIGNED, Clustering
 from mpi_cluster.clusters.origins import origins_of
 from mpi_cluster.clusters.prediction import Fit, Prediction
 from mpi_cluster.clusters.table import ClusterTable
-from mpi_cluster.command.grouping import shown
+from mpi_cluster.command.grouping import output_names
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.command.reading import Share, read_share
 from mpi_cluster.command.steps.base import Step
@@ -34,7 +34,7 @@ STORED = "stored clusters"  # the table in which `clustering` leaves their group
 
 
 @dataclass(frozen=True)
-class Predict(Step):
+class PredictStep(Step):
     result: Path
     screening: Screening  # of the result's own input
     count: int  # of its clusters
@@ -66,7 +66,7 @@ class Predict(Step):
             groups = _matched_groups(fitted, share)
             if fitted.groups:
                 owners = origins_of(fit.cloud, fit.labels, self.count)["group"]
-                names = shown(fitted.source, fitted.groups.names_of(cloud.comm, owners))
+                names = output_names(fitted.source, fitted.groups.names_of(cloud.comm, owners))
                 found.tables[STORED] = {"group": names}
             del fitted
         with cloud.log.stage("predict"):
@@ -159,7 +159,10 @@ def _matched_groups(fitted: Share, new: Share) -> Ints | None:
     if fitted.groups is None or new.groups is None or new.cloud.groups is None:
         return None
     comm = new.cloud.comm
-    theirs, ours = shown(fitted.source, fitted.groups.names), shown(new.source, new.groups.names)
+    theirs, ours = (
+        output_names(fitted.source, fitted.groups.names),
+        output_names(new.source, new.groups.names),
+    )
     if {theirs.dtype.kind, ours.dtype.kind} & set("SO"):  # the other file may have only numbers
         theirs, ours = (it if it.dtype == object else it.astype("S") for it in (theirs, ours))
     known, places = Groups.of(comm, Coded(theirs, np.arange(len(theirs))))

@@ -21,7 +21,7 @@ def shape_bytes(point_bytes: int) -> float:
 
 
 @dataclass(frozen=True)
-class Shape(Step):
+class ShapeStep(Step):
     stage = "shapes"
 
     tabled: bool  # or else only the outlines are wanted, which their writer finds
@@ -47,7 +47,7 @@ class Shape(Step):
 
 
 @dataclass(frozen=True)
-class Tracks(Step):
+class TracksStep(Step):
     stage = "tracks"
 
     ids: Column | None  # to follow the members by; the step for the members asks for them
@@ -73,7 +73,7 @@ class Tracks(Step):
         return cls(ids, None if tracks is True else tracks)
 
     def bytes_per_point(self, point_bytes: int) -> float:
-        return 80 if self.ids else 40 + 5 * point_bytes  # the most, with two groups
+        return 80 if self.ids else 40 + 5 * point_bytes  # measured with two groups, the worst
 
     def run(self, outcome: Outcome) -> None:
         from mpi_cluster.clusters import tracks

@@ -25,7 +25,7 @@ OF_TEXT, OF_DATES = {"mode", "at_peak"}, {"min", "max", "mode", "at_peak"}
 
 
 @dataclass(frozen=True)
-class Statistics(Step):
+class StatisticsStep(Step):
     stage = "statistics"
 
     described: dict[str, Column]
@@ -62,7 +62,9 @@ class Statistics(Step):
 
     def bytes_per_point(self, point_bytes: int) -> float:
         wanted = {name for some in self.wanted.values() for name in some}
-        return max(
+        sizes = [column.row_bytes for column in self._numbers.values()]
+        read = sum(sizes) * self.late + max(sizes, default=0)  # one at a time may be copied
+        return read + max(
             shape_bytes(point_bytes) * ("at_peak" in wanted), MODE_BYTES * ("mode" in wanted)
         )
 
@@ -121,12 +123,12 @@ def _of_numbers(
     wanted: list[str],
     weights: Floats | None,
 ) -> dict[str, Array]:
-    from mpi_cluster.clusters.statistics import Circles, statistics_of, with_gaps
+    from mpi_cluster.clusters.statistics import PeriodicAxes, statistics_of, with_gaps
 
     periods, coordinates = outcome.space.circles(sums.cloud.dims), outcome.share.source.coordinates
     wrapping = {v: a for a, v in enumerate(coordinates.values) if np.isfinite(periods[a])}
     axes = {at: wrapping[v] for at, v in enumerate(column.values) if v in wrapping}
-    circles = Circles(axes, periods, outcome.table) if axes and sums.count else None
+    circles = PeriodicAxes(axes, periods, outcome.table) if axes and sums.count else None
     found = statistics_of(sums, *values, [it for it in wanted if it != "at_peak"], weights, circles)
     if "at_peak" in wanted:
         shapes = outcome.shapes
@@ -136,7 +138,7 @@ def _of_numbers(
 
 
 def _of_text(outcome: Outcome, column: Column, wanted: list[str]) -> dict[str, Array]:
-    from mpi_cluster.command.texts import commonest_texts, texts_at_peaks
+    from mpi_cluster.command.steps.text_statistics import commonest_texts, texts_at_peaks
 
     found = {"at_peak": texts_at_peaks(outcome, column)} if "at_peak" in wanted else {}
     if "mode" in wanted:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.clusters.clarity import CLEAR, clarity_of
-from mpi_cluster.clusters.tally import GOLDEN
+from mpi_cluster.clusters.pair_counts import GOLDEN
 from mpi_cluster.methods.auto.columns import made_by_one_column
 from mpi_cluster.methods.peaks.doubts import doubts_of
 from mpi_cluster.methods.peaks.method import PeakClimbing

@@ -40,6 +40,7 @@ class Fof(MetricMethod):
     rule_tables: ClassVar[tuple[str, ...]] = ()
     reads: ClassVar[tuple[str, ...]] = ("group",)
     dataset: ClassVar[str] = "PartType1/Coordinates"  # the dark matter
+    derived_keys: ClassVar[dict[str, str]] = {"eps": "the linking length", "periodic": "the box"}
     output_keys: ClassVar[tuple[str, ...]] = ("attach", "overdensity")
     level_advice: ClassVar[str] = (
         "Halo catalogues usually take 0.2 mean spacings. Where the largest cluster leaps, links "

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints, Points
 from mpi_cluster.kernels.base.labels import fold_rows, number_keys
-from mpi_cluster.kernels.clusters.cluster_stats import count_labels
+from mpi_cluster.kernels.clusters.cluster_pass import count_labels
 from mpi_cluster.kernels.points.zorder import coordinates_of, grid_codes
 from mpi_cluster.methods.dbscan.driver import dbscan
 from mpi_cluster.points.cloud import Cloud

@@ -7,7 +7,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.merge import joined_across, least_of_each
 from mpi_cluster.domain.queries import ask
-from mpi_cluster.kernels.clusters.cluster_stats import enclose_labels
+from mpi_cluster.kernels.clusters.boxes import enclose_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch, under_radius
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud

@@ -11,7 +11,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.kernels.base.unionfind import lowest_connected
-from mpi_cluster.kernels.clusters.cluster_stats import count_labels
+from mpi_cluster.kernels.clusters.cluster_pass import count_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch
 from mpi_cluster.kernels.points.components import Components
 from mpi_cluster.methods.hdbscan.cell_edges import Candidates

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from mpi_cluster.base import yaml_text
+from mpi_cluster.base.parameters import declared, listed
 from mpi_cluster.base.wording import SWITCHED_OFF, counted, describe_left_out
 from mpi_cluster.clusters.clarity import shown
+from mpi_cluster.methods import method_class
 from mpi_cluster.reporting.markup import (
     Html,
     joined,
@@ -21,12 +23,12 @@ from mpi_cluster.reporting.markup import (
 from mpi_cluster.reporting.stored import Stored, drawn_value, in_metres
 from mpi_cluster.storage.contents import ORIGIN
 
+# These bound the page's size, whatever the result holds.
 MOST_SENTENCES = 20
 LONGEST_SENTENCE = 1_000
 LONGEST_CONFIG = 10_000
-UNTOLD = (*SWITCHED_OFF, ("metric", "euclidean"))
+UNLISTED = (*SWITCHED_OFF, ("metric", "euclidean"))
 CLARITY = "clarity: how far to trust the clusters, from 0 to 1"
-FOF_ORIGINS = {"eps": "the linking length", "periodic": "the box"}
 
 
 def headline(result: Stored) -> tuple[str, str]:
@@ -105,23 +107,24 @@ def origin(result: Stored) -> str:
 
 
 def _files(result: Stored) -> list[str]:
-    paths = result.config["input"]["path"]
-    return [paths] if isinstance(paths, str) else paths
+    return listed(result.config["input"]["path"])
 
 
 def _parameters(result: Stored) -> dict[str, Any]:
     """The method's keys that shaped the result."""
     keys = dict.fromkeys([*result.automatic, *result.config["method"]])
-    told = (key for key in keys if key in result.method and key not in ("name", "attach"))
-    used = {key: drawn_value(result, key) for key in told}
-    return {key: value for key, value in used.items() if (key, value) not in UNTOLD}
+    known = (key for key in keys if key in result.method and key != "name")
+    used = {key: drawn_value(result, key) for key in known}
+    return {key: value for key, value in used.items() if (key, value) not in UNLISTED}
 
 
 def _parameter_tile(result: Stored, key: str) -> tuple[str, str]:
     unit = " m" if in_metres(result, key) else ""
-    source = "chosen from the data" if key in result.automatic else "as set"
-    if result.method["name"] == "fof":
-        source = FOF_ORIGINS.get(key, source)
+    method, source = method_class(result.method["name"]), "as set"
+    if key in result.automatic:
+        source = method.derived_keys.get(key, "chosen from the data")
+    elif key in declared(method) and result.method[key] == declared(method)[key].default:
+        source = "the default"
     timed = key in ("time_eps", "min_duration")
     if timed and not isinstance(result.method[key], str) and _has_dates(result):
         unit = " s"

@@ -6,7 +6,7 @@ from mpi_cluster.base.wording import counted
 from mpi_cluster.points.space import EARTH_RADIUS
 from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.charts import data_address
-from mpi_cluster.reporting.gallery import MEMBERS, SIDE, Gallery
+from mpi_cluster.reporting.gallery import CLOSE_UP_POINTS, CLOSE_UP_SIDE, Gallery
 from mpi_cluster.reporting.markup import Html, section, tag
 from mpi_cluster.reporting.projection import Map
 from mpi_cluster.reporting.scene import Scene
@@ -17,7 +17,9 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
     canvases, figures = gallery.close_ups(scene.projected), []
     for label, size, canvas in zip(gallery.labels, gallery.sizes.tolist(), canvases, strict=True):
         (image,) = scene.colouring.only(label).paint([canvas.dots()])
-        drawing = tag("image", width=str(SIDE), height=str(SIDE), href=data_address(image))
+        drawing = tag(
+            "image", width=str(CLOSE_UP_SIDE), height=str(CLOSE_UP_SIDE), href=data_address(image)
+        )
         wide = (result.clusters.lower[label] < result.clusters.upper[label]).any()
         caption = (
             tag("b", f"cluster {label}"),
@@ -27,7 +29,7 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
         figures.append(
             tag(
                 "figure",
-                tag("svg", drawing, viewBox=f"0 0 {SIDE} {SIDE}"),
+                tag("svg", drawing, viewBox=f"0 0 {CLOSE_UP_SIDE} {CLOSE_UP_SIDE}"),
                 tag("figcaption", *caption),
             )
         )
@@ -40,11 +42,11 @@ def close_ups_section(result: Stored, scene: Scene, gallery: Gallery) -> Html:
         f"{which} from the largest to the smallest, each at its own scale.",
         f"Across is {across}, and up is {up}.",
         f"Grey is {'a sample of ' * sampled}the other points nearby{pooled}.",
-        f"Of a large cluster, about {MEMBERS:,} points are drawn."
-        * (int(gallery.sizes[0]) > MEMBERS),
+        f"Of a large cluster, about {CLOSE_UP_POINTS:,} points are drawn."
+        * (int(gallery.sizes[0]) > CLOSE_UP_POINTS),
     ]
-    told = tag("p", " ".join(filter(None, sentences)))
-    return section("Close-ups", told, tag("div", *figures, class_="gallery"))
+    remarks = tag("p", " ".join(filter(None, sentences)))
+    return section("Close-ups", remarks, tag("div", *figures, class_="gallery"))
 
 
 def _width(canvas: Canvas) -> str:

@@ -9,19 +9,19 @@ from mpi_cluster.reporting.charts import image_chart, label_counts, label_logari
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import figure, section
 from mpi_cluster.reporting.stored import Stored
-from mpi_cluster.reporting.style import DENSITY, LEFT, RIGHT, WIDE
+from mpi_cluster.reporting.style import LEFT, OVERSAMPLING, RIGHT, WIDE
 
-SIZE = (WIDE - LEFT - RIGHT, 380)
+PLOT_SIZE = (WIDE - LEFT - RIGHT, 380)
 UNSELECTED = "#d5d9e0"
 PALE = "59"  # the opacity of what lies under a selected cluster
-MARGIN = 1.3  # the axis goes this far past the highest and the lowest level
+AXIS_OVERHANG = 1.3  # the axis goes this far past the highest and the lowest level
 
 
 def condensed_section(result: Stored, colouring: Colouring) -> str:
     tree = result.condensed_tree
     if tree is None or not len(tree.size):
         return ""
-    width, height = DENSITY * SIZE[0], DENSITY * SIZE[1]
+    width, height = OVERSAMPLING * PLOT_SIZE[0], OVERSAMPLING * PLOT_SIZE[1]
     sizes = tree.size[:]
     shown = np.flatnonzero(sizes >= sizes[0] / width)  # a parent is larger, so it is shown too
     births, deaths, labels = (each[:][shown] for each in (tree.birth, tree.death, tree.label))
@@ -29,7 +29,7 @@ def condensed_section(result: Stored, colouring: Colouring) -> str:
     levels = levels[(levels > 0) & (levels < np.inf)]
     if not len(levels):
         return ""
-    low, high = levels.min() / MARGIN, levels.max() * MARGIN
+    low, high = levels.min() / AXIS_OVERHANG, levels.max() * AXIS_OVERHANG
     tops, bottoms = (
         np.interp(np.log(each.clip(low, high)), np.log([low, high]), [height, 0]).round()
         for each in (births, deaths)
@@ -42,19 +42,19 @@ def condensed_section(result: Stored, colouring: Colouring) -> str:
         fill = UNSELECTED if owners[node] == NOISE else colour + PALE * int(labels[node] == NOISE)
         right, bottom = lefts[node] + max(widths[node] - 2, 0), max(bottoms[node] - 1, tops[node])
         pen.rectangle((lefts[node], tops[node], right, bottom), fill)
-    chart, axes = image_chart(WIDE, SIZE, image)
+    chart, axes = image_chart(WIDE, PLOT_SIZE, image)
     axes.set(xlim=(0, sizes[0]), yscale="log", ylim=(low, high), ylabel="distance")
     axes.set_xlabel("points" if sizes.dtype.kind == "i" else "weight")
     label_counts(axes.xaxis)
     label_logarithmic(axes.yaxis)
-    told = (
+    caption = (
         "Each bar is a cluster, as wide as it is at its birth, down to the distance at which it "
         "splits or ends. Selected clusters have their colours, and their parts are paler."
     )
     if hidden := result.count - np.count_nonzero(labels != NOISE):
-        told += f" Too narrow to draw: {counted(int(hidden), 'selected cluster')}."
+        caption += f" Too narrow to draw: {counted(int(hidden), 'selected cluster')}."
     title = f"A tree of {counted(len(sizes), 'cluster')}."
-    return section("The condensed tree", figure(chart.svg(), title, told))
+    return section("The condensed tree", figure(chart.svg(), title, caption))
 
 
 def _arranged(parents: Ints, widths: Floats, labels: Ints) -> tuple[Floats, Array]:

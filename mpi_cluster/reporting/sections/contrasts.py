@@ -4,7 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats
 from mpi_cluster.reporting.markup import section, short_name, table, tag
-from mpi_cluster.reporting.rows import PIECE_VALUES
+from mpi_cluster.reporting.rows import PIECE_VALUES, pieces
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.sections.sizes import label_column
 from mpi_cluster.reporting.stored import Stored, space_of
@@ -36,19 +36,18 @@ def contrasts_section(result: Stored, labels: list[int], scene: Scene | None) ->
         cells.append(", ".join(named) or "no single column")
     columns = label_column(result, labels, scene.colouring), ["differs most by", *cells]
     heads, *rows = zip(*columns, strict=True)
-    told = (
+    remarks = (
         "Each figure is the cluster's mean less that of the other clusters' points, in standard "
         "deviations of the whole column."
     )
-    return section("What sets each apart", tag("p", told), table(heads, rows, "words"))
+    return section("What sets each apart", tag("p", remarks), table(heads, rows, "words"))
 
 
 def _sum_of_members(result: Stored) -> tuple[Floats, int]:
     """Of all clustered points; and their number."""
     total, size = np.zeros(len(result.column_names)), 0
-    step = PIECE_VALUES // len(total)
-    for start in range(0, result.count, step):
-        sizes = result.clusters.size[start : start + step]
-        total += sizes @ result.clusters.centroid[start : start + step]
+    for rows in pieces(result.count, PIECE_VALUES // len(total)):
+        sizes = result.clusters.size[rows]
+        total += sizes @ result.clusters.centroid[rows]
         size += int(sizes.sum())
     return total, size

@@ -11,7 +11,7 @@ from mpi_cluster.base.wording import counted
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import NORMS
 from mpi_cluster.reporting.canvas import LARGEST, Canvas, View
-from mpi_cluster.reporting.charts import Box, Chart, dress, image_chart, label_counts
+from mpi_cluster.reporting.charts import Chart, Rectangle, image_chart, label_counts, show_view
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, section, short_name
 from mpi_cluster.reporting.scene import Scene
@@ -21,14 +21,15 @@ from mpi_cluster.reporting.style import (
     BADGE,
     BOTTOM,
     CENTRED,
+    HIGHLIGHT,
     INK,
     LEFT,
-    MARK,
     RIGHT,
     TOP,
     WIDE,
 )
 
+# With more than these, a chart is too crowded to read or too slow to draw.
 MOST_HISTOGRAMS = 3
 MOST_LINES = 256  # of breakpoints on one axis
 MOST_OUTLINES = 1_024
@@ -69,14 +70,16 @@ def _histograms(result: Stored) -> Html:
     width = WIDE // len(rows)
     chart = Chart(WIDE, HISTOGRAM_HEIGHT)
     for place, row in enumerate(rows):
-        box = Box(place * width + LEFT, TOP, width - LEFT - RIGHT, HISTOGRAM_HEIGHT - TOP - BOTTOM)
+        box = Rectangle(
+            place * width + LEFT, TOP, width - LEFT - RIGHT, HISTOGRAM_HEIGHT - TOP - BOTTOM
+        )
         _histogram(chart.axes(box), result, row)
-    told = "The points projected on each axis."
+    caption = "The points projected on each axis."
     if len(rows) < len(result.column_names):
-        told = f"The points projected on {len(rows)} of the {len(result.column_names):,} axes."
+        caption = f"The points projected on {len(rows)} of the {len(result.column_names):,} axes."
     if len(cuts):
-        told += " Red lines are the breakpoints, where space was cut into blocks."
-    return figure(chart.svg(), "Histograms.", told)
+        caption += " Red lines are the breakpoints, where space was cut into blocks."
+    return figure(chart.svg(), "Histograms.", caption)
 
 
 def _histogram(axes: Axes, result: Stored, row: int) -> None:
@@ -97,7 +100,9 @@ def _histogram(axes: Axes, result: Stored, row: int) -> None:
     values = np.unique(cuts[cuts[:, 0] == axis, 1]) / unit
     values = values[:: len(values) // MOST_LINES + 1]
     limits, weight = axes.get_xlim(), 1.3 if len(values) <= 16 else 0.5
-    axes.vlines(values, 0, 1, colors=MARK, linewidth=weight, transform=axes.get_xaxis_transform())
+    axes.vlines(
+        values, 0, 1, colors=HIGHLIGHT, linewidth=weight, transform=axes.get_xaxis_transform()
+    )
     axes.set(xlabel=name, ylabel="points", xlim=limits)
     label_counts(axes.yaxis)
 
@@ -115,14 +120,14 @@ def _blocks(result: Stored, scene: Scene) -> Html:
     canvas.add(scene.projected[::step], ranks_of(scene.sample[::step], result))
     pixels = canvas.dots()
     chart, axes = image_chart(WIDE, canvas.size, *Colouring.of([pixels]).paint([pixels]))
-    dress(axes, view)
-    told = "Points take the colour of the rank that clustered them."
+    show_view(axes, view)
+    caption = "Points take the colour of the rank that clustered them."
     if columns and len(layout["block_rank"]) <= MOST_OUTLINES:
         flat = cut_axes <= set(view.pair)
         _outline(axes, result, view, named=flat and len(layout["block_rank"]) <= MOST_NAMED)
-        told += "" if flat else " Blocks lie behind one another in this view."
+        caption += "" if flat else " Blocks lie behind one another in this view."
     blocks = counted(len(layout["block_rank"]), "block")
-    return figure(chart.svg(), f"{blocks} on {counted(result.run.ranks, 'rank')}.", told)
+    return figure(chart.svg(), f"{blocks} on {counted(result.run.ranks, 'rank')}.", caption)
 
 
 def ranks_of(points: Array, result: Stored) -> Ints:

@@ -1,7 +1,5 @@
 """What the method found on its way: a k-distance curve, references, or a density image."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.ticker import PercentFormatter
@@ -10,16 +8,24 @@ from PIL import Image, ImageColor
 from mpi_cluster.base.arrays import NOISE, Array, Floats
 from mpi_cluster.base.wording import counted
 from mpi_cluster.reporting.canvas import LARGEST, Canvas
-from mpi_cluster.reporting.charts import Chart, dress, image_chart, label_counts
+from mpi_cluster.reporting.charts import Chart, image_chart, label_counts, show_view
 from mpi_cluster.reporting.markup import Html, figure, readable, section, short_name, side_by_side
 from mpi_cluster.reporting.scene import Scene
 from mpi_cluster.reporting.stored import Stored, drawn_value, reference_rows
-from mpi_cluster.reporting.style import ACCENT, DENSITY, HALF, LEFT, MARK, RIGHT, WIDE
+from mpi_cluster.reporting.style import (
+    ACCENT,
+    DASHED,
+    HALF,
+    HIGHLIGHT,
+    LEFT,
+    OVERSAMPLING,
+    RIGHT,
+    WIDE,
+)
 
 CURVE_POINTS = 2_000
 PLOT = HALF - LEFT - RIGHT
 GREYS = 16
-DASHED: dict[str, Any] = {"color": MARK, "linewidth": 1.3, "linestyle": (0, (5, 3))}
 
 
 def findings_section(result: Stored, scene: Scene | None) -> str:
@@ -41,9 +47,15 @@ def _k_distances(result: Stored, _: Scene | None) -> str:
     axes.axhline(eps, label=f"eps = {readable(eps)}", **DASHED)
     if result.sweep:
         axes.hlines(
-            result.sweep.eps, 0, 1, colors=MARK, linewidth=0.6, alpha=0.5, label="the other values"
+            result.sweep.eps,
+            0,
+            1,
+            colors=HIGHLIGHT,
+            linewidth=0.6,
+            alpha=0.5,
+            label="the other values",
         )
-    axes.legend(loc="upper left", labelcolor=MARK)
+    axes.legend(loc="upper left", labelcolor=HIGHLIGHT)
     axes.set(xlim=(0, 1), ylim=(0, top), xlabel="points, by that distance", ylabel="k-distance")
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.grid()
@@ -77,12 +89,14 @@ def _references(result: Stored, scene: Scene | None) -> str:
         rows = np.full(len(points), result.points / 2)
         places = scene.projection(points, rows)
         canvas.add(places, labels)
-    radius = np.clip(0.2 * PLOT / np.sqrt(references.total + 1), 0.5, 3.5) * DENSITY
+    radius = np.clip(0.2 * PLOT / np.sqrt(references.total + 1), 0.5, 3.5) * OVERSAMPLING
     chart, axes = image_chart(HALF, canvas.size, *scene.colouring.paint([canvas.dots(radius)]))
-    dress(axes, view)
-    told = "The candidates with enough points, in their clusters' colours, over the data in grey."
+    show_view(axes, view)
+    caption = (
+        "The candidates with enough points, in their clusters' colours, over the data in grey."
+    )
     return side_by_side(
-        figure(chart.svg(), f"{counted(references.total, 'reference')}.", told), counts
+        figure(chart.svg(), f"{counted(references.total, 'reference')}.", caption), counts
     )
 
 
@@ -95,12 +109,12 @@ def _candidate_counts(result: Stored) -> Html:
     axes = chart.axes()
     axes.stairs(np.histogram(counts, edges)[0], edges, fill=True, color=ACCENT, alpha=0.75)
     axes.axvline(threshold, **DASHED)
-    axes.set_title(f"threshold = {readable(threshold)}", color=MARK, size=12, loc="right")
+    axes.set_title(f"threshold = {readable(threshold)}", color=HIGHLIGHT, size=12, loc="right")
     axes.set(xlabel="points of a candidate", ylabel="candidates")
     label_counts(axes.xaxis)
     label_counts(axes.yaxis)
-    told = "Those left of the threshold are dropped as noise."
-    return figure(chart.svg(), f"{counted(len(counts), 'candidate')}.", told)
+    caption = "Those left of the threshold are dropped as noise."
+    return figure(chart.svg(), f"{counted(len(counts), 'candidate')}.", caption)
 
 
 def _relief(result: Stored, _: Scene | None) -> str:
@@ -119,7 +133,7 @@ def _relief(result: Stored, _: Scene | None) -> str:
     ramp = np.linspace(0, 1, GREYS)
     blues = bytes(colormaps["Blues"](ramp, bytes=True)[:, :3])
     greys = bytes(colormaps["Greys"](0.45 * ramp, bytes=True)[:, :3]) + bytes(
-        ImageColor.getrgb(MARK)
+        ImageColor.getrgb(HIGHLIGHT)
     )
     marked = np.where(_pooled(edges), np.uint8(GREYS), levels)
     return side_by_side(
@@ -139,7 +153,7 @@ def _relief(result: Stored, _: Scene | None) -> str:
 def _pooled(cells: Array) -> Array:
     """The greatest value of each run of cells that shares a pixel."""
     for axis, side in enumerate(cells.shape):
-        cells = np.maximum.reduceat(cells, range(0, side, -(-side // (DENSITY * PLOT))), axis)
+        cells = np.maximum.reduceat(cells, range(0, side, -(-side // (OVERSAMPLING * PLOT))), axis)
     return cells
 
 
@@ -150,7 +164,7 @@ def _cell_chart(
     width, height = round(PLOT / max(tallness, 1)), round(PLOT * min(tallness, 1))
     image = Image.fromarray(np.ascontiguousarray(indices.T[::-1]))
     image.putpalette(palette)
-    image = image.resize((DENSITY * width, DENSITY * height), Image.Resampling.NEAREST)
+    image = image.resize((OVERSAMPLING * width, OVERSAMPLING * height), Image.Resampling.NEAREST)
     chart, axes = image_chart(HALF, (width, height), image)
     lower, upper = result.found["grid_lower"][:], result.found["grid_upper"][:]
     skipping = {int(gap[0]) for gap in result.found["grid_gaps"][:]}

@@ -1,15 +1,16 @@
 """Some of the groups, each in a picture of its own."""
 
 from mpi_cluster.base.wording import counted
-from mpi_cluster.reporting.census import Census
-from mpi_cluster.reporting.charts import dress, image_chart
+from mpi_cluster.reporting.charts import image_chart, show_view
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, percent, section, shortened, tag
-from mpi_cluster.reporting.panels import MEMBERS, SHOWN, Panels
+from mpi_cluster.reporting.panels import MOST_PANELS, PANEL_POINTS, Panels
+from mpi_cluster.reporting.rows import values_at
 from mpi_cluster.reporting.scene import Scene
+from mpi_cluster.reporting.size_summary import SizeSummary
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import THIRD
-from mpi_cluster.reporting.values import as_texts, values_at
+from mpi_cluster.reporting.values import value_texts
 from mpi_cluster.storage.contents import Groups, Sliceable
 
 
@@ -17,7 +18,11 @@ def groups_section(result: Stored, scene: Scene | None) -> str:
     groups = result.groups
     if groups is None or len(groups.size) < 2:
         return ""
-    count, sizes, clusters = len(groups.size), Census.of(groups.size), Census.of(groups.clusters)
+    count, sizes, clusters = (
+        len(groups.size),
+        SizeSummary.of(groups.size),
+        SizeSummary.of(groups.clusters),
+    )
     column = shortened(str(result.config["input"]["group"]), 60)
     sentences = [
         f"By {column}, there are {count:,} groups, and no cluster spans two.",
@@ -27,37 +32,37 @@ def groups_section(result: Stored, scene: Scene | None) -> str:
         sentences.append(f"All noise: {counted(int(clusters.clusters[-1]), 'group')}.")
     if scene is None or scene.panels is None:
         return section("Groups", tag("p", " ".join(sentences)))
-    if count > SHOWN:
-        sentences.append(f"Here are {SHOWN}, evenly by name, with the largest.")
+    if count > MOST_PANELS:
+        sentences.append(f"Here are {MOST_PANELS}, evenly by name, with the largest.")
     sentences.append("Colours are dealt anew for these pictures.")
-    if sizes.sizes[0] > MEMBERS:
-        sentences.append(f"Of a large one, about {MEMBERS:,} points are drawn.")
+    if sizes.sizes[0] > PANEL_POINTS:
+        sentences.append(f"Of a large one, about {PANEL_POINTS:,} points are drawn.")
     panels = _panels(groups, scene.panels, result.zones.get("group"))
     return section("Groups", tag("p", " ".join(sentences)), panels)
 
 
-def _range(census: Census, noun: str) -> str:
-    most, least = census.sizes[[0, -1]].tolist()
+def _range(summary: SizeSummary, noun: str) -> str:
+    most, least = summary.sizes[[0, -1]].tolist()
     if most == least:
         return counted(most, noun)
-    return f"{least:,} to {most:,} {noun}s (median {census.median:,})"
+    return f"{least:,} to {most:,} {noun}s (median {summary.median:,})"
 
 
 def _panels(groups: Groups[Sliceable], panels: Panels, zone: str | None) -> Html:
     numbers, canvases, figures = panels.numbers.tolist(), list(panels.canvases()), []
     pictures = [canvas.dots() for canvas in canvases]
-    names = as_texts(values_at(groups.name, numbers), zone)
+    names = value_texts(values_at(groups.name, numbers), zone)
     # In the main picture, other groups may be a cluster's neighbours in every colour.
     images = Colouring.of(pictures).paint(pictures)
     for number, name, canvas, image in zip(numbers, names, canvases, images, strict=True):
         chart, axes = image_chart(THIRD, canvas.size, image)
-        dress(axes, canvas.view)
+        show_view(axes, canvas.view)
         size, clusters, noise = (
             int(it[number]) for it in (groups.size, groups.clusters, groups.noise)
         )
-        told = f"{counted(clusters, 'cluster')}, {percent(noise, size)} noise"
+        counts = f"{counted(clusters, 'cluster')}, {percent(noise, size)} noise"
         caption = tag(
-            "figcaption", tag("b", name), f" · {counted(size, 'point')}", tag("div", told)
+            "figcaption", tag("b", name), f" · {counted(size, 'point')}", tag("div", counts)
         )
         figures.append(tag("figure", caption, chart.svg()))
     return tag("div", *figures, class_="thirds")

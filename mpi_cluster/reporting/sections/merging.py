@@ -4,7 +4,7 @@ from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.reporting.charts import Chart, label_logarithmic
 from mpi_cluster.reporting.markup import Html, figure, readable, section, side_by_side
 from mpi_cluster.reporting.stored import Stored, drawn_value
-from mpi_cluster.reporting.style import ACCENT, HALF, MARK
+from mpi_cluster.reporting.style import ACCENT, DASHED, HALF, HIGHLIGHT
 
 HEIGHT = 280
 
@@ -41,8 +41,8 @@ def _curve(rungs: Floats, heights: Array, used: float, name: str) -> Html:
     chart = Chart(HALF, HEIGHT)
     axes = chart.axes()
     axes.plot(rungs, heights, color=ACCENT, marker="o", ms=4, clip_on=False)
-    axes.axvline(used, color=MARK, linewidth=1.3, linestyle=(0, (5, 3)))
-    axes.set_title(f"cohesion = {readable(used)}", color=MARK, size=12, loc="right")
+    axes.axvline(used, **DASHED)
+    axes.set_title(f"cohesion = {readable(used)}", color=HIGHLIGHT, size=12, loc="right")
     axes.set(xscale="log", xlabel="cohesion", ylabel=name)
     label_logarithmic(axes.xaxis)
     if heights.dtype.kind == "i":

@@ -1,7 +1,5 @@
 """Peaks: how many clusters each prominence gives, and how far each cluster is beyond chance."""
 
-from typing import Any
-
 import numpy as np
 
 from mpi_cluster.base.arrays import Floats
@@ -11,11 +9,10 @@ from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import Html, figure, readable, section, side_by_side, tag
 from mpi_cluster.reporting.stored import Stored, drawn_value
-from mpi_cluster.reporting.style import ACCENT, HALF, MARK
+from mpi_cluster.reporting.style import ACCENT, DASHED, HALF, HIGHLIGHT
 
 HEIGHT = 280
 MOST_DRAWN = 2000  # clusters
-DASHED: dict[str, Any] = {"color": MARK, "linewidth": 1.3, "linestyle": (0, (5, 3))}
 
 
 def peaks_section(result: Stored, colouring: Colouring) -> str:
@@ -24,27 +21,27 @@ def peaks_section(result: Stored, colouring: Colouring) -> str:
     prominences = result.found["all_prominences"][:]
     prominences, figures = prominences[prominences > 0], []
     if len(prominences):
-        told = (
+        caption = (
             "Where the curve is level, the same peaks hold over a range. Any of these values can "
             "be given as prominence."
         )
-        figures.append(figure(_curve(result, prominences), "Peaks at each prominence.", told))
+        figures.append(figure(_curve(result, prominences), "Peaks at each prominence.", caption))
     step = -(-result.count // MOST_DRAWN) or 1
     margins, sizes = result.found["peak_margin"][::step], result.clusters.size[::step]
     if len(drawn := np.flatnonzero(margins > 0)):
-        told = "The dashed line is what chance reaches: a peak near it may be no peak at all."
+        caption = "The dashed line is what chance reaches: a peak near it may be no peak at all."
         if step > 1:
-            told += f" One cluster in {step:,} is drawn."
+            caption += f" One cluster in {step:,} is drawn."
         elif doubtful := int((margins < CHANCE_MARGIN).sum()):
-            told += f" Under a margin of {CHANCE_MARGIN}: {counted(doubtful, 'cluster')}."
+            caption += f" Under a margin of {CHANCE_MARGIN}: {counted(doubtful, 'cluster')}."
         chart = _margins(sizes[drawn], margins[drawn], colouring.of_labels(drawn * step))
-        figures.append(figure(chart, "How far each cluster is beyond chance.", told))
+        figures.append(figure(chart, "How far each cluster is beyond chance.", caption))
     if not figures:
         return ""
-    return section("The peaks", tag("p", _ground(result)), side_by_side(*figures))
+    return section("The peaks", tag("p", _background_remark(result)), side_by_side(*figures))
 
 
-def _ground(result: Stored) -> str:
+def _background_remark(result: Stored) -> str:
     if "roughness" in result.method:
         roughness = readable(float(f"{result.method['roughness']:.2g}"))
         return f"Neighbouring heights scatter by about {roughness}, which sets what chance reaches."
@@ -65,7 +62,7 @@ def _curve(result: Stored, prominences: Floats) -> Html:
     else:
         axes.axvline(used, **DASHED)
         title = f"prominence = {readable(used)}"
-    axes.set_title(title, color=MARK, size=12, loc="right")
+    axes.set_title(title, color=HIGHLIGHT, size=12, loc="right")
     axes.set(xlim=(0, right), xlabel=f"prominence, in {unit}", ylabel="peaks", yscale="log")
     label_logarithmic(axes.yaxis)
     axes.grid()

@@ -6,8 +6,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Floats, starts_of
 from mpi_cluster.base.wording import counted
-from mpi_cluster.clusters.table import FEW_AXES
-from mpi_cluster.reporting.census import LISTED, Census
+from mpi_cluster.clusters.table import MOST_TABLED_AXES
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import (
@@ -21,52 +20,54 @@ from mpi_cluster.reporting.markup import (
     table,
     tag,
 )
+from mpi_cluster.reporting.rows import values_at
+from mpi_cluster.reporting.size_summary import LARGEST_LISTED, SizeSummary
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import ACCENT, WIDE
-from mpi_cluster.reporting.values import as_texts, spans_as_texts, values_at, with_zone
+from mpi_cluster.reporting.values import spans_as_texts, value_texts, with_zone
 
 COLUMNS_LISTED = 3  # of many; a few are all listed
 
 
-def sizes_section(result: Stored, census: Census, colouring: Colouring) -> str:
-    if not census.count:
+def sizes_section(result: Stored, summary: SizeSummary, colouring: Colouring) -> str:
+    if not summary.count:
         return ""
-    listing = _table(result, census, colouring)
-    if empty := result.count - census.count:
+    listing = _table(result, summary, colouring)
+    if empty := result.count - summary.count:
         listing = joined(
             [listing, tag("p", f"Not shown: {counted(empty, 'cluster')} with no row.")]
         )
-    largest, smallest = census.sizes[[0, -1]].tolist()
-    if census.count == 1:
+    largest, smallest = summary.sizes[[0, -1]].tolist()
+    if summary.count == 1:
         return section("Sizes", listing)
     if largest == smallest:
         return section("Sizes", tag("p", f"Each has {counted(largest, 'point')}."), listing)
-    told = f"From {largest:,} points down to {smallest:,}"
-    if census.count <= LISTED:
-        chart, title = _bars(census, colouring), "Points in each cluster."
+    caption = f"From {largest:,} points down to {smallest:,}"
+    if summary.count <= LARGEST_LISTED:
+        chart, title = _bars(summary, colouring), "Points in each cluster."
     else:
-        chart, title = _ranked(census), f"All {census.count:,} clusters by size."
-        told += f", with a median of {census.median:,}"
-    return section("Sizes", figure(chart.svg(), title, f"{told}."), listing)
+        chart, title = _ranked(summary), f"All {summary.count:,} clusters by size."
+        caption += f", with a median of {summary.median:,}"
+    return section("Sizes", figure(chart.svg(), title, f"{caption}."), listing)
 
 
-def _bars(census: Census, colouring: Colouring) -> Chart:
+def _bars(summary: SizeSummary, colouring: Colouring) -> Chart:
     chart = Chart(WIDE, 230)
     axes = chart.axes()
-    colours = colouring.of_labels(census.largest)
-    axes.bar(range(census.count), np.repeat(census.sizes, census.clusters), 0.7, color=colours)
-    axes.set_xticks(range(census.count), map(str, census.largest))
-    axes.set(xlabel="cluster", ylabel="points", xlim=(-0.6, max(census.count, 8) - 0.4))
+    colours = colouring.of_labels(summary.largest)
+    axes.bar(range(summary.count), np.repeat(summary.sizes, summary.clusters), 0.7, color=colours)
+    axes.set_xticks(range(summary.count), map(str, summary.largest))
+    axes.set(xlabel="cluster", ylabel="points", xlim=(-0.6, max(summary.count, 8) - 0.4))
     label_counts(axes.yaxis)
     axes.grid(axis="y")
     return chart
 
 
-def _ranked(census: Census) -> Chart:
+def _ranked(summary: SizeSummary) -> Chart:
     chart = Chart(WIDE, 280)
     axes = chart.axes()
-    ranks = starts_of(census.clusters) + 1
-    sizes = np.append(census.sizes, census.sizes[-1])
+    ranks = starts_of(summary.clusters) + 1
+    sizes = np.append(summary.sizes, summary.sizes[-1])
     axes.loglog(ranks, sizes, drawstyle="steps-post", color=ACCENT)
     axes.set(xlabel="place by size", ylabel="points", xlim=(1, ranks[-1]))
     axes.set_ylim(sizes[-1] / 1.6, sizes[0] * 1.6)
@@ -78,13 +79,17 @@ def _ranked(census: Census) -> Chart:
 
 def label_column(result: Stored, labels: list[int], colouring: Colouring) -> list[str]:
     """The head and the cells that name the largest clusters in a table."""
-    head = "cluster" if len(labels) < LISTED or result.count == LISTED else f"largest {LISTED}"
+    head = (
+        "cluster"
+        if len(labels) < LARGEST_LISTED or result.count == LARGEST_LISTED
+        else f"largest {LARGEST_LISTED}"
+    )
     swatches = map(swatch, colouring.of_labels(labels))
     return [head, *map(joined, zip(swatches, map(str, labels), strict=True))]
 
 
-def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
-    labels, clusters = census.largest, result.clusters
+def _table(result: Stored, summary: SizeSummary, colouring: Colouring) -> Html:
+    labels, clusters = summary.largest, result.clusters
     sizes = [int(clusters.size[label]) for label in labels]
     columns = [
         label_column(result, labels, colouring),
@@ -94,14 +99,14 @@ def _table(result: Stored, census: Census, colouring: Colouring) -> Html:
     if clusters.group is not None:
         zone = result.zones.get("group")
         columns.append(
-            [with_zone("group", zone), *as_texts(values_at(clusters.group, labels), zone)]
+            [with_zone("group", zone), *value_texts(values_at(clusters.group, labels), zone)]
         )
     if clusters.first_time is not None and clusters.last_time is not None:
         times = values_at(clusters.first_time, labels), values_at(clusters.last_time, labels)
         firsts, lasts = spans_as_texts(*times, result.time_zone)
         columns += [[with_zone("first", result.time_zone), *firsts], ["last", *lasts]]
     corners = (clusters.centroid, clusters.lower, clusters.upper)
-    listed = FEW_AXES if len(result.column_names) <= FEW_AXES else COLUMNS_LISTED
+    listed = MOST_TABLED_AXES if len(result.column_names) <= MOST_TABLED_AXES else COLUMNS_LISTED
     boxes = np.array([[each[label, :listed] for label in labels] for each in corners])
     for axis, name in enumerate(result.column_names[:listed]):
         centres, lowers, uppers = _coordinates(boxes[..., axis])

@@ -2,9 +2,10 @@
 
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import readable, section, short_name, table, tag
+from mpi_cluster.reporting.rows import values_at
 from mpi_cluster.reporting.sections.sizes import label_column
 from mpi_cluster.reporting.stored import Stored
-from mpi_cluster.reporting.values import as_texts, values_at, with_zone
+from mpi_cluster.reporting.values import value_texts, with_zone
 
 MOST_COLUMNS = 40
 SHAPES = ("radius", "area", "length", "width", "heading", "duration", "peak_row")
@@ -31,7 +32,9 @@ def statistics_section(result: Stored, labels: list[int], colouring: Colouring) 
     for name, column in list(result.statistics.items())[:MOST_COLUMNS]:
         values, zone = values_at(column, labels), result.zones.get(name)
         cells = (
-            as_texts(values, zone) if values.dtype.kind == "M" else map(readable, values.tolist())
+            value_texts(values, zone)
+            if values.dtype.kind == "M"
+            else map(readable, values.tolist())
         )
         columns.append([with_zone(short_name(name), zone), *cells])
     heads, *rows = zip(*columns, strict=True)
@@ -40,5 +43,5 @@ def statistics_section(result: Stored, labels: list[int], colouring: Colouring) 
         f"Each mean and std is weighted by {readable(weights)}." * (weights is not None),
         f"These are the first {MOST_COLUMNS} columns." * (len(result.statistics) > MOST_COLUMNS),
     ]
-    told = (tag("p", text) for text in sentences if text)
-    return section("Statistics", *told, table(heads, rows, "figures"))
+    remarks = (tag("p", text) for text in sentences if text)
+    return section("Statistics", *remarks, table(heads, rows, "figures"))

@@ -7,7 +7,7 @@ from mpi_cluster.methods import method_class
 from mpi_cluster.reporting.charts import Chart, label_counts, label_logarithmic
 from mpi_cluster.reporting.markup import Html, percent, readable, section, table, tag
 from mpi_cluster.reporting.stored import Stored, in_metres
-from mpi_cluster.reporting.style import ACCENT, MARK, THIRD
+from mpi_cluster.reporting.style import ACCENT, HIGHLIGHT, THIRD
 
 HEIGHT = 250
 WIDE_RANGE = 30  # the ratio from which an axis is logarithmic
@@ -26,7 +26,7 @@ def sweep_section(result: Stored) -> str:
         _curve(name, values, sweep.largest / points, "The largest cluster"),
     ]
     advice = method_class(result.method["name"]).level_advice
-    told = (
+    remarks = (
         f"{advice} The rest of this page shows the first value listed, "
         f"{readable(values[0].item())}, which is red here."
     )
@@ -45,7 +45,7 @@ def sweep_section(result: Stored) -> str:
     drawn = tag("div", *charts, class_="thirds")
     return section(
         f"Choosing {sweep.key}",
-        tag("p", told),
+        tag("p", remarks),
         drawn,
         table(heads, rows, "figures"),
     )
@@ -56,7 +56,7 @@ def _curve(name: str, values: Floats, heights: Array, title: str) -> Html:
     chart, order = Chart(THIRD, HEIGHT), np.argsort(values)
     axes, marker = chart.axes(), "o" if len(values) <= MOST_MARKERS else ""
     axes.plot(values[order], heights[order], color=ACCENT, marker=marker, ms=4.5, clip_on=False)
-    axes.plot(values[:1], heights[:1], color=MARK, marker="o", ms=7, clip_on=False)
+    axes.plot(values[:1], heights[:1], color=HIGHLIGHT, marker="o", ms=7, clip_on=False)
     axes.set_xlabel(name)
     if values.max() > WIDE_RANGE * values.min():
         axes.set_xscale("log")

@@ -67,8 +67,8 @@ def _time_chart(run: Run) -> Html:
     axes = chart.axes()
     _stack(axes, run.seconds, [_colour(place) for place in range(len(run.stages))])
     axes.set_ylabel("seconds")
-    told = "In the colours of the table. A stage includes waiting for other ranks."
-    return figure(chart.svg(), "Time by rank.", told + _grouping(run, "slowest"))
+    caption = "In the colours of the table. A stage includes waiting for other ranks."
+    return figure(chart.svg(), "Time by rank.", caption + _grouping(run, "slowest"))
 
 
 def _load_chart(run: Run) -> Html:
@@ -77,8 +77,8 @@ def _load_chart(run: Run) -> Html:
     _stack(axes, np.column_stack([run.points, run.halo]), [ACCENT, HALO])
     axes.set_ylabel("points")
     label_counts(axes.yaxis)
-    told = "Its own in blue, and in orange any halo: the copies of its neighbours' points."
-    return figure(chart.svg(), "Points by rank.", told + _grouping(run, "fullest"))
+    caption = "Its own in blue, and in orange any halo: the copies of its neighbours' points."
+    return figure(chart.svg(), "Points by rank.", caption + _grouping(run, "fullest"))
 
 
 def _stack(axes: Axes, parts: Array, colours: list[str]) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.explorer.packing import Json
-from mpi_cluster.explorer.reading import Sample, Wanted
-from mpi_cluster.explorer.sample import pieces
+from mpi_cluster.explorer.reading import SampledRows, Selection
 from mpi_cluster.points.angles import angles_among
 from mpi_cluster.points.sampling import hashed_rows
 from mpi_cluster.points.space import EARTH_RADIUS, Space
@@ -16,6 +15,7 @@ from mpi_cluster.reporting.canvas import FLATTEST, Canvas, View, frame_for
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import SAMPLE_VALUES
 from mpi_cluster.reporting.projection import Map, Projection, choose_projection
+from mpi_cluster.reporting.rows import pieces
 from mpi_cluster.reporting.stored import Stored, scale_of, space_of
 
 FILLING = (1, 0.7, 0.7)  # the sides of the picture, where the axes have unlike units
@@ -23,7 +23,7 @@ SKETCH = 200  # CSS pixels along the picture in which neighbouring clusters are 
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     projection: Projection
     projected: Points
     frame: Floats  # (low, high) of each axis
@@ -31,18 +31,18 @@ class Layout:
     measured: bool  # whether the method took its distances in these columns
 
     @classmethod
-    def of(cls, result: Stored, wanted: Wanted, sample: Sample) -> "Layout":
-        if wanted.own_places:
+    def of(cls, result: Stored, selection: Selection, sample: SampledRows) -> "Placement":
+        if selection.own_places:
             points, names = sample.points, result.column_names
             space, scale = space_of(result), scale_of(result)
         else:
-            points, names, space = _other_places(wanted, sample.points)
+            points, names, space = _other_places(selection, sample.points)
             scale = np.ones(len(names))
         if not len(points):
             projection = choose_projection(np.ones((1, len(names))), names, space, scale)
             projected = np.empty((0, len(projection.names)))
             frame = frame_for(np.zeros((1, len(projection.names))), None)
-            return cls(projection, projected, frame, space, wanted.own_places)
+            return cls(projection, projected, frame, space, selection.own_places)
         step = max(SAMPLE_VALUES // max(len(names), 16), 1)
         few = points[hashed_rows(len(points), step)].astype(np.float64)
         projection = choose_projection(few, names, space, scale)
@@ -50,7 +50,7 @@ class Layout:
         projected = np.concatenate(parts)
         bounds = projected.min(axis=0), projected.max(axis=0)
         frame = frame_for(projected[hashed_rows(len(points), step)], bounds)
-        return cls(projection, projected, frame, space, wanted.own_places)
+        return cls(projection, projected, frame, space, selection.own_places)
 
     def colouring(self, labels: Array) -> Colouring:
         view = View.of(self.projection, (0, 1), self.frame)
@@ -87,12 +87,12 @@ class Layout:
         return {"axes": axes, "ruler": ruler or None, "tilted": plain and len(axes) == 3}
 
 
-def _other_places(wanted: Wanted, points: Points) -> tuple[Points, list[str], Space]:
+def _other_places(selection: Selection, points: Points) -> tuple[Points, list[str], Space]:
     """A latitude and a longitude make a map."""
     names = [
         (f"{column.name}[{k}]" if column.width > 1 else column.name)
         + ", days since 1970" * (column.dtype.kind == "M")
-        for column in wanted.places
+        for column in selection.places
         for k in range(column.width)
     ]
     angles = angles_among(names) if len(names) == 2 else None

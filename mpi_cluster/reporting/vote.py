@@ -1,8 +1,8 @@
 """Adds up the ranks' pixels, with an outcome that depends on no order of the points.
 
-A running vote names the one cluster that can have over half of a pixel's points. Where its lead
-does not prove that it has, the points are counted again. Failing a majority, a hash of their rows
-picks one of them. Pixels are dealt among the ranks, and only those that hold points travel.
+Boyer and Moore's vote names the one cluster that can have over half of a pixel's points. Where its
+lead does not prove that it has, the points are counted again. Failing a majority, a hash of their
+rows picks one of them. Pixels are dealt among the ranks, and only those that hold points travel.
 """
 
 import numpy as np
@@ -14,10 +14,10 @@ from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.team import Team
 
-LABEL_BITS = 40  # of a lot, below its random ones
+LABEL_BITS = 40  # a draw has the label in its low bits, and a hash of the row above them
 
 
-class Tally:
+class PixelVote:
     """Of a canvas on which each rank has drawn. Only `recount` is not collective."""
 
     def __init__(self, team: Team, canvas: Canvas) -> None:
@@ -41,7 +41,7 @@ class Tally:
         self._slots = np.zeros(len(pixels), np.int32)  # 0 for a pixel that is not asked about
         self._slots[self._asked] = np.arange(1, len(leaders) + 1)
         self._leaders = np.append(NOISE, leaders)
-        self._backers, self._lots = np.zeros((2, len(self._leaders)), np.int64)
+        self._support, self._draws = np.zeros((2, len(self._leaders)), np.int64)
 
     @property
     def in_doubt(self) -> bool:
@@ -53,20 +53,22 @@ class Tally:
         slots, numbers, labels = self._slots.take(places), numbers[rows], labels[rows]
         voting = np.flatnonzero((slots > 0) & (labels != NOISE))
         slots, labels = slots.take(voting), labels.take(voting)
-        np.add.at(self._backers, slots[labels == self._leaders.take(slots)], 1)
+        np.add.at(self._support, slots[labels == self._leaders.take(slots)], 1)
         chances = (splitmix64(numbers.take(voting)) >> (LABEL_BITS + 1)).view(np.int64)
-        np.maximum.at(self._lots, slots, chances << LABEL_BITS | labels)
+        np.maximum.at(self._draws, slots, chances << LABEL_BITS | labels)
 
     def settle(self) -> None:
         """Leave the whole picture on rank 0's canvas."""
         team, dealt = self._team, self._dealt
-        _, places, found = self._deal(self._asked, np.column_stack([self._backers, self._lots])[1:])
-        backers, lots = np.zeros((2, len(dealt)), np.int64)
-        np.add.at(backers, places, found[:, 0])
-        np.maximum.at(lots, places, found[:, 1])
+        _, places, found = self._deal(
+            self._asked, np.column_stack([self._support, self._draws])[1:]
+        )
+        support, draws = np.zeros((2, len(dealt)), np.int64)
+        np.add.at(support, places, found[:, 0])
+        np.maximum.at(draws, places, found[:, 1])
         split = np.flatnonzero(self._doubts)
-        split = split[2 * backers[split] <= dealt["count"][split]]
-        dealt["label"][split] = lots[split] % (1 << LABEL_BITS)
+        split = split[2 * support[split] <= dealt["count"][split]]
+        dealt["label"][split] = draws[split] % (1 << LABEL_BITS)
         if team.size > 1:
             filled = np.flatnonzero(dealt["count"])
             places, votes = team.gather(filled * team.size + team.rank, _as_numbers(dealt[filled]))

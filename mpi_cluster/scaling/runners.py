@@ -18,7 +18,7 @@ LONGEST_PAUSE = 30  # seconds between questions to the scheduler
 # SLURM accepts such jobs, and then keeps them waiting for ever.
 HOPELESS = ("PartitionConfig", "PartitionNodeLimit", "PartitionTimeLimit", "BadConstraints")
 # Open MPI 4 and 5 refuse more ranks than cores, and put all threads of a rank on one core.
-OPEN_MPI = {
+OPEN_MPI_SETTINGS = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
@@ -26,7 +26,7 @@ OPEN_MPI = {
 }
 
 
-class Launcher(Protocol):
+class Runner(Protocol):
     unit: str  # what a trial's count counts
     cores: int | None  # that all ranks share, where that is known
 
@@ -34,7 +34,7 @@ class Launcher(Protocol):
         """Yield each trial as it ends, well or not. Closing the generator stops the rest."""
 
 
-class Here:
+class LocalRunner:
     unit = "ranks"
 
     def __init__(self, mpirun: list[str] | None) -> None:
@@ -49,7 +49,10 @@ class Here:
             )
 
     def start(self, job: list[str], ranks: int, log: TextIO | int) -> subprocess.Popen[bytes]:
-        command, environment = [*self._mpirun, "-n", str(ranks), *job], OPEN_MPI | dict(os.environ)
+        command, environment = (
+            [*self._mpirun, "-n", str(ranks), *job],
+            OPEN_MPI_SETTINGS | dict(os.environ),
+        )
         return subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
         )
@@ -68,7 +71,7 @@ class Here:
             yield trial
 
 
-class Slurm:
+class SlurmRunner:
     unit = "nodes"
     cores: int | None = None
 

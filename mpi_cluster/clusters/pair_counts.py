@@ -14,7 +14,7 @@ from mpi_cluster.points.cloud import Cloud
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, for Fibonacci hashing
 
 
-class Tally(NamedTuple):
+class PairCounts(NamedTuple):
     """Each pair of a label and a value is on one rank, with its count over all."""
 
     labels: Array
@@ -22,7 +22,7 @@ class Tally(NamedTuple):
     counts: Ints
 
     @classmethod
-    def of(cls, cloud: Cloud, labels: Array, values: Array) -> "Tally":
+    def of(cls, cloud: Cloud, labels: Array, values: Array) -> "PairCounts":
         own = _counted(labels, values, None)
         if cloud.comm.size == 1:
             return own
@@ -49,19 +49,19 @@ def modes(cloud: Cloud, labels: Array, count: int, values: Array) -> tuple[Array
     """`commonest` of one column of any numbers or dates, and which clusters have one."""
     rows = np.flatnonzero(labels >= 0)
     dtype, values = values.dtype, values[rows]
-    turn = np.int64(-(2**63) if dtype == np.uint64 else 0)  # which keeps their order
-    plain = values + np.float64(0) if dtype.kind == "f" else values.astype(np.int64) ^ turn
-    found, counts = Tally.of(cloud, labels[rows], plain).commonest(cloud, count)
-    return (found if dtype.kind == "f" else found ^ turn).astype(dtype), counts > 0
+    sign = np.int64(-(2**63) if dtype == np.uint64 else 0)  # flipping it keeps their order as int64
+    plain = values + np.float64(0) if dtype.kind == "f" else values.astype(np.int64) ^ sign
+    found, counts = PairCounts.of(cloud, labels[rows], plain).commonest(cloud, count)
+    return (found if dtype.kind == "f" else found ^ sign).astype(dtype), counts > 0
 
 
-def _counted(labels: Array, values: Array, counts: Ints | None) -> Tally:
+def _counted(labels: Array, values: Array, counts: Ints | None) -> PairCounts:
     (keys, label_of), (codes, value_of) = _coded(labels), _coded(values)
     keys <<= 32
     keys |= codes
     pairs, places = number_keys(keys)
     totals = np.bincount(places, counts, len(pairs)).astype(np.int64)
-    return Tally(label_of(pairs >> 32), value_of(pairs & 0xFFFF_FFFF), totals)
+    return PairCounts(label_of(pairs >> 32), value_of(pairs & 0xFFFF_FFFF), totals)
 
 
 def _coded(values: Array) -> tuple[Ints, Callable[[Ints], Array]]:

@@ -12,13 +12,14 @@ from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.reporting.style import HALF, MUTED, WIDE
 from mpi_cluster.storage.contents import StoredHierarchy
 
+# With more than these, a chart is too crowded to read.
 MOST_BRANCHES = 30
 MOST_CURVES = 200
 NAMED_CURVES = 12
 HEIGHT = 380
 
 
-def family_section(result: Stored, colouring: Colouring) -> str:
+def hierarchy_section(result: Stored, colouring: Colouring) -> str:
     tree = result.hierarchy
     if tree is None:
         return ""
@@ -55,10 +56,10 @@ def _dendrogram(tree: StoredHierarchy, colouring: Colouring, width: int) -> Html
     axes.set(xlim=(0, 10 * len(names)), ylim=(0, 1.05 * joins[..., 1].max() or 1))
     axes.set(xlabel="" if crowded else "cluster", ylabel="pass of the merge")
     axes.spines["bottom"].set_visible(False)
-    told = "Clusters that join low down have the same kind of inner structure."
+    caption = "Clusters that join low down have the same kind of inner structure."
     if count > MOST_BRANCHES:
-        told += f" These are the last merges of {count:,} clusters; (n) is a branch of n."
-    return figure(chart.svg(), "The dendrogram.", told)
+        caption += f" These are the last merges of {count:,} clusters; (n) is a branch of n."
+    return figure(chart.svg(), "The dendrogram.", caption)
 
 
 def _curves(tree: StoredHierarchy, colouring: Colouring, width: int) -> Html:
@@ -76,10 +77,12 @@ def _curves(tree: StoredHierarchy, colouring: Colouring, width: int) -> Html:
     axes.grid()
     if few:
         _name_ends(axes, tree, colours)
-    told = "A flat curve is a cluster of even density, and its height is the cluster's dimension."
+    caption = (
+        "A flat curve is a cluster of even density, and its height is the cluster's dimension."
+    )
     if step > 1:
-        told += f" One cluster in {step:,} is drawn."
-    return figure(chart.svg(), "The generalised dimensions.", told)
+        caption += f" One cluster in {step:,} is drawn."
+    return figure(chart.svg(), "The generalised dimensions.", caption)
 
 
 def _name_ends(axes: Axes, tree: StoredHierarchy, colours: list[str]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Bools, even_starts
 from mpi_cluster.base.texts import text_type
-from mpi_cluster.clusters.tally import modes
+from mpi_cluster.clusters.pair_counts import modes
 from mpi_cluster.command.outcome import Outcome
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.groups import Groups

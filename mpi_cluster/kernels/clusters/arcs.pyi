@@ -1,0 +1,6 @@
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+
+def occupied_arcs(
+    points: Points, labels: Array, count: int, starts: Floats, periods: Floats, threads: int
+) -> Ints: ...
+def widest_gaps(masks: Ints) -> Floats: ...

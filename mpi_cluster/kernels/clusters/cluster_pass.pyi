@@ -1,0 +1,3 @@
+from mpi_cluster.base.arrays import Array, Ints
+
+def count_labels(labels: Array, count: int, threads: int) -> Ints: ...
