@@ -36,7 +36,7 @@ class UphillSearch(ABC):
         self._search = None if tree is None else Uphill(tree, levels[order], keys[order])
 
     @abstractmethod
-    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats | float]:
+    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats]:
         """By position: the distance, the id or NOBODY, and how far the search was complete.
 
         Of the points with one number in `bumps`, only the shortest step need be found.
@@ -72,11 +72,12 @@ class UphillSearch(ABC):
 class _OnTree(UphillSearch):
     _index: TreeIndex
 
-    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats | float]:
+    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats]:
         index, reduced, ids = self._index, np.where(asking, np.inf, -1), np.empty(0, np.int64)
         if self._search is not None and self._local.tree is not None:
             ids = self._search.nearest(self._local.tree, self._levels, reduced, bumps, index.first)
-        return reduced, ids, index.clearances() if self._cloud.comm.size > 1 else np.inf
+        alone = self._cloud.comm.size == 1
+        return reduced, ids, np.broadcast_to(np.inf, len(ids)) if alone else index.clearances()
 
     def _tree(self) -> tuple[Index, Array | None]:
         return self._index.local, None
@@ -91,7 +92,7 @@ class _OnCells(UphillSearch):
 
     _index: CellIndex
 
-    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats | float]:
+    def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats]:
         index, comm, levels = self._index, self._cloud.comm, self._levels
         lists, ids = ascending(index.neighbours(comm))
         rows = np.flatnonzero(asking)

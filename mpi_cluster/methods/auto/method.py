@@ -14,8 +14,10 @@ from mpi_cluster.methods.auto.columns import made_by_one_column
 from mpi_cluster.methods.auto.trial import Sample, Trial
 from mpi_cluster.methods.auto.units import FEWEST_COLUMNS, are_embeddings, unlike_units
 from mpi_cluster.methods.base import MetricMethod
+from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.method import PeakClimbing
+from mpi_cluster.methods.peaks.outputs import clustering_of, described
 from mpi_cluster.methods.peaks.scales import Scale, most_persistent, scales_of
 from mpi_cluster.methods.peaks.tuning import USUAL
 from mpi_cluster.methods.snn.levels import STEPS
@@ -133,7 +135,7 @@ def _answer(cloud: Cloud, sample: Floats, peaks: PeakClimbing) -> Answer:
     embeddings, rival = peaks.metric == "cosine", False
     if not embeddings:
         with cloud.log.stage("choose"):
-            trial = Trial.of(sample, replace(peaks, min_cluster_size=1))
+            trial = Trial.of(sample, peaks)
         if (rival := trial.clear_clusters > 0) and trial.background:
             return _by_peaks(cloud, peaks, "a sample shows clear peaks of density in a background")
     warnings = len(cloud.log.warnings)
@@ -148,18 +150,17 @@ def _answer(cloud: Cloud, sample: Floats, peaks: PeakClimbing) -> Answer:
 
 
 def _by_peaks(cloud: Cloud, method: PeakClimbing, why: str) -> Answer:
-    summits, warnings = method.tested_peaks(cloud), len(cloud.log.warnings)
+    summits = method.tested_peaks(cloud)
     with cloud.log.stage("select"):
         scales = scales_of(summits)
     taken = most_persistent(scales)
-    if taken.prominence:
-        method = replace(method, prominence=taken.prominence)
-    found = method.cluster_from(cloud, summits)
+    method = replace(method, prominence=taken.prominence or "auto")
+    with cloud.log.stage("background"):
+        background = Background.of(summits.as_prominent_as(taken.prominence))
+    found = described(clustering_of(background, method.min_cluster_size), summits.terrain)
     found.chosen["prominence"] = method.prominence
-    del cloud.log.warnings[warnings:]  # the doubts say the same
     with cloud.log.stage("check"):
-        standing = summits.as_prominent_as(taken.prominence) if taken.prominence else summits
-        doubts = doubts_of(cloud, standing, found)
+        doubts = doubts_of(cloud, background, found)
     if others := [each for each in scales if each is not taken]:
         doubts.append(_one_of_several(cloud, taken, others))
     return Answer(method, why, found, doubts)

@@ -8,8 +8,10 @@ from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.clusters.clarity import CLEAR, clarity_of
 from mpi_cluster.clusters.pair_counts import GOLDEN
 from mpi_cluster.methods.auto.columns import made_by_one_column
+from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.doubts import doubts_of
 from mpi_cluster.methods.peaks.method import PeakClimbing
+from mpi_cluster.methods.peaks.outputs import clustering_of
 from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.points.cloud import Cloud
 
@@ -61,10 +63,10 @@ class Trial:
     @classmethod
     def of(cls, points: Floats, method: PeakClimbing) -> "Trial":
         cloud = Cloud.of(np.ascontiguousarray(points))
-        summits = method.tested_peaks(cloud)
-        found = method.cluster_from(cloud, summits)
-        doubts = [*doubts_of(cloud, summits, found), *made_by_one_column(points, found.labels, ())]
-        return cls(found.labels, found.count, clarity_of(doubts), found.facts["background"])
+        background = Background.of(method.tested_peaks(cloud))
+        found = clustering_of(background, 1)
+        doubts = doubts_of(cloud, background, found) + made_by_one_column(points, found.labels, ())
+        return cls(found.labels, found.count, clarity_of(doubts), background.is_found)
 
     @property
     def clear_clusters(self) -> int:

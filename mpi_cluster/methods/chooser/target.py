@@ -10,6 +10,7 @@ from mpi_cluster.clusters.clarity import Doubt, clarity_of, tell
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
+from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.outputs import clustering_of
 from mpi_cluster.methods.peaks.scales import most_persistent, scales_of
@@ -53,9 +54,9 @@ class Target:
             # With many columns, more neighbours cost much, and only merge the clusters.
             wide = cloud.dims >= MANY_COLUMNS and is_large(survey)
             summits = survey.summits(FEW) if wide else best_summits(survey)
-            if least := most_persistent(scales_of(summits)).prominence:
-                summits = summits.as_prominent_as(least)
-        found, terrain = clustering_of(summits, 1), summits.terrain
+            summits = summits.as_prominent_as(most_persistent(scales_of(summits)).prominence)
+            background = Background.of(summits)
+        found, terrain = clustering_of(background, 1), summits.terrain
         with cloud.log.stage("choose"):
             domain, local, keys = survey.domain, survey.index.local, terrain.keys()
             labels = local.by_position(domain.to_owners(found.labels, np.maximum))
@@ -74,10 +75,10 @@ class Target:
             masses = np.minimum(totals, OF_EACH * terrain.unit) / max(survey.index.total, 1)
             weights = comm.concatenate(masses / shares[positions])
             labels = comm.concatenate(labels[positions].astype(np.int64))
-            if not found.facts["background"]:  # strays may as well be in the clusters
+            if not background.is_found:  # strays may as well be in the clusters
                 weights[labels == NOISE] = 0
             saddles = terrain.tree.birth[summits.held]
-            stands_out = found.count > (0 if found.facts["background"] else 1)
+            stands_out = found.count > (0 if background.is_found else 1)
             target = cls(
                 comm,
                 positions,
@@ -93,7 +94,7 @@ class Target:
                 _root_sum(cloud, ClusterSums(cloud, found.labels, found.count).sizes()),
                 stands_out,
                 not stands_out and survey.census.distinct**2 <= cloud.total,
-                doubts_of(cloud, summits, found),
+                doubts_of(cloud, background, found),
             )
         return target, survey
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,11 @@ class Background:
         histograms = Histograms(tree.comm, owners, np.append(levels, tops), columns)
         found = _plateaus(histograms, terrain.relief, terrain.unit, summits.tested)
         return cls(summits, histograms.answers(names, found, np.nan)[groups])
+
+    @cached_property
+    def is_found(self) -> bool:
+        """In any group. Collective."""
+        return self.summits.terrain.tree.comm.total(bool(np.isfinite(self.levels).any())) > 0
 
     def limits(self) -> Floats:
         """By node: the last level of a cluster with its top; -1 if that does not stand out."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Bools, Ints
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.points.uphill import path_ends
 from mpi_cluster.methods.peaks.background import Background
@@ -33,8 +33,8 @@ class Ascent:
         terrain, tree = summits.terrain, summits.terrain.tree
         first, threads = terrain.index.first, terrain.domain.cloud.threads
         placed, climbing = tree.exits < np.inf, (summits.numbers < 0)[tree.clusters]
-        if not np.isnan(background.levels).all():
-            placed &= ~climbing | background.clear(summits.levelled)
+        if background.is_found:
+            placed &= ~climbing | background.clear(summits.levelled())
         climbing &= placed
         peaks = np.unique(summits.numbers[summits.numbers >= 0])
         numbers = np.empty(0, np.int64)
@@ -71,37 +71,54 @@ def _followed_abroad(summits: Summits, targets: Ints, ends: Array, leavers: Ints
 
 def _steps(summits: Summits, climbing: Bools) -> Ints:
     """By position, the id that each climber steps to, and NOBODY for other points. Collective."""
+    clusters = summits.terrain.tree.clusters
+    in_bump = climbing & ~summits.standing[clusters]
+    targets, rivals, reduced, keys = _own_steps(summits, climbing, in_bump)
+    best = in_bump[rivals] & (targets[rivals] != NOBODY)
+    for column, none in ((reduced, np.inf), (keys, LAST), (targets[rivals], LAST)):
+        chosen = _least_in_bump(summits, rivals[best], column[best], none)
+        best &= column == chosen[clusters[rivals]]
+    targets[in_bump] = np.where(chosen == LAST, NOBODY, chosen)[clusters[in_bump]]
+    return targets
+
+
+def _own_steps(
+    summits: Summits, climbing: Bools, in_bump: Bools
+) -> tuple[Ints, Ints, Floats, Ints]:
+    """Each climber's own step, but in a bump only one that may be the shortest. Collective.
+
+    With it, some positions that include those, and the lengths and keys of their steps.
+    """
     terrain, tree, index = summits.terrain, summits.terrain.tree, summits.terrain.index
-    cloud, bumps = terrain.domain.cloud, summits.bumps[tree.clusters]
-    levels = np.maximum(tree.exits, tree.inherited(~summits.standing, tree.birth)[tree.clusters])
-    bumped = np.flatnonzero(climbing & (bumps >= 0))
-    own_keys = terrain.keys()
-    ground = uphill_for(terrain.domain, index, levels, own_keys)
-    reduced, targets, searched = ground.nearby(climbing, bumps)
-    nodes = tree.clusters[bumped]
+    own_keys, levels = terrain.keys(), tree.inherited(~summits.standing, tree.birth)[tree.clusters]
+    ground = uphill_for(terrain.domain, index, np.maximum(levels, tree.exits, out=levels), own_keys)
+    reduced, targets, searched = ground.nearby(climbing, summits.bumps[tree.clusters])
+    found = np.flatnonzero(in_bump & (targets != NOBODY))
+    shortest = _least_in_bump(summits, found, reduced[found], np.inf)
+    shortest[summits.standing] = np.inf
+    is_longer = reduced[found] > shortest[tree.clusters[found]]
+    targets[found[is_longer]] = NOBODY
 
-    def least_in_bump(values: Array, none: float) -> Array:
-        least = np.full(len(tree), none, values.dtype)
-        np.minimum.at(least, nodes, values)
-        return np.asarray(tree.inherited(~summits.standing, tree.least_below(least))[nodes])
-
-    shortest = least_in_bump(reduced[bumped], np.inf)
-    targets[bumped[reduced[bumped] > shortest]], reduced[bumped] = NOBODY, shortest
+    # A step may be bettered, or tied, beyond where the search was complete.
     unsure = np.flatnonzero(climbing & (searched <= reduced))
-    keys, rivals = np.empty(len(targets), np.int64), np.append(unsure, bumped)
-    theirs = fetch(cloud.comm, index.starts, targets[rivals], own_keys)
-    keys[rivals] = np.where(targets[rivals] == NOBODY, LAST, theirs)
-    for asked, (more, more_keys, ids) in ground.farther(unsure, reduced[unsure]):
+    unsure = unsure[searched[unsure] <= shortest[tree.clusters[unsure]]]
+    rivals = np.append(unsure, np.setdiff1d(found[~is_longer], unsure, assume_unique=True))
+    reduced = np.minimum(reduced[rivals], shortest[tree.clusters[rivals]])
+    keys = fetch(tree.comm, index.starts, targets[rivals], own_keys)
+    keys[targets[rivals] == NOBODY] = LAST
+    for asked, (more, more_keys, ids) in ground.farther(unsure, reduced[: len(unsure)].copy()):
         order = np.lexsort((more_keys, more, asked))
         order = order[np.diff(asked[order], prepend=-1) > 0]
-        at, more, more_keys, ids = unsure[asked[order]], more[order], more_keys[order], ids[order]
+        at, more, more_keys, ids = asked[order], more[order], more_keys[order], ids[order]
         wins = np.where(more == reduced[at], more_keys < keys[at], more < reduced[at])
         at = at[wins]
-        reduced[at], keys[at], targets[at] = more[wins], more_keys[wins], ids[wins]
+        reduced[at], keys[at], targets[unsure[at]] = more[wins], more_keys[wins], ids[wins]
+    return targets, rivals, reduced, keys
 
-    best = targets[bumped] != NOBODY
-    for column, none in ((reduced, np.inf), (keys, LAST), (targets, LAST)):
-        chosen = least_in_bump(np.where(best, column[bumped], none), none)
-        best &= column[bumped] == chosen
-    targets[bumped] = np.where(chosen == LAST, NOBODY, chosen)
-    return targets
+
+def _least_in_bump(summits: Summits, positions: Ints, values: Array, none: float) -> Array:
+    """By node in a bump: the least of the values of all ranks' points in that bump. Collective."""
+    tree = summits.terrain.tree
+    least = np.full(len(tree), none, values.dtype)
+    np.minimum.at(least, tree.clusters[positions], values)
+    return tree.inherited(~summits.standing, tree.least_below(least))

@@ -7,7 +7,6 @@ from mpi_cluster.clusters.clarity import Doubt, confidence
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.density import Density
-from mpi_cluster.methods.peaks.summits import Summits
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.weights import summable
 
@@ -25,12 +24,11 @@ ALONE = Doubt(
 )
 
 
-def doubts_of(cloud: Cloud, summits: Summits, clustering: Clustering) -> list[Doubt]:
-    """Of the `clustering` that was made of the `summits`."""
+def doubts_of(cloud: Cloud, background: Background, clustering: Clustering) -> list[Doubt]:
+    """Of the `clustering` that was made of the peaks in the `background`."""
     if clustering.count < 2:
-        stands_out = clustering.count and clustering.facts["background"]
-        return [ALONE if stands_out else NOTHING]
-    held, members = summits.held, _share_clustered(cloud, clustering.labels)
+        return [ALONE if clustering.count and background.is_found else NOTHING]
+    summits, members = background.summits, _share_clustered(cloud, clustering.labels)
     merged = summits.merged if summits.tested else 0
     doubts = [
         Doubt(
@@ -45,10 +43,8 @@ def doubts_of(cloud: Cloud, summits: Summits, clustering: Clustering) -> list[Do
         ),
     ]
     if isinstance(density := summits.terrain.relief, Density):
-        backgrounds = np.full(len(held), np.nan)
-        if clustering.facts["background"]:
-            backgrounds = Background.of(summits).levels[held]
-        depths = np.maximum((backgrounds - summits.tops[held]) * density.step, density.scatter)
+        depths = (background.levels - summits.tops)[summits.held] * density.step
+        depths = np.maximum(depths, density.scatter)
         doubts += [
             Doubt(  # a point under its saddle could as well belong to the next peak
                 max(1 - summits.above / members, 0) / 2 if members else 0,

@@ -39,9 +39,9 @@ class Limits:
         if comm.total(bool(open_ended.any())):
             limits = np.where(open_ended, _fences(terrain, terrain.relief, ascent), cuts)
         members = terrain.levels <= np.append(limits, -1).astype(np.int32)[places]
-        if not open_ended.all():  # a bump in the background is no denser than its saddle
+        if background.is_found:  # a bump in the background is no denser than its saddle
             cuts = np.append(np.where(open_ended, BOTTOM, cuts), -1).astype(np.int32)
-            members &= summits.levelled <= cuts[places]
+            members &= summits.levelled() <= cuts[places]
         return cls(of_peaks(summits.tops), limits, np.where(members, places, nowhere))
 
 

@@ -14,7 +14,8 @@ from mpi_cluster.methods.base import SWEEP, MetricMethod
 from mpi_cluster.methods.hdbscan.method import Hdbscan
 from mpi_cluster.methods.hdbscan.prediction import NearestMember
 from mpi_cluster.methods.peaks import heights
-from mpi_cluster.methods.peaks.outputs import COLUMNS, SPECTRUM, clustering_of, spectrum
+from mpi_cluster.methods.peaks.background import Background
+from mpi_cluster.methods.peaks.outputs import COLUMNS, SPECTRUM, clustering_of, described
 from mpi_cluster.methods.peaks.summits import Summits
 from mpi_cluster.methods.peaks.survey import Survey
 from mpi_cluster.methods.peaks.tuning import USUAL, best_summits
@@ -62,21 +63,14 @@ class PeakClimbing(MetricMethod):
             )
 
     def cluster(self, cloud: Cloud) -> Clustering:
-        return self.cluster_from(cloud, self.tested_peaks(cloud))
-
-    def cluster_from(self, cloud: Cloud, summits: Summits) -> Clustering:
-        """From the `tested_peaks`. Collective."""
-        terrain, levels = summits.terrain, list[Clustering]()
+        summits, levels = self.tested_peaks(cloud), list[Clustering]()
         for least in listed(self.prominence):
-            with cloud.log.stage("select"):
-                standing = summits if isinstance(least, str) else summits.as_prominent_as(least)
-            level = clustering_of(standing, self.min_cluster_size)
+            with cloud.log.stage("background"):
+                standing = summits.as_prominent_as(None if least == "auto" else least)
+                background = Background.of(standing)
+            level = clustering_of(background, self.min_cluster_size)
             levels.append(Clustering(level.labels, level.count) if levels else level)
-        first = levels[0]
-        with cloud.log.stage("select"):
-            first.facts["parts"], first.found[SPECTRUM] = spectrum(terrain)
-        first.chosen["neighbours"] = terrain.neighbours
-        first.facts |= terrain.relief.facts
+        levels[0] = first = described(levels[0], summits.terrain)
         if not first.count and first.facts["background"]:
             cloud.log.warn(
                 "No peak of density stands out from an even background, so every point is noise. "

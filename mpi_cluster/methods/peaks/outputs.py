@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Floats, even_starts, label_type
+from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints, even_starts, label_type
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.domain.merge import least_of_each, number_in_order
 from mpi_cluster.kernels.base.labels import look_up
+from mpi_cluster.kernels.peaks.levels import strengths_of
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW
 from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.climbing import Ascent
@@ -23,35 +24,47 @@ SPECTRUM = "all_prominences"
 MOST_IN_SPECTRUM = 4096
 
 
-def clustering_of(summits: Summits, least: int) -> Clustering:
+def clustering_of(background: Background, least: int) -> Clustering:
     """Clusters of under `least` rows become noise. Collective."""
-    terrain = summits.terrain
-    domain, cloud, by_row = terrain.domain, terrain.domain.cloud, terrain.index.local.by_row
-    with cloud.log.stage("background"):
-        background = Background.of(summits)
+    summits, terrain = background.summits, background.summits.terrain
+    domain, cloud, local = terrain.domain, terrain.domain.cloud, terrain.index.local
     with cloud.log.stage("ascend"):
         ascent = Ascent.of(background)
     with cloud.log.stage("label"):
-        limits = Limits.of(background, ascent)
-        strengths = domain.to_rows(by_row(_strengths(limits, terrain.levels)))
-        places = by_row(limits.places)
-        numbers, count = _numbered(terrain, ascent, places)
+        limits, peaks = Limits.of(background, ascent), ascent.peaks
+        del ascent
+        places = local.by_row(limits.places)
+        numbers, count = _numbered(terrain, peaks, places)
         labels = domain.to_rows(look_up(places, numbers, 0, cloud.threads))
+        del places
+        by_position = limits.places, terrain.levels, local.rows
+        strengths = domain.to_rows(strengths_of(*by_position, limits.tops, limits.limits))
         clustering = Clustering(labels, count, by_row={"probabilities": strengths})
         clustering.found, clustering.labelled = {"numbers": numbers}, ("numbers",)
         clustering = drop_small(cloud, clustering, least)
-        own = np.searchsorted(ascent.peaks, summits.numbers[summits.held])
+        own = np.searchsorted(peaks, summits.numbers[summits.held])
         table = _table(
             summits, limits.limits[own], clustering.found["numbers"][own], clustering.count
         )
-        has_background = cloud.comm.total(bool(np.isfinite(background.levels).any())) > 0
     return replace(
         clustering,
         tables={"method": table},
-        facts={"background": has_background},
+        facts={"background": background.is_found},
         found={},
         labelled=(),
         layout=measured_layout(domain.layout, domain.space.measured(cloud.dims)),
+    )
+
+
+def described(clustering: Clustering, terrain: Terrain) -> Clustering:
+    """With what a result tells of its terrain. Collective."""
+    with terrain.domain.cloud.log.stage("select"):
+        parts, prominences = spectrum(terrain)
+    return replace(
+        clustering,
+        chosen={"neighbours": terrain.neighbours},
+        facts=clustering.facts | {"parts": parts} | terrain.relief.facts,
+        found={SPECTRUM: prominences},
     )
 
 
@@ -72,24 +85,14 @@ def spectrum(terrain: Terrain) -> tuple[int, Floats]:
     return 1 + tree.comm.total(int(np.isinf(ended).sum())), greatest
 
 
-def _strengths(limits: Limits, levels: Array) -> Floats:
-    """From 1 at a cluster's top down to 0 just past its limit, in proportion to the level."""
-    ends = np.append(limits.limits + 1, 0)
-    slopes = np.append(1 / np.maximum(ends[:-1] - limits.tops, 1), 0)
-    strengths = ends.take(limits.places)
-    strengths -= levels
-    strengths *= slopes.take(limits.places)
-    return np.asarray(np.clip(strengths, 0, 1, out=strengths))
-
-
-def _numbered(terrain: Terrain, ascent: Ascent, places: Array) -> tuple[Array, int]:
+def _numbered(terrain: Terrain, peaks: Ints, places: Array) -> tuple[Array, int]:
     """By place, the labels, in order of the clusters' first rows; and their count."""
     domain, cloud = terrain.domain, terrain.domain.cloud
-    firsts = np.full(len(ascent.peaks) + 1, len(places), np.int32)
+    firsts = np.full(len(peaks) + 1, len(places), np.int32)
     np.minimum.at(firsts, places, np.arange(len(places), dtype=np.int32))
-    rows, present = np.full(len(ascent.peaks), NO_ROW), firsts[:-1] < len(places)
+    rows, present = np.full(len(peaks), NO_ROW), firsts[:-1] < len(places)
     rows[present] = domain.global_rows(firsts[:-1][present])
-    rows = least_of_each(cloud.comm, ascent.peaks, rows)
+    rows = least_of_each(cloud.comm, peaks, rows)
     numbers, count = number_in_order(cloud.comm, cloud.starts, rows[rows != NO_ROW])
     labels = np.full(len(firsts), NOISE, label_type(count))
     labels[:-1][rows != NO_ROW] = numbers

@@ -47,8 +47,10 @@ class Summits:
             found = summits.count
         return summits
 
-    def as_prominent_as(self, least: float) -> "Summits":
-        """With another test: that a summit is so far above its saddle."""
+    def as_prominent_as(self, least: float | None) -> "Summits":
+        """With another test, if one is given: that a summit is so far above its saddle."""
+        if least is None:
+            return self
         prominence = self.terrain.relief.prominence(self.terrain)
         return self._of(self.terrain, self.margin, prominence >= least * (1 - ROUNDING), False)
 
@@ -91,12 +93,12 @@ class Summits:
         names = tree.inherited(~self.standing, tree.names)
         return np.unique(np.append(names, -1), return_inverse=True)[1][:-1].astype(np.int32) - 1
 
-    @cached_property
     def levelled(self) -> Array:
         """By position: each point's level, or that of its saddle if it is in a bump."""
         terrain = self.terrain
         saddles = terrain.tree.inherited(~self.standing, terrain.saddles)
-        return np.maximum(terrain.levels, saddles[terrain.tree.clusters])
+        levelled = saddles[terrain.tree.clusters]
+        return np.asarray(np.maximum(levelled, terrain.levels, out=levelled))
 
     @cached_property
     def tops(self) -> Floats:

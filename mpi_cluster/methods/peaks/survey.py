@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -37,7 +39,7 @@ class Survey:
             self.census = census = Census(domain)
             self.domain = compacted(domain, neighbours, census)
             self.index = index_for(self.domain)
-        self.cloud, self._radii = cloud, dict[int, Floats]()
+        self.cloud, self._radii = cloud, cache(partial(census.probes.radii, self.index))
         # The copies of a point count as one heavier point, unless they are all that there is.
         self._weight, self.points = census.typical_total, census.distinct
         self.resolution = float(census.steps.max())  # shorter distances tell of rounding
@@ -112,25 +114,28 @@ class Survey:
                 return size
         return 1
 
-    def windows(self, count: int, size: int, middle: int) -> tuple[Cloud, Bools]:
-        """The `size` points round each of `count` probes, as a cloud that each rank has alone.
+    def windows(self, count: int, size: int, middle: int) -> tuple["Survey", Bools]:
+        """Of the `size` points round each of `count` probes, which every rank then has alone.
 
-        With it, whether each is among the `middle` nearest to one. Those that tie at either limit
-        are left out, so the order of the rows plays no part.
+        With it, by position, whether a point is among the `middle` nearest to a probe. Those that
+        tie at either limit are left out, so the order of the rows plays no part. What is estimated
+        from the probes stays that of the whole, and so stays collective.
         """
-        index, comm = self.index, self.cloud.comm
+        index, comm, whole = self.index, self.cloud.comm, self.domain
         asker = Probes.shared(self.cloud, self.census.points[:count]).asker
-        own = index.first + np.arange(self.domain.owned)
-        reduced, found = map(comm.concatenate, index.nearest(asker, size, rows=own))
+        ids = np.arange(index.first, index.first + whole.owned)
+        reduced, found = map(comm.concatenate, index.nearest(asker, size, rows=ids))
         taken, inner = (np.unique(found[reduced < reduced[:, [k - 1]]]) for k in (size, middle))
-        own = taken[(taken >= index.first) & (taken < index.first + len(own))] - index.first
-        cloud = Cloud.of(comm.concatenate(self.domain.vectors.take(own).plain()))
+        own = taken[(taken >= index.first) & (taken < index.first + len(ids))] - index.first
+        part = copy(self)
+        part.cloud = Cloud.of(comm.concatenate(whole.vectors.take(own).plain()))
         if index.weights is not None:
-            cloud = replace(cloud, weights=comm.concatenate(index.weights[own]).astype(np.float64))
-        return cloud, np.isin(taken, inner)
+            weights = comm.concatenate(index.weight_of(index.weights[own]))
+            part.cloud = replace(part.cloud, weights=weights.astype(np.float64))
+        part.domain = domain_for(part.cloud, whole.space)
+        part.index = index_for(part.domain)
+        return part, part.index.local.by_position(part.domain.to_owners(np.isin(taken, inner)))
 
     def radii(self, points: int) -> Floats:
         """Within which the probes have so many typical points."""
-        if points not in self._radii:
-            self._radii[points] = self.census.probes.radii(self.index, self.weight_of(points))
-        return self._radii[points]
+        return self._radii(self.weight_of(points))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.kernels.peaks.branches import level_sums
+from mpi_cluster.kernels.peaks.levels import level_sums
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.neighbours.index import NeighbourIndex
 

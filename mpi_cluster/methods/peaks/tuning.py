@@ -112,16 +112,14 @@ def _share_in_small_peaks(survey: Survey) -> float:
     count, since their rims cut small pieces from large peaks.
     """
     count = int(np.clip(IN_WINDOWS * survey.points / WINDOW, *WINDOWS))
-    cloud, in_middle = survey.windows(count, WINDOW, WINDOW // 4)
+    sample, in_middle = survey.windows(count, WINDOW, WINDOW // 4)
     if not in_middle.any():
         return 0
-    sample = Survey(cloud, survey.domain.space, FEW)
     summits = sample.summits(FEW)
     terrain, peaks = summits.terrain, summits.held
     small = confidence(summits.margin[peaks])
     small[terrain.tree.birth[peaks] == np.inf] = 1  # a whole group is not in doubt
     small[terrain.points[peaks] >= FILLED * USUAL] = 0
-    in_middle = sample.index.local.by_position(sample.domain.to_owners(in_middle, np.maximum))
     shares = np.append(small, 0)[summits.numbers[terrain.tree.clusters[in_middle]]]
     return math.fsum(shares.tolist()) / len(shares)
 

@@ -13,8 +13,13 @@ from mpi_cluster.points.space import EUCLIDEAN
 
 
 class CountingSurvey(Survey):
+    def __init__(self, cloud, space):
+        super().__init__(cloud, space)
+        self.rows, self.tried = cloud.total, []
+
     def summits(self, k):
-        self.tried = [*getattr(self, "tried", []), k]
+        if self.cloud.total == self.rows:  # and not of the windows
+            self.tried.append(k)
         return super().summits(k)
 
 
@@ -54,7 +59,8 @@ def test_another_tree_needs_a_reason(comm, scene, tried, count):
 def test_windows_are_the_same_for_any_ranks_and_order(comm):
     def windows(points, weights, comm):
         survey = Survey(spread(points, comm, weights=weights), EUCLIDEAN)
-        cloud, in_middle = survey.windows(3, 40, 10)
+        part, in_middle = survey.windows(3, 40, 10)
+        cloud, in_middle = part.cloud, part.index.local.by_row(in_middle)
         return sorted(np.c_[cloud.points, cloud.weights, in_middle].tolist()), survey.census.points
 
     points = np.indices((30, 30)).reshape(2, -1).T.astype(float)  # many distances tie
@@ -64,3 +70,9 @@ def test_windows_are_the_same_for_any_ranks_and_order(comm):
     squares = np.square(points - probes[:3, None]).sum(axis=2)
     taken, inner = ((squares < np.sort(squares)[:, [k - 1]]).any(axis=0) for k in (40, 10))
     np.testing.assert_array_equal(np.array(found)[:, [0, 1, 3]], np.c_[points, inner][taken])
+
+
+@pytest.mark.parametrize("dims", [2, 30])
+def test_windows_of_nothing_but_duplicates_are_empty(comm, dims):
+    points = default_rng(0).random((20, dims)).repeat(300, axis=0)
+    assert not len(Survey(spread(points, comm), EUCLIDEAN).windows(3, 1, 1)[1])
