@@ -21,11 +21,13 @@ from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.prediction import BorderRule
 from mpi_cluster.methods.dbscan.tree_linker import TreeLinker
+from mpi_cluster.neighbours.choice import domain_for, index_for
 from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.neighbours.tree import TreeIndex
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import EUCLIDEAN
 
+FACTS = "queries_saved", "splits_repaired", "points_recovered"
 SEED_BYTES = 5  # a point, for the expansion's union-find and its masks
 
 
@@ -36,21 +38,24 @@ class AfDbscan(Method):
     gives: ClassVar[tuple[str, ...]] = ("core",)
 
     def cluster(self, cloud: Cloud) -> Clustering:
-        domain = Domain(cloud, EUCLIDEAN)
+        domain = domain_for(cloud, EUCLIDEAN)
         with cloud.log.stage("choose"):
-            index = TreeIndex(domain)
+            index = index_for(domain)
             eps, min_samples = paper_parameters(cloud, index)
             curve = k_distance_curve(cloud, EUCLIDEAN, min_samples, index)
+            seeded = isinstance(
+                index, TreeIndex
+            )  # cells measure each pair once, so seeds save none
             del index
         tally = np.zeros(3, np.int64)
-        linker = partial(SeededLinker, tally)
+        linker = partial(SeededLinker, tally) if seeded else driver.linker_for
         clustering = driver.cluster_domain(domain, EUCLIDEAN.reduced(eps), min_samples, linker)
         with cloud.log.stage("check"):
             warn_if_shattered(cloud, clustering, min_samples)
         return replace(
             clustering,
             chosen={"eps": eps, "min_samples": min_samples},
-            facts=_account(cloud, clustering, tally),
+            facts=_account(cloud, clustering, tally) if seeded else dict.fromkeys(FACTS, 0),
             found={"k_distances": curve},
         )
 
@@ -81,13 +86,10 @@ def _account(cloud: Cloud, clustering: Clustering, tally: Ints) -> dict[str, int
     """What the seeds saved, against one query a point, and what they missed."""
     queries, clusters, claimed = cloud.comm.sum(tally).tolist()
     clustered = cloud.comm.total(int(np.count_nonzero(clustering.labels != NOISE)))
-    saved, joins, recovered = (
-        cloud.total - queries,
-        clusters - clustering.count,
-        clustered - claimed,
-    )
+    saved, joins = cloud.total - queries, clusters - clustering.count
+    recovered = clustered - claimed
     cloud.log.note(
         f"Seeds saved {saved:,} of {cloud.total:,} region queries. Repairs by the exact passes: "
         f"{joins:,} to split clusters, {recovered:,} to lost points."
     )
-    return {"queries_saved": saved, "splits_repaired": joins, "points_recovered": recovered}
+    return dict(zip(FACTS, (saved, joins, recovered), strict=True))

@@ -17,10 +17,8 @@ def warn_if_shattered(cloud: Cloud, clustering: Clustering, min_samples: int) ->
     """Collective."""
     if clustering.count < LEAST_PIECES:
         return
-    sizes, most = (
-        ClusterSums(cloud, clustering.labels, clustering.count).sizes(),
-        PIECE * min_samples,
-    )
+    sizes = ClusterSums(cloud, clustering.labels, clustering.count).sizes()
+    most = PIECE * min_samples
     pieces = cloud.comm.total(int(np.count_nonzero(sizes < most)))
     noise = 1 - cloud.comm.total(int(sizes.sum())) / cloud.total
     if pieces >= max(LEAST_PIECES, clustering.count / 2) and noise >= LEAST_NOISE:

@@ -21,10 +21,8 @@ class Touching:
     """Every method is collective. References are the candidates with `threshold` points."""
 
     def __init__(self, candidates: Candidates) -> None:
-        self._cloud, self._limit = (
-            candidates.places,
-            TOUCHING * candidates.radius * candidates.radius,
-        )
+        self._cloud = candidates.places
+        self._limit = TOUCHING * candidates.radius * candidates.radius
         reach = EUCLIDEAN.reach(self._limit)
         self._block = block = Block(Domain(self._cloud, EUCLIDEAN, reach), reach)
         own = block.domain.to_owners(candidates.counts)

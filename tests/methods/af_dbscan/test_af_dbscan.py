@@ -28,7 +28,7 @@ def test_labels_are_exact_dbscan_and_parameters_ignore_ranks(comm, dims):
     assert np.array_equal(result.labels, labels)
     assert np.array_equal(result.core, core)
     assert result.chosen == fit(AfDbscan(), points, Comm()).chosen
-    least = 1 if comm.size == 1 else 0  # an expansion stays in its block, which may be too small
+    least = comm.size == 1 and dims < 40  # a block may be too small for seeds; cells take none
     assert least <= result.facts["queries_saved"] < len(points)
     assert min(result.facts.values()) >= 0
 
