@@ -15,8 +15,8 @@ from mpi_cluster.kernels.base.labels import relabel
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.grid_density.automatic import GridBasis, fragment
 from mpi_cluster.methods.grid_density.cells import link, most_cells, occupied
-from mpi_cluster.neighbours.neighbourhoods import SPECK_SHARE
-from mpi_cluster.parallel.order import in_ranges, typical_size
+from mpi_cluster.methods.grid_density.fragments import least_size
+from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.points.cloud import Cloud
 
 MAX_COLUMNS = 20  # which leaves 8 cells an axis
@@ -63,14 +63,14 @@ class DensityGrid(Method):
             slots, codes, counts = occupied(cloud.points, basis.axes(cells), cloud.threads)
         with stage("link"):
             route = in_ranges(cloud.comm, codes)
-            counts = route.forward(counts)
-            labels, count = link(cloud, route.forward(codes), counts, threshold)
+            codes, counts = route.forward(codes), route.forward(counts)
+            labels, count = link(cloud, codes, counts, threshold)
             least = 1
             if not isinstance(self.min_cluster_size, str):
                 least = self.min_cluster_size
-            elif fragments > 1:  # among many small clusters, fragments are smaller too
-                typical = typical_size(cloud.comm, ClusterSums(cloud, labels, count).sizes(counts))
-                least = max(int(min(fragments, SPECK_SHARE * typical)), 1)
+            elif fragments > 1:
+                clusters = ClusterSums(cloud, labels, count)
+                least = least_size(cloud, codes, counts, clusters, threshold, fragments)
         with stage("label"):
             chosen = {"cells": cells, "threshold": threshold, "min_cluster_size": least}
             labels = relabel(slots, route.back(labels), cloud.threads)

@@ -102,3 +102,16 @@ def test_whole_numbers_do_not_break_into_stripes():
 def test_a_grid_too_large_to_code_is_refused(dims, cells, cause):
     with pytest.raises(UserError, match=cause):
         fit(DensityGrid(cells=cells), np.zeros((5, dims)), Comm())
+
+
+def test_a_small_island_is_no_fragment(comm):
+    rng = np.random.default_rng(0)
+    squares, island = rng.random((90_000, 2)), rng.normal((1.2, 0.5), 0.002, (60, 2))
+    squares[::3] = squares[::3] / 2 + (1.01, 0.9)
+    points = np.r_[squares, island]
+    found = fit(DensityGrid(), points, comm)
+    assert np.count_nonzero(found.labels[-60:] >= 0) > 50
+    assert set(found.labels[:-60]) & set(found.labels[-60:]) <= {-1}
+    np.testing.assert_array_equal(
+        fit(DensityGrid(**found.chosen), points, comm).labels, found.labels
+    )
