@@ -45,6 +45,7 @@ class Field:
     array: str = ""  # the name of what holds them, if that is not its own
     unit: str = ""  # as the file states it, such as degrees_north or days since 2024-05-01
     mask: "Field | None" = None  # which is true where this one is missing
+    zero_padded: bool = False  # numbers written like 007, which as identifiers must stay text
 
     @staticmethod
     def of(name: str, dtype: np.dtype[Any], unit: str = "") -> "Field":

@@ -18,6 +18,7 @@ from mpi_cluster.formats.records import extended, with_fields
 from mpi_cluster.formats.settings import InputSettings
 
 ARRAY = "the array"
+HEADER_BYTES = 1 << 20  # NumPy's own limit refuses a structured array of some hundred fields
 HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
@@ -121,9 +122,9 @@ class _Header(NamedTuple):
         try:
             with path.open("rb") as file:
                 if read := HEADER_READERS.get(np.lib.format.read_magic(file)):
-                    header = cls(*read(file), file.tell())
+                    header = cls(*read(file, max_header_size=HEADER_BYTES), file.tell())
                 else:  # NumPy reads the later ones only as it opens the array
-                    whole = np.load(path, mmap_mode="r", allow_pickle=False)
+                    whole = np.load(path, "r", allow_pickle=False, max_header_size=HEADER_BYTES)
                     header = cls(whole.shape, np.isfortran(whole), whole.dtype, whole.offset)
             end = header.offset + math.prod(header.shape) * header.dtype.itemsize
             if header.dtype.hasobject or end > path.stat().st_size:

@@ -423,3 +423,17 @@ def test_types_that_arrow_lacks_get_the_nearest_that_it_has():
 def test_a_dataset_of_no_columns_is_left_out_of_a_table():
     save("in.h5", x=X, y=Y, none=np.empty((600, 0)))
     assert list(pd.read_csv(label("in.h5", "out.csv", dataset="/", **XY))) == ["x", "y", *NAMES]
+
+
+def test_identifiers_keep_their_leading_zeros():
+    Path("in.csv").write_text("x,y,zip\n0,0,007\n0,1,007\n0,2,7\n")
+    wanted = "output.members=zip 'output.statistics={zip: [mode, at_peak]}'"
+    job(f"in.csv --columns x y --eps 1 --min-samples 2 --where 'zip < 8' -o r.h5 {wanted}")
+    result = read_result("r.h5")
+    assert result.members.ids.tolist() == ["007", "007", "7"]
+    assert result.statistics["zip_mode"][0] == result.statistics["zip_at_peak"][0] == "007"
+
+
+def test_a_structured_array_may_have_many_fields():
+    np.save("in.npy", np.ones(3, [(f"column{place}", "f4") for place in range(800)]))
+    assert read_rows(survey("in.npy", columns=["column799"]), 0, 3)[0].tolist() == [[1]] * 3

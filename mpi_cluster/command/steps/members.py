@@ -66,7 +66,10 @@ def identifier_column(config: Config, source: Source) -> Column | None:
     name = config.output.members
     if isinstance(name, bool):
         return None
-    if not source.schema.first_field(name, KEY).text:
+    stored = source.schema.first_field(name, KEY)
+    if stored.zero_padded:
+        return source.schema.names(name, KEY)
+    if not stored.text:
         return source.schema.single(name, KEY)
     from mpi_cluster.tables.dates import NoDates  # it loads Arrow
 

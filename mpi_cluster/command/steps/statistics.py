@@ -105,7 +105,8 @@ def _is_text(column: Column) -> bool:
 
 
 def _column(source: Source, name: int | str, wanted: set[str]) -> Column:
-    if wanted <= OF_TEXT and source.schema.first_field(name, KEY).text:
+    stored = source.schema.first_field(name, KEY)
+    if wanted <= OF_TEXT and (stored.text or stored.zero_padded):
         return source.schema.names(name, KEY)
     column = source.described(name, KEY, wanted <= OF_DATES)
     if column.dtype.kind == "M" and not wanted <= OF_DATES:

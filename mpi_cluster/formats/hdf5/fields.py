@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import h5py
 import numpy as np
@@ -48,16 +49,21 @@ class ConstantField(Field):
 
 
 def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
+    # h5py builds a compound type anew each time that its dataset is opened.
+    node_at = cache(file.__getitem__)
     covered: dict[tuple[str, int], Coverage] = {}
     fields = []
     for name, band in bands.items():
-        node, kind, intervals, cause = values_of(file[band.dataset]), band.dtype.kind, [], ""
+        node, kind, intervals, cause = values_of(node_at(band.dataset)), band.dtype.kind, [], ""
         if kind in "biufM":  # text that was never written is empty
             if band.place not in covered:
                 covered[band.place] = coverage(node, band.row_axis)
             cells = covered[band.place]
             intervals = cells.rows_lacking(band.indices, band.row_axis, band.rows).tolist()
             cause = cells.cause
+        home, mask_name = posixpath.split(band.name + MASK)
+        mask = TableNode(home, node_at(home), None).member(mask_name)
+        masks = fields_of(file, {mask_name: mask}) if mask and mask.rows == band.rows else []
         encoding = CfEncoding.of(node, band.dtype) if kind in "biuf" else None
         fields.append(
             BandField(
@@ -67,7 +73,7 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
                 indices=band.indices,
                 array=band.name,
                 unit=unit_of(node) if encoding and band.field is None else "",
-                mask=_mask_of(file, band),
+                mask=masks[0] if masks else None,
                 band=band,
                 encoding=encoding,
                 unstored=tuple(map(tuple, intervals)),
@@ -75,9 +81,3 @@ def fields_of(file: h5py.File, bands: Mapping[str, Band]) -> list[BandField]:
             )
         )
     return fields
-
-
-def _mask_of(file: h5py.File, band: Band) -> Field | None:
-    home, name = posixpath.split(band.name + MASK)
-    mask = TableNode(home, file[home], None).member(name)
-    return fields_of(file, {name: mask})[0] if mask and mask.rows == band.rows else None

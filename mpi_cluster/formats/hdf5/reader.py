@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -167,12 +167,12 @@ class Hdf5Reader(Reader):
         Other dimensions may be as long by chance.
         """
 
-        def dimension(band: Band) -> h5py.Dataset | None:
-            return dimension_of(file[band.dataset], band.row_axis)
-
-        own = dimension(self.points.bands[0])
+        dimension = cache(lambda dataset, axis: dimension_of(file[dataset], axis))
+        own = dimension(*self.points.bands[0].place)
         members = TableNode(table, file[table], self.settings.transpose).with_rows(self.rows)
-        return {n: it for n, it in members.items() if own is None or dimension(it) in (None, own)}
+        return {
+            n: it for n, it in members.items() if own is None or dimension(*it.place) in (None, own)
+        }
 
 
 def _select_parts(

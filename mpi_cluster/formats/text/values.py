@@ -18,6 +18,7 @@ from mpi_cluster.formats.text.cells import WHOLE, is_missing
 from mpi_cluster.formats.text.layout import TextLayout
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+][\d:]+)?)?")
+ZERO_PADDED = re.compile(r"0\d")
 LONG = EXACT_INTEGERS // 100  # whole numbers so near float64's limit may pass it in later rows
 # Cells that lose nothing as numbers, unlike 007 or a long identifier.
 PLAIN_WHOLE = r"^-?(0|[1-9]\d{0,17})$"
@@ -30,7 +31,8 @@ def field_of(layout: TextLayout, place: int) -> Field:
     cells = [row.cells[place] for row in layout.sample if not is_missing(row.cells[place])]
     if layout.numeric[place]:
         dtype = _number_type(cells)
-        return Field(name, dtype, text=dtype is None)
+        padded = all(map(str.isdecimal, cells)) and any(map(ZERO_PADDED.match, cells))
+        return Field(name, dtype, text=dtype is None, zero_padded=padded)
     found = list(filter(None, map(ISO_DATE.fullmatch, cells)))
     if not cells or len(found) < len(cells):
         return Field(name, None, text=True)
