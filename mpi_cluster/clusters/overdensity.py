@@ -61,9 +61,9 @@ def _in_one_mass(cloud: Cloud) -> tuple[Cloud, float]:
     """Where all particles weigh the same, counting them is exact."""
     if cloud.weights is None:
         return cloud, 1.0
-    extremes = np.array([cloud.weights.min(initial=np.inf), -cloud.weights.max(initial=-np.inf)])
-    least, negated = cloud.comm.min(extremes).tolist()
-    return (replace(cloud, weights=None), least) if least == -negated else (cloud, 1.0)
+    weights = cloud.weights
+    least, most = cloud.comm.extremes(weights.min(initial=np.inf), weights.max(initial=-np.inf))
+    return (replace(cloud, weights=None), float(least)) if least == most else (cloud, 1.0)
 
 
 def _mass_of_group(cloud: Cloud, rows: Ints) -> Ints:

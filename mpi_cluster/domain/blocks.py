@@ -12,7 +12,7 @@ from mpi_cluster.domain.breakpoints import Partition, choose_partition
 from mpi_cluster.domain.queries import BlockMap
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.domain.routing import box_and_rim, owners
-from mpi_cluster.kernels.points.copies import first_with_key
+from mpi_cluster.kernels.points.hashing import first_with_key
 from mpi_cluster.parallel.route import MAX_LOCAL_ROWS, Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space

@@ -9,9 +9,9 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Bools, Ints, starts_of
 from mpi_cluster.domain.halo import Block
 from mpi_cluster.kernels.base.unionfind import lowest_connected
+from mpi_cluster.kernels.points.hashing import splitmix64
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
-from mpi_cluster.points.sampling import splitmix64
 
 NO_KEY = np.iinfo(np.int64).max
 # These settle every cluster that crosses a boundary or two, which is nearly all that cross any.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import LEFT_OUT, Array, Ints
-from mpi_cluster.points.sampling import splitmix64
+from mpi_cluster.kernels.points.hashing import splitmix64
 from mpi_cluster.reporting.rows import PIECE_VALUES, pieces, values_at
 from mpi_cluster.reporting.stored import Stored
 from mpi_cluster.storage.contents import Sliceable

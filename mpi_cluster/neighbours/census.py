@@ -9,8 +9,8 @@ from mpi_cluster.base.arrays import Floats
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.neighbours.choice import may_use_cells
 from mpi_cluster.neighbours.probes import Probes, lowest_hashes
-from mpi_cluster.points.grid import lattice_steps
 from mpi_cluster.points.index import Index
+from mpi_cluster.points.rounding import lattice_steps
 
 SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
 QUERIES = 512

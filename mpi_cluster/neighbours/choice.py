@@ -5,7 +5,7 @@ import numpy as np
 from mpi_cluster.domain.blocks import Costs, Domain
 from mpi_cluster.neighbours.index import ListIndex, NeighbourIndex
 from mpi_cluster.neighbours.tree import TreeIndex
-from mpi_cluster.neighbours.wide.cells import Cells
+from mpi_cluster.neighbours.wide.cells import VoronoiCells
 from mpi_cluster.neighbours.wide.domain import CellDomain
 from mpi_cluster.neighbours.wide.fixed_cells import FixedCells
 from mpi_cluster.neighbours.wide.index import MOST_LISTED, CellIndex
@@ -32,20 +32,24 @@ def domain_for(
     comm, cells, dims = cloud.comm, None, space.measured(cloud.dims)
     if cloud.total >= LEAST_POINTS and may_use_cells(dims, neighbours, bool(space.window)):
         with cloud.log.stage("breakpoints" if comm.size > 1 else "index"):
-            cells = Cells.of(comm, cloud.vectors, space, cloud.threads)
+            cells = VoronoiCells.of(comm, cloud.vectors, space, cloud.threads)
     if cells is None:
         return Domain(cloud, space, reach, costs)
     return CellDomain(cloud, space, cells, reach, costs)
 
 
-def near_domain_for(cloud: Cloud, space: Space, k: int) -> Domain | None:
-    """For near-exact lists of `k`, where those save much. The points alone decide. Collective."""
-    if cloud.total < NEAR_POINTS or not may_use_cells(space.measured(cloud.dims)):
-        return None
-    with cloud.log.stage("breakpoints" if cloud.comm.size > 1 else "index"):
-        hashes = cloud.vectors.keys(cloud.threads)
-        cells = FixedCells.for_lists(cloud.comm, cloud.vectors, hashes, space, k, cloud.threads)
-    return None if cells is None else NearDomain(cloud, space, cells, hashes)
+def list_domain_for(cloud: Cloud, space: Space, k: int, exact: bool) -> Domain:
+    """For lists of `k`. Unless `exact`, a `NearDomain` where that saves much. Collective.
+
+    The points alone decide.
+    """
+    if not exact and cloud.total >= NEAR_POINTS and may_use_cells(space.measured(cloud.dims)):
+        with cloud.log.stage("breakpoints" if cloud.comm.size > 1 else "index"):
+            hashes = cloud.vectors.keys(cloud.threads)
+            cells = FixedCells.for_lists(cloud.comm, cloud.vectors, hashes, space, k, cloud.threads)
+        if cells is not None:
+            return NearDomain(cloud, space, cells, hashes)
+    return domain_for(cloud, space, neighbours=k)
 
 
 def index_for(domain: Domain, limit: float = np.inf) -> NeighbourIndex:

@@ -7,8 +7,8 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.neighbours.choice import domain_for, list_index_for, near_domain_for
-from mpi_cluster.neighbours.index import ListIndex
+from mpi_cluster.neighbours.choice import list_domain_for, list_index_for
+from mpi_cluster.neighbours.index import ListIndex, NeighbourIndex
 from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
@@ -32,14 +32,14 @@ class NeighbourGraph:
     @classmethod
     def of(cls, cloud: Cloud, space: Space, k: int, exact: bool = True) -> "NeighbourGraph":
         """Of an embedded cloud. Unless `exact`, the lists may miss a few of the nearest."""
-        near = None if exact else near_domain_for(cloud, space, k)
-        domain = near or domain_for(cloud, space, neighbours=k)
+        domain = list_domain_for(cloud, space, k, exact)
         with cloud.log.stage("index"):
             domain = domain.distinct()
             index = list_index_for(domain)
             keys = index.local.by_position(domain.tie_keys)
+        exact = isinstance(index, NeighbourIndex)
         with cloud.log.stage("neighbours"):
-            return cls(domain, index, keys, *index.lists(cloud, k, keys), near is None)
+            return cls(domain, index, keys, *index.lists(cloud, k, keys), exact)
 
     @property
     def starts(self) -> Ints:

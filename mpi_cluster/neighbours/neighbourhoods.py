@@ -22,7 +22,7 @@ NEIGHBOURS = 32  # in one search
 THINNING = 8  # from one search to the next, whose 4th neighbour then stands for the 32nd
 FEW = 2048  # points, which every rank holds and searches for its own probes
 
-ODD_PILES = 0.01  # the share of the points that may be fill values, or clusters of one value
+ODD_REPEATS = 0.01  # the share of the points that may be fill values, or clusters of one value
 TIED = 0.01  # distances as close as this are equal but for float32's rounding
 
 LEAST_CLUMP = 16  # among fewer points, chance makes gaps
@@ -152,10 +152,10 @@ def _leaps(sizes: Ints, probed: Ints, reaches: Floats) -> Floats:
 
 def _repeats(copies: Ints, radii: Floats) -> float:
     """The factor by which repeated rows raise the variance of a count. From the probes."""
-    if len(copies) < 2 * LEAST_CLUMP:  # too few for two clumps, so the piles are the clusters
+    if len(copies) < 2 * LEAST_CLUMP:  # too few for two clumps, so duplicates are the clusters
         return 1.0
     if np.isclose(radii[:, 1], radii[:, 2], TIED, 0).mean() > 0.5:
-        # Rounded values fill a lattice, where piles are density. Only the sparsest tell of repeats.
-        return float(np.quantile(copies, ODD_PILES, method="lower"))
-    usual = np.minimum(copies, np.quantile(copies, 1 - ODD_PILES, method="lower"))
+        # On a lattice of rounded values, duplicates are density. Only the sparsest tell of repeats.
+        return float(np.quantile(copies, ODD_REPEATS, method="lower"))
+    usual = np.minimum(copies, np.quantile(copies, 1 - ODD_REPEATS, method="lower"))
     return int(np.square(usual).sum()) / int(usual.sum())

@@ -129,6 +129,11 @@ class Comm:
     def max(self, array: Array) -> Array:
         return self._reduce(array, "MAX")
 
+    def extremes(self, lows: Array | float, highs: Array | float) -> tuple[Array, Array]:
+        """The `min` of the one and the `max` of the other, which are floats, in one call."""
+        least, negated = self.min(np.array([lows, np.negative(highs)], np.float64))
+        return least, -negated
+
     def concatenate(self, array: Array) -> Array:
         """Every rank's rows, in rank order, on every rank."""
         if array.dtype.hasobject:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.errors import RowError
@@ -66,9 +64,7 @@ class Cloud:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and highest value of each column over all ranks. Collective at first use."""
-        lower, upper = column_bounds(self.points, self.threads)
-        lower, negated = self.comm.min(np.array([lower, -upper]))
-        return lower, -negated
+        return self.comm.extremes(*column_bounds(self.points, self.threads))
 
     @property
     def vectors(self) -> Vectors:

@@ -19,7 +19,7 @@ SAMPLE_ROWS = 16_384
 SAMPLE_VALUES = 1 << 22  # fewer rows where there are very many columns
 SLICES = 64  # equal shares of the values, of which the widest sixteenth is not bulk
 LEAST_DENSITY = 0.01  # share of the values within one bulk's length
-LEAST_PILE = 0.05  # share of the rows at which one repeated value is data, wherever it is
+LEAST_REPEATED = 0.05  # share of the rows at which one repeated value is data, wherever it is
 MARGIN = 0.5  # in bulks
 LEAST_STRAYS = 16  # distinct values: fewer are outliers, however they lie
 STRETCH = 4  # left-out values that need more times the room of the rest are scattered outliers
@@ -59,7 +59,7 @@ def extent_of(cloud: Cloud, sample: Points | None = None) -> Extent:
             spans = [_with_small_clusters(*each) for each in zip(spans, strays.T, strict=True)]
     lower, upper = _tighten(cloud.points, spans, *cloud.bounds)
     gaps = [span.reshape(-1)[1:-1].reshape(-1, 2) for span in spans]
-    return Extent(cloud.comm.min(lower), cloud.comm.max(upper), gaps)
+    return Extent(*cloud.comm.extremes(lower, upper), gaps)
 
 
 def extent_of_points(points: Points) -> Extent:
@@ -78,7 +78,7 @@ def _spans(sample: Points) -> list[Floats]:
         bulks = [bulk_of(values) for values, _ in axes]
         widest = max(bulks)  # the only yardstick for an axis with one or two values
         return [
-            _axis_spans(values, counts >= LEAST_PILE * len(sample), bulk or widest)
+            _axis_spans(values, counts >= LEAST_REPEATED * len(sample), bulk or widest)
             for (values, counts), bulk in zip(axes, bulks, strict=True)
         ]
 
@@ -91,11 +91,11 @@ def bulk_of(values: Floats) -> float:
     return float(np.sort(widths)[: slices - dropped].sum())
 
 
-def _axis_spans(values: Floats, piles: Bools, bulk: float) -> Floats:
+def _axis_spans(values: Floats, repeated: Bools, bulk: float) -> Floats:
     run = max(2, min(5, len(values) // 8), len(values) // 1000)
     reach = bulk * min(1, run / len(values) / LEAST_DENSITY)
     dense = values[run - 1 :] - values[: len(values) - run + 1] <= reach
-    belongs = piles.copy()
+    belongs = repeated.copy()
     for offset in range(run):
         belongs[offset : offset + len(dense)] |= dense
     kept = values[belongs] if belongs.any() else values

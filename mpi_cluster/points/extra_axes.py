@@ -53,9 +53,7 @@ def with_time(
     """The time comes last, in a unit that makes the window about as long as `reach`."""
     if cloud.times is None or time_eps is None:
         return cloud, space
-    times, window = _in_own_unit(cloud.times, time_eps)
-    if cloud.times.dtype.kind == "M" and window < DAY:
-        _require_clocks(cloud, times, time_eps)
+    times, window = _in_own_unit(cloud, time_eps)
     first, last = _range_of(cloud, times)
     reach = min(max(reach, 1 / LONGEST), LONGEST)
     if times.dtype.kind == "f":
@@ -84,9 +82,7 @@ def time_slices(cloud: Cloud, time_eps: float | str | None) -> Ints | None:
     """As groups: slices of time that are as long as a point's window, both ways."""
     if cloud.times is None or time_eps is None:
         return None
-    times, window = _in_own_unit(cloud.times, time_eps)
-    if cloud.times.dtype.kind == "M" and window < DAY:
-        _require_clocks(cloud, times, time_eps)
+    times, window = _in_own_unit(cloud, time_eps)
     halves = times / 2 - _range_of(cloud, times)[0] / 2
     with np.errstate(over="ignore"):
         return np.asarray(np.minimum(halves / (window or 0.5), EXACT_INTEGERS).astype(np.int64))
@@ -113,11 +109,15 @@ def duration_in_own_unit(times: Array, duration: float | str, key: str) -> float
     return duration
 
 
-def _in_own_unit(times: Array, time_eps: float | str) -> tuple[Array, float]:
-    """Times as numbers, and the window in their unit: a whole number if they are."""
-    times, window = np.ascontiguousarray(times), duration_in_own_unit(times, time_eps, "time_eps")
+def _in_own_unit(cloud: Cloud, time_eps: float | str) -> tuple[Array, float]:
+    """Times as numbers, and the window in their unit: a whole number if they are. Collective."""
+    assert cloud.times is not None
+    times = np.ascontiguousarray(cloud.times)
+    window = duration_in_own_unit(times, time_eps, "time_eps")
     if times.dtype.kind == "f":
         return times, float(window)
+    if times.dtype.kind == "M" and window < DAY:
+        _require_clocks(cloud, times.view(np.int64), time_eps)
     return times.view(np.int64), math.floor(window)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
 from mpi_cluster.kernels.points.binning import bin_points
 from mpi_cluster.points.extent import Extent
+from mpi_cluster.points.rounding import rounding_step
 
 # With more steps of rounding than this in a cell, one step more or less does not show.
 VISIBLE_STEPS = 64
-LEAST_STEPS = 8  # fewer equally spaced values are as likely kinds, or places, as rounding
 
 
 @dataclass(frozen=True)
@@ -82,23 +82,3 @@ def _sides(proportions: Floats, cells: float) -> list[int]:
         side = (cells / math.prod(sides) * math.prod(ratios)) ** (1 / len(ratios))
         sides[axis] = max(1, int(side + 1e-6))
     return sides
-
-
-def rounding_step(column: Array) -> float:
-    """The spacing of values that lie on a lattice, such as pixels or whole seconds; else 0."""
-    values = np.unique(column).astype(np.float64)
-    if not 2 < len(values) < len(column) / 2:
-        return 0.0
-    with np.errstate(over="ignore"):
-        spacings = np.diff(values)
-        step = np.median(spacings)
-        regular = np.abs(spacings - step) < 0.05 * step
-    return float(spacings[regular].mean()) if regular.mean() > 0.5 else 0.0
-
-
-def lattice_steps(points: Points) -> Floats:
-    """For each column, a little over the step that it was rounded to; or 0."""
-    steps = np.array([rounding_step(column) for column in points.T])
-    for axis in np.flatnonzero(steps):
-        steps[axis] *= len(np.unique(points[:, axis])) >= LEAST_STEPS
-    return np.asarray(1.01 * steps)

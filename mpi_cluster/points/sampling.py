@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Ints, Points
-from mpi_cluster.kernels.points.copies import first_with_key, point_keys
+from mpi_cluster.base.arrays import Ints, Points
+from mpi_cluster.kernels.points.hashing import first_with_key, point_keys, splitmix64
 
 
 def hashed_rows(total: int, size: int, start: int = 0, stop: int | None = None) -> Ints:
@@ -24,11 +24,3 @@ def hashed_rows(total: int, size: int, start: int = 0, stop: int | None = None) 
 def first_copies(points: Points) -> Ints:
     """For each row, the first row that equals it."""
     return first_with_key(point_keys(np.ascontiguousarray(points), 1))
-
-
-def splitmix64(values: Array) -> Array:
-    """Steele, Lea and Flood's mixing function: consecutive integers to well-spread uint64."""
-    mixed = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(mixed ^ (mixed >> np.uint64(31)))

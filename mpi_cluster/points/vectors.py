@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Points
-from mpi_cluster.kernels.points.copies import point_keys
+from mpi_cluster.kernels.points.hashing import point_keys
 
 PIECE_VALUES = 1 << 17
 

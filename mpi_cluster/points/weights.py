@@ -13,8 +13,8 @@ MORE_THAN_ALL = 2**62  # of the `summable` weights together
 
 def fixed_point(cloud: Cloud, weights: Floats, min_samples: float) -> tuple[Ints, int]:
     """The weights, rounded up so that ten times 0.1 makes 1, and the sum that makes a core."""
-    extremes = np.array([-weights.min(initial=0), weights.max(initial=0)])
-    negative, positive = cloud.comm.max(extremes).tolist()
+    least_weight, most_weight = cloud.comm.extremes(weights.min(initial=0), weights.max(initial=0))
+    negative, positive = -float(least_weight), float(most_weight)
     if negative:  # any of them may be needed, so all the weights together must fit
         decisive = min(negative, positive) * cloud.total + min_samples  # outweighs all the others
         largest = max(min(max(negative, positive), decisive), min_samples)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, Points
-from mpi_cluster.points.sampling import splitmix64
+from mpi_cluster.kernels.points.hashing import splitmix64
 from mpi_cluster.reporting.team import Team
 
 

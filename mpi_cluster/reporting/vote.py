@@ -8,9 +8,9 @@ rows picks one of them. Pixels are dealt among the ranks, and only those that ho
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Ints, Points
+from mpi_cluster.kernels.points.hashing import splitmix64
 from mpi_cluster.kernels.reporting.raster import PIXEL, merge
 from mpi_cluster.parallel.route import Route
-from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.reporting.canvas import Canvas
 from mpi_cluster.reporting.team import Team
 

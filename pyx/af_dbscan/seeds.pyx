@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from mpi_cluster.kernels.points.search cimport (
     Search, Walk, advance, aim, aim_at_rows, descend, is_leaf, set_out
 )
-from mpi_cluster.kernels.simd.routines cimport LANES, Layout, Node, lowest_bit, pop_bit
+from mpi_cluster.kernels.simd.routines cimport LANES, TreeView, Node, lowest_bit, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport CORE
 from mpi_cluster.kernels.base.unionfind cimport join
@@ -37,7 +37,9 @@ cdef struct LeafRun:
     int64_t tally[3]
 
 
-cdef inline double coordinate(const Layout *tree, int32_t leaf, int lane, int axis) noexcept nogil:
+cdef inline double coordinate(
+    const TreeView *tree, int32_t leaf, int lane, int axis
+) noexcept nogil:
     cdef const Node *node = tree.nodes + leaf
     cdef Py_ssize_t place = node.begin * tree.dims + axis * node.size + lane
     if tree.single:
@@ -59,7 +61,7 @@ cdef class Expand(Search):
     cdef void consider(
         self, LeafRun *run, const double *centre, int32_t leaf, int lane, int references
     ) noexcept nogil:
-        cdef const Layout *tree = &self.tree.layout
+        cdef const TreeView *tree = &self.tree.view
         cdef double gap, length = 0
         cdef int axis, i, term
         for axis in range(tree.dims):
@@ -82,7 +84,7 @@ cdef class Expand(Search):
         cdef int i
         for i in range(references):
             run.gaps[i] = INFINITY
-        aim(walk, &self.tree.layout, leaf)
+        aim(walk, &self.tree.view, leaf)
         aim_at_rows(walk, row)
         set_out(walk, leaf)
         while advance(walk):
@@ -91,13 +93,13 @@ cdef class Expand(Search):
                 continue
             if not is_leaf(walk):
                 descend(walk)
-            elif self.unclaimed[walk.node] and walk.routines.tile(&walk.probe, walk.node, row):
-                found = walk.probe.masks[lane] & self.unclaimed[walk.node]
+            elif self.unclaimed[walk.node] and walk.routines.tile(&walk.packet, walk.node, row):
+                found = walk.packet.masks[lane] & self.unclaimed[walk.node]
                 self.unclaimed[walk.node] &= ~found
                 while found:
                     other = pop_bit(&found)
                     run.tally[<int>CLAIMED] += 1
-                    self.consider(run, walk.probe.lanes + lane, walk.node, other, references)
+                    self.consider(run, walk.packet.lanes + lane, walk.node, other, references)
                     if self.kinds[node.begin + other] == CORE:
                         join(&self.parent[0], position, node.begin + other)
         for i in range(references):
@@ -117,7 +119,7 @@ cdef class Expand(Search):
         self, Walk *walk, LeafRun *run, int32_t leaf, int lane, int thread
     ) noexcept nogil:
         """Query an unclaimed point and, if it is core, expand its cluster."""
-        cdef int references = 2 * self.tree.layout.dims  # in the first round
+        cdef int references = 2 * self.tree.view.dims  # in the first round
         self.add_seed(run, <int64_t>leaf * LANES + lane)
         if run.waiting:
             self.unclaimed[leaf] &= ~(1u << lane)
@@ -173,15 +175,15 @@ def expand(Tree tree, double limit, kinds, int32_t owned):
     cdef Expand job = Expand()
     cdef int threads = tree.threads
     parent, tallies = np.arange(len(tree), dtype=np.int32), np.zeros((threads, 3), np.int64)
-    axes, steps = reference_points(tree.layout.dims)
+    axes, steps = reference_points(tree.view.dims)
     job.prepare(tree, limit)
-    job.nodes, job.kinds, job.parent, job.owned = tree.layout.nodes, kinds, parent, owned
+    job.nodes, job.kinds, job.parent, job.owned = tree.view.nodes, kinds, parent, owned
     job.axes, job.steps, job.tallies = axes, steps * sqrt(limit), tallies
-    job.unclaimed, job.unqueried = np.empty((2, tree.layout.leaves), np.uint16)
+    job.unclaimed, job.unqueried = np.empty((2, tree.view.leaves), np.uint16)
     job.seeds = np.empty((threads, min(len(tree), RUN * LANES)), np.int64)
     # A spare cache line apiece keeps the threads' scratch apart.
     job.nearest = np.empty((threads, len(axes) + 8), np.int64)
     job.gaps = np.empty((threads, len(axes) + 8))
-    job.offsets = np.empty((threads, tree.layout.dims + 8))
-    job.run(tree.layout.leaves, RUN, threads)
+    job.offsets = np.empty((threads, tree.view.dims + 8))
+    job.run(tree.view.leaves, RUN, threads)
     return parent, tallies.sum(axis=0)

@@ -20,19 +20,19 @@ ctypedef fused group_t:
     int32_t
 
 
-cdef class Survey(RowJob):
+cdef class Bounding(RowJob):
     cdef double[:, :, ::1] boxes  # thread, lower or upper, axis
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef double *lower = &self.boxes[thread, 0, 0]
         cdef double *upper = &self.boxes[thread, 1, 0]
         if self.floats:
-            survey(self.floats + start * self.columns, stop - start, self.columns, lower, upper)
+            bound(self.floats + start * self.columns, stop - start, self.columns, lower, upper)
         else:
-            survey(self.doubles + start * self.columns, stop - start, self.columns, lower, upper)
+            bound(self.doubles + start * self.columns, stop - start, self.columns, lower, upper)
 
 
-cdef void survey(
+cdef void bound(
     const real *rows, Py_ssize_t count, Py_ssize_t dims, double *lower, double *upper
 ) noexcept nogil:
     cdef Py_ssize_t i
@@ -53,7 +53,7 @@ cdef void survey(
 
 def column_bounds(points, int threads):
     """Each column's lowest and highest value; all infinite if any value is not finite."""
-    cdef Survey job = Survey()
+    cdef Bounding job = Bounding()
     job.read(points)
     boxes = np.full((threads, 2, job.columns + 16), np.inf)  # threads keep apart
     boxes[:, 1] = -np.inf

@@ -19,7 +19,7 @@ from mpi_cluster.kernels.points.search cimport (
     Pending, Search, Walk, advance, aim, aim_at_rows, descend, is_leaf, set_out
 )
 from mpi_cluster.kernels.simd.routines cimport (
-    LANES, Layout, Node, first_bits, pop_bit, prefetch_leaf
+    LANES, TreeView, Node, first_bits, pop_bit, prefetch_leaf
 )
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport real
@@ -66,23 +66,23 @@ cdef class Sums(Job):
     def __init__(self, Tree tree, origin, double quantum):
         cdef Py_ssize_t node, axis
         self.tree, self.origin, self.per_unit = tree, origin, 1 / quantum
-        self.of_node = np.zeros((tree.layout.root + 1, tree.layout.dims), np.uint64)
-        self.run(tree.layout.leaves, 1024, tree.threads)
-        for node in range(tree.layout.root):
-            for axis in range(tree.layout.dims):
-                self.of_node[tree.layout.nodes[node].above, axis] += self.of_node[node, axis]
+        self.of_node = np.zeros((tree.view.root + 1, tree.view.dims), np.uint64)
+        self.run(tree.view.leaves, 1024, tree.threads)
+        for node in range(tree.view.root):
+            for axis in range(tree.view.dims):
+                self.of_node[tree.view.nodes[node].above, axis] += self.of_node[node, axis]
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t leaf
         for leaf in range(start, stop):
             self.add_points(
-                leaf, first_bits(self.tree.layout.nodes[leaf].size), 1, &self.of_node[leaf, 0]
+                leaf, first_bits(self.tree.view.nodes[leaf].size), 1, &self.of_node[leaf, 0]
             )
 
     cdef void add_points(
         self, int32_t leaf, uint32_t chosen, int64_t sign, uint64_t *sums
     ) noexcept nogil:
-        cdef const Layout *tree = &self.tree.layout
+        cdef const TreeView *tree = &self.tree.view
         cdef const Node *node = tree.nodes + leaf
         cdef const double *origin = &self.origin[0]
         cdef double scale = self.per_unit
@@ -93,7 +93,7 @@ cdef class Sums(Job):
 
     cdef void add_node(self, int32_t node, uint64_t *sums) noexcept nogil:
         cdef const uint64_t *of_node = &self.of_node[node, 0]
-        cdef Py_ssize_t axis, dims = self.tree.layout.dims
+        cdef Py_ssize_t axis, dims = self.tree.view.dims
         for axis in range(dims):
             sums[axis] += of_node[axis]
 
@@ -108,43 +108,43 @@ cdef class Balls(Search):
     cdef int visit_all(self, Tree tree, Tree centres, double limit) except -1:
         self.prepare(tree, limit)
         self.centres = centres
-        return self.run(centres.layout.leaves, 1, tree.threads)
+        return self.run(centres.view.leaves, 1, tree.threads)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef const Layout *centres = &self.centres.layout
+        cdef const TreeView *centres = &self.centres.view
         cdef Py_ssize_t leaf
         for leaf in range(start, stop):
             aim(self.walk(thread), centres, leaf)
             self.visit(self.walk(thread), self.centres.row_at + centres.nodes[leaf].begin)
 
     cdef void visit(self, Walk *walk, const int32_t *centre_of) noexcept nogil:
-        cdef uint32_t inside, rim, everyone = walk.probe.rows
+        cdef uint32_t inside, rim, everyone = walk.packet.rows
         cdef Pending backlog[BACKLOG]
         cdef Py_ssize_t i, leaves = 0
-        set_out(walk, walk.probe.tree.root)
+        set_out(walk, walk.packet.tree.root)
         while advance(walk):
-            inside = walk.routines.enclosing(&walk.probe, walk.node, walk.rows)
+            inside = walk.routines.enclosing(&walk.packet, walk.node, walk.rows)
             rim = walk.rows & ~inside
             while inside:
                 self.take(centre_of[pop_bit(&inside)], walk.node, WHOLE)
             if rim and is_leaf(walk):
-                prefetch_leaf(walk.probe.tree, walk.node)
+                prefetch_leaf(walk.packet.tree, walk.node)
                 if leaves >= BACKLOG:
                     self.take_rim(walk, centre_of, backlog[leaves % BACKLOG])
                 backlog[leaves % BACKLOG], leaves = Pending(walk.node, rim), leaves + 1
             elif rim:
-                walk.probe.rows = rim
+                walk.packet.rows = rim
                 descend(walk)
-                walk.probe.rows = everyone
+                walk.packet.rows = everyone
         for i in range(min(leaves, BACKLOG)):
             self.take_rim(walk, centre_of, backlog[i])
 
     cdef void take_rim(self, Walk *walk, const int32_t *centre_of, Pending leaf) noexcept nogil:
-        cdef uint32_t rows = walk.routines.tile(&walk.probe, leaf.node, leaf.rows)
+        cdef uint32_t rows = walk.routines.tile(&walk.packet, leaf.node, leaf.rows)
         cdef int row
         while rows:
             row = pop_bit(&rows)
-            self.take(centre_of[row], leaf.node, walk.probe.masks[row])
+            self.take(centre_of[row], leaf.node, walk.packet.masks[row])
 
 
 cdef class AddUp(Balls):
@@ -154,7 +154,7 @@ cdef class AddUp(Balls):
 
     cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
         cdef Py_ssize_t count = 0
-        cdef Node points = self.tree.layout.nodes[node]
+        cdef Node points = self.tree.view.nodes[node]
         cdef uint64_t *totals = &self.totals[centre, 0]
         cdef uint8_t *covered = &self.covered[points.begin]
         cdef uint32_t rest = chosen
@@ -171,7 +171,7 @@ cdef class AddUp(Balls):
                 self.sums.add_points(node, first_bits(points.size) & ~chosen, -1, totals)
             else:
                 self.sums.add_points(node, chosen, 1, totals)
-        totals[self.tree.layout.dims] += count
+        totals[self.tree.view.dims] += count
 
 
 def tally(Sums sums, Tree centres, const double[:, ::1] places, double limit, covered):
@@ -197,7 +197,7 @@ cdef class Paint(Balls):
     cdef int32_t[::1] painted  # by position
 
     cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
-        cdef Node points = self.tree.layout.nodes[node]
+        cdef Node points = self.tree.view.nodes[node]
         cdef int32_t *painted = &self.painted[points.begin]
         cdef int32_t i, colour = self.colours[centre]
         if chosen == WHOLE:
@@ -224,7 +224,7 @@ cdef class Greedy(Balls):
     cdef uint8_t[::1] marks  # by position: the verdicts of the balls that hold each point
 
     cdef void take(self, int32_t centre, int32_t node, uint32_t chosen) noexcept nogil:
-        cdef Node points = self.tree.layout.nodes[node]
+        cdef Node points = self.tree.view.nodes[node]
         cdef uint8_t *marks = &self.marks[points.begin]
         cdef uint8_t verdict = self.verdicts[centre]
         cdef int32_t i
@@ -244,7 +244,7 @@ cdef class Greedy(Balls):
             if not marks & KEPT:
                 self.verdicts[row] = OPEN if marks or self.foreign[row] else KEPT
                 for axis in range(self.points.shape[1]):
-                    walk.probe.lanes[axis * LANES] = self.points[row, axis]
+                    walk.packet.lanes[axis * LANES] = self.points[row, axis]
                 aim_at_rows(walk, 1)
                 self.visit(walk, &row)
 

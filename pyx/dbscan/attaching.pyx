@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memset
 
 from mpi_cluster.kernels.points.leaf_batches cimport BRISK, GroupSearch, Party, take_rows
 from mpi_cluster.kernels.base.jobs cimport Job
-from mpi_cluster.kernels.points.pair_cache cimport Kept, PairCache
+from mpi_cluster.kernels.points.pair_cache cimport CachedLeaf, PairCache
 from mpi_cluster.kernels.simd.routines cimport LANES, SLOTS, Node, first_bits, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport FRINGE, mask_of_kind, prefetch
@@ -33,13 +33,13 @@ cdef class Labelling(Job):
     cdef uint16_t[::1] labelled  # by leaf, as masks
 
     def __init__(self, Tree tree, labels):
-        cdef const Node *nodes = tree.layout.nodes
+        cdef const Node *nodes = tree.view.nodes
         cdef int32_t node, child
         self.tree, self.labels = tree, labels.view(np.uint32)
-        self.lowest = np.empty(tree.layout.root + 1, np.uint32)
-        self.labelled = np.empty(tree.layout.leaves, np.uint16)
-        self.run(tree.layout.leaves, 1024, tree.threads)
-        for node in range(tree.layout.leaves, tree.layout.root + 1):
+        self.lowest = np.empty(tree.view.root + 1, np.uint32)
+        self.labelled = np.empty(tree.view.leaves, np.uint16)
+        self.run(tree.view.leaves, 1024, tree.threads)
+        for node in range(tree.view.leaves, tree.view.root + 1):
             self.lowest[node] = -1
             for child in range(nodes[node].child, nodes[node].child + nodes[node].children):
                 self.lowest[node] = min(self.lowest[node], self.lowest[child])
@@ -50,8 +50,8 @@ cdef class Labelling(Job):
         cdef Py_ssize_t leaf
         cdef int i, size
         for leaf in range(start, stop):
-            labels, mask, lowest = &self.labels[self.tree.layout.nodes[leaf].begin], 0, -1
-            size = self.tree.layout.nodes[leaf].size
+            labels, mask, lowest = &self.labels[self.tree.view.nodes[leaf].begin], 0, -1
+            size = self.tree.view.nodes[leaf].size
             if size == LANES and not memcmp(labels, labels + 1, (LANES - 1) * sizeof(uint32_t)):
                 mask, size = first_bits(LANES) * (~labels[0] >> 31), 1  # as inside a cluster
             for i in range(size):
@@ -100,7 +100,7 @@ cdef class Attach(GroupSearch):
                 rows = choices.rows[index] & hopeful
                 take_rows(self, party, party.first + index, rows)
             size = min(kept, <int>SLOTS)  # the first are the nearest
-            count = self.routines.pairs(&party.points.probe, leaves, size)
+            count = self.routines.pairs(&party.points.packet, leaves, size)
             self.routines.lower_labels(
                 best, &self.known.labels[0], party.batch.positions, party.batch.hits, count
             )
@@ -160,7 +160,7 @@ cdef class AttachOwn(Attach):
         cdef int64_t start = self.cache.starts[group - self.queries.leaves]
         cdef const uint32_t *known = &self.known.labels[0]
         cdef const Node *leaf
-        cdef const Kept *kept
+        cdef const CachedLeaf *kept
         cdef uint32_t *lowest
         cdef int32_t i
         if start < 0:

@@ -1,4 +1,4 @@
-"""DBSCAN's passes for many columns. Points are numbered as in wide/sweep.pyx.
+"""DBSCAN's passes for many columns. Points are numbered as in wide/pair_scan.pyx.
 
 The count already joins the points that it knows to be core, and keeps all other pairs. Each of
 those adds to a sum that is still short, so their number is bounded by min_samples, whatever eps.
@@ -11,7 +11,7 @@ from mpi_cluster.kernels.base.jobs cimport fetch_add
 from mpi_cluster.kernels.base.unionfind cimport find, join
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL
 from mpi_cluster.kernels.simd.routines cimport pop_bit
-from mpi_cluster.kernels.wide.sweep cimport NO_TAG
+from mpi_cluster.kernels.wide.pair_scan cimport NO_TAG
 from mpi_cluster.kernels.wide.within cimport Count, Pairs, Within
 
 import numpy as np
@@ -29,9 +29,9 @@ cdef class Link(Count):
     cdef int32_t[:, ::1] kept
     cdef readonly Py_ssize_t wanted_room  # for `Pairs`; over that of `kept` if some were lost
 
-    def __init__(self, gauge, hosts, room, threads, limit, enough, kept):
+    def __init__(self, space32, hosts, room, threads, limit, enough, kept):
         """`kept` is room for `Pairs`, as rows of int32."""
-        super().__init__(gauge, hosts, room, threads, limit, enough)
+        super().__init__(space32, hosts, room, threads, limit, enough)
         self.parent = self.parents = np.arange(len(self.reach), dtype=np.int32)
         self.counting, self.stand_in, self.kept = True, -1, kept
 
@@ -88,8 +88,8 @@ cdef class Attach(Within):
     cdef uint8_t[::1] is_core
     cdef uint64_t[::1] label_of  # unsigned, which puts -1, for none, above every label
 
-    def __init__(self, gauge, hosts, room, threads, limit):
-        super().__init__(gauge, hosts, room, threads, limit)
+    def __init__(self, space32, hosts, room, threads, limit):
+        super().__init__(space32, hosts, room, threads, limit)
         self.core, self.labels = np.zeros(len(self.reach), np.bool_), np.full(len(self.reach), -1)
         self.is_core, self.label_of = self.core.view(np.uint8), self.labels.view(np.uint64)
 

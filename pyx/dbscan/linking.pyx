@@ -5,7 +5,7 @@ else by a search. A node remembers when all its cores have become one component.
 one root pass each other by, so dense regions cost almost nothing. Where group after group holds
 only duplicates of one point, the first stands for all: the others join it, and hide their cores.
 
-Threads write two things without atomics. In the first sweep, `cores` of a group, and `parent` of
+Threads write two things without atomics. In the first pass, `cores` of a group, and `parent` of
 its points that no join has reached, are touched only by its own thread. In the second, any
 thread may write any node's `unity`, but only with a core of the one component that holds all the
 node's cores. Components never split, so every value written stays true, and a stale MIXED only
@@ -21,7 +21,7 @@ from mpi_cluster.kernels.points.pair_cache cimport Hits, PairCache
 from mpi_cluster.kernels.points.search cimport aim, repeats_previous
 from mpi_cluster.kernels.dbscan.tilted_bounds cimport TiltedBounds
 from mpi_cluster.kernels.simd.routines cimport (
-    LANES, SLOTS, Batch, Node, Probe, first_bits, lowest_bit, pop_bit
+    LANES, SLOTS, Batch, Node, Packet, first_bits, lowest_bit, pop_bit
 )
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport CORE, NOT_CORE, mask_of_kind
@@ -64,8 +64,8 @@ cdef class Link(GroupSearch):
             while members:
                 parent[pop_bit(&members)] = root
 
-    cdef void flood(self, Probe *probe, int32_t leaf, bint known) noexcept nogil:
-        """Link within a leaf: by probe.masks if `known`, or else by a probe aimed at it."""
+    cdef void flood(self, Packet *packet, int32_t leaf, bint known) noexcept nogil:
+        """Link within a leaf: by packet.masks if `known`, or else by a packet aimed at it."""
         cdef uint32_t members, frontier, cores = self.cores[leaf]
         cdef int32_t row, root
         while cores:
@@ -75,17 +75,17 @@ cdef class Link(GroupSearch):
                 row = lowest_bit(frontier)
                 members |= 1u << row
                 if not known:
-                    self.routines.tile(probe, leaf, 1u << row)
-                frontier = (frontier | probe.masks[row]) & cores & ~members
+                    self.routines.tile(packet, leaf, 1u << row)
+                frontier = (frontier | packet.masks[row]) & cores & ~members
             self.gather(leaf, members | frontier, root)
             cores &= ~(members | frontier)
 
-    cdef void flood_from_cache(self, Probe *probe, int32_t leaf) noexcept nogil:
+    cdef void flood_from_cache(self, Packet *packet, int32_t leaf) noexcept nogil:
         cdef const uint16_t *own = self.cache.leaves[leaf].own
         cdef int row
         for row in range(LANES):
-            probe.masks[row] = own[row]
-        self.flood(probe, leaf, True)
+            packet.masks[row] = own[row]
+        self.flood(packet, leaf, True)
 
     cdef void link_from_cache(self, int32_t leaf, int64_t start) noexcept nogil:
         """With the cores of earlier leaves."""
@@ -100,25 +100,25 @@ cdef class Link(GroupSearch):
             count += (reached[i] & cores != 0) & (kinds[positions[i]] == CORE)
         self.join_hits(leaf, hits.positions, hits.rows, count)
 
-    cdef void guess(self, Probe *probe, int32_t leaf, int32_t first) noexcept nogil:
+    cdef void guess(self, Packet *packet, int32_t leaf, int32_t first) noexcept nogil:
         """In a dense group, a point or two usually join a leaf to its earlier siblings."""
         cdef uint32_t found
         cdef int32_t other, row = lowest_bit(self.cores[leaf])
         for other in range(leaf - 1, max(first, leaf - GUESSES) - 1, -1):
             if self.unity[other] >= 0 and self.root_of(other) != self.root_of(leaf):
-                self.routines.tile(probe, other, 1u << row)
-                found = probe.masks[row] & self.cores[other]
+                self.routines.tile(packet, other, 1u << row)
+                found = packet.masks[row] & self.cores[other]
                 if found:
                     join(self.parent, self.unity[leaf], self.unity[other])
 
     cdef void link_within(self, Party *party, int32_t group) noexcept nogil:
         cdef const Node *node = self.nodes + group
-        cdef Probe *probe = &party.points.probe
+        cdef Packet *packet = &party.points.packet
         cdef int64_t start = self.cache.starts[group - self.queries.leaves]
         cdef int32_t i, leaf, root = NO_CORES
         cdef int32_t *parent = self.parent + node.begin
-        cdef bint all_tight = start < 0 and self.routines.tight(probe, group, 1)
-        cdef uint32_t cores, tight = self.routines.tight(probe, node.child, first_bits(LANES))
+        cdef bint all_tight = start < 0 and self.routines.tight(packet, group, 1)
+        cdef uint32_t cores, tight = self.routines.tight(packet, node.child, first_bits(LANES))
         cdef const uint8_t *kinds = &self.kinds[node.begin]
         if self.fresh:
             for i in range(node.size):
@@ -133,7 +133,7 @@ cdef class Link(GroupSearch):
             if cores and not self.fresh and self.unite(leaf):
                 continue
             if start >= 0:
-                self.flood_from_cache(probe, leaf)
+                self.flood_from_cache(packet, leaf)
             elif cores:
                 if root < 0 or not all_tight:
                     root = self.nodes[leaf].begin + lowest_bit(cores)
@@ -142,9 +142,9 @@ cdef class Link(GroupSearch):
                     self.gather(leaf, cores, root)
                     self.unity[leaf] = root
                 else:
-                    self.flood(probe, leaf, False)
+                    self.flood(packet, leaf, False)
                 if not all_tight and self.unity[leaf] >= 0:
-                    self.guess(probe, leaf, node.child)
+                    self.guess(packet, leaf, node.child)
         self.unite(group)
         if all_tight and self.unity[group] >= 0 and repeats_previous(self.queries, group):
             self.unity[group] = NO_CORES
@@ -198,7 +198,7 @@ cdef class Link(GroupSearch):
                 return 0
             meet_at(party, EAGER)  # one pair will do
             party.misses += 1
-            if party.misses > STUBBORN and not party.boxes.probe.wraps:
+            if party.misses > STUBBORN and not party.boxes.packet.wraps:
                 return 0 if self.slabs.part(group, node) else leaves
             return leaves
         while rest:
@@ -240,8 +240,8 @@ cdef class Link(GroupSearch):
                 break
             if not taken:
                 take_rows(self, party, leaf, first_bits(self.nodes[leaf].size))
-                party.points.probe.rows, taken = self.cores[leaf], True
-            size = self.routines.pairs(&party.points.probe, chosen, size)
+                party.points.packet.rows, taken = self.cores[leaf], True
+            size = self.routines.pairs(&party.points.packet, chosen, size)
             self.join_hits(leaf, batch.positions, batch.hits, size)
             if root < 0:
                 self.unite(leaf)
@@ -276,10 +276,10 @@ def link(Tree tree, double limit, kinds, PairCache cache, joined=None):
     job.fresh = joined is None
     parents = large_empty(len(tree), np.int32) if job.fresh else joined
     cdef int32_t[::1] parent = parents
-    job.nodes, job.parent, job.kinds, job.cache = tree.layout.nodes, &parent[0], kinds, cache
+    job.nodes, job.parent, job.kinds, job.cache = tree.view.nodes, &parent[0], kinds, cache
     job.slabs = TiltedBounds(tree, limit)
-    job.cores = np.empty(tree.layout.leaves, np.uint16)
-    job.unity = np.full(tree.layout.root + 1, MIXED, np.int32)
+    job.cores = np.empty(tree.view.leaves, np.uint16)
+    job.unity = np.full(tree.view.root + 1, MIXED, np.int32)
     job.prepare_groups(tree, tree, limit, &job.cores[0])
     for job.within_groups in (True, False):
         job.search_groups(tree)

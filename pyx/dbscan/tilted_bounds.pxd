@@ -1,10 +1,10 @@
 from libc.stdint cimport int32_t
 
-from mpi_cluster.kernels.simd.routines cimport Layout
+from mpi_cluster.kernels.simd.routines cimport TreeView
 
 
 cdef class TiltedBounds:
-    cdef const Layout *tree
+    cdef const TreeView *tree
     cdef double reach
     cdef int32_t[::1] states  # by inner node
     cdef double[:, ::1] slabs  # by inner node: the lowest and highest height, then the normal

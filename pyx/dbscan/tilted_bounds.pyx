@@ -24,7 +24,7 @@ cdef double FLATNESS = 0.1  # the greatest thickness of a slab, in lengths of it
 
 
 cdef inline double offset(
-    const Layout *tree, const Node *leaf, int lane, Py_ssize_t axis, int32_t node
+    const TreeView *tree, const Node *leaf, int lane, Py_ssize_t axis, int32_t node
 ) noexcept nogil:
     """A coordinate of a leaf's point, from a node's lower corner."""
     cdef Py_ssize_t place = leaf.begin * tree.dims + axis * leaf.size + lane
@@ -32,7 +32,7 @@ cdef inline double offset(
     return x - tree.lower[axis * tree.stride + node]
 
 
-cdef inline int32_t end_leaf(const Layout *tree, int32_t node, bint last) noexcept nogil:
+cdef inline int32_t end_leaf(const TreeView *tree, int32_t node, bint last) noexcept nogil:
     while tree.nodes[node].children:
         node = tree.nodes[node].child + last * (tree.nodes[node].children - 1)
     return node
@@ -56,7 +56,7 @@ cdef double orthogonalise(double *vector, const double *basis, int count, int di
 
 
 cdef void find_heights(
-    const Layout *tree, int32_t of, int32_t node, const double *normal, double thickest,
+    const TreeView *tree, int32_t of, int32_t node, const double *normal, double thickest,
     double *span,
 ) noexcept nogil:
     """The range of one node's points over another's corner. Stops once it is past `thickest`."""
@@ -74,7 +74,7 @@ cdef void find_heights(
             return
 
 
-cdef double length_of(const Layout *tree, int32_t node) noexcept nogil:
+cdef double length_of(const TreeView *tree, int32_t node) noexcept nogil:
     cdef Py_ssize_t axis
     cdef double length = 0
     for axis in range(tree.dims):
@@ -84,17 +84,17 @@ cdef double length_of(const Layout *tree, int32_t node) noexcept nogil:
 
 cdef class TiltedBounds:
     def __init__(self, Tree tree, double limit):
-        time = tree.layout.window[0] + tree.layout.window[1] + 2 * tree.layout.grain
-        self.tree, self.reach = &tree.layout, sqrt(limit + time * time)
-        usable = tree.layout.norm == EUCLIDEAN and 3 <= tree.layout.dims <= MOST_DIMS
+        time = tree.view.window[0] + tree.view.window[1] + 2 * tree.view.grain
+        self.tree, self.reach = &tree.view, sqrt(limit + time * time)
+        usable = tree.view.norm == EUCLIDEAN and 3 <= tree.view.dims <= MOST_DIMS
         usable = usable and 1e-100 < self.reach < 1e100
-        inner = tree.layout.root + 1 - tree.layout.leaves
+        inner = tree.view.root + 1 - tree.view.leaves
         self.states = np.full(inner, UNKNOWN if usable else USELESS, np.int32)
-        self.slabs = np.empty((inner * usable, 2 + tree.layout.dims))
+        self.slabs = np.empty((inner * usable, 2 + tree.view.dims))
 
     cdef bint fit(self, int32_t node, double *slab, int32_t group) noexcept nogil:
         """The normal is the way to `group`, less its part along chords of the node."""
-        cdef const Layout *tree = self.tree
+        cdef const TreeView *tree = self.tree
         cdef int32_t first = end_leaf(tree, node, False), last = end_leaf(tree, node, True)
         cdef double[MOST_DIMS * MOST_DIMS] basis
         cdef double length = length_of(tree, node)

@@ -10,12 +10,11 @@ Threads read a component's radius without its lock. It only shrinks, so a stale 
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from mpi_cluster.kernels.base.unionfind cimport join, swap_if
 from mpi_cluster.kernels.points.search cimport (
-    Search, Walk, aim, aim_at_rows, repeats_previous, set_reach
+    Search, Walk, aim, aim_at_rows, just_over, repeats_previous, set_reach
 )
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.simd.routines cimport (
@@ -34,14 +33,6 @@ cdef enum:
     SEVERAL = -1  # as a node's label
 
 
-cdef inline double just_over(double value) noexcept nogil:
-    cdef int64_t bits
-    memcpy(&bits, &value, 8)
-    bits += value < INFINITY
-    memcpy(&value, &bits, 8)
-    return value
-
-
 cdef class EdgeSearch(Search):
     cdef Task task
     cdef const double[::1] cores
@@ -58,32 +49,32 @@ cdef class EdgeSearch(Search):
         """`cores` are reduced, with LANES values to spare as `k_distances` leaves them."""
         self.prepare(tree, INFINITY)
         self.cores, self.own_bounds = cores, large_empty(len(tree), np.float64)
-        self.node_floors = np.full(tree.layout.root + LANES, INFINITY)
-        self.node_labels = np.zeros(tree.layout.root + LANES, np.int32)
-        self.sweep(FIND_FLOORS, tree, 512)
-        cdef const Node *nodes = tree.layout.nodes
+        self.node_floors = np.full(tree.view.root + LANES, INFINITY)
+        self.node_labels = np.zeros(tree.view.root + LANES, np.int32)
+        self.run_task(FIND_FLOORS, tree, 512)
+        cdef const Node *nodes = tree.view.nodes
         cdef int32_t node, above
-        for node in range(tree.layout.root):
+        for node in range(tree.view.root):
             above = nodes[node].above
             self.node_floors[above] = min(self.node_floors[above], self.node_floors[node])
 
     def climb(self):
         """A union-find's parents, in which each basin is one set."""
         self.parent = parents = np.arange(len(self.tree), dtype=np.int32)
-        self.sweep(CLIMBING, self.tree, 128)
+        self.run_task(CLIMBING, self.tree, 128)
         self.parent = None
         return parents
 
     def label(self, basins, components):
         """Put each point in its basin's component."""
-        cdef const Node *nodes = self.tree.layout.nodes
+        cdef const Node *nodes = self.tree.view.nodes
         cdef int32_t node, child, label
         if self.labels is None:
             self.padded_labels = padded = large_empty(len(basins) + LANES, np.int32)
             self.labels = padded[:len(basins)]
         look_up(basins, components, 0, self.tree.threads, self.labels)
-        self.sweep(FIND_LABELS, self.tree, 2048)
-        for node in range(self.tree.layout.leaves, self.tree.layout.root + 1):
+        self.run_task(FIND_LABELS, self.tree, 2048)
+        for node in range(self.tree.view.leaves, self.tree.view.root + 1):
             label = self.node_labels[nodes[node].child]
             for child in range(nodes[node].child, nodes[node].child + nodes[node].children):
                 label = label if self.node_labels[child] == label else SEVERAL
@@ -97,19 +88,19 @@ cdef class EdgeSearch(Search):
         """The same from other points, whose `cores` it overwrites. Their labels may be new ones."""
         found = np.full((len(radii), 3), -1, np.int32)
         self.bounds, self.query_labels, self.radii, self.found = cores, labels, radii, found
-        self.sweep(SEARCHING, queries, 128)
+        self.run_task(SEARCHING, queries, 128)
         return found[:, 0], found[:, 1]
 
     def lightest_of_each(self, Tree queries, labels, radii):
         """Replace each query's own radius by its lightest edge under that, or by infinity."""
         self.bounds, self.query_labels = radii, labels
-        self.sweep(SEARCHING_SINGLY, queries, 16)
+        self.run_task(SEARCHING_SINGLY, queries, 16)
 
-    cdef sweep(self, Task task, Tree queries, int leaves):
+    cdef run_task(self, Task task, Tree queries, int leaves):
         self.task, self.queries = task, queries
-        if task in (CLIMBING, SEARCHING) and queries.layout.dims >= 8:
+        if task in (CLIMBING, SEARCHING) and queries.view.dims >= 8:
             leaves = 4
-        self.run(queries.layout.leaves, leaves, self.tree.threads)
+        self.run(queries.view.leaves, leaves, self.tree.threads)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Radii radii
@@ -128,7 +119,7 @@ cdef class EdgeSearch(Search):
                 self.find_floor(leaf)
 
     cdef inline void find_floor(self, int32_t leaf) noexcept nogil:
-        cdef Node node = self.tree.layout.nodes[leaf]
+        cdef Node node = self.tree.view.nodes[leaf]
         cdef const double *cores = &self.cores[node.begin]
         cdef double *bounds = &self.own_bounds[node.begin]
         cdef double floor = INFINITY
@@ -138,7 +129,7 @@ cdef class EdgeSearch(Search):
         self.node_floors[leaf] = floor
 
     cdef inline void find_label(self, int32_t leaf) noexcept nogil:
-        cdef Node node = self.tree.layout.nodes[leaf]
+        cdef Node node = self.tree.view.nodes[leaf]
         cdef const int32_t *labels = &self.padded_labels[node.begin]
         cdef int32_t i, different = 0
         for i in range(LANES):
@@ -150,18 +141,18 @@ cdef class EdgeSearch(Search):
     ) noexcept nogil:
         cdef double widest = 0
         cdef int row
-        if self.tree.layout.periods:
+        if self.tree.view.periods:
             for row in range(LANES):
                 widest = max(widest, radii.radius[row])
             set_reach(walk, widest)
-        aim(walk, &self.queries.layout, leaf)
-        if rows != walk.probe.rows:
+        aim(walk, &self.queries.view, leaf)
+        if rows != walk.packet.rows:
             aim_at_rows(walk, rows)
-        radii.start = leaf if self.queries is self.tree else self.tree.layout.root
-        walk.routines.walk_radii(goal, &walk.probe, radii)
+        radii.start = leaf if self.queries is self.tree else self.tree.view.root
+        walk.routines.walk_radii(goal, &walk.packet, radii)
 
     cdef inline void climb_from(self, Walk *walk, Radii *radii, int32_t leaf) noexcept nogil:
-        cdef Node node = self.tree.layout.nodes[leaf]
+        cdef Node node = self.tree.view.nodes[leaf]
         cdef const double *cores = &self.cores[0] + node.begin
         cdef uint32_t climbed
         cdef int row
@@ -169,13 +160,13 @@ cdef class EdgeSearch(Search):
             radii.floor[row] = cores[row]
             radii.radius[row] = just_over(cores[row]) if row < node.size else -1
         self.set_off(CLIMB, walk, radii, leaf, first_bits(node.size))
-        climbed = first_bits(node.size) & ~walk.probe.rows
+        climbed = first_bits(node.size) & ~walk.packet.rows
         while climbed:
             row = pop_bit(&climbed)
             join(&self.parent[0], node.begin + row, radii.target[row])
 
     cdef inline void search(self, Walk *walk, Radii *radii, int32_t leaf) noexcept nogil:
-        cdef Node node = self.queries.layout.nodes[leaf]
+        cdef Node node = self.queries.view.nodes[leaf]
         cdef const int32_t *labels = &self.query_labels[node.begin]
         cdef const double *lightest = &self.radii[0]
         cdef double *bounds = &self.bounds[node.begin]
@@ -186,7 +177,7 @@ cdef class EdgeSearch(Search):
                 return
         for row in range(node.size):
             rows |= <uint32_t>(bounds[row] < lightest[labels[row]]) << row
-        if rows and repeats_previous(&self.queries.layout, leaf):  # a duplicate searches for them
+        if rows and repeats_previous(&self.queries.view, leaf):  # a duplicate searches for them
             for row in range(node.size):
                 rows &= ~(<uint32_t>(labels[row] == labels[-1]) << row)
         if not rows:
@@ -208,7 +199,7 @@ cdef class EdgeSearch(Search):
 
     cdef inline void search_singly(self, Walk *walk, Radii *radii, int32_t leaf) noexcept nogil:
         """One row at a time, since rows of one label would share their radius."""
-        cdef Node node = self.queries.layout.nodes[leaf]
+        cdef Node node = self.queries.view.nodes[leaf]
         cdef int row
         radii.labels, radii.node_labels = &self.padded_labels[0], &self.node_labels[0]
         for row in range(LANES):

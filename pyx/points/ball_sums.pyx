@@ -25,17 +25,17 @@ cdef class BallSums(Search):
         return self.before[begin + size] - self.before[begin] if self.weighted else size
 
     cdef int64_t below(self, Walk *walk, int lane, int32_t row, int32_t index) noexcept nogil:
-        cdef const Node *nodes = self.tree.layout.nodes
+        cdef const Node *nodes = self.tree.view.nodes
         cdef int64_t total = 0
         cdef int32_t child
-        walk.probe.limit = self.inner[row]
-        cdef uint32_t found = walk.routines.measure(&walk.probe, index, lane)
+        walk.packet.limit = self.inner[row]
+        cdef uint32_t found = walk.routines.measure(&walk.packet, index, lane)
         while found and not nodes[index].children:
             total += self.weight(nodes[index].begin + pop_bit(&found), 1)
         while found:
             child = nodes[index].child + pop_bit(&found)
-            walk.probe.limit = self.outer[row]
-            if walk.routines.enclosing(&walk.probe, child, 1u << lane):
+            walk.packet.limit = self.outer[row]
+            if walk.routines.enclosing(&walk.packet, child, 1u << lane):
                 total += self.weight(nodes[child].begin, nodes[child].size)
             else:
                 total += self.below(walk, lane, row, child)
@@ -46,11 +46,11 @@ cdef class BallSums(Search):
         cdef const Node *leaf
         cdef int32_t index, lane, row
         for index in range(start, stop):
-            leaf = self.queries.layout.nodes + index
-            aim(walk, &self.queries.layout, index)
+            leaf = self.queries.view.nodes + index
+            aim(walk, &self.queries.view, index)
             for lane in range(leaf.size):
                 row = self.queries.row_at[leaf.begin + lane]
-                self.sums[row] = self.below(walk, lane, row, self.tree.layout.root)
+                self.sums[row] = self.below(walk, lane, row, self.tree.view.root)
 
 
 def sums_within(Tree tree, Tree queries, inner, outer, before):
@@ -60,5 +60,5 @@ def sums_within(Tree tree, Tree queries, inner, outer, before):
     job.prepare(tree, INFINITY)
     job.queries, job.inner, job.outer = queries, inner, outer
     job.before, job.weighted = before, before is not None
-    job.run(queries.layout.leaves, 1, tree.threads)
+    job.run(queries.view.leaves, 1, tree.threads)
     return sums

@@ -32,9 +32,9 @@ cdef class Components(Job):
     def __init__(self, Tree tree, parents):
         """Takes over what `link` returned."""
         self.tree, self.codes, self.parent = tree, parents, parents
-        self.sweep(NAME_ROOTS)
+        self.run_task(NAME_ROOTS)
         self.firsts = self.first_rows = np.full(self.count, INT32_MAX, np.int32)
-        self.sweep(NAME_CORES)
+        self.run_task(NAME_CORES)
 
     def at(self, positions):
         """The component at each position, or -1 where there is no core."""
@@ -45,7 +45,7 @@ cdef class Components(Job):
         table = np.concatenate([numbers[::-1], [-1]], dtype=np.int32)
         return look_up(self.codes, table, -len(table), self.tree.threads, self.codes)
 
-    cdef sweep(self, Task task):
+    cdef run_task(self, Task task):
         self.task = task
         self.run(self.parent.shape[0], 1 << 14, self.tree.threads)
 

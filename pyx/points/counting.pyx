@@ -13,7 +13,9 @@ from libc.string cimport memcpy, memset
 from mpi_cluster.kernels.points.leaf_batches cimport EAGER, THOROUGH, GroupSearch, Party, take_rows
 from mpi_cluster.kernels.points.pair_cache cimport Notes, PairCache, note
 from mpi_cluster.kernels.points.search cimport aim_at_rows
-from mpi_cluster.kernels.simd.routines cimport LANES, SLOTS, Batch, Node, Probe, first_bits, pop_bit
+from mpi_cluster.kernels.simd.routines cimport (
+    LANES, SLOTS, Batch, Node, Packet, first_bits, pop_bit
+)
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport ALONE, CORE, mask_of_kind
 
@@ -69,15 +71,15 @@ cdef class Count(GroupSearch):
         return <GroupCounts *>&self.counts_by_thread[party.thread, 0]
 
     cdef inline int64_t mass(self, int32_t node) noexcept nogil:
-        return self.masses[node] if self.weighted else self.tree.layout.nodes[node].size
+        return self.masses[node] if self.weighted else self.tree.view.nodes[node].size
 
     cdef weigh(self, Tree tree, weights, int64_t ample):
         """Count by weights, of which none is negative."""
-        cdef const Node *nodes = tree.layout.nodes
+        cdef const Node *nodes = tree.view.nodes
         cdef int32_t index, i
         cdef int64_t mass
         self.weighted, self.weights, self.ample = True, weights, ample
-        self.masses = np.empty(tree.layout.root + 1, np.int64)
+        self.masses = np.empty(tree.view.root + 1, np.int64)
         for index in range(self.masses.shape[0]):
             mass = 0
             for i in range(nodes[index].child, nodes[index].child + nodes[index].children):
@@ -100,7 +102,7 @@ cdef class Count(GroupSearch):
         cdef int index, row
         if self.typical < MANY and not self.weighted:  # some weights may be next to nothing
             return leaves
-        whole = self.routines.enclosing(&party.boxes.probe, node, leaves)
+        whole = self.routines.enclosing(&party.boxes.packet, node, leaves)
         counts.noting &= whole == 0
         leaves &= ~whole
         while whole:
@@ -109,7 +111,7 @@ cdef class Count(GroupSearch):
                 counts.sums[index][row] += self.mass(node)
                 counts.sums[index][row] = min(counts.sums[index][row], self.enough)
             counts.rows[index] &= self.short_rows(counts.sums[index])
-            party.boxes.probe.rows &= ~(<uint32_t>(counts.rows[index] == 0) << index)
+            party.boxes.packet.rows &= ~(<uint32_t>(counts.rows[index] == 0) << index)
         return leaves
 
     cdef void add_pairs(
@@ -117,48 +119,48 @@ cdef class Count(GroupSearch):
     ) noexcept nogil:
         cdef GroupCounts *counts = self.counts(party)
         cdef const Node *leaf = self.queries.nodes + party.first + index
-        cdef Probe *probe = &party.points.probe
-        cdef const Batch *batch = probe.batch
-        cdef int i, row, count = self.routines.pairs(probe, leaves, size)
+        cdef Packet *packet = &party.points.packet
+        cdef const Batch *batch = packet.batch
+        cdef int i, row, count = self.routines.pairs(packet, leaves, size)
         cdef int64_t weight
         cdef uint32_t rows
         if not self.weighted:
-            self.routines.count_hits(probe.sums, batch.hits, count)
+            self.routines.count_hits(packet.sums, batch.hits, count)
         for i in range(count if self.weighted else 0):
             weight, rows = self.weights[batch.positions[i]], batch.hits[i]
             while rows:
                 row = pop_bit(&rows)
-                probe.sums[row] = min(probe.sums[row] + weight, self.enough)
+                packet.sums[row] = min(packet.sums[row] + weight, self.enough)
         if counts.noting:
             counts.noting = note(&counts.notes[index], leaf, batch, count)
         if not counts.noting:
-            probe.rows &= self.short_rows(probe.sums)
+            packet.rows &= self.short_rows(packet.sums)
 
     cdef bint meet(self, Party *party, int index, int32_t *leaves, int count) noexcept nogil:
         cdef GroupCounts *counts = self.counts(party)
-        cdef Probe *probe = &party.points.probe
+        cdef Packet *packet = &party.points.packet
         cdef uint32_t focused = counts.rows[index]
         cdef int step, size = SLOTS
         if party.first_meeting and party.hurried:  # only its siblings so far, of which a few may do
             own_first(leaves, count, party.first + index)
             size = <int>min(2 + self.typical / 6, <double>SLOTS)
         take_rows(self, party, party.first + index, focused)
-        memcpy(probe.sums, counts.sums[index], sizeof(probe.sums))
-        probe.enough = self.enough
-        while count and probe.rows:
-            if probe.rows != focused and count > SLOTS // 2:
-                focused = probe.rows
+        memcpy(packet.sums, counts.sums[index], sizeof(packet.sums))
+        packet.enough = self.enough
+        while count and packet.rows:
+            if packet.rows != focused and count > SLOTS // 2:
+                focused = packet.rows
                 aim_at_rows(party.points, focused)
-                self.routines.focus(probe)
+                self.routines.focus(packet)
             step = min(size, count)
             if self.weighted or counts.noting:
                 self.add_pairs(party, index, leaves, step)
             else:
-                self.routines.count(probe, leaves, step)
+                self.routines.count(packet, leaves, step)
             leaves, count, size = leaves + step, count - step, min(2 * size, <int>SLOTS)
-        memcpy(counts.sums[index], probe.sums, sizeof(probe.sums))
-        counts.rows[index] = probe.rows
-        return probe.rows != 0
+        memcpy(counts.sums[index], packet.sums, sizeof(packet.sums))
+        counts.rows[index] = packet.rows
+        return packet.rows != 0
 
     cdef GroupCounts *open_counts(self, Party *party, int32_t group) noexcept nogil:
         cdef GroupCounts *counts = self.counts(party)
@@ -205,12 +207,12 @@ cdef class Classify(Count):
             for row in range(leaves[index].size):
                 counts.sums[index][row] = -self.debts[leaves[index].begin + row]
 
-    cdef bint crowded(self, Probe *probe, int32_t node, int64_t needed) noexcept nogil:
+    cdef bint crowded(self, Packet *packet, int32_t node, int64_t needed) noexcept nogil:
         """Whether the node, or one over it, has enough points that all reach each other."""
-        while node >= 0 and self.routines.tight(probe, node, 1):
+        while node >= 0 and self.routines.tight(packet, node, 1):
             if self.mass(node) >= needed:
                 return True
-            node = self.tree.layout.nodes[node].above
+            node = self.tree.view.nodes[node].above
         return False
 
     cdef uint32_t known_cores(self, const Node *leaf) noexcept nogil:
@@ -252,7 +254,7 @@ cdef class Classify(Count):
         cdef uint32_t tight, others, leaves = first_bits(node.children)
         cdef int index, all_core = 0
         cdef int64_t needed = self.enough + self.greatest_debt(node)
-        if self.crowded(&party.points.probe, group, needed):
+        if self.crowded(&party.points.packet, group, needed):
             memset(&self.kinds[node.begin], CORE, node.size)
             return
         counts = self.open_counts(party, group)
@@ -263,7 +265,7 @@ cdef class Classify(Count):
             counts.noting, leaves = False, self.spare_known(counts, node)
         tight = 0
         if not counts.noting:
-            tight = self.routines.tight(&party.points.probe, party.first, leaves)
+            tight = self.routines.tight(&party.points.packet, party.first, leaves)
         while tight:
             index = pop_bit(&tight)
             if self.mass(party.first + index) >= needed:

@@ -1,6 +1,6 @@
 # A pass's plan for dividing a box, and the digit that it gives each point. Part of sorting.pyx.
 
-cdef struct Plan:
+cdef struct Division:
     int bits
     int clump_bits  # after this many, buckets are no wider than eps
     # To part the bulk from the tails:
@@ -41,7 +41,7 @@ cdef inline double greatest_gap(
     return greatest
 
 
-cdef void fill_tables(Plan *plan, const int *halved) noexcept nogil:
+cdef void fill_tables(Division *plan, const int *halved) noexcept nogil:
     """`halved` lists the plan's axes in the order that they are halved."""
     cdef int slot, bit, cell, filled, used = 0
     cdef uint16_t *table
@@ -57,7 +57,7 @@ cdef void fill_tables(Plan *plan, const int *halved) noexcept nogil:
 
 
 cdef void halving_digits(
-    Plan *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
+    Division *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef int slot
@@ -93,7 +93,7 @@ cdef void halving_digits(
 
 
 cdef void tail_digits(
-    const Plan *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
+    const Division *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
 ) noexcept nogil:
     """0 for the bulk. For the others, the side that they lie farthest out on, and how far."""
     cdef Py_ssize_t i, side, sides = (1 << (plan.bits - plan.shell_bits)) - 1
@@ -108,7 +108,7 @@ cdef void tail_digits(
 
 
 cdef inline void find_digits(
-    Plan *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
+    Division *plan, const real *points, Py_ssize_t count, Py_ssize_t dims, uint16_t *digits
 ) noexcept nogil:
     if plan.centre:
         tail_digits(plan, points, count, dims, digits)
@@ -135,7 +135,7 @@ cdef double find_bulk(
     return radius
 
 
-cdef void plan_tails(Plan *plan, double radius, double width, Py_ssize_t dims) noexcept nogil:
+cdef void plan_tails(Division *plan, double radius, double width, Py_ssize_t dims) noexcept nogil:
     """The bulk keeps its centre and loses an end of the box, so this always divides the points."""
     plan.bits, plan.clump_bits = BIG_BITS, MOST_BITS + 1
     plan.radius = min(radius, min(width, DBL_MAX) / 4)
@@ -146,7 +146,7 @@ cdef void plan_tails(Plan *plan, double radius, double width, Py_ssize_t dims) n
         plan.shell_shift += 1
 
 
-cdef int slot_of(Plan *plan, Py_ssize_t axis, double low, double width) noexcept nogil:
+cdef int slot_of(Division *plan, Py_ssize_t axis, double low, double width) noexcept nogil:
     cdef int slot = 0
     while slot < plan.axes and plan.axis[slot] != axis:
         slot += 1
@@ -157,8 +157,8 @@ cdef int slot_of(Plan *plan, Py_ssize_t axis, double low, double width) noexcept
 
 
 cdef void plan_halving(
-    Plan *plan, Py_ssize_t count, const double *lower, double *widths, Py_ssize_t dims, int norm,
-    double limit,
+    Division *plan, Py_ssize_t count, const double *lower, double *widths, Py_ssize_t dims,
+    int norm, double limit,
 ) noexcept nogil:
     """Halve the widest axis again and again. No bits means that the points coincide."""
     cdef Py_ssize_t axis, widest

@@ -96,7 +96,7 @@ cdef class LeafSearch(Search):
     cdef search_all(self, Tree tree, Tree queries, radii):
         self.prepare(tree, INFINITY)
         self.queries, self.radii = queries, radii
-        self.run(queries.layout.leaves, LEAVES if tree.layout.dims < 8 else 1, tree.threads)
+        self.run(queries.view.leaves, LEAVES if tree.view.dims < 8 else 1, tree.threads)
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Walk *walk = self.walk(thread)
@@ -104,9 +104,9 @@ cdef class LeafSearch(Search):
         cdef Radii radii
         cdef int32_t index, row
         for index in range(start, stop):
-            leaf = self.queries.layout.nodes + index
-            aim(walk, &self.queries.layout, index)
-            radii.start = index if self.queries is self.tree else self.tree.layout.root
+            leaf = self.queries.view.nodes + index
+            aim(walk, &self.queries.view, index)
+            radii.start = index if self.queries is self.tree else self.tree.view.root
             for row in range(LANES):
                 radii.radius[row] = self.radii[leaf.begin + row] if row < leaf.size else -1
             self.search(walk, &radii, leaf[0], thread)
@@ -130,7 +130,7 @@ cdef class KDistance(LeafSearch):
         for rank in range(radii.k):
             for row in range(LANES):
                 radii.smallest[rank * LANES + row] = radii.radius[row]
-        walk.routines.walk_radii(SMALLEST, &walk.probe, radii)
+        walk.routines.walk_radii(SMALLEST, &walk.packet, radii)
 
     cdef void select_each(self, Walk *walk, Radii *radii, int size, int thread) noexcept nogil:
         """Within the guess first, which spares most selections; then the rows that it failed."""
@@ -147,7 +147,7 @@ cdef class KDistance(LeafSearch):
                 collector.rows[row].due = LANES if collector.weights else self.need
                 collector.rows[row].due *= 1 + (guess < INFINITY)
             aim_at_rows(walk, rows)
-            walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+            walk.routines.walk_radii(COLLECT, &walk.packet, radii)
             failed = 0
             while rows:
                 row = pop_bit(&rows)
@@ -167,12 +167,12 @@ cdef class KDistance(LeafSearch):
         walk.reach = -INFINITY
         for _ in range(2):
             check_wrap(walk)
-            if walk.probe.wraps or walk.reach < 0:
+            if walk.packet.wraps or walk.reach < 0:
                 if self.in_table:
                     self.fill_table(walk, radii, thread)
                 else:
                     self.select_each(walk, radii, size, thread)
-            if not self.tree.layout.periods:
+            if not self.tree.view.periods:
                 return
             for row in range(size):
                 widest = max(widest, radii.radius[row])
@@ -221,7 +221,7 @@ cdef class Mark(LeafSearch):
 
     cdef void search(self, Walk *walk, Radii *radii, Node leaf, int thread) noexcept nogil:
         radii.collect, radii.collector = mark, &self.marks[0]
-        walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+        walk.routines.walk_radii(COLLECT, &walk.packet, radii)
 
 
 def mark_within(Tree tree, Tree queries, radii, marks):
@@ -310,7 +310,7 @@ cdef class Listing(LeafSearch):
         set_reach(walk, widest)
         check_wrap(walk)
         radii.collect, radii.collector = enlist, &lists
-        walk.routines.walk_radii(COLLECT, &walk.probe, radii)
+        walk.routines.walk_radii(COLLECT, &walk.packet, radii)
         for row in range(leaf.size):
             self.write(
                 leaf.begin + row, in_order(&lists, row, radii.radius[row]), lists.counts[row]

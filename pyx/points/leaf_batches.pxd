@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 from mpi_cluster.kernels.points.search cimport Search, Walk, aim, aim_at_rows
-from mpi_cluster.kernels.simd.routines cimport LISTED, SLOTS, Batch, Layout, Routines
+from mpi_cluster.kernels.simd.routines cimport LISTED, SLOTS, Batch, TreeView, Routines
 from mpi_cluster.kernels.points.tree cimport Tree
 
 cdef enum:
@@ -27,7 +27,7 @@ cdef struct Party:
 
 
 cdef class GroupSearch(Search):
-    cdef const Layout *queries
+    cdef const TreeView *queries
     cdef Routines routines
     cdef unsigned char[:, ::1] parties
 
@@ -51,8 +51,8 @@ cdef inline void meet_at(Party *party, int length) noexcept nogil:
 cdef inline void take_rows(
     GroupSearch job, Party *party, int32_t leaf, uint32_t rows
 ) noexcept nogil:
-    """Make the batch's probe some rows of a query leaf."""
+    """Make the batch's packet some rows of a query leaf."""
     aim(party.points, job.queries, leaf)
-    if rows != party.points.probe.rows:
+    if rows != party.points.packet.rows:
         aim_at_rows(party.points, rows)
-    job.routines.focus(&party.points.probe)
+    job.routines.focus(&party.points.packet)

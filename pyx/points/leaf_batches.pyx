@@ -22,16 +22,16 @@ cdef class GroupSearch(Search):
     ) except -1:
         cdef Party *party
         cdef int thread, index
-        if queries.layout.dims != tree.layout.dims:
+        if queries.view.dims != tree.view.dims:
             raise ValueError("the queries have another number of columns")
         self.prepare(tree, limit)
-        self.queries = &queries.layout
+        self.queries = &queries.view
         self.routines = tree.routines
         self.parties = np.empty((tree.threads, sizeof(Party) + 64), np.uint8)
         for thread in range(tree.threads):
             party = party_of(self, thread)
             party.points, party.thread = self.walk(thread), thread
-            party.points.probe.batch, party.batch.eligible = &party.batch, eligible
+            party.points.packet.batch, party.batch.eligible = &party.batch, eligible
             party.boxes = party.points[0]
             for index in range(LANES):
                 party.batch.lengths[index] = 0
@@ -60,25 +60,25 @@ cdef class GroupSearch(Search):
 
     cdef void explore(self, Party *party, int32_t group, uint32_t leaves, Pace pace) noexcept nogil:
         """Search for the masked leaves."""
-        cdef const Layout *tree = &self.tree.layout
+        cdef const TreeView *tree = &self.tree.view
         cdef Walk *walk = &party.boxes
         cdef uint32_t unfinished
         meet_at(party, pace)
         party.first_meeting, party.misses, party.batch.fetching = True, 0, pace == THOROUGH
         aim_box(walk, self.queries, group)
-        walk.probe.row_lower = self.queries.lower + party.first
-        walk.probe.row_upper = self.queries.upper + party.first
-        walk.probe.row_stride, walk.probe.rows = self.queries.stride, leaves
+        walk.packet.row_lower = self.queries.lower + party.first
+        walk.packet.row_upper = self.queries.upper + party.first
+        walk.packet.row_stride, walk.packet.rows = self.queries.stride, leaves
         set_out(walk, group if self.queries == tree else tree.root)
         while advance(walk):
             leaves = self.interested(party, walk.node, walk.rows)
             if not leaves:
                 continue
             if tree.nodes[walk.node].child >= tree.leaves:
-                unfinished, walk.probe.rows = walk.probe.rows, leaves
+                unfinished, walk.packet.rows = walk.packet.rows, leaves
                 descend(walk)
-                walk.probe.rows = unfinished
-            elif <int>self.routines.spread(&walk.probe, walk.node, leaves) >= party.meeting_length:
+                walk.packet.rows = unfinished
+            elif <int>self.routines.spread(&walk.packet, walk.node, leaves) >= party.meeting_length:
                 self.meet_lists(party)
                 party.first_meeting = False
                 meet_at(party, min(2 * party.meeting_length + 12, <int>LISTED))
@@ -91,10 +91,10 @@ cdef class GroupSearch(Search):
         cdef int index
         for index in range(LANES):
             leaves |= (1u << index) & -<uint32_t>(party.batch.lengths[index] > 0)
-        leaves &= party.boxes.probe.rows
+        leaves &= party.boxes.packet.rows
         while leaves:
             index = pop_bit(&leaves)
             if not self.meet(party, index, party.batch.lists[index], party.batch.lengths[index]):
-                party.boxes.probe.rows &= ~(1u << index)
+                party.boxes.packet.rows &= ~(1u << index)
         for index in range(LANES):
             party.batch.lengths[index] = 0

@@ -10,16 +10,16 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
 from mpi_cluster.kernels.points.search cimport (
-    Search, Walk, aim, check_wrap, closest_of, set_reach,
+    Search, Walk, aim, check_wrap, closest_of, just_over, set_reach,
 )
-from mpi_cluster.kernels.simd.routines cimport COLLECT, LANES, Layout, Node, Radii, pop_bit
+from mpi_cluster.kernels.simd.routines cimport COLLECT, LANES, TreeView, Node, Radii, pop_bit
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport prefetch
 
 import numpy as np
 
 cdef enum:
-    FEW_COLUMNS = 5
+    MOST_COLUMNS = 5  # in which a leaf of queries walks together: with more, its box is too loose
     MOST_TIES = 32  # after which a query goes on alone, since that search can skip copies
 
 cdef struct Best:  # for each query of a leaf
@@ -52,10 +52,6 @@ cdef inline void replace_top(Heap heap, double reduced, int32_t row) noexcept no
     heap.reduced[place], heap.rows[place] = reduced, row
 
 
-cdef inline double just_over(double reduced) noexcept nogil:
-    return reduced * (1 + 1e-15) + 1e-300
-
-
 cdef void offer(
     Radii *radii, int lane, int32_t begin, uint32_t found, double *distances
 ) noexcept nogil:
@@ -80,20 +76,20 @@ cdef class Nearest(Search):
     cdef int32_t[:, ::1] rows
 
     cdef void visit(self, Walk *walk, int lane, int32_t index, Heap heap) noexcept nogil:
-        cdef const Node *node = self.tree.layout.nodes + index
+        cdef const Node *node = self.tree.view.nodes + index
         cdef const int32_t *row_at = self.tree.row_at + node.begin
         cdef double[LANES] gaps
         cdef uint32_t found
         cdef int i, closest
-        walk.probe.limit = heap.reduced[0]
-        found = walk.routines.measure(&walk.probe, index, lane)
+        walk.packet.limit = heap.reduced[0]
+        found = walk.routines.measure(&walk.packet, index, lane)
         if not node.children:
             while found:
                 i = pop_bit(&found)
-                if nearer(walk.probe.reduced[i], row_at[i], heap.reduced[0], heap.rows[0]):
-                    replace_top(heap, walk.probe.reduced[i], row_at[i])
+                if nearer(walk.packet.reduced[i], row_at[i], heap.reduced[0], heap.rows[0]):
+                    replace_top(heap, walk.packet.reduced[i], row_at[i])
             return
-        gaps = walk.probe.reduced
+        gaps = walk.packet.reduced
         while found:
             closest = closest_of(gaps, found)
             if gaps[closest] > heap.reduced[0]:
@@ -104,7 +100,7 @@ cdef class Nearest(Search):
 
     cdef bint may_win_tie(self, int32_t node, Heap heap) noexcept nogil:
         """False for copies of one point that are all too late. Sorting left them in row order."""
-        cdef const Layout *tree = &self.tree.layout
+        cdef const TreeView *tree = &self.tree.view
         cdef Py_ssize_t axis
         for axis in range(tree.dims):
             if tree.lower[axis * tree.stride + node] != tree.upper[axis * tree.stride + node]:
@@ -118,7 +114,7 @@ cdef class Nearest(Search):
         cdef int32_t last_row
         for i in range(heap.size):
             heap.reduced[i], heap.rows[i] = self.limits[row], INT32_MAX
-        self.visit(walk, lane, self.tree.layout.root, heap)
+        self.visit(walk, lane, self.tree.view.root, heap)
         while heap.size:
             heap.size -= 1
             last, last_row = heap.reduced[heap.size], heap.rows[heap.size]
@@ -142,11 +138,11 @@ cdef class Nearest(Search):
             widest = max(widest, radii.radius[lane])
             prefetch(&self.reduced[rows[lane], 0])
             prefetch(&self.rows[rows[lane], 0])
-        radii.start, radii.collect, radii.collector = self.tree.layout.root, offer, &best
+        radii.start, radii.collect, radii.collector = self.tree.view.root, offer, &best
         best.row_at = self.tree.row_at
         set_reach(walk, widest)
         check_wrap(walk)
-        walk.routines.walk_radii(COLLECT, &walk.probe, &radii)
+        walk.routines.walk_radii(COLLECT, &walk.packet, &radii)
         for lane in range(leaf.size):
             if best.ties[lane] >= MOST_TIES or best.reduced[lane] == INFINITY:
                 self.search(walk, lane, rows[lane])
@@ -161,8 +157,8 @@ cdef class Nearest(Search):
         cdef const Node *leaf
         cdef int32_t index, lane
         for index in range(start, stop):
-            leaf = self.queries.layout.nodes + index
-            aim(walk, &self.queries.layout, index)
+            leaf = self.queries.view.nodes + index
+            aim(walk, &self.queries.view, index)
             if self.together:
                 self.search_together(walk, leaf)
                 continue
@@ -177,7 +173,7 @@ def nearest(Tree tree, Tree queries, Py_ssize_t k, limits):
     job.prepare(tree, INFINITY)
     job.limits = np.broadcast_to(limits, len(queries))
     job.queries, job.reduced, job.rows = queries, reduced, rows
-    job.together = k == 1 and not tree.layout.clocks and tree.layout.dims <= FEW_COLUMNS
+    job.together = k == 1 and not tree.view.clocks and tree.view.dims <= MOST_COLUMNS
     job.together &= len(queries) * LANES >= len(tree)  # or else a leaf's queries lie far apart
-    job.run(queries.layout.leaves, 4, tree.threads)
+    job.run(queries.view.leaves, 4, tree.threads)
     return reduced, rows

@@ -17,7 +17,7 @@ cdef struct Notes:
     uint16_t own[LANES + 1]  # by lane; the last is spare
     uint32_t not_core  # the rows that need the later hits. Cores are linked from the later side
 
-cdef struct Kept:  # of one leaf
+cdef struct CachedLeaf:  # of one leaf
     uint16_t own[LANES]
     uint8_t earlier, total  # how many of the cache's entries are its hits
 
@@ -26,7 +26,7 @@ cdef class PairCache:
     cdef Py_ssize_t used
     cdef int32_t[::1] positions
     cdef uint16_t[::1] rows
-    cdef Kept[::1] leaves
+    cdef CachedLeaf[::1] leaves
     cdef int64_t[::1] starts  # by group; negative if it is not known
     cdef int64_t[:, ::1] claims  # by thread: the start and the end of its unused entries
 

@@ -14,16 +14,16 @@ import numpy as np
 
 from mpi_cluster.base.arrays import large_empty
 
-KEPT = np.dtype([("own", "u2", LANES), ("earlier", "u1"), ("total", "u1")])
+CACHED_LEAF = np.dtype([("own", "u2", LANES), ("earlier", "u1"), ("total", "u1")])
 cdef Py_ssize_t CLAIMS = 64  # for each thread, of the whole room
 
 
 cdef class PairCache:
     def __init__(self, Tree tree):
-        dims = tree.layout.dims
+        dims = tree.view.dims
         room = int(len(tree) * (1.5 if dims <= 3 else min(dims, 8) - 0.5))
         self.positions, self.rows = large_empty(room, np.int32), large_empty(room, np.uint16)
-        self.leaves = large_empty(tree.layout.leaves, KEPT)
+        self.leaves = large_empty(tree.view.leaves, CACHED_LEAF)
         self.starts = np.full(tree.levels[2] - tree.levels[1], -1, np.int64)
         self.claims = np.zeros((tree.threads, 16), np.int64)
 
@@ -39,7 +39,7 @@ cdef class PairCache:
         cdef int32_t *positions = &self.positions[0]
         cdef uint16_t *rows = &self.rows[0]
         cdef const Hits *hits
-        cdef Kept *kept
+        cdef CachedLeaf *kept
         cdef int leaf, i
         for leaf in range(leaves):
             most += notes[leaf].earlier.count + notes[leaf].later.count

@@ -1,20 +1,21 @@
 # A walk takes up to 16 points through a tree together, and visits the nodes in their reach:
 #
 #     walk = self.walk(thread)
-#     aim(walk, queries, leaf)         # or fill walk.probe.lanes, then aim_at_rows
+#     aim(walk, queries, leaf)         # or fill walk.packet.lanes, then aim_at_rows
 #     set_out(walk, start)             # a leaf to search outward from, or the root
 #     while advance(walk):             # walk.node is in reach of walk.rows
-#         if is_leaf(walk): ... walk.routines.tile(&walk.probe, walk.node, walk.rows) ...
+#         if is_leaf(walk): ... walk.routines.tile(&walk.packet, walk.node, walk.rows) ...
 #         else: descend(walk)          # or not, to skip it
 #
-# Clear a row's bit in walk.probe.rows when it needs nothing more.
+# Clear a row's bit in walk.packet.rows when it needs nothing more.
 
-from libc.math cimport sqrt
-from libc.stdint cimport int32_t, uint32_t
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
 
 from mpi_cluster.kernels.base.jobs cimport Job
 from mpi_cluster.kernels.simd.routines cimport (
-    EUCLIDEAN, LANES, MOST_PENDING, Layout, Probe, Routines, first_bits, pop_bit
+    EUCLIDEAN, LANES, MOST_PENDING, TreeView, Packet, Routines, first_bits, pop_bit
 )
 from mpi_cluster.kernels.points.tree cimport Tree
 from mpi_cluster.kernels.base.types cimport real
@@ -24,7 +25,7 @@ cdef struct Pending:
     uint32_t rows
 
 cdef struct Walk:
-    Probe probe
+    Packet packet
     Routines routines
     double reach  # along one axis, rounded up
     int32_t node
@@ -43,30 +44,40 @@ cdef class Search(Job):
     cdef Walk *walk(self, int thread) noexcept nogil
 
 
+cdef inline double just_over(double reduced) noexcept nogil:
+    """The next float64: as a radius, it takes in the points at just that distance."""
+    cdef int64_t bits
+    reduced += 0.0  # -0.0 is 0.0
+    memcpy(&bits, &reduced, 8)
+    bits += reduced < INFINITY
+    memcpy(&reduced, &bits, 8)
+    return reduced
+
+
 cdef inline void set_reach(Walk *walk, double limit) noexcept nogil:
-    walk.reach = (sqrt(limit) + 1e-160 if walk.probe.tree.norm == EUCLIDEAN else limit) * 1.01
+    walk.reach = (sqrt(limit) + 1e-160 if walk.packet.tree.norm == EUCLIDEAN else limit) * 1.01
 
 
 cdef inline void check_wrap(Walk *walk) noexcept nogil:
-    cdef Probe *probe = &walk.probe
-    cdef const Layout *tree = probe.tree
+    cdef Packet *packet = &walk.packet
+    cdef const TreeView *tree = packet.tree
     cdef Py_ssize_t axis, root
     cdef double farthest
-    probe.wraps = False
+    packet.wraps = False
     if tree.periods:
         for axis in range(tree.dims):
             root = axis * tree.stride + tree.root
             farthest = max(
-                probe.upper[axis * probe.stride] - tree.lower[root],
-                tree.upper[root] - probe.lower[axis * probe.stride],
+                packet.upper[axis * packet.stride] - tree.lower[root],
+                tree.upper[root] - packet.lower[axis * packet.stride],
             )
-            probe.wraps |= tree.periods[axis] - farthest <= walk.reach
+            packet.wraps |= tree.periods[axis] - farthest <= walk.reach
 
 
-cdef inline void aim_box(Walk *walk, const Layout *queries, int32_t node) noexcept nogil:
+cdef inline void aim_box(Walk *walk, const TreeView *queries, int32_t node) noexcept nogil:
     """Take a node's box, without its points."""
-    walk.probe.lower, walk.probe.upper = queries.lower + node, queries.upper + node
-    walk.probe.stride = queries.stride
+    walk.packet.lower, walk.packet.upper = queries.lower + node, queries.upper + node
+    walk.packet.stride = queries.stride
     check_wrap(walk)
 
 
@@ -79,25 +90,26 @@ cdef inline void fill_lanes(
             lanes[axis * LANES + row] = points[axis * size + row]
 
 
-cdef inline void aim(Walk *walk, const Layout *queries, int32_t leaf) noexcept nogil:
+cdef inline void aim(Walk *walk, const TreeView *queries, int32_t leaf) noexcept nogil:
     """Take a leaf's points and box, from the tree being searched or from another."""
     cdef Py_ssize_t size = queries.nodes[leaf].size
     cdef Py_ssize_t first = queries.nodes[leaf].begin * queries.dims
     if queries.single:
-        fill_lanes(walk.probe.lanes, <const float *>queries.values + first, size, queries.dims)
+        fill_lanes(walk.packet.lanes, <const float *>queries.values + first, size, queries.dims)
     else:
-        fill_lanes(walk.probe.lanes, <const double *>queries.values + first, size, queries.dims)
-    walk.probe.rows = first_bits(size)
+        fill_lanes(walk.packet.lanes, <const double *>queries.values + first, size, queries.dims)
+    walk.packet.rows = first_bits(size)
     aim_box(walk, queries, leaf)
 
 
 cdef inline void aim_at_rows(Walk *walk, uint32_t rows) noexcept nogil:
     """Keep only these rows of the lanes, at least one, and shrink the box to them."""
-    cdef Py_ssize_t axis, dims = walk.probe.tree.dims
-    cdef const double *lanes = walk.probe.lanes
-    cdef double *lower = walk.probe.lanes + dims * LANES
+    cdef Py_ssize_t axis, dims = walk.packet.tree.dims
+    cdef const double *lanes = walk.packet.lanes
+    cdef double *lower = walk.packet.lanes + dims * LANES
     cdef double *upper = lower + dims
-    walk.probe.rows, walk.probe.lower, walk.probe.upper, walk.probe.stride = rows, lower, upper, 1
+    walk.packet.rows = rows
+    walk.packet.lower, walk.packet.upper, walk.packet.stride = lower, upper, 1
     cdef int row = pop_bit(&rows)
     for axis in range(dims):
         lower[axis] = upper[axis] = lanes[axis * LANES + row]
@@ -110,29 +122,29 @@ cdef inline void aim_at_rows(Walk *walk, uint32_t rows) noexcept nogil:
 
 
 cdef inline void set_out(Walk *walk, int32_t start) noexcept nogil:
-    walk.pending[0] = Pending(start, walk.probe.rows)
+    walk.pending[0] = Pending(start, walk.packet.rows)
     walk.waiting, walk.covered = 1, start
 
 
 cdef inline void push_children(Walk *walk, int32_t node, uint32_t children) noexcept nogil:
-    cdef int32_t first = walk.probe.tree.nodes[node].child
+    cdef int32_t first = walk.packet.tree.nodes[node].child
     cdef int child, waiting = walk.waiting
-    children = walk.routines.sift(&walk.probe, node, children)
+    children = walk.routines.sift(&walk.packet, node, children)
     while children:
         child = pop_bit(&children)
-        walk.pending[waiting] = Pending(first + child, walk.probe.masks[child])
+        walk.pending[waiting] = Pending(first + child, walk.packet.masks[child])
         waiting += 1
     walk.waiting = waiting
 
 
 cdef inline bint advance(Walk *walk) noexcept nogil:
-    cdef const Layout *tree = walk.probe.tree
+    cdef const TreeView *tree = walk.packet.tree
     cdef int32_t above
-    while walk.probe.rows:
+    while walk.packet.rows:
         if walk.waiting:
             walk.waiting -= 1
             walk.node = walk.pending[walk.waiting].node
-            walk.rows = walk.pending[walk.waiting].rows & walk.probe.rows
+            walk.rows = walk.pending[walk.waiting].rows & walk.packet.rows
             if walk.rows:
                 return True
         else:
@@ -145,14 +157,14 @@ cdef inline bint advance(Walk *walk) noexcept nogil:
 
 
 cdef inline bint is_leaf(const Walk *walk) noexcept nogil:
-    return walk.node < walk.probe.tree.leaves
+    return walk.node < walk.packet.tree.leaves
 
 
 cdef inline void descend(Walk *walk) noexcept nogil:
     push_children(walk, walk.node, first_bits(LANES))
 
 
-cdef inline bint repeats_previous(const Layout *tree, int32_t node) noexcept nogil:
+cdef inline bint repeats_previous(const TreeView *tree, int32_t node) noexcept nogil:
     """Whether the node and the one before it on its level hold nothing but one point."""
     cdef Py_ssize_t axis, at
     if not tree.nodes[node].begin:

@@ -9,13 +9,13 @@ cdef class Search(Job):
         cdef Walk *walk
         cdef int thread
         self.tree = tree
-        self.walks = np.zeros((tree.threads, header + (LANES + 2) * tree.layout.dims + 2 * LANES))
+        self.walks = np.zeros((tree.threads, header + (LANES + 2) * tree.view.dims + 2 * LANES))
         for thread in range(tree.threads):
             walk = self.walk(thread)
-            walk.routines, walk.probe.tree, walk.probe.limit = tree.routines, &tree.layout, limit
-            walk.probe.lanes = <double *>(<size_t>&self.walks[thread, header] & ~<size_t>63)
-            walk.probe.row_lower = walk.probe.row_upper = walk.probe.lanes
-            walk.probe.row_stride = LANES
+            walk.routines, walk.packet.tree, walk.packet.limit = tree.routines, &tree.view, limit
+            walk.packet.lanes = <double *>(<size_t>&self.walks[thread, header] & ~<size_t>63)
+            walk.packet.row_lower = walk.packet.row_upper = walk.packet.lanes
+            walk.packet.row_stride = LANES
             set_reach(walk, limit)
         return 0
 

@@ -82,7 +82,7 @@ cdef class Sorter(Job):
     cdef Step stage
     cdef Range big
     cdef bint from_source
-    cdef Plan plan
+    cdef Division plan
     cdef int32_t[:, ::1] cursors  # piece, bucket
     cdef list big_ranges, small_ranges
     cdef const int64_t[:, ::1] listed
@@ -101,7 +101,7 @@ cdef class Sorter(Job):
             self.boxes[thread, 0, axis], self.boxes[thread, 1, axis] = INFINITY, -INFINITY
 
     cdef void plan_for(
-        self, Plan *plan, Range span, const char *points, int thread
+        self, Division *plan, Range span, const char *points, int thread
     ) noexcept nogil:
         """For the box that `bound` left."""
         cdef Py_ssize_t axis, count = span.end - span.begin
@@ -123,7 +123,7 @@ cdef class Sorter(Job):
         plan_halving(plan, count, lower, widths, self.dims, self.norm, self.limit)
 
     cdef void count(
-        self, Plan *plan, const char *points, Py_ssize_t begin, Py_ssize_t end, int32_t *sizes
+        self, Division *plan, const char *points, Py_ssize_t begin, Py_ssize_t end, int32_t *sizes
     ) noexcept nogil:
         cdef uint16_t *digits = &self.digits[begin]
         cdef Py_ssize_t i
@@ -143,7 +143,7 @@ cdef class Sorter(Job):
             self.cut(begin, depth)
 
     cdef void divide(
-        self, const Plan *plan, const Range *whole, const int32_t *starts, int bits, int thread
+        self, const Division *plan, const Range *whole, const int32_t *starts, int bits, int thread
     ) noexcept nogil:
         """Mark the leaves in the buckets at `starts` that share their first `bits` bits."""
         cdef int buckets = 1 << (plan.bits - bits), depth = whole.depth + bits
@@ -172,7 +172,7 @@ cdef class Sorter(Job):
         cdef Py_ssize_t bucket, count = span.end - span.begin, spare = thread * self.spare_each
         cdef char *points = <char *>&self.values[span.begin * self.row_size]
         cdef char *spare_points = <char *>&self.spare_values[spare * self.row_size]
-        cdef Plan plan
+        cdef Division plan
         cdef int32_t[BUCKETS + 2] starts
         self.empty_box(thread)
         self.bound(points, count, thread)

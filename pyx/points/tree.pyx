@@ -26,7 +26,8 @@ cdef Py_ssize_t PIECE = 1 << 15
 
 
 cdef inline void lay_out_axes(
-    const Layout *tree, Py_ssize_t leaf, const real *rows, real *points, Py_ssize_t first, int axes
+    const TreeView *tree, Py_ssize_t leaf, const real *rows, real *points, Py_ssize_t first,
+    int axes,
 ) noexcept nogil:
     """Up to three at once, so that their extremes do not wait for each other."""
     cdef Py_ssize_t i, axis, size = tree.nodes[leaf].size, dims = tree.dims
@@ -45,7 +46,7 @@ cdef inline void lay_out_axes(
 
 
 cdef void lay_out_leaves(
-    const Layout *tree, real *values, real *spare, Py_ssize_t start, Py_ssize_t stop
+    const TreeView *tree, real *values, real *spare, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """Turn each leaf's rows into columns, and find its box."""
     cdef Py_ssize_t leaf, axis, size, dims = tree.dims
@@ -61,7 +62,7 @@ cdef void lay_out_leaves(
             lay_out_axes(tree, leaf, spare, points, dims - 1, 1)
 
 
-cdef void lay_out_nodes(const Layout *tree, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef void lay_out_nodes(const TreeView *tree, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Fill in inner nodes from their children."""
     cdef Node *nodes = <Node *>tree.nodes
     cdef Py_ssize_t node, child, axis, first, last
@@ -81,7 +82,7 @@ cdef void lay_out_nodes(const Layout *tree, Py_ssize_t start, Py_ssize_t stop) n
 
 
 cdef class Level(Job):
-    cdef const Layout *tree
+    cdef const TreeView *tree
     cdef const int32_t[::1] starts  # among the points, or the nodes of the level below
     cdef int32_t first, first_below
     cdef double[:, ::1] spare
@@ -180,7 +181,7 @@ cdef class Tree:
 
         `window` and `grain` are those of a `Space`, and bind only searches with one fixed limit.
         """
-        cdef Layout *tree = &self.layout
+        cdef TreeView *tree = &self.view
         self.routines = (<Routines *>PyCapsule_GetPointer(vector_module().routines, NULL))[0]
         self.threads = threads
         self.values, self.rows, cuts = sort_points(

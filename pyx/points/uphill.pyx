@@ -53,10 +53,10 @@ cdef class Uphill(Search):
         cdef double least
         cdef int32_t index, i
         self.prepare(tree, INFINITY)
-        self.levels, self.keys, self.node_levels = levels, keys, np.empty(tree.layout.root + 1)
+        self.levels, self.keys, self.node_levels = levels, keys, np.empty(tree.view.root + 1)
         with nogil:
-            for index in range(tree.layout.root + 1):
-                node, least = tree.layout.nodes + index, INFINITY
+            for index in range(tree.view.root + 1):
+                node, least = tree.view.nodes + index, INFINITY
                 below = &self.node_levels[node.child] if node.children else &self.levels[node.begin]
                 for i in range(node.children or node.size):
                     least = min(least, below[i])
@@ -70,31 +70,31 @@ cdef class Uphill(Search):
         self.found = found = large_empty(len(queries), np.int64)
         self.queries, self.query_levels, self.reduced, self.first = queries, levels, reduced, first
         self.bumps, self.shortest = bumps, np.full(bumps.max() + 1, INFINITY)
-        self.run(queries.layout.leaves, 32, self.tree.threads)
+        self.run(queries.view.leaves, 32, self.tree.threads)
         return found
 
     cdef void visit(
         self, Walk *walk, int32_t index, Query *query, uint32_t children
     ) noexcept nogil:
-        cdef const Node *node = self.tree.layout.nodes + index
+        cdef const Node *node = self.tree.view.nodes + index
         cdef double[LANES] gaps
         cdef uint32_t near
         cdef int32_t at
         cdef int i, closest
-        walk.probe.limit = query.reduced
-        near = walk.routines.measure(&walk.probe, index, query.lane)
+        walk.packet.limit = query.reduced
+        near = walk.routines.measure(&walk.packet, index, query.lane)
         if not node.children:
             near = under(&self.levels[node.begin], query.level, near)
             while near:
                 i = pop_bit(&near)
                 at = node.begin + i
-                if walk.probe.reduced[i] < query.reduced or (
-                    walk.probe.reduced[i] == query.reduced
+                if walk.packet.reduced[i] < query.reduced or (
+                    walk.packet.reduced[i] == query.reduced
                     and (query.found < 0 or self.keys[at] < self.keys[query.found])
                 ):
-                    query.reduced, query.found = walk.probe.reduced[i], at
+                    query.reduced, query.found = walk.packet.reduced[i], at
             return
-        gaps = walk.probe.reduced
+        gaps = walk.packet.reduced
         near = under(&self.node_levels[node.child], query.level, near & children)
         while near:
             closest = closest_of(gaps, near)
@@ -105,14 +105,14 @@ cdef class Uphill(Search):
 
     cdef void search(self, Walk *walk, int32_t leaf, uint32_t rows, Query *queries) noexcept nogil:
         """Most rows find a point among their leaf's siblings, and then go farther out together."""
-        cdef const Node *nodes = self.tree.layout.nodes
+        cdef const Node *nodes = self.tree.view.nodes
         cdef int32_t above = nodes[leaf].above
         cdef uint32_t others, rest = rows
         cdef double widest = 0
         cdef int row
         if self.queries is not self.tree or above < 0:
             while rest:
-                self.visit(walk, self.tree.layout.root, queries + pop_bit(&rest), ALL)
+                self.visit(walk, self.tree.view.root, queries + pop_bit(&rest), ALL)
             return
         others = ~(1u << leaf - nodes[above].child)
         while rest:
@@ -120,16 +120,16 @@ cdef class Uphill(Search):
             self.visit(walk, leaf, queries + row, ALL)
             self.visit(walk, above, queries + row, others)
             if queries[row].reduced == INFINITY:
-                self.visit(walk, self.tree.layout.root, queries + row, ALL)
+                self.visit(walk, self.tree.view.root, queries + row, ALL)
                 rows &= ~(1u << row)
             else:
                 widest = max(widest, queries[row].reduced)
-        walk.probe.rows, walk.probe.limit, walk.waiting, walk.covered = rows, widest, 0, above
+        walk.packet.rows, walk.packet.limit, walk.waiting, walk.covered = rows, widest, 0, above
         while advance(walk):
             rest = walk.rows
             while rest:
                 self.visit(walk, walk.node, queries + pop_bit(&rest), ALL)
-            walk.probe.limit = widest
+            walk.packet.limit = widest
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Walk *walk = self.walk(thread)
@@ -139,7 +139,7 @@ cdef class Uphill(Search):
         cdef int32_t index, row, at
         cdef uint32_t rows
         for index in range(start, stop):
-            leaf, rows = self.queries.layout.nodes + index, 0
+            leaf, rows = self.queries.view.nodes + index, 0
             for row in range(leaf.size):
                 at = leaf.begin + row
                 queries[row] = Query(row, self.query_levels[at], self.reduced[at], -1)
@@ -147,7 +147,7 @@ cdef class Uphill(Search):
                     queries[row].reduced = min(self.reduced[at], self.shortest[self.bumps[at]])
                 rows |= <uint32_t>(self.reduced[at] >= 0) << row
             if rows:
-                aim(walk, &self.queries.layout, index)
+                aim(walk, &self.queries.view, index)
                 self.search(walk, index, rows, queries)
             for row in range(leaf.size):
                 at, query = leaf.begin + row, queries[row]

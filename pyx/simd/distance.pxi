@@ -111,57 +111,57 @@ cdef inline uint32_t measure_lanes(
 
 
 cdef inline uint32_t children_near(
-    Form form, Probe *probe, int32_t node,
+    Form form, Packet *packet, int32_t node,
     const double *lower, const double *upper, Py_ssize_t stride, double *reduced,
 ) noexcept nogil:
-    cdef const Layout *tree = probe.tree
+    cdef const TreeView *tree = packet.tree
     cdef int32_t first = tree.nodes[node].child
     return first_bits(tree.nodes[node].children) & measure_lanes(
         form, BOXES, tree.lower + first, tree.upper + first, tree.stride,
-        lower, upper, stride, probe.limit, reduced, 0,
+        lower, upper, stride, packet.limit, reduced, 0,
     )
 
 
 cdef inline uint32_t rows_near(
-    Form form, Probe *probe, const double *lower, const double *upper, bint farthest
+    Form form, Packet *packet, const double *lower, const double *upper, bint farthest
 ) noexcept nogil:
-    cdef const double *row_lower = probe.row_upper if farthest else probe.row_lower
-    cdef const double *row_upper = probe.row_lower if farthest else probe.row_upper
+    cdef const double *row_lower = packet.row_upper if farthest else packet.row_lower
+    cdef const double *row_upper = packet.row_lower if farthest else packet.row_upper
     if farthest:
         lower, upper = upper, lower
     return measure_lanes(
-        form, BOXES, row_lower, row_upper, probe.row_stride,
-        lower, upper, probe.tree.stride, probe.limit, NULL, 0,
+        form, BOXES, row_lower, row_upper, packet.row_stride,
+        lower, upper, packet.tree.stride, packet.limit, NULL, 0,
     )
 
 
 cdef inline uint32_t sift_children(
-    Form form, Probe *probe, int32_t node, uint32_t children
+    Form form, Packet *packet, int32_t node, uint32_t children
 ) noexcept nogil:
-    cdef const double *lower = probe.tree.lower + probe.tree.nodes[node].child
-    cdef const double *upper = probe.tree.upper + probe.tree.nodes[node].child
-    cdef uint32_t found, kept = 0, rows = probe.rows
+    cdef const double *lower = packet.tree.lower + packet.tree.nodes[node].child
+    cdef const double *upper = packet.tree.upper + packet.tree.nodes[node].child
+    cdef uint32_t found, kept = 0, rows = packet.rows
     cdef int child
     while children:
         child = pop_bit(&children)
-        found = rows & rows_near(form, probe, lower + child, upper + child, False)
-        probe.masks[child] = found
+        found = rows & rows_near(form, packet, lower + child, upper + child, False)
+        packet.masks[child] = found
         kept |= <uint32_t>(found != 0) << child
     return kept
 
 
 cdef inline uint32_t against_leaf(
-    Use use, Form form, Probe *probe, const Node *leaf, const real *values, uint32_t rows
+    Use use, Form form, Packet *packet, const Node *leaf, const real *values, uint32_t rows
 ) noexcept nogil:
     cdef const real *points = values + leaf.begin * form.dims
-    cdef const double *lanes = probe.lanes
+    cdef const double *lanes = packet.lanes
     cdef Py_ssize_t row, size = leaf.size
     cdef uint32_t found, result = 0, present = first_bits(size)
-    cdef double limit = probe.limit
+    cdef double limit = packet.limit
     if use == MEASURE:
         return present & measure_lanes(
             form, POINTS, points, points, size, lanes + rows, lanes + rows, LANES, limit,
-            probe.reduced, 0,
+            packet.reduced, 0,
         )
     while rows:
         row = pop_bit(&rows)
@@ -169,9 +169,9 @@ cdef inline uint32_t against_leaf(
             form, POINTS, points, points, size, lanes + row, lanes + row, LANES, limit, NULL, 0
         )
         if use == TALLY:
-            probe.sums[row] += count_bits(found)
-            result |= <uint32_t>(probe.sums[row] >= probe.enough) << row
+            packet.sums[row] += count_bits(found)
+            result |= <uint32_t>(packet.sums[row] >= packet.enough) << row
         else:
-            probe.masks[row] = found
+            packet.masks[row] = found
             result |= <uint32_t>(found != 0) << row
     return result

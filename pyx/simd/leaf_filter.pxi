@@ -1,5 +1,5 @@
 # One leaf's points against several leaves at once, in two steps with no branch to mispredict: keep
-# the points near the probe's box, then measure each against all 16 rows. Each step uses its masks
+# the points near the packet's box, then measure each against all 16 rows. Each step uses its masks
 # in a loop of its own, since turns that end in a long chain overlap badly.
 #
 # Both run in float32, on coordinates taken from the middle of the box, which triples the lanes'
@@ -65,32 +65,32 @@ cdef inline floats add_axis(Form form, Py_ssize_t axis, floats total, floats gap
     return add_term(form.norm, total, gap)
 
 
-cdef inline bint focus_batch(Form form, const Probe *probe) noexcept nogil:
+cdef inline bint focus_batch(Form form, const Packet *packet) noexcept nogil:
     """Whether float32 will serve."""
-    cdef Batch *batch = probe.batch
+    cdef Batch *batch = packet.batch
     cdef double low, high, origin, moved, summed, widths = 0
-    cdef double reach = sqrt(probe.limit) if form.norm == EUCLIDEAN else probe.limit
+    cdef double reach = sqrt(packet.limit) if form.norm == EUCLIDEAN else packet.limit
     cdef double pace = reach / (form.window[0] + form.window[1]) if form.clocks else 1
     cdef floats offset
     cdef Py_ssize_t axis, part
-    if probe.wraps or form.dims > QUICK_DIMS or not 1e-12 < reach < 1e12 or not 1e-6 < pace < 1e6:
+    if packet.wraps or form.dims > QUICK_DIMS or not 1e-12 < reach < 1e12 or not 1e-6 < pace < 1e6:
         return False
     batch.pace = pace
     for axis in range(filtered_axes(form)):
-        low, high = probe.lower[axis * probe.stride], probe.upper[axis * probe.stride]
-        origin = <float>((low + high) / 2) if probe.tree.single else (low + high) / 2
+        low, high = packet.lower[axis * packet.stride], packet.upper[axis * packet.stride]
+        origin = <float>((low + high) / 2) if packet.tree.single else (low + high) / 2
         batch.origin[axis], batch.half_widths[axis] = origin, max(high - origin, origin - low)
         if is_time(form, axis):
             batch.half_widths[axis] *= pace
         widths += batch.half_widths[axis] * (1 + is_time(form, axis))
         for part in range(FLOAT_PARTS):
-            offset = narrow(probe.lanes + axis * LANES + part * FLOATS, origin)
+            offset = narrow(packet.lanes + axis * LANES + part * FLOATS, origin)
             if is_time(form, axis):
                 offset = offset * splat_floats(batch.pace)
             store_floats(batch.rows + axis * LANES + part * FLOATS, offset)
     moved, summed = ROUNDING * (2 * widths + form.dims * reach), ROUNDING * (form.dims + 3)
     if form.clocks == 2:
-        moved += probe.tree.grain * pace
+        moved += packet.tree.grain * pace
     low, high = reach - moved, reach + moved
     batch.inner = (low * low if form.norm == EUCLIDEAN else low) * (1 - summed)
     batch.outer = (high * high if form.norm == EUCLIDEAN else high) * (1 + summed)
@@ -139,11 +139,11 @@ cdef inline floats from_rows(
     return total
 
 
-cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) noexcept nogil:
+cdef inline uint32_t count_quickly(Form form, Packet *packet, const real *values) noexcept nogil:
     """Gives the rows in doubt, whose sums it leaves alone."""
-    cdef Batch *batch = probe.batch
+    cdef Batch *batch = packet.batch
     cdef const int32_t *leaves = batch.leaves
-    cdef const Node *nodes = probe.tree.nodes
+    cdef const Node *nodes = packet.tree.nodes
     cdef const Node *leaf
     cdef const real *points
     cdef ints[4] sure, possible
@@ -172,17 +172,17 @@ cdef inline uint32_t count_quickly(Form form, Probe *probe, const real *values) 
         store_ints(&most[part * FLOATS], possible[part])
     for row in range(LANES):
         doubtful |= (1u << row) & -<uint32_t>(fewest[row] != most[row])
-        probe.sums[row] += (fewest[row] + everyones) & -<int32_t>(fewest[row] == most[row])
-        finished |= (1u << row) & -<uint32_t>(probe.sums[row] >= probe.enough)
-    probe.rows &= ~finished
-    return doubtful & probe.rows
+        packet.sums[row] += (fewest[row] + everyones) & -<int32_t>(fewest[row] == most[row])
+        finished |= (1u << row) & -<uint32_t>(packet.sums[row] >= packet.enough)
+    packet.rows &= ~finished
+    return doubtful & packet.rows
 
 
-cdef inline int list_near(Form form, Probe *probe, const real *values) noexcept nogil:
-    """The eligible points near the probe's box, as candidates and as positions."""
-    cdef Batch *batch = probe.batch
+cdef inline int list_near(Form form, Packet *packet, const real *values) noexcept nogil:
+    """The eligible points near the packet's box, as candidates and as positions."""
+    cdef Batch *batch = packet.batch
     cdef const int32_t *leaves = batch.leaves
-    cdef const Node *nodes = probe.tree.nodes
+    cdef const Node *nodes = packet.tree.nodes
     cdef const Node *leaf
     cdef const real *points
     cdef uint32_t[SLOTS] near
@@ -195,7 +195,7 @@ cdef inline int list_near(Form form, Probe *probe, const real *values) noexcept 
         points = values + leaf.begin * form.dims
         near[slot] = measure_lanes(
             form, BOXES, points, points, leaf.size,
-            probe.lower, probe.upper, probe.stride, probe.limit, NULL, 0,
+            packet.lower, packet.upper, packet.stride, packet.limit, NULL, 0,
         )
     for slot in range(size):
         leaf = nodes + leaves[slot]
@@ -205,14 +205,14 @@ cdef inline int list_near(Form form, Probe *probe, const real *values) noexcept 
     return count
 
 
-cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept nogil:
-    cdef Batch *batch = probe.batch
+cdef inline int list_pairs(Form form, Packet *packet, const real *values) noexcept nogil:
+    cdef Batch *batch = packet.batch
     cdef const Node *leaf
     cdef const real *point
     cdef floats total, inner = splat_floats(batch.inner), outer = splat_floats(batch.outer)
     cdef uint16_t[PLACES] sure, possible
-    cdef uint16_t within, maybe, doubts = 0, rows = probe.rows
-    cdef int part, i, found = 0, candidates = list_near(form, probe, values)
+    cdef uint16_t within, maybe, doubts = 0, rows = packet.rows
+    cdef int part, i, found = 0, candidates = list_near(form, packet, values)
     cdef bint quick = batch.quick
     for i in range(candidates if quick else 0):
         within = maybe = 0
@@ -224,11 +224,11 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
         doubts |= within ^ maybe
     for i in range(candidates if doubts & rows or not quick else 0):
         if not quick or (sure[i] ^ possible[i]) & rows:
-            leaf = probe.tree.nodes + batch.leaves[batch.candidates[i] // LANES]
+            leaf = packet.tree.nodes + batch.leaves[batch.candidates[i] // LANES]
             point = values + leaf.begin * form.dims + batch.candidates[i] % LANES
             sure[i] = measure_lanes(
-                form, POINTS, <const double *>probe.lanes, <const double *>probe.lanes, LANES,
-                point, point, leaf.size, probe.limit, NULL, 0,
+                form, POINTS, <const double *>packet.lanes, <const double *>packet.lanes, LANES,
+                point, point, leaf.size, packet.limit, NULL, 0,
             )
     for i in range(candidates):
         batch.positions[found], batch.hits[found] = batch.positions[i], sure[i] & rows
@@ -236,16 +236,19 @@ cdef inline int list_pairs(Form form, Probe *probe, const real *values) noexcept
     return found
 
 
-cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t rows) noexcept nogil:
-    cdef Batch *batch = probe.batch
-    cdef int32_t first = probe.tree.nodes[node].child
+cdef inline int spread_leaves(
+    Form form, Packet *packet, int32_t node, uint32_t rows
+) noexcept nogil:
+    cdef Batch *batch = packet.batch
+    cdef int32_t first = packet.tree.nodes[node].child
     cdef uint32_t[LANES] near
     cdef uint32_t rest = rows, listed = 0
     cdef int row, length, longest = 0
     while rest:  # apart from the stores below, so that the children's boxes stay in registers
         row = pop_bit(&rest)
         near[row] = children_near(
-            form, probe, node, probe.row_lower + row, probe.row_upper + row, probe.row_stride, NULL
+            form, packet, node, packet.row_lower + row, packet.row_upper + row,
+            packet.row_stride, NULL,
         )
         listed |= near[row]
     while rows:
@@ -254,5 +257,5 @@ cdef inline int spread_leaves(Form form, Probe *probe, int32_t node, uint32_t ro
         length += append_bits(&batch.lists[row][length], first, near[row])
         batch.lengths[row], longest = length, max(longest, length)
     while listed and batch.fetching:
-        prefetch_leaf(probe.tree, first + pop_bit(&listed))
+        prefetch_leaf(packet.tree, first + pop_bit(&listed))
     return longest

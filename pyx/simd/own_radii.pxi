@@ -66,14 +66,14 @@ cdef inline void find_widest(Trail *trail, const Radii *radii) noexcept nogil:
 
 
 cdef inline void list_children(
-    Goal goal, Form form, const Probe *probe, const Radii *radii, Trail *trail,
+    Goal goal, Form form, const Packet *packet, const Radii *radii, Trail *trail,
     const Node *node, uint32_t children, int pilot,
 ) noexcept nogil:
     """Nearest on top: to the row `pilot`, or to the rows' box if that is -1."""
-    cdef const Layout *tree = probe.tree
+    cdef const TreeView *tree = packet.tree
     cdef const double *lower = tree.lower + node.child
     cdef const double *upper = tree.upper + node.child
-    cdef const double *row = probe.lanes + pilot
+    cdef const double *row = packet.lanes + pilot
     cdef double[LANES] gaps
     cdef uint32_t rest, farther
     cdef int child
@@ -83,7 +83,7 @@ cdef inline void list_children(
     if goal == LIGHTEST:
         children &= unlike(radii.node_labels + node.child, trail.label)
     children &= measure_lanes(
-        form, BOXES, lower, upper, tree.stride, probe.lower, probe.upper, probe.stride,
+        form, BOXES, lower, upper, tree.stride, packet.lower, packet.upper, packet.stride,
         trail.widest, gaps, children,
     )
     if pilot >= 0 and children & (children - 1):
@@ -105,10 +105,10 @@ cdef inline uint32_t at_most_one(const double *values, double limit) noexcept no
 
 
 cdef inline uint32_t rows_entering(
-    Goal goal, Form form, const Probe *probe, const Radii *radii, const Trail *trail, int32_t node
+    Goal goal, Form form, const Packet *packet, const Radii *radii, const Trail *trail, int32_t node
 ) noexcept nogil:
-    cdef const Layout *tree = probe.tree
-    cdef const double *lanes = probe.lanes
+    cdef const TreeView *tree = packet.tree
+    cdef const double *lanes = packet.lanes
     cdef double[LANES] gaps
     cdef uint32_t rows = trail.rows
     measure_lanes(
@@ -141,10 +141,10 @@ cdef inline void sink(Radii *radii, const double *distances) noexcept nogil:
 
 
 cdef inline void keep_smallest(
-    Form form, const Probe *probe, Radii *radii, Trail *trail,
+    Form form, const Packet *packet, Radii *radii, Trail *trail,
     const real *points, Py_ssize_t size, uint32_t rows,
 ) noexcept nogil:
-    cdef const double *lanes = probe.lanes
+    cdef const double *lanes = packet.lanes
     cdef double *distances
     cdef uint32_t near = 0, present = first_bits(size)
     cdef int row, lane, held = trail.held
@@ -157,7 +157,7 @@ cdef inline void keep_smallest(
             )
     else:
         near = measure_lanes(
-            form, BOXES, points, points, size, probe.lower, probe.upper, probe.stride,
+            form, BOXES, points, points, size, packet.lower, packet.upper, packet.stride,
             trail.widest, NULL, present,
         )
     near &= present
@@ -193,17 +193,17 @@ cdef inline void lighten(
 
 
 cdef inline void scan_leaf(
-    Goal goal, Form form, const Probe *probe, Radii *radii, Trail *trail,
+    Goal goal, Form form, const Packet *packet, Radii *radii, Trail *trail,
     const real *values, int32_t node, uint32_t rows,
 ) noexcept nogil:
-    cdef const Node *leaf = probe.tree.nodes + node
+    cdef const Node *leaf = packet.tree.nodes + node
     cdef const real *points = values + leaf.begin * form.dims
-    cdef const double *lanes = probe.lanes
+    cdef const double *lanes = packet.lanes
     cdef double[LANES] reduced
     cdef uint32_t found, before = trail.rows
     cdef int row
     if goal == SMALLEST:
-        keep_smallest(form, probe, radii, trail, points, leaf.size, rows)
+        keep_smallest(form, packet, radii, trail, points, leaf.size, rows)
         return
     while rows:
         row, found = pop_bit(&rows), first_bits(leaf.size)
@@ -231,13 +231,13 @@ cdef inline void scan_leaf(
         find_widest(trail, radii)
 
 
-cdef inline void walk_to(Goal goal, Form form, Probe *probe, Radii *radii) noexcept nogil:
-    cdef const Layout *tree = probe.tree
+cdef inline void walk_to(Goal goal, Form form, Packet *packet, Radii *radii) noexcept nogil:
+    cdef const TreeView *tree = packet.tree
     cdef Trail trail
     cdef int32_t node, covered = radii.start
     cdef uint32_t rows
     cdef int i, pilot
-    trail.rows, trail.nodes[0], trail.waiting, trail.held = probe.rows, covered, 1, 0
+    trail.rows, trail.nodes[0], trail.waiting, trail.held = packet.rows, covered, 1, 0
     if goal == LIGHTEST:
         trail.label = radii.label[lowest_bit(trail.rows)]
         if unlike(radii.label, trail.label) & trail.rows:
@@ -252,43 +252,43 @@ cdef inline void walk_to(Goal goal, Form form, Probe *probe, Radii *radii) noexc
         else:
             trail.waiting -= 1
             node = trail.nodes[trail.waiting]
-            rows = rows_entering(goal, form, probe, radii, &trail, node)
+            rows = rows_entering(goal, form, packet, radii, &trail, node)
             if not rows:
                 continue
             if node < tree.leaves:
                 if tree.single:
-                    scan_leaf(goal, form, probe, radii, &trail, <float *>tree.values, node, rows)
+                    scan_leaf(goal, form, packet, radii, &trail, <float *>tree.values, node, rows)
                 else:
-                    scan_leaf(goal, form, probe, radii, &trail, <double *>tree.values, node, rows)
+                    scan_leaf(goal, form, packet, radii, &trail, <double *>tree.values, node, rows)
                 continue
             rows, pilot = first_bits(LANES), lowest_bit(rows)
-        list_children(goal, form, probe, radii, &trail, tree.nodes + node, rows, pilot)
+        list_children(goal, form, packet, radii, &trail, tree.nodes + node, rows, pilot)
     if goal == SMALLEST and trail.held:
         for i in range(trail.held * LANES, TOGETHER * LANES):
             trail.distances[i] = INFINITY
         sink(radii, trail.distances)
-    probe.rows = trail.rows
+    packet.rows = trail.rows
 
 
-cdef inline void walk_by_form(Goal goal, Probe *probe, Radii *radii) noexcept nogil:
-    cdef const Layout *tree = probe.tree
-    cdef const double *periods = tree.periods if probe.wraps else NULL
+cdef inline void walk_by_form(Goal goal, Packet *packet, Radii *radii) noexcept nogil:
+    cdef const TreeView *tree = packet.tree
+    cdef const double *periods = tree.periods if packet.wraps else NULL
     if periods or tree.norm != EUCLIDEAN:
-        walk_to(goal, Form(tree.norm, tree.dims, periods, 0, NULL), probe, radii)
+        walk_to(goal, Form(tree.norm, tree.dims, periods, 0, NULL), packet, radii)
     elif tree.dims == 2:
-        walk_to(goal, Form(EUCLIDEAN, 2, NULL, 0, NULL), probe, radii)
+        walk_to(goal, Form(EUCLIDEAN, 2, NULL, 0, NULL), packet, radii)
     elif tree.dims == 3:
-        walk_to(goal, Form(EUCLIDEAN, 3, NULL, 0, NULL), probe, radii)
+        walk_to(goal, Form(EUCLIDEAN, 3, NULL, 0, NULL), packet, radii)
     else:
-        walk_to(goal, Form(EUCLIDEAN, tree.dims, NULL, 0, NULL), probe, radii)
+        walk_to(goal, Form(EUCLIDEAN, tree.dims, NULL, 0, NULL), packet, radii)
 
 
-cdef void walk_radii(Goal goal, Probe *probe, Radii *radii) noexcept nogil:
+cdef void walk_radii(Goal goal, Packet *packet, Radii *radii) noexcept nogil:
     if goal == SMALLEST:
-        walk_by_form(SMALLEST, probe, radii)
+        walk_by_form(SMALLEST, packet, radii)
     elif goal == COLLECT:
-        walk_by_form(COLLECT, probe, radii)
+        walk_by_form(COLLECT, packet, radii)
     elif goal == CLIMB:
-        walk_by_form(CLIMB, probe, radii)
+        walk_by_form(CLIMB, packet, radii)
     else:
-        walk_by_form(LIGHTEST, probe, radii)
+        walk_by_form(LIGHTEST, packet, radii)

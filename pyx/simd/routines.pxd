@@ -25,7 +25,7 @@ cdef struct Node:
     int32_t child, children  # the first, and how many; a leaf has none
     int32_t above  # -1 for the root
 
-cdef struct Layout:
+cdef struct TreeView:
     Py_ssize_t dims
     int norm
     const double *periods  # per axis, or NULL
@@ -40,9 +40,9 @@ cdef struct Layout:
     const Node *nodes
     int32_t leaves, root
 
-# Room for measuring a probe against several leaves at once: see leaf_filter.pxi.
+# Room for measuring a packet against several leaves at once: see leaf_filter.pxi.
 cdef struct Batch:
-    float rows[QUICK_DIMS * LANES]  # less the origin, as in Probe.lanes
+    float rows[QUICK_DIMS * LANES]  # less the origin, as in Packet.lanes
     float points[QUICK_DIMS * PLACES]  # the same, each leaf in its slot
     double origin[QUICK_DIMS]
     float half_widths[QUICK_DIMS]
@@ -59,10 +59,10 @@ cdef struct Batch:
     int32_t lengths[LANES]  # what `spread` found for each row
     int32_t lists[LANES][LISTED + LANES]
 
-# Up to LANES points and their box, being measured against a tree. A "row" is one of these points,
+# Up to LANES queries and their box, which go through a tree together. A "row" is one of these,
 # and a set of rows, children or leaf points is a bit mask.
-cdef struct Probe:
-    const Layout *tree
+cdef struct Packet:
+    const TreeView *tree
     double limit  # the greatest reduced distance that counts as in reach
     bint wraps  # whether anything may be in reach across a periodic edge
     double *lanes  # row r on axis a is at a * LANES + r
@@ -104,10 +104,10 @@ cdef struct Radii:
     const int32_t *labels
     const int32_t *node_labels  # -1 where there are several
 
-ctypedef uint32_t (*Routine)(Probe *probe, int32_t node, uint32_t mask) noexcept nogil
+ctypedef uint32_t (*Routine)(Packet *packet, int32_t node, uint32_t mask) noexcept nogil
 
 cdef struct Routines:
-    # Of the masked children, those in reach of one of probe.rows: which is left in masks[child].
+    # Of the masked children, those in reach of one of packet.rows: which is left in masks[child].
     Routine sift
     # Of the masked rows, those in reach of the node's box; and those that have all of it in reach.
     Routine touching
@@ -123,12 +123,12 @@ cdef struct Routines:
     Routine measure
     # Appends to the masked rows' lists the node's children near each. Gives the longest list.
     Routine spread
-    # Call before `count` or `pairs` whenever the probe's lanes or box have changed.
-    void (*focus)(Probe *probe) noexcept nogil
-    # As `tally`, for all of probe.rows and up to SLOTS leaves. Drops the rows that have enough.
-    void (*count)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
+    # Call before `count` or `pairs` whenever the packet's lanes or box have changed.
+    void (*focus)(Packet *packet) noexcept nogil
+    # As `tally`, for all of packet.rows and up to SLOTS leaves. Drops the rows that have enough.
+    void (*count)(Packet *packet, const int32_t *leaves, int size) noexcept nogil
     # Lists the points of up to SLOTS leaves that are in reach of any row. Gives their number.
-    int (*pairs)(Probe *probe, const int32_t *leaves, int size) noexcept nogil
+    int (*pairs)(Packet *packet, const int32_t *leaves, int size) noexcept nogil
     # Adds to each row's sum the number of hits on it.
     void (*count_hits)(int64_t *sums, const uint16_t *hits, int count) noexcept nogil
     # Lowers 16 rows' labels to those of the points that hit them: the first, without `positions`.
@@ -136,8 +136,8 @@ cdef struct Routines:
         uint32_t *lowest, const uint32_t *labels, const int32_t *positions, const uint16_t *hits,
         int count,
     ) noexcept nogil
-    # A whole search for probe.rows.
-    void (*walk_radii)(Goal goal, Probe *probe, Radii *radii) noexcept nogil
+    # A whole search for packet.rows.
+    void (*walk_radii)(Goal goal, Packet *packet, Radii *radii) noexcept nogil
 
 
 cdef inline uint32_t first_bits(int count) noexcept nogil:
@@ -150,7 +150,7 @@ cdef inline int pop_bit(uint32_t *mask) noexcept nogil:
     return bit
 
 
-cdef inline void prefetch_leaf(const Layout *tree, int32_t leaf) noexcept nogil:
+cdef inline void prefetch_leaf(const TreeView *tree, int32_t leaf) noexcept nogil:
     cdef Py_ssize_t line, row_size = tree.dims * (4 if tree.single else 8)
     cdef const char *points = <const char *>tree.values + tree.nodes[leaf].begin * row_size
     for line in range(min(row_size // 5 + 1, MOST_LINES)):

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from mpi_cluster.kernels.simd.routines cimport (
     CHEBYSHEV, EUCLIDEAN, LANES, MANHATTAN, PLACES, QUICK_DIMS, SLOTS,
-    CLIMB, COLLECT, LIGHTEST, MOST_PENDING, SMALLEST, Batch, Goal, Layout, Node, Probe, Radii,
+    CLIMB, COLLECT, LIGHTEST, MOST_PENDING, SMALLEST, Batch, Goal, TreeView, Node, Packet, Radii,
     Routines, first_bits, lowest_bit, pop_bit, prefetch_leaf,
 )
 from mpi_cluster.kernels.base.types cimport real
@@ -25,134 +25,136 @@ include "own_radii.pxi"
 
 
 cdef inline uint32_t on_points(
-    Use use, Form form, Probe *probe, const real *values, int32_t node, uint32_t mask
+    Use use, Form form, Packet *packet, const real *values, int32_t node, uint32_t mask
 ) noexcept nogil:
     if use == COUNT:
-        return count_quickly(form, probe, values)
+        return count_quickly(form, packet, values)
     if use == PAIRS:
-        return list_pairs(form, probe, values)
-    return against_leaf(use, form, probe, probe.tree.nodes + node, values, mask)
+        return list_pairs(form, packet, values)
+    return against_leaf(use, form, packet, packet.tree.nodes + node, values, mask)
 
 
 cdef inline uint32_t perform(
-    Use use, Form form, Probe *probe, int32_t node, uint32_t mask
+    Use use, Form form, Packet *packet, int32_t node, uint32_t mask
 ) noexcept nogil:
-    cdef const Layout *tree = probe.tree
+    cdef const TreeView *tree = packet.tree
     cdef const double *lower = tree.lower + node
     cdef const double *upper = tree.upper + node
     if use == SIFT:
-        mask &= children_near(form, probe, node, probe.lower, probe.upper, probe.stride, NULL)
-        return sift_children(form, probe, node, mask)
+        mask &= children_near(form, packet, node, packet.lower, packet.upper, packet.stride, NULL)
+        return sift_children(form, packet, node, mask)
     if use == TOUCHING:
-        return mask & rows_near(form, probe, lower, upper, False)
+        return mask & rows_near(form, packet, lower, upper, False)
     if use == ENCLOSING:
-        return mask & rows_near(form, probe, lower, upper, True)
+        return mask & rows_near(form, packet, lower, upper, True)
     if use == TIGHT:
         return mask & measure_lanes(
-            form, DIAGONALS, lower, upper, tree.stride, lower, upper, 0, probe.limit, NULL, 0
+            form, DIAGONALS, lower, upper, tree.stride, lower, upper, 0, packet.limit, NULL, 0
         )
     if use == MEASURE and node >= tree.leaves:
-        lower = probe.lanes + mask
-        return children_near(form, probe, node, lower, lower, LANES, probe.reduced)
+        lower = packet.lanes + mask
+        return children_near(form, packet, node, lower, lower, LANES, packet.reduced)
     if use == SPREAD:
-        return spread_leaves(form, probe, node, mask)
+        return spread_leaves(form, packet, node, mask)
     if use == FOCUS:
-        return focus_batch(form, probe)
+        return focus_batch(form, packet)
     if tree.single and not form.clocks:
-        return on_points(use, form, probe, <const float *>tree.values, node, mask)
-    return on_points(use, form, probe, <const double *>tree.values, node, mask)
+        return on_points(use, form, packet, <const float *>tree.values, node, mask)
+    return on_points(use, form, packet, <const double *>tree.values, node, mask)
 
 
 cdef inline uint32_t by_width(
-    Use use, int norm, Probe *probe, int32_t node, uint32_t mask
+    Use use, int norm, Packet *packet, int32_t node, uint32_t mask
 ) noexcept nogil:
-    if probe.tree.dims == 3:
-        return perform(use, Form(norm, 3, NULL, 0, NULL), probe, node, mask)
-    if probe.tree.dims == 2:
-        return perform(use, Form(norm, 2, NULL, 0, NULL), probe, node, mask)
-    return perform(use, Form(norm, probe.tree.dims, NULL, 0, NULL), probe, node, mask)
+    if packet.tree.dims == 3:
+        return perform(use, Form(norm, 3, NULL, 0, NULL), packet, node, mask)
+    if packet.tree.dims == 2:
+        return perform(use, Form(norm, 2, NULL, 0, NULL), packet, node, mask)
+    return perform(use, Form(norm, packet.tree.dims, NULL, 0, NULL), packet, node, mask)
 
 
-cdef inline uint32_t with_time(Use use, Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    cdef const Layout *tree = probe.tree
-    cdef const double *periods = tree.periods if probe.wraps else NULL
+cdef inline uint32_t with_time(Use use, Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    cdef const TreeView *tree = packet.tree
+    cdef const double *periods = tree.periods if packet.wraps else NULL
     cdef const double *window = &tree.window[0]
     if tree.norm != EUCLIDEAN or periods or tree.clocks > 1:
         return perform(
-            use, Form(tree.norm, tree.dims, periods, tree.clocks, window), probe, node, mask
+            use, Form(tree.norm, tree.dims, periods, tree.clocks, window), packet, node, mask
         )
     if tree.dims == 3:
-        return perform(use, Form(EUCLIDEAN, 3, NULL, 1, window), probe, node, mask)
+        return perform(use, Form(EUCLIDEAN, 3, NULL, 1, window), packet, node, mask)
     if tree.dims == 4:
-        return perform(use, Form(EUCLIDEAN, 4, NULL, 1, window), probe, node, mask)
-    return perform(use, Form(EUCLIDEAN, tree.dims, NULL, 1, window), probe, node, mask)
+        return perform(use, Form(EUCLIDEAN, 4, NULL, 1, window), packet, node, mask)
+    return perform(use, Form(EUCLIDEAN, tree.dims, NULL, 1, window), packet, node, mask)
 
 
-cdef inline uint32_t specialise(Use use, Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    cdef const Layout *tree = probe.tree
+cdef inline uint32_t specialise(
+    Use use, Packet *packet, int32_t node, uint32_t mask
+) noexcept nogil:
+    cdef const TreeView *tree = packet.tree
     if tree.clocks:
-        return with_time(use, probe, node, mask)
-    if probe.wraps:
-        return perform(use, Form(tree.norm, tree.dims, tree.periods, 0, NULL), probe, node, mask)
+        return with_time(use, packet, node, mask)
+    if packet.wraps:
+        return perform(use, Form(tree.norm, tree.dims, tree.periods, 0, NULL), packet, node, mask)
     if tree.norm == EUCLIDEAN:
-        return by_width(use, EUCLIDEAN, probe, node, mask)
+        return by_width(use, EUCLIDEAN, packet, node, mask)
     if tree.norm == MANHATTAN:
-        return by_width(use, MANHATTAN, probe, node, mask)
-    return by_width(use, CHEBYSHEV, probe, node, mask)
+        return by_width(use, MANHATTAN, packet, node, mask)
+    return by_width(use, CHEBYSHEV, packet, node, mask)
 
 
-cdef uint32_t sift(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(SIFT, probe, node, mask)
+cdef uint32_t sift(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(SIFT, packet, node, mask)
 
 
-cdef uint32_t touching(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(TOUCHING, probe, node, mask)
+cdef uint32_t touching(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(TOUCHING, packet, node, mask)
 
 
-cdef uint32_t enclosing(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(ENCLOSING, probe, node, mask)
+cdef uint32_t enclosing(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(ENCLOSING, packet, node, mask)
 
 
-cdef uint32_t tight(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(TIGHT, probe, node, mask)
+cdef uint32_t tight(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(TIGHT, packet, node, mask)
 
 
-cdef uint32_t tile(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(TILE, probe, node, mask)
+cdef uint32_t tile(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(TILE, packet, node, mask)
 
 
-cdef uint32_t tally(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(TALLY, probe, node, mask)
+cdef uint32_t tally(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(TALLY, packet, node, mask)
 
 
-cdef uint32_t measure(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(MEASURE, probe, node, mask)
+cdef uint32_t measure(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(MEASURE, packet, node, mask)
 
 
-cdef uint32_t spread(Probe *probe, int32_t node, uint32_t mask) noexcept nogil:
-    return specialise(SPREAD, probe, node, mask)
+cdef uint32_t spread(Packet *packet, int32_t node, uint32_t mask) noexcept nogil:
+    return specialise(SPREAD, packet, node, mask)
 
 
-cdef void focus(Probe *probe) noexcept nogil:
-    probe.batch.quick = specialise(FOCUS, probe, 0, 0)
+cdef void focus(Packet *packet) noexcept nogil:
+    packet.batch.quick = specialise(FOCUS, packet, 0, 0)
 
 
-cdef void count(Probe *probe, const int32_t *leaves, int size) noexcept nogil:
-    cdef uint32_t doubtful = probe.rows
+cdef void count(Packet *packet, const int32_t *leaves, int size) noexcept nogil:
+    cdef uint32_t doubtful = packet.rows
     cdef int slot
-    probe.batch.leaves, probe.batch.size = leaves, size
-    if probe.batch.quick:
-        doubtful = specialise(COUNT, probe, 0, 0)
+    packet.batch.leaves, packet.batch.size = leaves, size
+    if packet.batch.quick:
+        doubtful = specialise(COUNT, packet, 0, 0)
     for slot in range(size):
-        doubtful &= probe.rows
+        doubtful &= packet.rows
         if not doubtful:
             break
-        probe.rows &= ~tally(probe, leaves[slot], touching(probe, leaves[slot], doubtful))
+        packet.rows &= ~tally(packet, leaves[slot], touching(packet, leaves[slot], doubtful))
 
 
-cdef int pairs(Probe *probe, const int32_t *leaves, int size) noexcept nogil:
-    probe.batch.leaves, probe.batch.size = leaves, size
-    return specialise(PAIRS, probe, 0, 0)
+cdef int pairs(Packet *packet, const int32_t *leaves, int size) noexcept nogil:
+    packet.batch.leaves, packet.batch.size = leaves, size
+    return specialise(PAIRS, packet, 0, 0)
 
 
 cdef Routines table = Routines(

@@ -3,8 +3,8 @@
 # Write u = 2^-24, d for the columns, and |x| for a point's distance from the centre of its cell:
 # its *length*. Only speed depends on where the centres are, or on which cell a point is in.
 #
-# Copies. A point's copy is the point less its centre, in float64, then rounded to float32, which
-# moves it by at most u|x|. To meet y of cell b, the copy of x of cell a gets the *shift* s from
+# Points. A point's *residual* is the point less its centre, in float64, then rounded to float32,
+# which moves it by at most u|x|. To meet y of cell b, that of x of cell a gets the *shift* s from
 # a's centre to b's, rounded likewise, and that sum is rounded too. Across a periodic edge, the gap
 # and the period, each under 2(|x| + |s| + |y|), are rounded once more. As |s| <= |x| + |y| + r for
 # points r apart, all this changes r by under u(10|x| + 10|y| + 5r). A float32 sum of d terms, in
@@ -18,18 +18,18 @@
 # Shifts are CLIPPED, which only shortens distances from FAR up: those prove no upper bound. A point
 # of over LONGEST has infinite length and slack, so all of its pairs go to the exact routine.
 #
-# Cells. For centres a and b, D apart, a point's *lean* towards a is
+# Cells. For centres a and b, D apart, a point's *margin* towards a is
 #
 #     (|x - b|^2 - |x - a|^2) / 2D   in open Euclidean space: its distance from the bisector;
 #     (|x - b| - |x - a|) / 2        in any other, by the triangle inequality.
 #
 # Neither changes faster than the point moves, and swapping a and b changes the sign. So any x and
-# y are at least lean(x, towards a) + lean(y, towards b) apart. Every distance in these formulas is
-# at most span = D + |x|, and is found to within rounding * span, for a point within slack(x) of x.
-# The lean is therefore found to within 3 rounding * span^2 / D + slack(x) in the first form, and
-# 3 rounding * span + slack(x) in the second. `least_lean` takes off 4 for 3, and so covers the
-# float32 sum of two leans. A coarser bound, which also holds where D is FAR or too NEAR to
-# divide by, is the lean of the centre itself, D / 2, less |x|.
+# y are at least margin(x, towards a) + margin(y, towards b) apart. Every distance here is at most
+# span = D + |x|, and is found to within rounding * span, for a point within slack(x) of x.
+# The margin is therefore found to within 3 rounding * span^2 / D + slack(x) in the first form, and
+# 3 rounding * span + slack(x) in the second. `least_margin` takes off 4 for 3, and so covers the
+# float32 sum of two margins. A coarser bound, which also holds where D is FAR or too NEAR to
+# divide by, is the margin of the centre itself, D / 2, less |x|.
 
 from libc.math cimport INFINITY, sqrtf
 
@@ -63,25 +63,25 @@ cdef inline bint is_flat(const Shape *shape) noexcept nogil:
     return shape.norm == EUCLIDEAN and not shape.periods
 
 
-cdef inline float lean_of_ball(
+cdef inline float margin_of_ball(
     const Shape *shape, float apart, float length, float slack
 ) noexcept nogil:
     return apart / 2 - length - 4 * shape.rounding * (apart + length) - slack
 
 
-cdef inline float lean_slope(const Shape *shape, float apart) noexcept nogil:
-    """What `least_lean` gains for each unit of excess."""
+cdef inline float margin_slope(const Shape *shape, float apart) noexcept nogil:
+    """What `least_margin` gains for each unit of excess."""
     if not NEAR <= apart < FAR:
         return 0
     return 0.5 / apart if is_flat(shape) else 0.5
 
 
-cdef inline float least_lean(
+cdef inline float least_margin(
     const Shape *shape, float excess, float apart, float length, float slack
 ) noexcept nogil:
     """`excess` is the formula's numerator, and `apart` is D. The other two may be overstated."""
-    cdef float span = apart + length, margin = 4 * shape.rounding * span
+    cdef float span = apart + length, error = 4 * shape.rounding * span
     if not NEAR <= apart < FAR:
-        return lean_of_ball(shape, apart, length, slack)
-    margin *= span / apart if is_flat(shape) else 1
-    return excess * lean_slope(shape, apart) - margin - slack
+        return margin_of_ball(shape, apart, length, slack)
+    error *= span / apart if is_flat(shape) else 1
+    return excess * margin_slope(shape, apart) - error - slack

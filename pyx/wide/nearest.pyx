@@ -1,4 +1,4 @@
-"""Each point's few nearest others, exactly. Points are numbered as in sweep.pyx.
+"""Each point's few nearest others, exactly. Points are numbered as in pair_scan.pyx.
 
 A point keeps a heap with the farthest on top. A pair enters with an upper bound from its float32
 distance, and is measured exactly only if that cannot tell which entry must leave, or if it is still
@@ -18,8 +18,8 @@ from mpi_cluster.kernels.base.unionfind cimport swap_if
 from mpi_cluster.kernels.simd.panel_filter cimport Meeting
 from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN, pop_bit
 from mpi_cluster.kernels.wide.bounds cimport TINY, at_least, at_most, distance_of
-from mpi_cluster.kernels.wide.gauge cimport NO_REACH, Desk
-from mpi_cluster.kernels.wide.sweep cimport NO_TAG, Sweep, Turn
+from mpi_cluster.kernels.wide.float32_space cimport NO_REACH, Desk
+from mpi_cluster.kernels.wide.pair_scan cimport NO_TAG, PairScan, Turn
 
 import numpy as np
 
@@ -57,7 +57,7 @@ cdef inline void replace_top(Entry *heap, Py_ssize_t size, Entry entry) noexcept
 
 
 @cython.final
-cdef class Nearest(Sweep):
+cdef class Nearest(PairScan):
     cdef readonly object names, lists
     cdef readonly list columns  # by point: what guests bring when they are others' hosts
     cdef int64_t[::1] name_of
@@ -71,14 +71,14 @@ cdef class Nearest(Sweep):
     cdef const int32_t[::1] labels
     cdef float[::1] caps  # by label
 
-    def __init__(self, gauge, hosts, room, threads, Py_ssize_t count, bint mutual, bint ties):
+    def __init__(self, space32, hosts, room, threads, Py_ssize_t count, bint mutual, bint ties):
         """Lists of `count` for the guests, and if `mutual` for the hosts before them.
 
         With `ties`, equals are chosen by their names. The caller fills the lists with descending
         entries, and sets the reach of the first.
         """
-        super().__init__(gauge, hosts, room, threads)
-        self.mutual, self.ties, self.unit = mutual, ties, 1 / gauge.scale
+        super().__init__(space32, hosts, room, threads)
+        self.mutual, self.ties, self.unit = mutual, ties, 1 / space32.scale
         self.needs_sums, self.first_heap = True, 0 if mutual else self.size
         self.name_of = self.names = np.zeros(len(self.reach), np.int64)
         self.columns = [self.names]
@@ -91,7 +91,7 @@ cdef class Nearest(Sweep):
         self.floors, self.labels = self.columns[1:]
         self.spanning = True
         with np.errstate(over="ignore"):
-            self.caps = caps = self.gauge.reach(lightest) * np.float32(BEYOND) + np.float32(TINY)
+            self.caps = caps = self.space32.reach(lightest) * np.float32(BEYOND) + np.float32(TINY)
         return caps
 
     def proven_by(self, caps):
@@ -302,7 +302,7 @@ cdef class Nearest(Sweep):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t row
         if not self.finishing:
-            Sweep.work(self, start, stop, thread)
+            PairScan.work(self, start, stop, thread)
             return
         for row in range(start, stop):
             if self.order_only:

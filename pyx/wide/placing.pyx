@@ -1,4 +1,4 @@
-"""Puts points in cells: their nearest centres, their float32 copies, and their tiles' leans."""
+"""Puts points in cells: their nearest centres, their residuals, and their tiles' margins."""
 
 from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, uint32_t
@@ -8,9 +8,9 @@ from mpi_cluster.kernels.base.types cimport prefetch
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL, Meeting, Source
 from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN, pop_bit
 from mpi_cluster.kernels.wide.bounds cimport (
-    LONGEST, SLACK, TINY, distance_of, is_flat, lean_of_ball, least_lean
+    LONGEST, SLACK, TINY, distance_of, is_flat, margin_of_ball, least_margin
 )
-from mpi_cluster.kernels.wide.gauge cimport Desk, DeskJob, Gauge, TileView, source_of
+from mpi_cluster.kernels.wide.float32_space cimport Desk, DeskJob, Float32Space, TileView, source_of
 
 import numpy as np
 
@@ -88,69 +88,72 @@ cdef class Assign(RowsOnly):
 
 
 def nearest_centres(
-    Gauge gauge, vectors, rows, const double[:, ::1] centres, origin, float guess, int threads
+    Float32Space space32, vectors, rows, const double[:, ::1] centres, origin, float guess,
+    int threads,
 ):
     """For some rows: about the nearest centre, and how far. It is quickest within `guess`."""
     cdef Assign job = Assign()
-    cdef Py_ssize_t centre, count = centres.shape[0], width = gauge.shape.width
-    cdef float[:, ::1] copies = np.zeros((count, width), np.float32)
+    cdef Py_ssize_t centre, count = centres.shape[0], width = space32.shape.width
+    cdef float[:, ::1] residuals = np.zeros((count, width), np.float32)
     cdef float[::1] panels = np.empty((count + PANEL + 1) * width, np.float32)
-    job.prepare(gauge, threads)
+    job.prepare(space32, threads)
     job.source, job.rows, job.origin, job.guess = source_of(vectors), rows, origin, guess
     job.panels, job.centres = <float *>(<size_t>&panels[15] & ~<size_t>63), count
     for centre in range(count):
-        job.filter.offset(job.shape, &centres[centre, 0], &job.origin[0], &copies[centre, 0])
-    job.pack(&copies[0, 0], count, job.panels)
+        job.filter.offset(job.shape, &centres[centre, 0], &job.origin[0], &residuals[centre, 0])
+    job.pack(&residuals[0, 0], count, job.panels)
     job.cells = cells = np.empty(len(rows), np.int32)
     job.distances = distances = np.empty(len(rows), np.float32)
     job.run(len(rows), PANEL, threads)
     return cells, distances
 
 
-cdef class Copy(DeskJob):
+cdef class Residuals(DeskJob):
     cdef Source source
     cdef const int32_t[::1] rows, cells
     cdef const double[:, ::1] centres
-    cdef float[:, ::1] copies
+    cdef float[:, ::1] residuals
     cdef float[::1] lengths
 
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef double *point = self.desk(thread).point
-        cdef float *copy
+        cdef float *residual
         cdef float length
         cdef Py_ssize_t at, dims = self.shape.dims, width = self.shape.width
         for at in range(start, stop):
-            copy = &self.copies[at, 0]
+            residual = &self.residuals[at, 0]
             if at + AHEAD < stop:
                 prefetch_row(&self.source, self.rows[at + AHEAD], dims)
-            memset(copy + dims, 0, (width - dims) * sizeof(float))
+            memset(residual + dims, 0, (width - dims) * sizeof(float))
             self.filter.read(self.shape, &self.source, self.rows[at], point)
-            length = self.shift_between(point, &self.centres[self.cells[at], 0], copy)
+            length = self.shift_between(point, &self.centres[self.cells[at], 0], residual)
             length = distance_of(self.shape, length)
             if not length <= LONGEST:
                 length = INFINITY
-                memset(copy, 0, dims * sizeof(float))
+                memset(residual, 0, dims * sizeof(float))
             self.lengths[at] = length
 
 
-def copy_rows(Gauge gauge, vectors, rows, cells, centres, copies, lengths, int threads):
-    """Fill in the copies and the lengths of some rows, which are in the given cells."""
-    cdef Copy job = Copy()
-    job.prepare(gauge, threads)
+def fill_residuals(
+    Float32Space space32, vectors, rows, cells, centres, residuals, lengths, int threads
+):
+    """Fill in the residuals and the lengths of some rows, which are in the given cells."""
+    cdef Residuals job = Residuals()
+    job.prepare(space32, threads)
     job.source, job.rows, job.cells, job.centres = source_of(vectors), rows, cells, centres
-    job.copies, job.lengths = copies, lengths
-    job.run(len(rows), 1 + (1 << 16) // gauge.shape.width, threads)
+    job.residuals, job.lengths = residuals, lengths
+    job.run(len(rows), 1 + (1 << 16) // space32.shape.width, threads)
 
 
 def slacks_of(lengths, lost):
-    """`lost` is how far float64 may have moved each point, in the copies' unit."""
+    """`lost` is how far float64 may have moved each point, in the residuals' unit."""
     with np.errstate(over="ignore"):
         return (SLACK * lengths + (TINY + lost)).astype(np.float32)
 
 
-cdef class Lean(RowsOnly):
+cdef class Margins(RowsOnly):
     cdef TileView tiles
-    cdef float[:, ::1] leans
+    cdef float[:, ::1] margins
     cdef float reach
 
     cdef inline void lower(self, float *least, const float *sums, const float *own) noexcept nogil:
@@ -170,9 +173,9 @@ cdef class Lean(RowsOnly):
         cdef const double *origin = &self.tiles.centres[self.tiles.cells[tile], 0]
         cdef float[PANEL][PANEL] least
         cdef float[PANEL] apart, own
-        cdef float excess, length = 0, slack = 0
+        cdef float coarse, excess, length = 0, slack = 0
         cdef uint32_t near, rest
-        self.pack(&self.tiles.copies[begin, 0], size, panels)
+        self.pack(&self.tiles.residuals[begin, 0], size, panels)
         for lane in range(begin, begin + size):
             length = max(length, self.tiles.lengths[lane])
             slack = max(slack, self.tiles.slacks[lane])
@@ -183,8 +186,9 @@ cdef class Lean(RowsOnly):
                 apart[row] = distance_of(self.shape, self.shift_between(
                     &self.tiles.centres[first + row, 0], origin, meeting.rows + row * width
                 ))
-                self.leans[tile, first + row] = lean_of_ball(self.shape, apart[row], length, slack)
-                if self.leans[tile, first + row] > self.reach + length / 2:  # which is plenty
+                coarse = margin_of_ball(self.shape, apart[row], length, slack)
+                self.margins[tile, first + row] = coarse
+                if coarse > self.reach + length / 2:  # which is plenty
                     continue
                 meeting.reach[row], near = INFINITY, near | 1u << row
                 for lane in range(PANEL):
@@ -201,25 +205,25 @@ cdef class Lean(RowsOnly):
                 row, excess = pop_bit(&near), INFINITY
                 for lane in range(PANEL):
                     excess = min(excess, least[row][lane])
-                self.leans[tile, first + row] = least_lean(
+                self.margins[tile, first + row] = least_margin(
                     self.shape, excess, apart[row], length, slack
                 )
 
 
-def fill_leans(Gauge gauge, tiles, float reach, int threads):
-    """For each tile and centre, the least that its points lean away; roughly, if past `reach`."""
-    cdef Lean job = Lean()
-    job.prepare(gauge, threads)
-    job.tiles, job.leans, job.reach = TileView(tiles), tiles.leans, reach
+def fill_margins(Float32Space space32, tiles, float reach, int threads):
+    """For each tile and centre, the least margin of its points; only roughly, if past `reach`."""
+    cdef Margins job = Margins()
+    job.prepare(space32, threads)
+    job.tiles, job.margins, job.reach = TileView(tiles), tiles.margins, reach
     job.run(job.tiles.count, 1, threads)
 
 
-def sums_by_cell(const float[:, ::1] copies, const int32_t[::1] cells, Py_ssize_t count):
-    cdef double[:, ::1] sums = np.zeros((count, copies.shape[1]))
+def sums_by_cell(const float[:, ::1] residuals, const int32_t[::1] cells, Py_ssize_t count):
+    cdef double[:, ::1] sums = np.zeros((count, residuals.shape[1]))
     cdef Py_ssize_t row, axis
     cdef double *total
-    for row in range(copies.shape[0]):
+    for row in range(residuals.shape[0]):
         total = &sums[cells[row], 0]
-        for axis in range(copies.shape[1]):
-            total[axis] += copies[row, axis]
+        for axis in range(residuals.shape[1]):
+            total[axis] += residuals[row, axis]
     return np.asarray(sums)

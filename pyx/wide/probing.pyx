@@ -1,6 +1,6 @@
-"""Has a sweep's guests meet only the tiles that they ask for, in a search for their nearest.
+"""Has a scan's guests meet only the tiles that they ask for, in a search for their nearest.
 
-A task is one tile and a run of its askers. The sweep screens them, and uses the pairs. A guest's
+A task is one tile and a run of its askers. The scan screens them, and uses the pairs. A guest's
 first tile would offer it many points that later ones push out. So there its sums with all of the
 tile are held back, until they have shown how far it must reach.
 """
@@ -14,8 +14,8 @@ from mpi_cluster.kernels.base.types cimport prefetch
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL, Meeting, Shape
 from mpi_cluster.kernels.simd.routines cimport EUCLIDEAN
 from mpi_cluster.kernels.wide.bounds cimport at_most, distance_of
-from mpi_cluster.kernels.wide.gauge cimport TILE_PANELS, TileView
-from mpi_cluster.kernels.wide.sweep cimport NO_TAG, Sweep, Turn
+from mpi_cluster.kernels.wide.float32_space cimport TILE_PANELS, TileView
+from mpi_cluster.kernels.wide.pair_scan cimport NO_TAG, PairScan, Turn
 
 import numpy as np
 
@@ -43,14 +43,14 @@ cdef inline float enough_for(const float *sums, int size, int count) noexcept no
 
 
 cdef class Probing(Job):
-    cdef Sweep sweep
+    cdef PairScan scan
     cdef const int32_t[::1] askers, homes
     cdef const int64_t[:, ::1] tasks
     cdef int count
 
     cdef void hold_back(self, Turn *turn) noexcept nogil:
-        """In place of the sweep's `flush`."""
-        cdef const Shape *shape = self.sweep.shape
+        """In place of the scan's `flush`."""
+        cdef const Shape *shape = self.scan.shape
         cdef Meeting *meeting = &turn.desk.meeting
         cdef float[PANEL][TILE_PANELS * PANEL] sums
         cdef float[PANEL] limits
@@ -59,26 +59,26 @@ cdef class Probing(Job):
         cdef int32_t first = turn.tile.first
         cdef uint32_t lanes, rows = 0xFFFFFFFFu >> (PANEL - turn.waiting)
         if not turn.packed:
-            self.sweep.pack(&self.sweep.hosts.copies[first, 0], size, turn.desk.panels)
+            self.scan.pack(&self.scan.hosts.residuals[first, 0], size, turn.desk.panels)
             turn.packed = True
         for row in range(turn.waiting):
             meeting.reach[row] = INFINITY
-        meeting.lane_reach, meeting.lane_slack = &self.sweep.reaches[0], &self.sweep.slacks[0]
+        meeting.lane_reach, meeting.lane_slack = &self.scan.reaches[0], &self.scan.slacks[0]
         for panel in range(turn.panel_count):
             meeting.lanes = turn.panels[panel].size
-            self.sweep.filter.screen(
+            self.scan.filter.screen(
                 shape, meeting, turn.desk.panels + panel * PANEL * shape.width, rows
             )
             for row in range(turn.waiting):
                 memcpy(&sums[row][panel * PANEL], meeting.sums[row], PANEL * sizeof(float))
         for lane in range(size):
-            slack = max(slack, self.sweep.slacks[first + lane])
+            slack = max(slack, self.scan.slacks[first + lane])
         for row in range(turn.waiting):
             for lane in range(size, turn.panel_count * PANEL):
                 sums[row][lane] = INFINITY
             reach = distance_of(shape, enough_for(sums[row], size, self.count))
             reach = at_most(shape, reach, meeting.slack[row] + slack)
-            reach = min(reach, self.sweep.reaches[turn.points[row]])
+            reach = min(reach, self.scan.reaches[turn.points[row]])
             reach = at_most(shape, reach, meeting.slack[row] + slack)
             limits[row] = reach * reach if shape.norm == EUCLIDEAN else reach
         for panel in range(turn.panel_count):
@@ -88,57 +88,57 @@ cdef class Probing(Job):
                 for lane in range(turn.panels[panel].size):
                     lanes |= <uint32_t>(meeting.sums[row][lane] <= limits[row]) << lane
                 meeting.possible[row] = lanes
-            self.sweep.consume(turn, turn.panels[panel].first, rows)
+            self.scan.consume(turn, turn.panels[panel].first, rows)
         turn.waiting = 0
 
     cdef void work(self, Py_ssize_t task, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Turn turn
         cdef Py_ssize_t i, line, tile = self.tasks[task, 0], last = self.tasks[task, 2] - 1
-        cdef Py_ssize_t width = self.sweep.shape.width
-        cdef int32_t asker, point, home = -1, cell = self.sweep.hosts.cells[tile]
-        cdef bint is_first = self.count and (tile == 0 or self.sweep.hosts.cells[tile - 1] != cell)
-        turn.desk = self.sweep.desk(thread)
+        cdef Py_ssize_t width = self.scan.shape.width
+        cdef int32_t asker, point, home = -1, cell = self.scan.hosts.cells[tile]
+        cdef bint is_first = self.count and (tile == 0 or self.scan.hosts.cells[tile - 1] != cell)
+        turn.desk = self.scan.desk(thread)
         cdef Meeting *meeting = &turn.desk.meeting
-        self.sweep.begin(&turn, tile)
+        self.scan.begin(&turn, tile)
         for i in range(self.tasks[task, 1], last + 1):
             asker = self.askers[min(i + AHEAD, last)]
             for line in range(min(width // 16, 24)):
-                prefetch(&self.sweep.guests.copies[asker, 16 * line])
-            prefetch(&self.sweep.reaches[self.sweep.first_guest + asker])
-            prefetch(&self.sweep.slacks[self.sweep.first_guest + asker])
+                prefetch(&self.scan.guests.residuals[asker, 16 * line])
+            prefetch(&self.scan.reaches[self.scan.first_guest + asker])
+            prefetch(&self.scan.slacks[self.scan.first_guest + asker])
             prefetch(&self.homes[asker])
             asker = self.askers[i]
-            point = self.sweep.first_guest + asker
+            point = self.scan.first_guest + asker
             if self.homes[asker] != home:
                 home = self.homes[asker]
-                self.sweep.filter.offset(
-                    self.sweep.shape, &self.sweep.hosts.centres[home, 0],
-                    &self.sweep.hosts.centres[cell, 0], turn.desk.shift,
+                self.scan.filter.offset(
+                    self.scan.shape, &self.scan.hosts.centres[home, 0],
+                    &self.scan.hosts.centres[cell, 0], turn.desk.shift,
                 )
-            turn.totals[turn.waiting] = self.sweep.filter.shifted(
-                self.sweep.shape, &self.sweep.guests.copies[asker, 0], turn.desk.shift,
+            turn.totals[turn.waiting] = self.scan.filter.shifted(
+                self.scan.shape, &self.scan.guests.residuals[asker, 0], turn.desk.shift,
                 meeting.rows + turn.waiting * width,
             )
             turn.points[turn.waiting], turn.tags[turn.waiting] = point, NO_TAG
-            meeting.reach[turn.waiting] = self.sweep.reaches[point]
-            meeting.slack[turn.waiting], turn.gaps[turn.waiting] = self.sweep.slacks[point], 0
+            meeting.reach[turn.waiting] = self.scan.reaches[point]
+            meeting.slack[turn.waiting], turn.gaps[turn.waiting] = self.scan.slacks[point], 0
             turn.waiting += 1
             if turn.waiting < PANEL and i < last:
                 continue
             if is_first:
                 self.hold_back(&turn)
             else:
-                self.sweep.flush(&turn)
+                self.scan.flush(&turn)
 
 
-def probe(Sweep sweep, guests, askers, tasks, int count):
+def probe(PairScan scan, guests, askers, tasks, int count):
     """Each task has a tile of the hosts, and the start and the end of its `askers`.
 
     `count` is the length of their lists if this is their first cell, and otherwise 0.
     """
     cdef Probing job = Probing()
-    sweep.guests, sweep.first_guest = TileView(guests), sweep.size
-    np.asarray(sweep.slacks)[sweep.size:][:len(guests)] = guests.slacks
-    job.sweep, job.askers, job.tasks, job.count = sweep, askers, tasks, count
+    scan.guests, scan.first_guest = TileView(guests), scan.size
+    np.asarray(scan.slacks)[scan.size:][:len(guests)] = guests.slacks
+    job.scan, job.askers, job.tasks, job.count = scan, askers, tasks, count
     job.homes = np.repeat(guests.cells, np.diff(guests.starts))
-    job.run(len(tasks), 1, sweep.threads)
+    job.run(len(tasks), 1, scan.threads)

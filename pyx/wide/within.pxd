@@ -1,13 +1,13 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from mpi_cluster.kernels.wide.sweep cimport Sweep
+from mpi_cluster.kernels.wide.pair_scan cimport PairScan
 
 cdef struct Pairs:  # of one point, with the masked hosts from `first` on
     int32_t point, first
     uint32_t hosts
 
 
-cdef class Within(Sweep):
+cdef class Within(PairScan):
     cdef double limit
 
     cdef void take(self, const Pairs *pairs, int count) noexcept nogil

@@ -2,7 +2,7 @@
 
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL, Meeting
 from mpi_cluster.kernels.simd.routines cimport pop_bit
-from mpi_cluster.kernels.wide.sweep cimport Turn
+from mpi_cluster.kernels.wide.pair_scan cimport Turn
 
 import numpy as np
 
@@ -10,11 +10,11 @@ cdef extern from * nogil:
     int64_t add_shared "__sync_fetch_and_add"(int64_t *, int64_t)
 
 
-cdef class Within(Sweep):
-    def __init__(self, gauge, hosts, room, threads, double limit):
-        super().__init__(gauge, hosts, room, threads)
+cdef class Within(PairScan):
+    def __init__(self, space32, hosts, room, threads, double limit):
+        super().__init__(space32, hosts, room, threads)
         self.limit = limit
-        self.reach[:] = gauge.reach(np.float64(limit))
+        self.reach[:] = space32.reach(np.float64(limit))
 
     def replay(self, const int32_t[:, ::1] kept):
         """Take `Pairs` that an earlier pass kept."""
@@ -52,8 +52,8 @@ cdef class Within(Sweep):
 cdef class Count(Within):
     """Adds each point's weight, from 0 to 2^57, to its neighbours' sums, until they have enough."""
 
-    def __init__(self, gauge, hosts, room, threads, limit, int64_t enough):
-        super().__init__(gauge, hosts, room, threads, limit)
+    def __init__(self, space32, hosts, room, threads, limit, int64_t enough):
+        super().__init__(space32, hosts, room, threads, limit)
         self.weight_of = self.weights = np.zeros(len(self.reach), np.int64)
         self.sum_of = self.sums = np.zeros(len(self.reach), np.int64)
         self.enough = enough

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 import mpi_cluster
 from benchmarks.harness import SMALLER, Bench, Case, Row, Rows, beside, figure
-from benchmarks.peers import FEW_COLUMNS
+from benchmarks.peers import MEAN_COLUMNS
 from benchmarks.sweeps import SHAPES
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.estimators.base import Estimator
@@ -34,11 +34,11 @@ def peers(bench: Bench) -> Rows:
         points = case.points.astype(np.result_type(case.points, np.float32))
         row = _against(bench, replace(case, points=points, min_samples=MIN_SAMPLES), *PEERS)
         for name, found in ratios.items():
-            if row[name] != "-" and points.shape[1] <= FEW_COLUMNS:
+            if row[name] != "-" and points.shape[1] <= MEAN_COLUMNS:
                 found.append(float(row[name]))
         yield row
     means = {name: figure(geometric_mean(found)) for name, found in ratios.items() if found}
-    yield {"set": f"geometric mean, to {FEW_COLUMNS} columns", **means}
+    yield {"set": f"geometric mean, to {MEAN_COLUMNS} columns", **means}
 
 
 def variations(bench: Bench) -> Rows:

@@ -10,7 +10,7 @@ from scenes.workloads import WORKLOADS
 from benchmarks.harness import Bench, Rows, beside, figure
 from benchmarks.verify import fault_in
 
-FEW_COLUMNS = 10
+MEAN_COLUMNS = 10  # the most of a set that counts in the mean
 KD_TREE_COLUMNS = 15  # above this scikit-learn turns to brute force, which is not exact
 
 
@@ -27,7 +27,7 @@ def peers(bench: Bench) -> Rows:
             row |= beside(seconds, theirs, name)
             if theirs:
                 ratios[name][case.name] = theirs[0] / seconds
-        if dims <= FEW_COLUMNS:
+        if dims <= MEAN_COLUMNS:
             narrow.append(case.name)
         reference = rivals["scikit-learn"]
         if reference and np.array_equal(reference[1], model.labels_):
@@ -42,7 +42,7 @@ def peers(bench: Bench) -> Rows:
         for name, found in ratios.items()
         if found.keys() & narrow
     }
-    yield {"set": f"geometric mean, to {FEW_COLUMNS} columns", **means}
+    yield {"set": f"geometric mean, to {MEAN_COLUMNS} columns", **means}
     if bench.plot:
         _draw(ratios, bench.plot)
 

@@ -45,7 +45,7 @@ def far_groups(rng, n, dims):
 
 
 def sloping_lattice(rng, n, dims):
-    """Whole numbers, so that many pairs tie; on a slope, so that the copies are turned."""
+    """Whole numbers, so that many pairs tie; on a slope, so that the residuals are turned."""
     return rng.integers(0, 7, (n, 3)) @ rng.integers(-2, 3, (3, dims)) + 2.0**20
 
 
@@ -100,19 +100,19 @@ def seeds(comm, monkeypatch):
     return each
 
 
-def test_no_pair_is_nearer_than_its_leans():
+def test_no_pair_is_nearer_than_its_margins():
     proven = 0
     for seed in range(18):
         _, points, keys, _, reduced = case(seed, 400)
         domain = domain_for(spread(points, Comm()), space_of(keys))
         limit = np.inf if seed % 5 else 0
         tiles = index_for(domain, limit).tiles
-        scale = domain.cells.gauge.scale
+        scale = domain.cells.space32.scale
         tile = np.repeat(np.arange(len(tiles.cells)), np.diff(tiles.starts))
-        leans = tiles.leans[tile][:, tiles.cells[tile]]
+        margins = tiles.margins[tile][:, tiles.cells[tile]]
         distances = domain.space.distance(reduced[np.ix_(tiles.rows, tiles.rows)]) * scale
-        assert (leans + leans.T <= distances).all()
-        proven += np.mean(leans + leans.T > distances / 2)
+        assert (margins + margins.T <= distances).all()
+        proven += np.mean(margins + margins.T > distances / 2)
     assert proven > 1
 
 
@@ -253,7 +253,7 @@ def test_cosine_makes_no_float64_copy_and_gives_the_same(estimator, groups, monk
 
 
 def test_ranks_without_points_or_queries(comm):
-    """Copies share a rank, so two piles leave the others empty."""
+    """Copies share a rank, so two repeated points leave the others empty."""
     points = np.repeat([[0.0] * 12, [1.0] * 12], 150, axis=0)
     labels = np.repeat([0, 1], 150)
     for method in (
@@ -273,8 +273,8 @@ def test_cells_leave_few_pairs_of_clumps_in_noise():
     points = rng.normal(size=(40, 128))[np.arange(8000) % 40] + rng.normal(size=(8000, 128)) / 2
     points[:200] = rng.normal(size=(200, 128))
     tiles = (found := index_for(domain_for(spread(points, Comm()), Space()), 50)).tiles
-    sizes, leans = np.diff(tiles.starts), tiles.leans[:, tiles.cells]
-    left = leans + leans.T <= found.cells.gauge.reach(np.array(50.0))
+    sizes, margins = np.diff(tiles.starts), tiles.margins[:, tiles.cells]
+    left = margins + margins.T <= found.cells.space32.reach(np.array(50.0))
     assert sizes @ left @ sizes < 0.1 * len(points) ** 2
 
 

@@ -6,7 +6,7 @@ from cases import random_case
 from reference import reduced_distances
 from support import my_rows, space_of, spread
 
-from mpi_cluster.kernels.points.copies import point_keys
+from mpi_cluster.kernels.points.hashing import point_keys
 from mpi_cluster.neighbours.graph import NeighbourGraph
 from mpi_cluster.points.extra_axes import with_groups
 

@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 from support import spread
 
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.kernels.points.copies import first_with_key, point_keys
+from mpi_cluster.kernels.points.hashing import first_with_key, point_keys
 from mpi_cluster.neighbours.neighbourhoods import Neighbourhoods
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import EUCLIDEAN

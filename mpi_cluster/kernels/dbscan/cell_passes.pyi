@@ -1,5 +1,5 @@
 from mpi_cluster.base.arrays import Array, Bools, Ints
-from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.kernels.wide.float32_space import Float32Space
 from mpi_cluster.kernels.wide.within import Count, Within
 from mpi_cluster.neighbours.wide.tiles import Tiles
 
@@ -10,7 +10,7 @@ class Link(Count):
     wanted_room: int
     def __init__(
         self,
-        gauge: Gauge,
+        space32: Float32Space,
         hosts: Tiles,
         room: int,
         threads: int,

@@ -3,21 +3,21 @@ from typing import Any
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints
-from mpi_cluster.kernels.wide.gauge import Gauge
-from mpi_cluster.kernels.wide.sweep import Sweep
+from mpi_cluster.kernels.wide.float32_space import Float32Space
+from mpi_cluster.kernels.wide.pair_scan import PairScan
 from mpi_cluster.neighbours.wide.tiles import Tiles
 
 ENTRY: np.dtype[Any]
 UNNAMED: int
 
-class Nearest(Sweep):
+class Nearest(PairScan):
     names: Ints
     lists: Array
     columns: list[Array]
     mutual: bool
     def __init__(
         self,
-        gauge: Gauge,
+        space32: Float32Space,
         hosts: Tiles,
         room: int,
         threads: int,

@@ -1,5 +1,5 @@
 from mpi_cluster.base.arrays import Array, Ints
-from mpi_cluster.kernels.wide.sweep import Sweep
+from mpi_cluster.kernels.wide.pair_scan import PairScan
 from mpi_cluster.neighbours.wide.tiles import Tiles
 
-def probe(sweep: Sweep, guests: Tiles, askers: Array, tasks: Ints, count: int) -> None: ...
+def probe(scan: PairScan, guests: Tiles, askers: Array, tasks: Ints, count: int) -> None: ...

@@ -1,11 +1,11 @@
 from mpi_cluster.base.arrays import Array, Ints
-from mpi_cluster.kernels.wide.gauge import Gauge
-from mpi_cluster.kernels.wide.sweep import Sweep
+from mpi_cluster.kernels.wide.float32_space import Float32Space
+from mpi_cluster.kernels.wide.pair_scan import PairScan
 from mpi_cluster.neighbours.wide.tiles import Tiles
 
-class Within(Sweep):
+class Within(PairScan):
     def __init__(
-        self, gauge: Gauge, hosts: Tiles, room: int, threads: int, limit: float
+        self, space32: Float32Space, hosts: Tiles, room: int, threads: int, limit: float
     ) -> None: ...
     def replay(self, kept: Array) -> None: ...
 
@@ -13,5 +13,11 @@ class Count(Within):
     weights: Ints
     sums: Ints
     def __init__(
-        self, gauge: Gauge, hosts: Tiles, room: int, threads: int, limit: float, enough: int
+        self,
+        space32: Float32Space,
+        hosts: Tiles,
+        room: int,
+        threads: int,
+        limit: float,
+        enough: int,
     ) -> None: ...

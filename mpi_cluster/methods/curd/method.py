@@ -14,7 +14,7 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.points.copies import point_keys
+from mpi_cluster.kernels.points.hashing import point_keys
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.curd.radius import fewest_candidates, natural_radius, widened
 from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates, leading_rows

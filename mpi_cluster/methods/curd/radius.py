@@ -7,7 +7,7 @@ from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP, Clumps, Neighbour
 from mpi_cluster.neighbours.probes import Probes
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import extent_of
-from mpi_cluster.points.grid import lattice_steps
+from mpi_cluster.points.rounding import lattice_steps
 
 RADII_PER_SIDE = 75  # the paper advises 50 to 100
 LEAST_IN_BALL = 18  # with fewer points, chance breaks up an even cluster

@@ -13,7 +13,7 @@ from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.base.labels import fold_rows
 from mpi_cluster.kernels.curd import balls
-from mpi_cluster.kernels.points.copies import first_with_key, point_keys
+from mpi_cluster.kernels.points.hashing import first_with_key, point_keys
 from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.parallel.route import Route

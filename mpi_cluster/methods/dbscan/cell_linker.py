@@ -40,7 +40,7 @@ class CellLinker:
 
     def count(self, limit: float) -> None:
         index, size, weights = self._index, self._size, self._weights
-        self._setting = index.cells.gauge, index.tiles, index.room, index.threads, limit
+        self._setting = index.cells.space32, index.tiles, index.room, index.threads, limit
         self._link = job = Link(*self._setting, self._least, self._room)
         self._kept: list[tuple[Exchange | None, Array]] | None = None
         self._bridges = [np.empty((0, 2), np.int64)]  # a guest's id, and a position here

@@ -10,8 +10,8 @@ from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.domain.merge import number_in_order
 from mpi_cluster.methods.dbscan.cell_linker import PASS_BYTES, CellLinker
-from mpi_cluster.methods.dbscan.copies import merged_copies
 from mpi_cluster.methods.dbscan.costs import costs_of
+from mpi_cluster.methods.dbscan.duplicates import merged_duplicates
 from mpi_cluster.methods.dbscan.tree_linker import TreeLinker
 from mpi_cluster.neighbours.choice import domain_for, may_use_cells
 from mpi_cluster.neighbours.wide.domain import CellDomain
@@ -71,7 +71,7 @@ def sweep(
         cloud, space = with_time(cloud, space, time_eps, space.reach(min(limits)))
     reach = space.halo_reach(max(limits))
     domain = domain_for(cloud, space, reach, partial(costs_of, cloud, reach, min_samples))
-    domain = merged_copies(domain)
+    domain = merged_duplicates(domain)
     return _sweep_domain(domain, limits, min_samples, linker_for)
 
 

@@ -69,7 +69,7 @@ class CellSearch:
 
     def lowest(self, asker: Cloud) -> Array:
         index, queries = self._index, self._index.place(asker.vectors)
-        job = Attach(index.cells.gauge, index.tiles, index.room, index.threads, self._limit)
+        job = Attach(index.cells.space32, index.tiles, index.room, index.threads, self._limit)
         job.core[: job.size], job.labels[: job.size] = True, self._labels
         lowest, reach = np.full(len(queries), NOISE), np.full(len(queries), job.reach[0])
         for exchange, meet in ring_exchanges(asker.comm, job, queries, reach, mutual=False):

@@ -33,8 +33,8 @@ def weighted_by_time(cloud: Cloud, min_duration: float | str, time_eps: float | 
 def _coarse_keys(comm: Comm, groups: Ints, times: Array) -> Ints:
     """They never fall as the group, and then the time, rises."""
     halves, bits = times / 2, 61 - comm.most(groups.max(initial=0)).bit_length()
-    first, negated = comm.min(np.array([halves.min(initial=np.inf), -halves.max(initial=-np.inf)]))
-    within = np.ldexp((halves - first) / (-negated - first or 1), bits).astype(np.int64)
+    first, last = comm.extremes(halves.min(initial=np.inf), halves.max(initial=-np.inf))
+    within = np.ldexp((halves - first) / (last - first or 1), bits).astype(np.int64)
     return np.asarray(groups << bits + 1 | within)
 
 

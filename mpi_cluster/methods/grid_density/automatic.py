@@ -11,7 +11,8 @@ from mpi_cluster.methods.grid_density.cells import link, most_cells, occupied
 from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import SAMPLE_ROWS, Extent, extent_of
-from mpi_cluster.points.grid import Axis, rounding_step
+from mpi_cluster.points.grid import Axis
+from mpi_cluster.points.rounding import rounding_step
 from mpi_cluster.points.sampling import first_copies
 
 FINER = 1.1  # from one trial grid to the next

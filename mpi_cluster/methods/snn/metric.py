@@ -29,8 +29,8 @@ def may_be_embeddings(cloud: Cloud, columns: int, unlike: float = 1) -> bool:
     if cloud.dims < columns:
         return False
     lengths = row_lengths(cloud.points, cloud.threads)
-    least, negated = cloud.comm.min(np.array([lengths, -lengths]).min(axis=1, initial=np.inf))
-    if not 0 < least <= -negated / unlike < np.inf:
+    least, most = cloud.comm.extremes(lengths.min(initial=np.inf), lengths.max(initial=0))
+    if not 0 < least <= most / unlike < np.inf:
         return False
     hashes = cloud.vectors.keys(cloud.threads)
     rows = lowest_hashes(hashes, SAMPLE / cloud.total)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.clusters.prediction import Fit
-from mpi_cluster.neighbours.choice import domain_for, list_index_for, near_domain_for
+from mpi_cluster.neighbours.choice import list_domain_for, list_index_for
 from mpi_cluster.parallel.route import fetch
 from mpi_cluster.points.cloud import Cloud
 
@@ -17,8 +17,7 @@ class NeighboursVote:
 
     def __init__(self, fit: Fit) -> None:
         self._k = k = fit.values["neighbours"]
-        near = None if fit.values["exact"] else near_domain_for(fit.cloud, fit.space, k)
-        domain = (near or domain_for(fit.cloud, fit.space, neighbours=k)).distinct()
+        domain = list_domain_for(fit.cloud, fit.space, k, fit.values["exact"]).distinct()
         self._index, self._rows = list_index_for(domain), domain.rows()
         self._starts, self._labels = fit.cloud.starts, fit.labels
 

@@ -10,7 +10,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.kernels.points.sorting import sort_points
 from mpi_cluster.kernels.wide import placing
-from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.kernels.wide.float32_space import Float32Space
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import NORMS, Space
@@ -36,9 +36,9 @@ class Centres:
     """Collective, and the same on every rank."""
 
     def __init__(
-        self, comm: Comm, vectors: Vectors, gauge: Gauge, origin: Floats, threads: int
+        self, comm: Comm, vectors: Vectors, space32: Float32Space, origin: Floats, threads: int
     ) -> None:
-        self._comm, self._vectors, self._gauge = comm, vectors, gauge
+        self._comm, self._vectors, self._space32 = comm, vectors, space32
         self._origin, self._threads = origin, threads
         self._random = np.random.default_rng(comm.rank)
         self._total = total = comm.total(len(vectors))
@@ -57,7 +57,7 @@ class Centres:
         comm, (centres, dims) = self._comm, self.points.shape
         if dims > TREE_COLUMNS:
             return False
-        slowness = dims if self._gauge.periods is None else TREE_WRAPPING * dims
+        slowness = dims if self._space32.periods is None else TREE_WRAPPING * dims
         few = max(int(TREE_VALUES * centres / slowness), HANDFUL)
         nearest, others = np.full(len(self.points), np.inf, np.float32), self._distances > 0
         np.minimum.at(nearest, self._cells[others], self._distances[others])
@@ -65,9 +65,9 @@ class Centres:
         axes = np.argsort(np.ptp(self.points / 2, axis=0))[-TREE_AXES:]
         runs = self._vectors.pieces(len(self._sample))
         seen = np.concatenate([self._vectors.exact(self._sample[run])[:, axes] for run in runs])
-        periods = None if self._gauge.periods is None else tuple(self._gauge.periods[axes])
-        tree = Index(seen, Space(NORMS[self._gauge.norm], periods))
-        distances = self._gauge.reach(tree.nearest(self.points[probes, axes], few)[0])
+        periods = None if self._space32.periods is None else tuple(self._space32.periods[axes])
+        tree = Index(seen, Space(NORMS[self._space32.norm], periods))
+        distances = self._space32.reach(tree.nearest(self.points[probes, axes], few)[0])
         near = distances <= TREE_REACH * comm.min(nearest[probes])[:, None]
         return bool(np.median(comm.sum(near.sum(axis=1))) < few)
 
@@ -87,7 +87,7 @@ class Centres:
         else:
             far = math.inf
         self._move_to_means(first=int(far < math.inf))
-        order = sort_points(self.points, None, self._gauge.norm, 0, 0, 1)[1]
+        order = sort_points(self.points, None, self._space32.norm, 0, 0, 1)[1]
         self.points = self.points[np.insert(order[order > 0], 0, 0)]
         return self._quantile(self._distances, USUAL), far
 
@@ -100,16 +100,16 @@ class Centres:
 
     def _nearest(self, rows: Array, centres: Floats, guess: float) -> tuple[Array, Array]:
         return placing.nearest_centres(
-            self._gauge, self._vectors, rows, centres, self._origin, guess, self._threads
+            self._space32, self._vectors, rows, centres, self._origin, guess, self._threads
         )
 
     def _offsets(self, vectors: Vectors, rows: Array, cells: Array) -> tuple[Array, Array]:
-        copies = np.empty((len(rows), self._gauge.width), np.float32)
+        residuals = np.empty((len(rows), self._space32.width), np.float32)
         lengths = np.empty(len(rows), np.float32)
-        placing.copy_rows(
-            self._gauge, vectors, rows, cells, self.points, copies, lengths, self._threads
+        placing.fill_residuals(
+            self._space32, vectors, rows, cells, self.points, residuals, lengths, self._threads
         )
-        return copies, lengths
+        return residuals, lengths
 
     def _quantile(self, values: Array, share: float) -> float:
         """The greatest of the ranks' own."""
@@ -149,4 +149,6 @@ class Centres:
         sums = comm.max(comm.sum(sums[:, :dims]))  # a sum of floats may differ between ranks
         sums[:first] = 0
         counts = comm.sum(np.bincount(cells, minlength=len(sums)))
-        self.points = (self.points + sums / self._gauge.scale / counts.clip(1)[:, None])[counts > 0]
+        self.points = (self.points + sums / self._space32.scale / counts.clip(1)[:, None])[
+            counts > 0
+        ]

@@ -6,10 +6,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
 from mpi_cluster.domain.blocks import Costs, Domain
-from mpi_cluster.neighbours.wide.cells import Cells
+from mpi_cluster.kernels.points.hashing import splitmix64
+from mpi_cluster.neighbours.wide.cells import VoronoiCells
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
-from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.points.space import Space
 
 
@@ -17,7 +17,7 @@ class CellDomain(Domain):
     """`keys` has each own point's place in the `cells`."""
 
     def __init__(
-        self, cloud: Cloud, space: Space, cells: Cells, reach: float, costs: Costs | None
+        self, cloud: Cloud, space: Space, cells: VoronoiCells, reach: float, costs: Costs | None
     ) -> None:
         """If the user gave breakpoints, the ranks get blocks after all. Collective."""
         comm, self.cells, self.space = cloud.comm, cells, space
@@ -33,9 +33,9 @@ class CellDomain(Domain):
         comm, keys = cloud.comm, self.cells.keys(cloud.vectors, cloud.threads)
         if cloud.breakpoints:
             return keys, None
-        return keys, _in_runs(comm, self.cells, keys) if comm.size > 1 else np.zeros_like(
-            keys, "u1"
-        )
+        if comm.size == 1:
+            return keys, np.zeros(len(keys), np.uint8)
+        return keys, _in_runs(comm, self.cells, keys)
 
     def part(self, own: Array) -> Self:
         part = super().part(own)
@@ -43,7 +43,7 @@ class CellDomain(Domain):
         return part
 
 
-def _in_runs(comm: Comm, cells: Cells, keys: Ints) -> Ints:
+def _in_runs(comm: Comm, cells: VoronoiCells, keys: Ints) -> Ints:
     """Each row's rank: runs of cells. Where one is parted, a hash keeps its copies together."""
     cell, hashes = keys >> 32, (splitmix64(keys) >> np.uint64(1)).astype(np.int64)
     sizes = comm.sum(np.bincount(cell, minlength=len(cells.centres)))

@@ -16,9 +16,10 @@ from typing import Self
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, even_starts, starts_of
+from mpi_cluster.kernels.points.hashing import splitmix64
 from mpi_cluster.kernels.points.sorting import sort_points
 from mpi_cluster.kernels.wide import placing
-from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.kernels.wide.float32_space import Float32Space
 from mpi_cluster.kernels.wide.nearest import ENTRY, UNNAMED
 from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.neighbours.wide.cells import frame_for, keys_of
@@ -26,7 +27,6 @@ from mpi_cluster.neighbours.wide.probing import InvertedFile
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.parallel.route import Route, fetch
-from mpi_cluster.points.sampling import splitmix64
 from mpi_cluster.points.space import Space
 from mpi_cluster.points.vectors import Vectors
 
@@ -37,7 +37,7 @@ BRANCHING, COARSE_PROBES = 256, 8  # centres in a coarser cell; and such cells f
 FRAMING = 512  # points, whose median is the origin to a twentieth of their spread
 SAMPLED, STEPS = 8, 2  # points for each centre; and steps of k-means
 FINE, WIDEST = 2.0**6, 2.0**14  # offsets are summed in so many parts of the unit, up to so many
-PIECE_VALUES = 1 << 21  # of the points, whose float32 copies are made at a time
+PIECE_VALUES = 1 << 21  # of the points, whose residuals are made at a time
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class FixedCells:
     """Every method is collective. Cells that are numbered alike are mostly near each other."""
 
     space: Space
-    frame: tuple[Gauge, Floats]
+    frame: tuple[Float32Space, Floats]
     coarser: "FixedCells | None"
     coarse_starts: Ints  # the first centre in each coarser cell, and then the number of centres
     starts: Ints  # the same for each rank
@@ -187,22 +187,24 @@ class FixedCells:
             yield file, ids[file.hosts.rows], numbers, last == 0
 
     def _means(self, comm: Comm, sample: Vectors, threads: int) -> Floats:
-        (gauge, origin), count = self.frame, len(self.centres)
+        (space32, origin), count = self.frame, len(self.centres)
         cells = self._nearest(comm, sample, 1, threads)[0][:, 0]
         sample, cells = sample.take(np.flatnonzero(cells >= 0)), cells[cells >= 0]
         route = Route.to_holders(comm, self.starts, cells)
         sample = sample.moved(route.forward)
         cells = (route.forward(cells) - self.starts[comm.rank]).astype(np.int32)
         rows = np.arange(len(cells), dtype=np.int32)
-        offsets = np.empty((len(rows), gauge.width), np.float32)
+        offsets = np.empty((len(rows), space32.width), np.float32)
         lengths = np.empty(len(rows), np.float32)
-        placing.copy_rows(gauge, sample, rows, cells, self.centres, offsets, lengths, threads)
+        placing.fill_residuals(
+            space32, sample, rows, cells, self.centres, offsets, lengths, threads
+        )
         whole = np.rint(offsets * FINE, out=offsets).clip(-WIDEST, WIDEST, out=offsets)
         sizes, squares = np.bincount(cells, minlength=count).clip(1), np.zeros(count, np.int64)
         np.add.at(squares, cells, np.square(whole).sum(axis=1, dtype=np.int64))
         moves = placing.sums_by_cell(whole, cells, count)[:, : len(origin)] / sizes[:, None]
         variances = squares / sizes - np.square(moves).sum(axis=1)
-        unit = FINE * gauge.scale
+        unit = FINE * space32.scale
         means, measured = self.centres + moves / unit, self.space.measured(len(origin))
         # A mean of unlike points lies near the middle, where it would draw in all. So, as in
         # spherical k-means, it moves out to where its points are.

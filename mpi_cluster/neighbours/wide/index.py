@@ -21,7 +21,7 @@ from mpi_cluster.points.index import Order
 from mpi_cluster.points.vectors import Vectors
 from mpi_cluster.points.weights import MORE_THAN_ALL
 
-PAIRS_TO_REDO = 32  # for each point and column: with fewer, better copies would not pay
+PAIRS_TO_REDO = 32  # for each point and column: with fewer, better residuals would not pay
 NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to fill their tiles
 TILES_SEEN = 64
 LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
@@ -42,26 +42,26 @@ class CellIndex(NeighbourIndex):
         self._lists: Array | None = None
 
     def _place_own(self, domain: CellDomain) -> None:
-        """It turns the copies, or merges cells, where the bounds leave many pairs to measure."""
+        """It turns the residuals, or merges cells, where the bounds leave many pairs to measure."""
         comm, cells, vectors = domain.cloud.comm, self.cells, domain.vectors
         self.tiles = cells.place(vectors, domain.keys, self._limit, self.threads)
-        reach = float(cells.gauge.reach(np.array(self._limit)))
+        reach = float(cells.space32.reach(np.array(self._limit)))
         left, left_nearby = self._shares_left(comm, reach, min(reach, cells.usual_distance))
         if left * self.starts[-1] / 2 <= PAIRS_TO_REDO * domain.cloud.dims:
             return
         turn, merged = None, MERGED if left_nearby > NEARLY_ALL else 1
-        if cells.gauge.periods is None:
-            turn = turning.best_turn(comm, vectors, may_rotate=cells.gauge.norm == 0)
+        if cells.space32.periods is None:
+            turn = turning.best_turn(comm, vectors, may_rotate=cells.space32.norm == 0)
         if turn is not None or merged > 1:
             del self.tiles
             self.cells = replace(cells, turn=turn, merged=merged)
             self.tiles = self.cells.place(vectors, domain.keys, self._limit, self.threads)
 
     def _shares_left(self, comm: Comm, *reaches: float) -> Floats:
-        """An estimate of the share of the pairs that the tiles' leans leave, for each reach."""
+        """An estimate of the share of the pairs that the tiles' margins leave, for each reach."""
         tiles, sizes = self.tiles, np.diff(self.tiles.starts)
         seen = slice(None, None, len(sizes) // TILES_SEEN + 1)
-        gaps = tiles.leans[seen][:, tiles.cells] + tiles.leans[:, tiles.cells[seen]].T
+        gaps = tiles.margins[seen][:, tiles.cells] + tiles.margins[:, tiles.cells[seen]].T
         pairs = np.outer(sizes[seen].astype(np.int64), sizes)
         every, *left = comm.sum(np.array([pairs[gaps <= it].sum() for it in (np.inf, *reaches)]))
         return np.array(left, np.float64) / int(every)
@@ -78,7 +78,7 @@ class CellIndex(NeighbourIndex):
 
     def counts(self, asker: Cloud, limit: float) -> Ints:
         comm, queries, weights = asker.comm, self.place(asker.vectors), self.local.weights
-        job = Count(self.cells.gauge, self.tiles, self.room, self.threads, limit, MORE_THAN_ALL)
+        job = Count(self.cells.space32, self.tiles, self.room, self.threads, limit, MORE_THAN_ALL)
         job.weights[: job.size] = 1 if weights is None else weights
         job.sums[: job.size] = MORE_THAN_ALL
         sums, reach = np.zeros(len(queries), np.int64), np.full(len(queries), job.reach[0])
@@ -124,7 +124,7 @@ class CellIndex(NeighbourIndex):
     def searcher(self, count: int, mutual: bool = False, ties: bool = False) -> Nearest:
         """For `search`. Not collective."""
         room = min(self.room, LIST_ENTRIES // count + 1)
-        job = Nearest(self.cells.gauge, self.tiles, room, self.threads, count, mutual, ties)
+        job = Nearest(self.cells.space32, self.tiles, room, self.threads, count, mutual, ties)
         job.names[: job.size] = self.ids
         return job
 
@@ -135,17 +135,17 @@ class CellIndex(NeighbourIndex):
 
         Each gets a descending list of `ENTRY`. A mutual job must be given its own hosts.
         """
-        gauge, limits = self.cells.gauge, np.full(len(queries), -1.0)
+        space32, limits = self.cells.space32, np.full(len(queries), -1.0)
         limits[asking] = bounds
         if job.mutual:
             lists, places = job.lists[: job.size], np.arange(job.size, dtype=np.int32)
             reach = job.reach[: job.size]
             _empty(lists, limits)
-            reach[:] = gauge.reach(limits)
+            reach[:] = space32.reach(limits)
             job.meet()
         else:
             lists = _empty(np.empty((len(asking), job.lists.shape[1]), ENTRY), bounds)
-            places, reach = np.cumsum(limits >= 0, dtype=np.int32) - 1, gauge.reach(limits)
+            places, reach = np.cumsum(limits >= 0, dtype=np.int32) - 1, space32.reach(limits)
         for exchange, meet in ring_exchanges(comm, job, queries, reach, job.mutual):
             arrived = exchange.forward(lists["reduced"][places[exchange.away], 0])
             found = _empty(job.lists[job.size * job.mutual :][: exchange.guests], arrived)
@@ -205,7 +205,7 @@ class CellIndex(NeighbourIndex):
 
 
 def index_bytes(dims: int) -> int:
-    """For each point: its float32 copy, a few numbers, and its share of the leans."""
+    """For each point: its residual, a few numbers, and its share of the margins."""
     return 4 * (dims + -dims % 16) + 64
 
 

@@ -104,7 +104,7 @@ class NearIndex(ListIndex):
         offers, ids = lists.copy(), ids_of(lists).ravel()
         offers["name"] = names[:, None]
         offers = offers.ravel()
-        adder = Nearest(file.cells.gauge, file.hosts, 0, file.threads, k, False, False)
+        adder = Nearest(file.cells.space32, file.hosts, 0, file.threads, k, False, False)
         if comm.size > 1:
             abroad = np.flatnonzero(
                 (ids != NOBODY) & ((ids < self.first) | (ids >= self.first + len(names)))
@@ -141,7 +141,7 @@ class NearIndex(ListIndex):
         ranks.sort()
         asking, places = np.nonzero((np.diff(ranks, prepend=-1) > 0) & (ranks != comm.rank))
         ranks = ranks[asking, places]
-        least, most = (values // tiles.copies.shape[1] for values in TRAVELLING_VALUES)
+        least, most = (values // tiles.residuals.shape[1] for values in TRAVELLING_VALUES)
         step = min(max(comm.most(len(tiles)), least), most)
         rounds = -(-comm.most(len(asking)) // step)
         for turn in range(rounds):  # each with some of every cell, so that all ranks have guests

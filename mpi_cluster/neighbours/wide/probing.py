@@ -8,10 +8,10 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.kernels.base.columns import group_rows
-from mpi_cluster.kernels.wide.gauge import Gauge
+from mpi_cluster.kernels.wide.float32_space import Float32Space
 from mpi_cluster.kernels.wide.nearest import UNNAMED, Nearest
 from mpi_cluster.kernels.wide.probing import probe
-from mpi_cluster.neighbours.wide.cells import Cells
+from mpi_cluster.neighbours.wide.cells import VoronoiCells
 from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.points.vectors import Vectors
 
@@ -22,21 +22,26 @@ MOST_ASKERS = 1024  # in a task
 class InvertedFile:
     """Points, the *hosts*, in some cells that are numbered from 0. A negative probe is none."""
 
-    cells: Cells  # with one more at the origin, for guests that probe none
+    cells: VoronoiCells  # with one more at the origin, for guests that probe none
     hosts: Tiles
     threads: int
 
     @classmethod
     def of(
-        cls, frame: tuple[Gauge, Floats], centres: Floats, hosts: Vectors, keys: Ints, threads: int
+        cls,
+        frame: tuple[Float32Space, Floats],
+        centres: Floats,
+        hosts: Vectors,
+        keys: Ints,
+        threads: int,
     ) -> Self:
-        cells = Cells(*frame, np.vstack([centres, frame[1]]), math.inf, math.inf)
-        return cls(cells, cells.copy(hosts, keys, threads), threads)
+        cells = VoronoiCells(*frame, np.vstack([centres, frame[1]]), math.inf, math.inf)
+        return cls(cells, cells.tiled(hosts, keys, threads), threads)
 
     def guests(self, vectors: Vectors, probes: Array) -> Tiles:
         """Each is copied as an offset from the first cell that it probes."""
         homes = probes[np.arange(len(probes)), (probes >= 0).argmax(axis=1)].astype(np.int64)
-        return self.cells.copy(vectors, homes % len(self.cells.centres) << 32, self.threads)
+        return self.cells.tiled(vectors, homes % len(self.cells.centres) << 32, self.threads)
 
     def search(
         self, names: Array, guests: Tiles, probes: Array, bounds: Floats | float, count: int
@@ -45,11 +50,11 @@ class InvertedFile:
 
         All is by position. The lower name wins a tie.
         """
-        gauge = self.cells.gauge
-        job = Nearest(gauge, self.hosts, len(guests), self.threads, count, False, True)
+        space32 = self.cells.space32
+        job = Nearest(space32, self.hosts, len(guests), self.threads, count, False, True)
         job.names[: job.size] = names
         job.lists["reduced"], job.lists["name"] = np.reshape(bounds, (-1, 1)), UNNAMED
-        job.reach[job.size :][: len(guests)] = gauge.reach(np.asarray(bounds))
+        job.reach[job.size :][: len(guests)] = space32.reach(np.asarray(bounds))
         # The first cell leaves a short reach for the others.
         for cells, wanted in ((probes[:, :1], count), (probes[:, 1:], 0)):
             order, counts = group_rows((cells + 1).ravel(), len(self.cells.centres) + 1)

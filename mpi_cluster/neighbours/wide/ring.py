@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, starts_of
-from mpi_cluster.kernels.wide.sweep import Sweep
+from mpi_cluster.kernels.wide.pair_scan import PairScan
 from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
 
@@ -75,11 +75,11 @@ class Exchange:
 
 
 def ring_exchanges(
-    comm: Comm, sweep: Sweep, tiles: Tiles, reach: Array, mutual: bool
+    comm: Comm, scan: PairScan, tiles: Tiles, reach: Array, mutual: bool
 ) -> Iterator[tuple[Exchange, Callable[[], None]]]:
-    """Yield each exchange, with the call that has its guests meet the sweep's hosts. Collective.
+    """Yield each exchange, with the call that has its guests meet the scan's hosts. Collective.
 
-    If `mutual`, the tiles are the sweep's own hosts, and each pair of tiles on two ranks meets on
+    If `mutual`, the tiles are the scan's own hosts, and each pair of tiles on two ranks meets on
     just one of them. If not, the points that have a reach meet every rank's hosts, this one's
     first. The `reach` by position may shrink between exchanges.
     """
@@ -88,18 +88,18 @@ def ring_exchanges(
         going = np.full(len(tiles), True) if mutual else reach >= 0
         if step:
             offer = Exchange.of(comm, step, np.unique(numbers[going]))
-            headers = map(offer.send, (tiles.leans, tiles.cells, tiles.greatest(reach)))
+            headers = map(offer.send, (tiles.margins, tiles.cells, tiles.greatest(reach)))
             wanted = np.zeros(len(tiles.cells), np.bool_)
-            wanted[offer.away] = offer.back(sweep.wanted(*headers))
+            wanted[offer.away] = offer.back(scan.wanted(*headers))
             going &= wanted[numbers]
         for exchange in Exchange.of(comm, step, np.flatnonzero(going).astype(np.int32)).pieces(
-            sweep.room
+            scan.room
         ):
             sent, sizes = np.unique(numbers[exchange.away], return_counts=True)
             # The two ranks' parities differ, so what one passes over, the other takes.
             parities = (sent + (comm.rank + step < comm.size)) % 2
             guests, parities = _guests(exchange, tiles, sent, sizes, parities)
-            yield exchange, partial(sweep.meet, guests, parities if mutual else None)
+            yield exchange, partial(scan.meet, guests, parities if mutual else None)
 
 
 def _guests(
@@ -115,11 +115,11 @@ def _guests(
         vectors,
         tiles.centres,
         np.arange(exchange.guests, dtype=np.int32),
-        exchange.send(tiles.copies),
+        exchange.send(tiles.residuals),
         exchange.send(tiles.lengths),
         exchange.send(tiles.slacks),
         starts_of(sizes).astype(np.int32),
         cells.astype(np.int32),
-        of_tiles.send(tiles.leans),
+        of_tiles.send(tiles.margins),
     )
     return guests, parities.astype(np.uint8)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, starts_of
-from mpi_cluster.kernels.wide.gauge import PANEL_POINTS, TILE_POINTS
+from mpi_cluster.kernels.wide.float32_space import PANEL_POINTS, TILE_POINTS
 from mpi_cluster.points.vectors import Vectors
 
 
@@ -14,16 +14,16 @@ class Tiles:
     """A tile is a run of positions in one cell. The terms are those of pyx/wide/bounds.pxd."""
 
     vectors: Vectors
-    centres: Floats  # in the coordinates of the copies
+    centres: Floats  # in the coordinates of the residuals
     # By position:
     rows: Array  # of the vectors
-    copies: Array
+    residuals: Array
     lengths: Array
     slacks: Array
     # By tile:
     starts: Array
     cells: Array
-    leans: Array  # for each centre
+    margins: Array  # for each centre
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -10,7 +10,7 @@ from variants import VARIANTS, ari, labelled
 
 from mpi_cluster.base.parameters import build
 from mpi_cluster.errors import UserError
-from mpi_cluster.kernels.points.copies import point_keys
+from mpi_cluster.kernels.points.hashing import point_keys
 from mpi_cluster.methods.curd import method as curd
 from mpi_cluster.methods.curd import scan
 from mpi_cluster.methods.curd.method import Curd

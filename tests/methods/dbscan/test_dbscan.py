@@ -9,7 +9,7 @@ from support import fit, once
 
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.base.cpu import instruction_sets
-from mpi_cluster.methods.dbscan import copies, driver
+from mpi_cluster.methods.dbscan import driver, duplicates
 from mpi_cluster.methods.dbscan.method import Dbscan
 from mpi_cluster.parallel import comm as comm_module
 from mpi_cluster.parallel import route
@@ -37,22 +37,22 @@ def test_equals_the_definition(comm, isa, widths, monkeypatch):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("dims", [6, 20])
-def test_merged_copies_change_nothing(comm, dims, metric, monkeypatch):
+def test_merged_duplicates_change_nothing(comm, dims, metric, monkeypatch):
     rng, sizes = np.random.default_rng(dims), []
     distinct = rng.normal(size=(20, dims))[rng.integers(20, size=200)]
     distinct += rng.normal(0, 0.3 / dims**0.5, distinct.shape)
     points = distinct[np.minimum(*rng.integers(200, size=(2, 1500)))]
 
     def merged(domain):
-        domain = copies.merged_copies(domain)
+        domain = duplicates.merged_duplicates(domain)
         sizes.append(comm.total(domain.owned))
         return domain
 
     eps = 0.35 if metric == "euclidean" else 0.06 / dims
     method = Dbscan(eps=[eps, 1.2 * eps], min_samples=20, metric=metric)
     plain = fit(method, points, comm)
-    monkeypatch.setattr(copies, "LEAST_POINTS", 0)
-    monkeypatch.setattr(driver, "merged_copies", merged)
+    monkeypatch.setattr(duplicates, "LEAST_POINTS", 0)
+    monkeypatch.setattr(driver, "merged_duplicates", merged)
     found = fit(method, points, comm)
     assert sizes == [len(np.unique(points, axis=0))] and 0.1 < plain.core.mean() < 0.95
     for ours, theirs in zip([found, *found.sweep], [plain, *plain.sweep], strict=True):

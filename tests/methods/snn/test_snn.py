@@ -11,7 +11,7 @@ from support import assert_same, fit, my_rows, once, spread
 
 import mpi_cluster
 from mpi_cluster import pipeline
-from mpi_cluster.kernels.points.copies import point_keys
+from mpi_cluster.kernels.points.hashing import point_keys
 from mpi_cluster.methods.snn import merging
 from mpi_cluster.methods.snn.method import Snn
 from mpi_cluster.neighbours import choice

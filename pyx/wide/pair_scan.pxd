@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from mpi_cluster.kernels.simd.panel_filter cimport PANEL
-from mpi_cluster.kernels.wide.gauge cimport TILE_PANELS, Desk, DeskJob, TileView
+from mpi_cluster.kernels.wide.float32_space cimport TILE_PANELS, Desk, DeskJob, TileView
 
 cdef enum:
     NO_TAG = -1
@@ -24,7 +24,7 @@ cdef struct Turn:  # one tile's, against the rows that wait for it
     float totals[PANEL]  # and the sum for that to its centre
 
 
-cdef class Sweep(DeskJob):
+cdef class PairScan(DeskJob):
     cdef TileView hosts, guests
     cdef readonly Py_ssize_t size, room  # the number of hosts, and the most guests
     cdef Py_ssize_t first_guest

@@ -15,7 +15,7 @@ LEAST_POINTS = 4096
 SAMPLED = 8
 
 
-def merged_copies(domain: Domain) -> Domain:
+def merged_duplicates(domain: Domain) -> Domain:
     """Each point once, weighing as much as its copies, if that halves the points. Collective."""
     cloud, comm = domain.cloud, domain.cloud.comm
     narrow = domain.space.measured(cloud.dims) < LEAST_COLUMNS

@@ -1,8 +1,8 @@
 """All pairs in reach between a rank's own points, the *hosts*, and either themselves or guests.
 
 A task is a few tiles of hosts, which it turns into panels. The other tiles pass by, those of the
-same cell first. Leans rule out whole tiles and then single points, as bounds.pxd has it. The rest
-are shifted to the hosts' centre and screened, 32 at a time. A pass gets what may be in reach.
+same cell first. Margins rule out whole tiles and then single points, as bounds.pxd has it. The
+rest are shifted to the hosts' centre and screened, 32 at a time. A pass gets what may be in reach.
 Where a panel's ball lies within a point's reach, none of those pairs is measured.
 
 Points are numbered by position: the hosts from 0, and guests after them. Each has a reach, which
@@ -15,9 +15,9 @@ costs pairs that need not have been measured.
 from mpi_cluster.kernels.simd.panel_filter cimport FAR, Meeting
 from mpi_cluster.kernels.simd.routines cimport pop_bit
 from mpi_cluster.kernels.wide.bounds cimport (
-    at_least, at_most, distance_of, is_flat, lean_of_ball, lean_slope, least_lean
+    at_least, at_most, distance_of, is_flat, margin_of_ball, margin_slope, least_margin
 )
-from mpi_cluster.kernels.wide.gauge cimport NO_REACH, Gauge
+from mpi_cluster.kernels.wide.float32_space cimport NO_REACH, Float32Space
 
 import numpy as np
 
@@ -33,16 +33,16 @@ cdef inline bint same(int32_t tag, int32_t other) noexcept nogil:
     return (tag == other) & (tag != NO_TAG)
 
 
-cdef class Sweep(DeskJob):
-    def __init__(self, Gauge gauge, hosts, Py_ssize_t room, int threads):
+cdef class PairScan(DeskJob):
+    def __init__(self, Float32Space space32, hosts, Py_ssize_t room, int threads):
         """With room for so many guests at a time. Every reach starts as NO_REACH."""
-        self.prepare(gauge, threads * TOGETHER)
+        self.prepare(space32, threads * TOGETHER)
         self.threads = threads
         self.hosts, self.size, self.room = TileView(hosts), len(hosts.rows), room
         self.reaches = self.reach = np.full(self.size + room + PANEL, NO_REACH, np.float32)
         self.slacks = np.pad(hosts.slacks, (0, room + PANEL))
 
-    def wanted(self, const float[:, ::1] leans, const int32_t[::1] cells, const float[::1] reach):
+    def wanted(self, const float[:, ::1] margins, const int32_t[::1] cells, const float[::1] reach):
         """Which of some tiles, with these greatest reaches, may have a pair with a host."""
         cdef uint8_t[::1] wanted = np.zeros(cells.shape[0], np.uint8)
         cdef const float[::1] own = self.hosts.tiles.greatest(self.reach[:self.size])
@@ -50,7 +50,8 @@ cdef class Sweep(DeskJob):
         cdef float gap
         for other in range(cells.shape[0]):
             for tile in range(self.hosts.count):
-                gap = leans[other, self.hosts.cells[tile]] + self.hosts.leans[tile, cells[other]]
+                gap = margins[other, self.hosts.cells[tile]]
+                gap += self.hosts.margins[tile, cells[other]]
                 if not max(gap, 0) > max(own[tile], reach[other]):
                     wanted[other] = True
                     break
@@ -113,7 +114,7 @@ cdef class Sweep(DeskJob):
         cdef float gap
         cdef float[PANEL] radii, spare  # the least distance to the centre; the reach beyond it
         if not turn.packed:
-            self.pack(&self.hosts.copies[turn.tile.first, 0], turn.tile.size, turn.desk.panels)
+            self.pack(&self.hosts.residuals[turn.tile.first, 0], turn.tile.size, turn.desk.panels)
             turn.packed = True
         for row in range(turn.waiting):
             radii[row] = distance_of(self.shape, turn.totals[row])
@@ -166,8 +167,8 @@ cdef class Sweep(DeskJob):
         cdef Meeting *meeting = &turn.desk.meeting
         cdef int32_t cell = self.hosts.cells[tile], other_cell = self.guests.cells[other]
         cdef int32_t at, point, tag, common, begin = self.guests.starts[other]
-        cdef float lean = self.hosts.leans[tile, other_cell]
-        cdef float least = max(lean + self.guests.leans[other, cell], 0)
+        cdef float margin = self.hosts.margins[tile, other_cell]
+        cdef float least = max(margin + self.guests.margins[other, cell], 0)
         cdef float gap, reach, total, length, slack, widest = NO_REACH
         cdef float apart = 0, base = 0, slope = -1  # until a point needs them
         cdef bint flat = is_flat(self.shape)
@@ -189,15 +190,16 @@ cdef class Sweep(DeskJob):
                     &self.hosts.centres[other_cell, 0], &self.hosts.centres[cell, 0],
                     turn.desk.shift,
                 ))
-                slope = lean_slope(self.shape, apart)
-                base = lean + least_lean(
+                slope = margin_slope(self.shape, apart)
+                base = margin + least_margin(
                     self.shape, 0, apart, self.tile_lengths[other], self.tile_slacks[other]
                 )
             length, slack = self.guests.lengths[at], self.slacks[point]
-            if lean + lean_of_ball(self.shape, apart, length, slack) > max(reach, turn.tile.reach):
+            gap = margin + margin_of_ball(self.shape, apart, length, slack)
+            if gap > max(reach, turn.tile.reach):
                 continue
             total = self.filter.shifted(
-                self.shape, &self.guests.copies[at, 0], turn.desk.shift,
+                self.shape, &self.guests.residuals[at, 0], turn.desk.shift,
                 meeting.rows + waiting * self.shape.width,
             )
             gap = total - length * length if flat else distance_of(self.shape, total) - length

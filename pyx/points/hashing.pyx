@@ -1,4 +1,4 @@
-"""A key for each point that depends only on its coordinates, and the rows that share a key."""
+"""Hashes of numbers and of points' coordinates, and the rows that share a hash."""
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
@@ -13,11 +13,22 @@ cdef enum:
     TOGETHER = 6  # rows: each step of one key waits for the last
 
 
-cdef inline uint64_t splitmix64(uint64_t value) noexcept nogil:
+cdef inline uint64_t mixed(uint64_t value) noexcept nogil:
     value = (value + 1) * 0x9E3779B97F4A7C15ULL
     value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9ULL
     value = (value ^ value >> 27) * 0x94D049BB133111EBULL
     return value ^ value >> 31
+
+
+def splitmix64(values):
+    """Steele, Lea and Flood's mixing function: consecutive integers to well-spread uint64."""
+    hashes = values.astype(np.uint64, order="C")
+    cdef uint64_t[::1] words = hashes.reshape(-1)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(words.shape[0]):
+            words[i] = mixed(words[i])
+    return hashes
 
 
 cdef class Keys(RowJob):
@@ -41,7 +52,7 @@ cdef class Keys(RowJob):
                         value /= self.divisors[rows[i]]
                     value += 0.0  # -0.0 is 0.0
                     memcpy(&bits, &value, sizeof(bits))
-                    keys[i] = splitmix64(keys[i] ^ bits)
+                    keys[i] = mixed(keys[i] ^ bits)
             for i in range(TOGETHER):
                 self.keys[rows[i]] = keys[i]
             start += TOGETHER

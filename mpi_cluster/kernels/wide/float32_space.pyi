@@ -3,7 +3,7 @@ from mpi_cluster.base.arrays import Array, Floats
 TILE_POINTS: int
 PANEL_POINTS: int
 
-class Gauge:
+class Float32Space:
     norm: int
     scale: float
     width: int

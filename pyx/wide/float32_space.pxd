@@ -14,7 +14,7 @@ cdef enum:
     TILE = TILE_PANELS * PANEL  # the most points in a tile
 
 
-cdef class Gauge:
+cdef class Float32Space:
     cdef Shape shape
     cdef Filter filter
     cdef readonly object periods
@@ -30,13 +30,13 @@ cdef struct Desk:  # one thread's room
 
 
 cdef class DeskJob(Job):
-    cdef Gauge gauge
+    cdef Float32Space space32
     cdef const Shape *shape
     cdef Filter filter
     cdef int threads
     cdef float[:, ::1] desks
 
-    cdef int prepare(self, Gauge gauge, int threads) except -1
+    cdef int prepare(self, Float32Space space32, int threads) except -1
     cdef Desk *desk(self, int thread) noexcept nogil
     cdef void pack(self, const float *rows, Py_ssize_t count, float *panels) noexcept nogil
     cdef float shift_between(
@@ -49,7 +49,7 @@ cdef class TileView:
     cdef Source source
     cdef Py_ssize_t count
     cdef const int32_t[::1] rows, starts, cells
-    cdef const float[:, ::1] copies, leans
+    cdef const float[:, ::1] residuals, margins
     cdef const float[::1] lengths, slacks
     cdef const double[:, ::1] centres
 

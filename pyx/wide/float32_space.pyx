@@ -13,7 +13,7 @@ from mpi_cluster.kernels.base.cpu import vector_module
 TILE_POINTS, PANEL_POINTS = TILE, PANEL
 
 
-cdef class Gauge:
+cdef class Float32Space:
     def __init__(self, int norm, Py_ssize_t dims, periods, double scale):
         """`scale` is a power of two that brings usual distances near 1."""
         cdef Py_ssize_t width = (dims + PADDING - 1) // PADDING * PADDING
@@ -51,11 +51,11 @@ cdef class Gauge:
 
 
 cdef class DeskJob(Job):
-    cdef int prepare(self, Gauge gauge, int threads) except -1:
-        cdef Py_ssize_t width = gauge.shape.width, header = sizeof(Desk) // 4 + 16
+    cdef int prepare(self, Float32Space space32, int threads) except -1:
+        cdef Py_ssize_t width = space32.shape.width, header = sizeof(Desk) // 4 + 16
         cdef Desk *desk
         cdef int thread
-        self.gauge, self.shape, self.filter = gauge, &gauge.shape, gauge.filter
+        self.space32, self.shape, self.filter = space32, &space32.shape, space32.filter
         self.threads = threads
         self.desks = np.zeros((threads, header + (TILE + PANEL + 5) * width + 4 * LANES), "f4")
         for thread in range(threads):
@@ -87,7 +87,7 @@ cdef class DeskJob(Job):
     ) noexcept nogil:
         """Store a point less an origin, and give the sum for their distance."""
         self.filter.offset(self.shape, centre, origin, shift)
-        return self.filter.shifted(self.shape, shift, &self.gauge.zeros[0], shift)
+        return self.filter.shifted(self.shape, shift, &self.space32.zeros[0], shift)
 
 
 cdef class TileView:
@@ -96,8 +96,8 @@ cdef class TileView:
     def __init__(self, tiles):
         self.tiles, self.source, self.count = tiles, source_of(tiles.vectors), len(tiles.cells)
         self.rows, self.starts, self.cells = tiles.rows, tiles.starts, tiles.cells
-        self.copies, self.lengths, self.slacks = tiles.copies, tiles.lengths, tiles.slacks
-        self.leans, self.centres = tiles.leans, tiles.centres
+        self.residuals, self.lengths, self.slacks = tiles.residuals, tiles.lengths, tiles.slacks
+        self.margins, self.centres = tiles.margins, tiles.centres
 
 
 cdef Source source_of(vectors) except *:
