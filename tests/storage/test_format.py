@@ -8,14 +8,11 @@ import pytest
 from mpi_cluster import read_result
 from mpi_cluster.reporting import write_report
 
-FORMAT_1 = Path(__file__).parents[1] / "format-1.h5"
-FORMAT_2 = FORMAT_1.with_name("format-2.h5")
-FORMAT_3 = FORMAT_1.with_name("format-3.h5")
-FORMAT_3_LEVELS = FORMAT_1.with_name("format-3-levels.h5")
+STORED = Path(__file__).parents[1]  # never regenerate these files
 
 
 def test_format_1_opens_whole():
-    result = read_result(FORMAT_1)
+    result = read_result(STORED / "format-1.h5")
     assert result.labels.tolist() == [0] * 150 + [1] * 150 + [2] * 150 + [-1]
     assert (result.version, result.count, result.noise) == ("0.1.0", 3, 1)
     assert result.core.shape == (451,) and not result.core[-1]
@@ -33,8 +30,19 @@ def test_format_1_opens_whole():
     assert result.run.layout["breakpoints"].shape == (1, 2)
 
 
+def test_format_1_opens_whole_with_hdbscan_s_tree():
+    result = read_result(STORED / "format-1-hdbscan.h5")  # of 0, 1, 2, 3, 20, 21, 22, 23 and 90
+    tree = result.condensed_tree
+    assert result.labels.tolist() == [0] * 4 + [1] * 4 + [-1]
+    assert result.probabilities.tolist() == [1] * 8 + [0]
+    np.testing.assert_allclose(result.outlier_scores, [0] * 8 + [1 - 1 / 67])
+    assert tree.parent.tolist() == [-1, 0, 0] and tree.label.tolist() == [-1, 0, 1]
+    assert (tree.birth.tolist(), tree.death.tolist()) == ([np.inf, 17, 17], [17, 1, 1])
+    np.testing.assert_allclose(tree.stability[1:], tree.size[1:] * (1 - 1 / 17))
+
+
 def test_format_2_opens_whole():
-    result = read_result(FORMAT_2)
+    result = read_result(STORED / "format-2.h5")
     assert result.labels.tolist() == [0, -2, 0, 1, 1, -1, -2]
     assert (result.count, result.noise, result.points) == (2, 1, 5)
     assert result.left_out == {"failing mass > 0": 1, "with a missing value": 1}
@@ -47,8 +55,33 @@ def test_format_2_opens_whole():
     )
 
 
+def test_format_2_opens_whole_with_groups_a_sweep_and_attached_particles():
+    result = read_result(STORED / "format-2-halos.h5")
+    sweep, gas = result.sweep, result.attached["PartType0"]
+    assert result.labels.tolist() == [0, 0, 0, 1, 1, -1, 2, 2, 2, 3, 3, -1]
+    assert result.groups.name[result.groups.of_row].tolist() == [3] * 6 + [7] * 6
+    assert result.clusters.group.tolist() == [3, 3, 7, 7]
+    assert (sweep.key, sweep.linking.tolist()) == ("linking", [0.14, 0.88])
+    np.testing.assert_allclose(sweep.eps, sweep.linking * 20 / 6 ** (1 / 3))
+    assert sweep.labels[1].tolist() == [0] * 5 + [-1] + [1] * 5 + [-1]
+    assert (gas.labels.tolist(), gas.members.ids.tolist()) == ([0, 3, -1], [7, 8])
+    assert result.statistics["PartType0_Masses_sum"].tolist() == [0.5, 0, 0, 0.5]
+
+
+def test_format_2_opens_whole_with_names_and_times():
+    result = read_result(STORED / "format-2-times.h5")
+    clusters = result.clusters
+    assert result.labels.tolist() == [0, 0, -1, -1, 1, 1]
+    assert result.groups.name.tolist() == clusters.group.tolist() == ["Zoë", "ann"]
+    assert (clusters.first_time[0], result.time_zone) == (np.datetime64("2024-05-17T06"), "+02:00")
+    assert ((clusters.last_time - clusters.first_time) / np.timedelta64(1, "m")).tolist() == [
+        10,
+        15,
+    ]
+
+
 def test_format_3_opens_whole():
-    result = read_result(FORMAT_3)
+    result = read_result(STORED / "format-3.h5")
     clusters, gas = result.clusters, result.attached["PartType0"]
     assert result.labels.tolist() == [0, 0, 0, 1, 1, -1, -1, 2, 2, 2, 3, 3, 4, 4, -1, -1]
     assert result.groups.name.tolist() == ["a", "b", "long " * 100]
@@ -68,7 +101,7 @@ def test_format_3_opens_whole():
 
 
 def test_format_3_opens_whole_with_levels_of_another_key():
-    result, long = read_result(FORMAT_3_LEVELS), " ".join(["long"] * 100)
+    result, long = read_result(STORED / "format-3-levels.h5"), " ".join(["long"] * 100)
     assert result.labels.tolist() == [0] * 4 + [1] * 4 + [2] * 9
     assert (result.sweep.key, result.sweep.min_cluster_size.tolist()) == (
         "min_cluster_size",
@@ -82,9 +115,7 @@ def test_format_3_opens_whole_with_levels_of_another_key():
     assert result.members.ids[:3].tolist() == ["n0", long, "n2"]
 
 
-@pytest.mark.parametrize(
-    ("path", "count"), [(FORMAT_1, 3), (FORMAT_2, 2), (FORMAT_3, 5), (FORMAT_3_LEVELS, 3)]
-)
-def test_each_gets_a_report_without_its_input(tmp_path, path, count):
+@pytest.mark.parametrize("path", sorted(STORED.glob("format-*.h5")), ids=lambda path: path.stem)
+def test_each_gets_a_report_without_its_input(tmp_path, path):
     assert write_report(path, tmp_path / "report.html")  # a warning that the input is gone
-    assert f"{count} clusters" in (tmp_path / "report.html").read_text()
+    assert f"{read_result(path).count} clusters" in (tmp_path / "report.html").read_text()
