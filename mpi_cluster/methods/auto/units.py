@@ -9,7 +9,7 @@ from mpi_cluster.base.arrays import Bools, Floats
 from mpi_cluster.base.wording import listing, words_of
 from mpi_cluster.methods.auto.trial import Trial
 from mpi_cluster.methods.peaks.method import PeakClimbing
-from mpi_cluster.methods.snn.metric import EMBEDDING_COLUMNS, ONE_LENGTH, may_be_embeddings
+from mpi_cluster.methods.snn.metric import EMBEDDING_COLUMNS, may_be_embeddings
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.column_scales import SWAMPED
 from mpi_cluster.points.coordinate_names import POINT_ARRAYS, named_coordinates
@@ -18,6 +18,7 @@ from mpi_cluster.points.space import MANY_COLUMNS
 
 FEWEST_POINTS = 16  # that tell a column's spread
 FEWEST_COLUMNS = 32  # that models give
+ONE_LENGTH = 1.01  # vectors that were normalised, even in float16, differ by less
 ALIKE = 2  # lengths that are within this factor, but for a tenth at each end
 
 

@@ -7,21 +7,17 @@ from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.points.cloud import Cloud
 
 EMBEDDING_COLUMNS = 100  # principal components and measurements are seldom so many
-ONE_LENGTH = 1.01  # vectors that were normalised, even in float16, differ by less
-SAMPLE = 100
+SAMPLE = 100  # rows, whose 5,000 pairs show a share of 1%
 OPPOSED, MOST_OPPOSED = -0.25, 0.01  # a cosine, and the share of the pairs that may be under it
 
 
 def metric_for(cloud: Cloud) -> str:
-    """Cosine for embeddings, whose short vectors would otherwise be in every list. Collective.
-
-    Vectors of one length have the same neighbours either way.
-    """
-    return "cosine" if may_be_embeddings(cloud, EMBEDDING_COLUMNS, ONE_LENGTH) else "euclidean"
+    """Cosine for embeddings, whose short vectors would otherwise be in every list. Collective."""
+    return "cosine" if may_be_embeddings(cloud, EMBEDDING_COLUMNS) else "euclidean"
 
 
-def may_be_embeddings(cloud: Cloud, columns: int, unlike: float = 1) -> bool:
-    """If it has so many columns, and its longest row is `unlike` times its shortest. Collective.
+def may_be_embeddings(cloud: Cloud, columns: int) -> bool:
+    """If it has so many columns, and its rows have directions that tell. Collective.
 
     A zero has no direction. And cosine would tear apart a cloud that stretches through the
     origin, as no embedding does.
@@ -30,7 +26,7 @@ def may_be_embeddings(cloud: Cloud, columns: int, unlike: float = 1) -> bool:
         return False
     lengths = row_lengths(cloud.points, cloud.threads)
     least, most = cloud.comm.extremes(lengths.min(initial=np.inf), lengths.max(initial=0))
-    if not 0 < least <= most / unlike < np.inf:
+    if not 0 < least <= most < np.inf:
         return False
     hashes = cloud.vectors.keys(cloud.threads)
     rows = lowest_hashes(hashes, SAMPLE / cloud.total)

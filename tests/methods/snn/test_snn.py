@@ -183,11 +183,10 @@ def test_embeddings_of_unlike_lengths_get_cosine_distance():
     others = (
         points[:, 1:],
         np.r_[points, 0 * points[:1]],
-        np.sign(points),
         points - 50 * truth[:, None] + 200,
     )
-    assert model.metric_ == "cosine"
-    assert [mpi_cluster.SNN().fit(each).metric_ for each in others] == ["euclidean"] * 4
+    assert model.metric_ == mpi_cluster.SNN().fit(np.sign(points)).metric_ == "cosine"
+    assert [mpi_cluster.SNN().fit(each).metric_ for each in others] == ["euclidean"] * 3
 
 
 def test_the_nearer_neighbours_have_more_say_in_a_prediction():
