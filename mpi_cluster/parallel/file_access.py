@@ -11,7 +11,7 @@ from mpi_cluster.base.arrays import Array, Ints
 from mpi_cluster.errors import CHANGED, UserError
 from mpi_cluster.parallel.comm import Comm
 
-PIECE_BYTES = 1 << 24
+PIECE_BYTES = 1 << 24  # converted and sent at a time: large writes, and no copy of a whole column
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from mpi_cluster.parallel.processes import (
     is_terminal,
 )
 
-GRACE_SECONDS = 2.0
-SCANCEL_SECONDS = 10.0
+GRACE_SECONDS = 2.0  # for the first rank to print an error that all have found
+SCANCEL_SECONDS = 10.0  # a controller that has not answered by then is not waited for
 
 
 @dataclass(frozen=True)

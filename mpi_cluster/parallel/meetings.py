@@ -20,7 +20,7 @@ Name: TypeAlias = tuple[int, ...]  # of a group, the same in every process
 Channel: TypeAlias = tuple[Name, int, int]  # a group, a source and a target
 Reduction: TypeAlias = tuple[np.ufunc, Callable[[Comm, Array], Array]]  # within and between hosts
 
-BUFFER_BYTES = 1 << 22
+BUFFER_BYTES = 1 << 22  # on the heap, and so a small part of any budget
 JOINING: Reduction = np.bitwise_or, Comm.sum  # where each byte is zero on all ranks but one
 
 

@@ -18,7 +18,7 @@ from mpi_cluster.kernels.parallel.paging import Arena, Tenant
 from mpi_cluster.parallel.comm import Comm
 
 CURE = "Free some space, or set parallel.scratch to a folder on another disk."
-LARGEST_FILE = 1 << 43
+LARGEST_FILE = 1 << 43  # a small part of a process's 47 bits of addresses
 LEAST_PAGED_BYTES = 1 << 15  # smaller arrays stay on the heap
 WATCHED_SHARE = 0.85  # of the ceiling, since pages go on coming in between two looks
 LEAST_SLACK, SLACK_SHARE = 1 << 23, 32  # what may stay resident between turns, of the ceiling

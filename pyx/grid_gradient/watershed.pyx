@@ -18,35 +18,37 @@ cdef struct Lattice:
     Py_ssize_t at[3]  # the current cell
 
 
-cdef Lattice frame_of(shape) except *:
-    cdef Lattice frame
+cdef Lattice lattice_of(shape) except *:
+    cdef Lattice lattice
     cdef Py_ssize_t axis, stride = 1
     if len(shape) > 3:
         raise ValueError("at most 3 axes are possible")
-    frame.dims = len(shape)
-    for axis in reversed(range(frame.dims)):
-        frame.sides[axis], frame.strides[axis], frame.at[axis] = shape[axis], stride, 0
-        stride *= frame.sides[axis]
-    return frame
+    lattice.dims = len(shape)
+    for axis in reversed(range(lattice.dims)):
+        lattice.sides[axis], lattice.strides[axis], lattice.at[axis] = shape[axis], stride, 0
+        stride *= lattice.sides[axis]
+    return lattice
 
 
-cdef inline void advance(Lattice *frame) noexcept nogil:
+cdef inline void advance(Lattice *lattice) noexcept nogil:
     cdef Py_ssize_t axis
-    for axis in range(frame.dims - 1, -1, -1):
-        frame.at[axis] += 1
-        if frame.at[axis] < frame.sides[axis]:
+    for axis in range(lattice.dims - 1, -1, -1):
+        lattice.at[axis] += 1
+        if lattice.at[axis] < lattice.sides[axis]:
             return
-        frame.at[axis] = 0
+        lattice.at[axis] = 0
 
 
-cdef inline Py_ssize_t step(const Lattice *frame, Py_ssize_t axis, int sign) noexcept nogil:
+cdef inline Py_ssize_t step(const Lattice *lattice, Py_ssize_t axis, int sign) noexcept nogil:
     """From the current cell to its neighbour. Beyond the border lies the cell's own reflection."""
-    cdef bint within = <size_t>(frame.at[axis] + sign) < <size_t>frame.sides[axis]
-    return sign * frame.strides[axis] * within
+    cdef bint within = <size_t>(lattice.at[axis] + sign) < <size_t>lattice.sides[axis]
+    return sign * lattice.strides[axis] * within
 
 
-cdef inline double slope(const double *cell, const Lattice *frame, Py_ssize_t axis) noexcept nogil:
-    return (cell[step(frame, axis, 1)] - cell[step(frame, axis, -1)]) / 2
+cdef inline double slope(
+    const double *cell, const Lattice *lattice, Py_ssize_t axis
+) noexcept nogil:
+    return (cell[step(lattice, axis, 1)] - cell[step(lattice, axis, -1)]) / 2
 
 
 cdef inline double least_part(const double *parts, Py_ssize_t dims) noexcept nogil:
@@ -66,7 +68,7 @@ def gradient_ridges(image):
     cdef const double[::1] value = image.reshape(-1)
     cdef double[::1] magnitude = magnitudes.reshape(-1)
     cdef uint8_t[::1] ridge = ridges.reshape(-1).view(np.uint8)
-    cdef Lattice frame = frame_of(image.shape)
+    cdef Lattice lattice = lattice_of(image.shape)
     cdef Py_ssize_t cell, axis, ahead, behind
     cdef double total, least, own
     cdef double parts[3]
@@ -74,21 +76,22 @@ def gradient_ridges(image):
     with nogil:
         for cell in range(value.shape[0]):
             total = 0
-            for axis in range(frame.dims):
-                parts[axis] = slope(&value[cell], &frame, axis)
+            for axis in range(lattice.dims):
+                parts[axis] = slope(&value[cell], &lattice, axis)
                 total += parts[axis] * parts[axis]
             magnitude[cell] = sqrt(total)
-            advance(&frame)
+            advance(&lattice)
         for cell in range(value.shape[0]):
-            for axis in range(frame.dims):
-                parts[axis] = slope(&value[cell], &frame, axis)
-            least, ahead, behind = least_part(parts, frame.dims), cell, cell
-            for axis in range(frame.dims):
+            for axis in range(lattice.dims):
+                parts[axis] = slope(&value[cell], &lattice, axis)
+            least, ahead, behind = least_part(parts, lattice.dims), cell, cell
+            for axis in range(lattice.dims):
                 sign = (parts[axis] >= least) - (parts[axis] <= -least)
-                ahead, behind = ahead + step(&frame, axis, sign), behind + step(&frame, axis, -sign)
+                ahead += step(&lattice, axis, sign)
+                behind += step(&lattice, axis, -sign)
             own = magnitude[cell]
             ridge[cell] = (own > magnitude[ahead]) & (own >= magnitude[behind])
-            advance(&frame)
+            advance(&lattice)
     return magnitudes, ridges
 
 
@@ -101,23 +104,23 @@ def basins(image, fields):
     cdef const double[::1] value = image.reshape(-1)
     cdef const int32_t[::1] field = fields
     cdef int32_t[::1] basin = numbers, drain = np.empty(image.size, np.int32)
-    cdef Lattice frame = frame_of(image.shape)
+    cdef Lattice lattice = lattice_of(image.shape)
     cdef Py_ssize_t cell, axis, lowest, other
     cdef int32_t count = 0
     cdef bint passable
     with nogil:
         for cell in range(value.shape[0]):
             lowest = cell
-            for axis in range(frame.dims):
-                other = cell + step(&frame, axis, -1)
+            for axis in range(lattice.dims):
+                other = cell + step(&lattice, axis, -1)
                 passable = (field[cell] < 0) | (field[cell] == field[other]) if other != cell else 0
                 lowest = other if passable & (value[other] <= value[lowest]) else lowest
-                other = cell + step(&frame, axis, 1)
+                other = cell + step(&lattice, axis, 1)
                 passable = (field[cell] < 0) | (field[cell] == field[other])
                 lowest = other if passable & (value[other] < value[lowest]) else lowest
             drain[cell], basin[cell] = lowest, count
             count += lowest == cell
-            advance(&frame)
+            advance(&lattice)
         for cell in range(value.shape[0]):
             basin[cell] = basin[find(&drain[0], cell)]
     return numbers.reshape(image.shape)

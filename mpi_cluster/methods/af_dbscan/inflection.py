@@ -13,11 +13,11 @@ from mpi_cluster.points.sampling import first_copies
 from mpi_cluster.points.space import EUCLIDEAN
 
 K = 5  # the 4th neighbour, where a point is its own first
-MOST_QUERIES = 1 << 14
+MOST_QUERIES = 1 << 14  # points of the curve, which has only five coefficients
 MOST_VALUES = 1 << 18  # fewer queries where there are many columns, down to:
 LEAST_QUERIES = 512
 FAR = 10  # times the 99th percentile: one such distance would bend the whole fit
-LONE_PILE_EPS = 1e-3  # where all the points coincide, any eps will do
+ONE_PLACE_EPS = 1e-3  # where all the points coincide, any eps will do
 
 
 def paper_parameters(cloud: Cloud, index: NeighbourIndex) -> tuple[float, int]:
@@ -25,17 +25,17 @@ def paper_parameters(cloud: Cloud, index: NeighbourIndex) -> tuple[float, int]:
     size = min(max(MOST_VALUES // cloud.dims, LEAST_QUERIES), MOST_QUERIES)
     probes = Probes.by_row(cloud, size)
     curve = np.sort(probes.radii(index, K))
-    eps = _eps_of(curve[np.isfinite(curve)]) or _within_piles(cloud.sample(size))
+    eps = _eps_of(curve[np.isfinite(curve)]) or _within_copies(cloud.sample(size))
     counts = probes.counts(index, EUCLIDEAN.reduced(eps))
     return eps, max(round(int(counts.sum()) / len(counts)), 1)
 
 
-def _within_piles(sample: Points) -> float:
+def _within_copies(sample: Points) -> float:
     """An eps that joins only copies of one point: half the least distance between two others."""
     distinct = sample[np.unique(first_copies(sample))]
     gaps = Index(distinct).own_kth(2)
     gaps = gaps[(gaps > 0) & (gaps < math.inf)]
-    return math.sqrt(gaps.min() / 4) if len(gaps) else LONE_PILE_EPS
+    return math.sqrt(gaps.min() / 4) if len(gaps) else ONE_PLACE_EPS
 
 
 def _eps_of(curve: Floats) -> float:

@@ -10,7 +10,7 @@ from mpi_cluster.points.cloud import Cloud
 # core. Those gather in pieces of a few neighbourhoods, with noise between them.
 PIECE = 5  # neighbourhoods
 LEAST_PIECES = 5  # fewer can be judged by eye
-LEAST_NOISE = 0.05  # with less, small clusters stand clear of one another, as piles do
+LEAST_NOISE = 0.05  # with less, small clusters stand clear of one another, as copies do
 
 
 def warn_if_shattered(cloud: Cloud, clustering: Clustering, min_samples: int) -> None:

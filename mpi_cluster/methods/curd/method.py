@@ -26,7 +26,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent, extent_of
 from mpi_cluster.points.space import EUCLIDEAN
 
-MAX_CANDIDATES = 2_000_000
+MAX_CANDIDATES = 2_000_000  # so that a radius far too small is refused before memory runs out
 
 _SCANS = number("a whole number from 1 to 100", lambda value: value in range(1, 101))
 

@@ -21,7 +21,7 @@ CLUMP_SHARE = 1 / 4  # a ball that holds no more of a clump lies well within it
 # In many dimensions, only a ball round a whole clump keeps its candidates from growing with it.
 WHOLE_CLUMP = 2  # times that ball's radius: from any of its points, that reaches the far side
 WHOLE_RADII_PER_SPACING = 2.5  # references then lie at the centres, and link across 2
-COUNT_PROBES = 500
+COUNT_PROBES = 500  # enough for an estimate that has HEADROOM
 # Later scans add to the candidates, and `fewest_candidates` counts low.
 HEADROOM = 8
 

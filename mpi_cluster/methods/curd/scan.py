@@ -21,7 +21,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.index import Index
 
 LEADING_ROWS = 1 << 16  # about so many go first, and leave few of the others uncovered
-FIRST_BATCH = 1 << 13
+FIRST_BATCH = 1 << 13  # about so many points, which nothing covers yet
 QUANTA_PER_RADIUS = 1 << 20  # leaves room in 64 bits to add up 2^42 points
 
 

@@ -13,9 +13,9 @@ from mpi_cluster.parallel.order import in_ranges, to_rank_0
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
-MAX_AXES = 6
-MAX_LEVELS = 10
-CODE_BITS = 48
+MAX_AXES = 6  # with more, even the first halving makes more cells than a small leaf can fill
+MAX_LEVELS = 10  # halvings: `zorder` interleaves so many bits of an axis
+CODE_BITS = 48  # of a cell's code; the leaf's number takes the other 15
 MAX_CELLS = 65_536  # of one leaf at one level, so that a huge leaf cannot flood one rank
 FEW_RANKS = 4  # with more, a leaf's cells are merged across the ranks before they meet on one
 # Cells kept for measuring unions: in all, and the bounds for one leaf.

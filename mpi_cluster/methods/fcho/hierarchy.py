@@ -33,7 +33,7 @@ def build_hierarchy(cloud: Cloud, labels: Array, count: int, space: Space) -> Hi
         cloud = space.embed(cloud)
     spectra, shapes = measure(cloud, leaf_of_row, len(leaves), space.circles(cloud.dims))
     growing = cloud.comm.rank < GROWING_RANKS
-    with cloud.comm.split(growing) as crew:
+    with cloud.comm.split(growing) as growers:
         if growing:
-            linkage = Forest(crew, crew.broadcast(shapes), cloud.threads).grow()
+            linkage = Forest(growers, growers.broadcast(shapes), cloud.threads).grow()
     return cloud.comm.broadcast(Hierarchy(linkage, leaves, orders, spectra))

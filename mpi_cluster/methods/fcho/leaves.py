@@ -1,12 +1,11 @@
 """Which clusters the tree is made of."""
 
-from bisect import bisect_left
-
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Ints
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.order import Ranking
 from mpi_cluster.points.cloud import Cloud
 
 LEAST_POINTS = 100  # fewer have no measurable dimension
@@ -20,7 +19,7 @@ def choose_leaves(cloud: Cloud, labels: Array, count: int) -> tuple[Ints, Array]
     kept = sizes >= LEAST_POINTS
     measurable = cloud.comm.total(int(kept.sum()))
     if measurable > MAX_LEAVES:
-        kept = _largest(cloud.comm, sizes, cloud.total)
+        kept = _largest(cloud.comm, sizes)
     _explain(cloud, count, measurable)
     leaves = cloud.comm.concatenate(sums.first + np.flatnonzero(kept))
     if len(leaves) == count:
@@ -28,16 +27,13 @@ def choose_leaves(cloud: Cloud, labels: Array, count: int) -> tuple[Ints, Array]
     return leaves, sums.relabelled(sums.numbering(kept)[0])
 
 
-def _largest(comm: Comm, sizes: Ints, rows: int) -> Bools:
+def _largest(comm: Comm, sizes: Ints) -> Bools:
     """The MAX_LEAVES largest of all ranks' slices; of equal ones, the lowest-numbered."""
-
-    def above(size: int) -> int:
-        return comm.total(int((sizes > size).sum()))
-
-    least = bisect_left(range(rows // MAX_LEAVES + 1), True, key=lambda s: above(s) < MAX_LEAVES)
-    tied = sizes == least
-    order = comm.starts(int(tied.sum()))[comm.rank] + np.cumsum(tied)
-    return np.asarray((sizes > least) | (tied & (order <= MAX_LEAVES - above(least))))
+    ranking = Ranking(comm, sizes)
+    least = ranking.at(ranking.total - MAX_LEAVES)
+    larger, tied = sizes > least, sizes == least
+    order = comm.total(int(larger.sum())) + comm.before(int(tied.sum())) + np.cumsum(tied)
+    return np.asarray(larger | (tied & (order <= MAX_LEAVES)))
 
 
 def _explain(cloud: Cloud, count: int, measurable: int) -> None:

@@ -38,7 +38,7 @@ class GridBasis:
         extent = extent_of(cloud, sample)
         steps = [rounding_step(column) for column in sample.T]
         firsts, repeats = np.unique(first_copies(sample), return_counts=True)
-        # On a lattice piles are density, and a few piles are the clusters themselves.
+        # On a lattice copies are density, and a few repeated points are the clusters themselves.
         if np.median(repeats) < 2 or all(steps) or len(firsts) < 2 * LEAST_CLUMP:
             return cls(extent, sample, steps, cloud.total)
         return cls(extent, sample[firsts], steps, len(firsts), cloud.total / len(firsts))

@@ -11,8 +11,8 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.grid import Axis
 from mpi_cluster.points.space import Space
 
-CODE_BITS = 63
-AXIS_BITS = 30
+CODE_BITS = 63  # a code is an int64, and negative for no cell
+AXIS_BITS = 30  # a cell's coordinate is an int32
 
 
 def most_cells(dims: int) -> int:

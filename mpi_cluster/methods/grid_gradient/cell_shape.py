@@ -7,9 +7,9 @@ from mpi_cluster.methods.grid_gradient.edges import smooth_height
 from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.grid import Grid
 
-ROUNDS = 3
-PILOT_CELLS = 12_000
-PILOT_SIGMA = 1.0
+ROUNDS = 3  # of a pilot grid, each in the proportions that the last one found
+PILOT_CELLS = 12_000  # about one for each point of the sample
+PILOT_SIGMA = 1.0  # in cells: enough to smooth such sparse counts
 NEARLY_EQUAL = 2.0  # cells whose sides differ by less may as well be cubes
 
 

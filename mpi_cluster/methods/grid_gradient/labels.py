@@ -14,7 +14,7 @@ from mpi_cluster.neighbours.neighbourhoods import LEAST_CLUMP
 SIGNIFICANT = 3.0  # standard deviations of the height
 FRINGE_SIGNIFICANT = 4.0  # and of one cell's count
 PEAK_CAP = 1.2  # times the height of the region's mean density
-COHESION = 0.7  # log likelihood for each face shared with a region
+FACE_BONUS = 0.7  # log likelihood for each face shared with a region
 VALLEY_RATIO = 0.72  # to the lower peak's height: about half its density
 ISLAND_RATIO = 0.5  # the same round a small cluster: a quarter of its density
 
@@ -99,7 +99,7 @@ def _settle_borders(labels: Array, regions: Regions, noise_ceiling: float) -> No
     home = np.where(labels[cell] == NOISE, np.minimum(home, noise_ceiling), home)
     with np.errstate(divide="ignore", invalid="ignore"):
         gain = regions.counts[cell] * np.log(away / home) - (away - home)
-    gain += COHESION * (shared - alike)
+    gain += FACE_BONUS * (shared - alike)
     moves = np.flatnonzero((gain > 0) & (away > home) & (labels[other] != NOISE))
     moves = moves[np.argsort(-gain[moves], kind="stable")]
     moves = moves[np.unique(cell[moves], return_index=True)[1]]

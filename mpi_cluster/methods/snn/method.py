@@ -35,9 +35,11 @@ from mpi_cluster.points.column_scales import warn_if_swamped
 from mpi_cluster.points.extra_axes import with_groups
 from mpi_cluster.points.space import METRICS, Space
 
-NEIGHBOURS, FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 15, 3, 500
+NEIGHBOURS = 15  # as in UMAP and Scanpy
+FEWEST_NEIGHBOURS = 3  # the shortest lists that can share a third point
+MOST_NEIGHBOURS = 500  # the overlaps cost its square
 LISTS_IN_GROUP = 4  # a small input gets lists so short that it holds this many
-MOVES = 3
+MOVES = 3  # rounds of voting: a point crosses one edge in each
 ENTRY_BYTES = 110  # measured, for each entry of a list
 LENGTH = Kind(
     f"a whole number from 1 to {MOST_NEIGHBOURS}",

@@ -13,7 +13,7 @@ from mpi_cluster.points.cloud import Cloud
 CHANCE_DEPTH = 0.3
 DEEPEST = 3.0  # either way, so that no one cluster decides. One that touches none has this.
 FINE = 2.0**16  # logarithms are summed as whole numbers of one over this
-TINY = 1e-300
+TINY = 1e-300  # stands for a distance of 0, which has no logarithm
 
 
 def valley_depth(cloud: Cloud, lists: NeighbourGraph, labels: Ints, count: int) -> float:
