@@ -80,22 +80,6 @@ def tails(bench: Bench) -> Rows:
             yield {"set": name, **shape_of, "ours (s)": figure(seconds)}
 
 
-def automatic(bench: Bench) -> Rows:
-    """The default method and automatic parameters, beside a fit of HDBSCAN."""
-    made = (bench.workload(name, bench.size(SIZE)) for name in ("blobs2", "uniform3", "walks5"))
-    for case in chain([bench.workload("blobs2", 10_000)], made, bench.real_sets()):
-        models: dict[str, Estimator] = {
-            "fit": mpi_cluster.HDBSCAN(MIN_SAMPLES, **case.keys),
-            "auto": mpi_cluster.AutoCluster(**case.keys),
-            "hdbscan": mpi_cluster.HDBSCAN("auto", **case.keys),
-            "dbscan": mpi_cluster.DBSCAN("auto", min_samples="auto", **case.keys),
-        }
-        times = {name: _time(bench, model, case) for name, model in models.items()}
-        row = {"set": case.name, "points": f"{len(case.points):,}"}
-        row |= {f"{name} (s)": figure(seconds) for name, seconds in times.items()}
-        yield row | {"auto, in fits": figure(times["auto"] / times["fit"])}
-
-
 def _time(bench: Bench, model: Estimator, case: Case) -> float:
     return bench.time(lambda: model.fit(case.points))[0]
 
@@ -132,5 +116,4 @@ SUITES = {
     "hdbscan": peers,
     "hdbscan-variations": variations,
     "hdbscan-tails": tails,
-    "automatic": automatic,
 }

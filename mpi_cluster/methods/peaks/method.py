@@ -26,7 +26,7 @@ from mpi_cluster.points.weights import refuse_negative_weights
 
 REACHES = "method/peak_reach"
 MOST_LISTED = 1024  # with heights, each point's neighbours are kept
-CLIMBING_BYTES = 110  # a point, beyond HDBSCAN's
+CLIMBING_BYTES = 40  # a point, beyond HDBSCAN's: for the steps, or else for a second tree
 ENTRY_BYTES = 17  # of a list of neighbours
 
 
