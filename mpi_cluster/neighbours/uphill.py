@@ -94,17 +94,16 @@ class _OnCells(UphillSearch):
 
     def nearby(self, asking: Bools, bumps: Array) -> tuple[Floats, Ints, Floats]:
         index, comm, levels = self._index, self._cloud.comm, self._levels
-        lists, ids = ascending(index.neighbours(comm))
-        rows = np.flatnonzero(asking)
-        reduced, targets = np.full(len(ids), np.inf), np.full(len(ids), NOBODY)
-        near, ids = lists[rows], ids[rows]
+        lists, rows = index.neighbours(comm), np.flatnonzero(asking)
+        reduced, targets = np.full(len(lists), np.inf), np.full(len(lists), NOBODY)
+        near, ids = ascending(lists[rows])
         higher = (fetch(comm, index.starts, ids, levels) < levels[rows, None]) & (ids != NOBODY)
         reduced[rows] = near.min(axis=1, initial=np.inf, where=higher)
-        nearest = higher & (near == reduced[rows, None])
-        keys = np.where(nearest, fetch(comm, index.starts, ids, self._keys), LAST)
-        chosen = ids[np.arange(len(ids)), keys.argmin(axis=1)]
-        targets[rows] = np.where(higher.any(axis=1), chosen, NOBODY)
-        return reduced, targets, lists[:, -1]
+        ids[~higher | (near != reduced[rows, None])] = NOBODY
+        keys = fetch(comm, index.starts, ids, self._keys)
+        keys[ids == NOBODY] = LAST
+        targets[rows] = ids[np.arange(len(ids)), keys.argmin(axis=1)]
+        return reduced, targets, ascending(lists[:, :1])[0][:, 0]
 
     def _tree(self) -> tuple[Index, Array | None]:
         local = Index(self._points, self._index.space, self._cloud.threads)

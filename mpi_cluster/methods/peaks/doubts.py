@@ -7,9 +7,11 @@ from mpi_cluster.clusters.clarity import Doubt, confidence
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.density import Density
+from mpi_cluster.methods.peaks.summits import Rival
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.weights import summable
 
+RIVALRY = 8  # a rival counts for half if it scores 8% less, as the next number often does
 SPECK = 0.01  # of the clustered points: so few, beside one cluster, are no division of them
 
 NOTHING = Doubt(
@@ -42,6 +44,9 @@ def doubts_of(cloud: Cloud, background: Background, clustering: Clustering) -> l
             "merged into one. To part them, use method peaks with a list of prominences.",
         ),
     ]
+    if summits.rivals:
+        rivalries = (_of_rival(each, summits.count) for each in summits.rivals)
+        doubts.append(max(rivalries, key=lambda each: each.share))
     if isinstance(density := summits.terrain.relief, Density):
         depths = (background.levels - summits.tops)[summits.held] * density.step
         depths = np.maximum(depths, density.scatter)
@@ -60,6 +65,15 @@ def doubts_of(cloud: Cloud, background: Background, clustering: Clustering) -> l
             ),
         ]
     return doubts
+
+
+def _of_rival(rival: Rival, count: int) -> Doubt:
+    differing = abs(rival.count - count) / max(rival.count, count)
+    return Doubt(
+        differing * min(rival.score, 1) ** RIVALRY,
+        f"With {rival.neighbours} neighbours, {rival.count:,} clusters show about as well. To "
+        "compare them, use method peaks with that number.",
+    )
 
 
 def speck_beside_one(cloud: Cloud, sizes: Array) -> Doubt:

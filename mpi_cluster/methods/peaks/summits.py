@@ -17,6 +17,15 @@ SCORE_BITS, SHARE_BITS = 30, 40  # ranks add both as integers
 
 
 @dataclass(frozen=True)
+class Rival:
+    """The peaks that another number of neighbours shows."""
+
+    neighbours: int
+    count: int
+    score: float  # as a share of that of the peaks that were taken
+
+
+@dataclass(frozen=True)
 class Summits:
     """A *peak* is a branch that stands beside another, and holds no two such branches itself.
 
@@ -28,6 +37,7 @@ class Summits:
     standing: Bools  # whether the branch, or one within it, passed the test
     is_peak: Bools
     tested: bool  # against chance, and not against a prominence
+    rivals: tuple[Rival, ...] = ()
 
     @classmethod
     def beyond_chance(cls, terrain: Terrain) -> "Summits":

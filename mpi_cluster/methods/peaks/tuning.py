@@ -5,13 +5,15 @@ a spanning tree, so a large input gets one, and another only where the first giv
 """
 
 import math
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from mpi_cluster.clusters.clarity import confidence
 from mpi_cluster.methods.peaks.background import MOST_UNEVEN, NORMAL_QUARTILES
 from mpi_cluster.methods.peaks.density import FEWEST
-from mpi_cluster.methods.peaks.summits import CHANCE_MARGIN, Summits
+from mpi_cluster.methods.peaks.summits import CHANCE_MARGIN, Rival, Summits
 from mpi_cluster.methods.peaks.survey import Survey
 
 NEIGHBOURS = (4, 6, 8, 12, 16, 24, 32, 64)  # for a small input
@@ -41,23 +43,33 @@ def is_large(survey: Survey) -> bool:
 
 
 def _best_of_all(survey: Survey, least: int) -> Summits:
-    wanted, usual = survey.fitting(NEIGHBOURS), None
-    if USUAL in wanted and least <= USUAL:
-        usual = survey.summits(USUAL)
-        apart = usual.count > 1 and usual.above > 1 - SETTLED and usual.smallest >= MANY
-        if apart and usual.cut + usual.merged < SETTLED:
-            return usual
+    wanted, summits = survey.fitting(NEIGHBOURS), cache(survey.summits)
+    may_stop = USUAL in wanted and least == FEWEST and _are_apart(summits(USUAL))
+    if may_stop and summits(USUAL // 2).count == summits(USUAL).count:  # no narrow gap is missed
+        return summits(USUAL)
     found, merits = list[Summits](), list[Merit]()
     for k in reversed(wanted):
         if k < least and any(shown for shown, *_ in merits):
             break
-        found.append(usual if usual and k == USUAL else survey.summits(k))
+        found.append(summits(k))
         merits.append(_merit(found[-1]))
     # What the next number of neighbours shows too is less likely to be a fluke.
     shown = [0, *(each[0] for each in merits), 0]
     for place, (own, surest, plain) in enumerate(merits):
         merits[place] = 2 * own + min(own, max(shown[place], shown[place + 2])), surest, plain
-    return found[merits.index(max(merits))]
+    best = merits.index(max(merits))
+    rivals = (
+        Rival(each.terrain.neighbours, each.count, score / shown[best + 1])
+        for each, score in zip(found, shown[1:-1], strict=True)
+        if score
+    )
+    return replace(found[best], rivals=tuple(rivals))
+
+
+def _are_apart(summits: Summits) -> bool:
+    """Whether nearly every point is in one of several large peaks, and few are in doubt."""
+    several = summits.count > 1 and summits.smallest >= MANY
+    return several and max(1 - summits.above, summits.cut + summits.merged) < SETTLED
 
 
 def _best_of_few(survey: Survey, least: int) -> Summits:

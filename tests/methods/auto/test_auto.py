@@ -136,6 +136,12 @@ def test_touching_clusters_are_less_clear():
     assert "touch" in found[0].facts["said"]
 
 
+def test_a_number_of_neighbours_that_shows_as_much_is_named(comm):
+    found = answer(families.smile(default_rng(105))[0], comm)
+    assert found.facts["clarity"] < 0.8  # the mouth is very near the face
+    assert "clusters show about as well" in found.facts["said"]
+
+
 @pytest.mark.parametrize(
     ("apart", "width", "count", "other"), [(1e5, 1, 3, 12), (150, 0.02, 12, 3)]
 )

@@ -42,7 +42,7 @@ SCENES = {
 @pytest.mark.parametrize(
     ("scene", "tried", "count"),
     [
-        ("small", [USUAL], 3),
+        ("small", [USUAL, USUAL // 2], 3),
         ("blobs", [USUAL], 4),
         ("even", [USUAL], 1),
         ("specks", [FEW], 3600),
