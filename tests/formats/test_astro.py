@@ -289,3 +289,12 @@ def test_a_conversion_keeps_masks_and_units():
     convert(InputSettings("in.ecsv", columns=["a"]), Path("out.h5"), False)
     assert survey("out.h5").column_units == ["rad"]
     assert "Row 1 " in refusal("out.h5")
+
+
+@pytest.mark.parametrize("size", ["", ' arraysize="2"'])
+def test_a_votable_s_text_is_not_cut_to_its_stated_length(size):
+    write(tables.Table({"x": X, "y": Y, "kind": np.where(ROWS % 2, "star", "stem")}), "in.vot")
+    text = Path("in.vot").read_text()
+    Path("in.vot").write_text(text.replace(' arraysize="4"', size, 1))
+    assert Path("in.vot").read_text() != text
+    assert pd.read_csv(label("in.vot", "out.csv")).kind[:2].tolist() == ["stem", "star"]

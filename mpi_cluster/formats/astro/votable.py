@@ -18,6 +18,7 @@ from mpi_cluster.formats.settings import InputSettings
 
 # astropy would fetch whatever address the document names.
 ELSEWHERE = re.compile(rb"""<(\w+:)?STREAM\s([^>"']|"[^"]*"|'[^']*')*?\bhref|<!ENTITY|<!ATTLIST""")
+TEXT_FIELD = re.compile(rb"""(<(?:\w+:)?FIELD)(\s[^>]*\bdatatype=["'](?:char|unicodeChar)[^>]*>)""")
 
 
 class VotableReader(Reader):
@@ -74,9 +75,17 @@ def _parse(path: Path, *version: int) -> list[Any]:
             "It refers to data elsewhere, which are not fetched. Save it with the data inside, as "
             "TABLEDATA or BINARY2."
         )
+    if not re.search(rb"<(\w+:)?STREAM\b", content):  # binary cells do have the stated length
+        content = TEXT_FIELD.sub(_of_any_length, content)
     with through_astropy():
         document = votable.parse(io.BytesIO(content), verify="ignore")
     return sorted(document.iter_tables(), key=lambda table: table._pos)
+
+
+def _of_any_length(field: re.Match[bytes]) -> bytes:
+    """astropy would cut text to the stated length, which is one letter if none is stated."""
+    others = re.sub(rb"""\sarraysize\s*=\s*("[^"]*"|'[^']*')""", b"", field[2])
+    return field[1] + b' arraysize="*"' + others
 
 
 def _names(table: Any) -> list[str]:

@@ -21,7 +21,7 @@ from mpi_cluster.formats.hdf5.files import opened
 from mpi_cluster.formats.hdf5.labelled import is_referred_to, is_self_contained, write_labelled
 from mpi_cluster.formats.hdf5.nodes import TableNode, looks_transposed
 from mpi_cluster.formats.hdf5.producers import annotations_of, dimension_of
-from mpi_cluster.formats.hdf5.selection import Selection, select, select_column, sole_candidate
+from mpi_cluster.formats.hdf5.selection import PointBands, select, select_column, sole_candidate
 from mpi_cluster.formats.hdf5.snapshots import (
     MASSES,
     SnapshotHeader,
@@ -40,7 +40,7 @@ class Hdf5Reader(Reader):
     seeks_columns = True
     suffixes = HDF5_SUFFIXES
 
-    def __init__(self, file: h5py.File, settings: InputSettings, points: Selection) -> None:
+    def __init__(self, file: h5py.File, settings: InputSettings, points: PointBands) -> None:
         super().__init__(Path(file.filename), settings)
         self.points, self.rows, self.header = points, points.rows, SnapshotHeader.of(file)
         self.named, first = bool(points.members), points.bands[0]
@@ -197,7 +197,7 @@ def _select_parts(
     return settings, parts, headers
 
 
-def _box(header: SnapshotHeader, part: Selection) -> tuple[float, ...]:
+def _box(header: SnapshotHeader, part: PointBands) -> tuple[float, ...]:
     band = part.bands[0]
     positions = posixpath.basename(band.name).lower() in POINT_ARRAYS
     if not positions or len(part.bands) > 1 or min(header.box, default=0) <= 0:
@@ -205,7 +205,7 @@ def _box(header: SnapshotHeader, part: Selection) -> tuple[float, ...]:
     return tuple(header.box[min(axis, len(header.box) - 1)] for axis in band.indices)
 
 
-def _other_way_round(part: Selection) -> str:
+def _other_way_round(part: PointBands) -> str:
     return f"input.transpose: {str(part.bands[0].row_axis == 0).lower()}"
 
 

@@ -29,7 +29,7 @@ ColumnNames = Sequence[int | str]
 
 
 @dataclass(frozen=True)
-class Selection:
+class PointBands:
     bands: tuple[Band, ...]
     members: tuple[str, ...]  # of a table: one name for each band
     stored_width: int  # of an array, before columns are picked; 0 for a table
@@ -58,7 +58,7 @@ def sole_candidate(file: h5py.File, columns: ColumnNames | None, roles: ColumnNa
     return likely[0].path if likely else None
 
 
-def select(file: h5py.File, name: str, settings: InputSettings) -> Selection | None:
+def select(file: h5py.File, name: str, settings: InputSettings) -> PointBands | None:
     """The coordinates. None where the file lacks the dataset, as empty parts of a snapshot do."""
     columns, transpose, roles = settings.columns, settings.transpose, settings.roles
     require_reachable(file, name)
@@ -72,10 +72,10 @@ def select(file: h5py.File, name: str, settings: InputSettings) -> Selection | N
         return None
     if isinstance(held, Band):
         whole = [held]
-        chosen = Selection((_pick_indices(file, held, columns, roles),), (), held.width)
+        chosen = PointBands((_pick_indices(file, held, columns, roles),), (), held.width)
     elif members := _pick_members(file, held, columns, roles):
         whole = list(members.values())
-        chosen = Selection(tuple(whole), tuple(members), 0)
+        chosen = PointBands(tuple(whole), tuple(members), 0)
     else:
         return None
     for band in whole:

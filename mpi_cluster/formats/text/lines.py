@@ -25,7 +25,7 @@ def codec(encoding: str) -> str:
     return "utf-8-sig" if name == "utf-8" else name
 
 
-class Lines:
+class LineSource:
     """The file's lines, each ended by a newline, with the skipped ones made blank."""
 
     def __init__(self, file: TextIO, skipped: Sequence[int], done: int = 0) -> None:

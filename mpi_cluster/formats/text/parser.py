@@ -22,7 +22,7 @@ from mpi_cluster.formats.arrow_texts import trimmed
 from mpi_cluster.formats.reader import BATCH_BYTES
 from mpi_cluster.formats.text.cells import looks_numeric, parse_number
 from mpi_cluster.formats.text.layout import SPACES, Row, TextLayout, is_count, split_rows
-from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, Lines
+from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, LineSource
 from mpi_cluster.kernels.formats.splicing import line_ends
 
 QUOTE = ord('"')
@@ -75,7 +75,7 @@ class Parser:
         self._breadth = 1 + (len(numeric) + len(textual)) // USUAL_COLUMNS
         self.announced_later = 0  # by the further scans of a .pts file
 
-    def batches(self, lines: Lines, counting: bool = False) -> Iterator[RowBatch]:
+    def batches(self, lines: LineSource, counting: bool = False) -> Iterator[RowBatch]:
         """When `counting`, only the length of a batch's columns means anything."""
         while lines.done < self._layout.lines_above and lines.take(0):
             pass
@@ -177,7 +177,7 @@ class Parser:
         texts = map(trimmed, columns[count:])  # as a row's cells are read
         return pa.Table.from_arrays([*columns[:count], *texts], table.column_names)
 
-    def _rows(self, text: str, lines: Lines, before: int) -> Iterator[Row]:
+    def _rows(self, text: str, lines: LineSource, before: int) -> Iterator[Row]:
         """The batch's rows, blank ones too. The last may run on, within quotation marks."""
         end, width = lines.done, len(self._layout.names)
         source = chain(io.StringIO(text), lines.one_by_one())

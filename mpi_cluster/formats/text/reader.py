@@ -22,7 +22,7 @@ from mpi_cluster.formats.settings import InputSettings
 from mpi_cluster.formats.text.footer import footer_length
 from mpi_cluster.formats.text.labelled import write_labelled
 from mpi_cluster.formats.text.layout import TextLayout, find_layout
-from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, Lines, codec
+from mpi_cluster.formats.text.lines import HEAD_CHARACTERS, LineSource, codec
 from mpi_cluster.formats.text.parser import NO_IRREGULAR_LINES, Parser, RowBatch
 from mpi_cluster.formats.text.values import field_of, require_decoded, typed_tables
 
@@ -41,7 +41,7 @@ class TextReader(SequentialReader):
     def __init__(self, path: Path, settings: InputSettings) -> None:
         super().__init__(path, settings)
         with self._opened(self.path) as file:
-            head = Lines(file, listed(settings.skip_lines)).head()
+            head = LineSource(file, listed(settings.skip_lines)).head()
             self.layout = layout = find_layout(head, settings.decimal, self.findings)
             self._footer = _footer(file, path.stat().st_size, layout)
         self.named, self.decimal = layout.named, layout.decimal
@@ -146,7 +146,7 @@ class TextReader(SequentialReader):
         rows, position, lines_done = mark[0] if mark else _Checkpoint(0, 0, 0)
         with self._opened(self.path) as file:
             file.seek(position)
-            lines = Lines(file, [*listed(self.settings.skip_lines), *self._footer], lines_done)
+            lines = LineSource(file, [*listed(self.settings.skip_lines), *self._footer], lines_done)
             parser = Parser(self.layout, numeric, textual)
             for batch in parser.batches(lines, counting):
                 yield rows, batch
