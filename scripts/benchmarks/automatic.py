@@ -11,6 +11,7 @@ from benchmarks.harness import Bench, Case, Rows, alternated, figure
 from benchmarks.hdbscan import MIN_SAMPLES, SIZE
 from mpi_cluster import DBSCAN, HDBSCAN, AutoCluster
 from mpi_cluster.base.arrays import Array
+from mpi_cluster.estimators.base import Estimator
 
 FEW_POINTS = 10_000
 GIVEN = [f"method.{key}={MIN_SAMPLES}" for key in ("min_samples", "min_cluster_size")]
@@ -18,7 +19,7 @@ GIVEN = [f"method.{key}={MIN_SAMPLES}" for key in ("min_samples", "min_cluster_s
 
 def in_memory(bench: Bench) -> Rows:
     for case in _cases(bench):
-        models = {
+        models: dict[str, Estimator] = {
             "fit": HDBSCAN(MIN_SAMPLES, **case.keys),
             "auto": AutoCluster(**case.keys),
             "hdbscan": HDBSCAN("auto", **case.keys),

@@ -15,6 +15,7 @@ from mpi_cluster.methods.peaks.doubts import doubts_of, speck_beside_one
 from mpi_cluster.methods.peaks.outputs import clustering_of
 from mpi_cluster.methods.peaks.scales import most_persistent, scales_of
 from mpi_cluster.methods.peaks.survey import Survey
+from mpi_cluster.methods.peaks.terrain import Terrain
 from mpi_cluster.methods.peaks.tuning import FEW, best_summits, is_large
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
@@ -37,7 +38,6 @@ class Target:
     keys: Ints  # to break ties by
     labels: Ints
     weights: Floats
-    neighbours: int  # of the peaks
     dimension: float
     saddle: float  # the least distance at which two peaks join
     smallest: int  # of the peaks, in points
@@ -47,8 +47,8 @@ class Target:
     doubts: list[Doubt]
 
     @classmethod
-    def of(cls, cloud: Cloud, space: Space) -> tuple["Target", Survey]:
-        """Of an embedded cloud."""
+    def of(cls, cloud: Cloud, space: Space) -> tuple["Target", Survey, Terrain]:
+        """Of an embedded cloud; with what it was made from, which is large."""
         survey, comm = Survey(cloud, space), cloud.comm
         with cloud.log.stage("choose"):
             # With many columns, more neighbours cost much, and only merge the clusters.
@@ -87,7 +87,6 @@ class Target:
                 comm.concatenate(keys[positions]),
                 labels,
                 np.rint(weights * WEIGHT_UNITS),
-                terrain.neighbours,
                 terrain.relief.facts["dimension"],
                 float(comm.min(np.array([saddles.min(initial=np.inf)]))[0]),
                 summits.smallest,
@@ -96,7 +95,7 @@ class Target:
                 not stands_out and survey.census.distinct**2 <= cloud.total,
                 doubts_of(cloud, background, found),
             )
-        return target, survey
+        return target, survey, terrain
 
     def take(self, by_position: Array) -> Array:
         return self.comm.concatenate(by_position[self.positions])

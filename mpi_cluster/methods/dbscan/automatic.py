@@ -21,8 +21,9 @@ from mpi_cluster.methods.chooser.trials import (
 )
 from mpi_cluster.methods.dbscan import driver
 from mpi_cluster.methods.dbscan.degenerate import warn_if_degenerate
-from mpi_cluster.methods.hdbscan.condensed import condense
+from mpi_cluster.methods.hdbscan.condensed import CondensedTree, condense
 from mpi_cluster.methods.peaks.survey import Survey
+from mpi_cluster.methods.peaks.terrain import Terrain
 from mpi_cluster.methods.peaks.tuning import USUAL
 from mpi_cluster.neighbours.probes import k_distance_curve
 from mpi_cluster.points.cloud import Cloud
@@ -47,13 +48,13 @@ def choose_and_cluster(
     """For each `given` eps, or the chosen one. The first of several is the one that sets `k`."""
     with cloud.log.stage("check"):
         seen = with_groups(*with_groups(cloud, space, cloud.groups), time_slices(cloud, time_eps))
-    target, survey = Target.of(*seen)
+    target, survey, terrain = Target.of(*seen)
     with cloud.log.stage("choose"):
         quiet = replace(seen[0], log=RunLog(), groups=None)
         trial = partial(driver.cluster_each, quiet, seen[1], time_eps=None)
-        eps, k = _parameters(target, survey, trial, given[0] if given else None, k)
+        eps, k = _parameters(target, survey, terrain, trial, given[0] if given else None, k)
         curve = k_distance_curve(*seen, k, survey.index)
-        del survey, seen, quiet, trial
+        del survey, terrain, seen, quiet, trial
     found = driver.cluster_each(cloud, space, given or [eps], k, time_eps)
     with cloud.log.stage("check"):
         warned = bool(given) and warn_if_degenerate(cloud, space, found)
@@ -63,11 +64,16 @@ def choose_and_cluster(
 
 
 def _parameters(
-    target: Target, survey: Survey, trial: Trial, eps: float | None, min_samples: float | None
+    target: Target,
+    survey: Survey,
+    terrain: Terrain,
+    trial: Trial,
+    eps: float | None,
+    min_samples: float | None,
 ) -> tuple[float, float]:
     """Fills in whichever is None."""
     space, probes, index = survey.domain.space, survey.census.probes, survey.index
-    found, k = _best(target, survey, trial, min_samples)
+    found, k = _best(target, survey, terrain, trial, min_samples)
     if eps is None:
         return min(rounded_up(found), min(space.periods or [math.inf]) / 2), k
     if target.only_duplicates:
@@ -79,19 +85,21 @@ def _parameters(
     return eps, max(as_min_samples(needed), in_weight(survey, 2))
 
 
-def _best(target: Target, survey: Survey, trial: Trial, given: float | None) -> tuple[float, float]:
+def _best(
+    target: Target, survey: Survey, terrain: Terrain, trial: Trial, given: float | None
+) -> tuple[float, float]:
     gaps = survey.census.gaps
     least = float(gaps.min()) / 2 if len(gaps) else 1.0
     if target.only_duplicates:  # so each is a cluster
         return least, given or two_rows(survey)
     if target.stands_out:
-        ks = [given] if given else min_samples_to_try(survey, min(target.neighbours, USUAL))
+        ks = [given] if given else min_samples_to_try(survey, min(terrain.neighbours, USUAL))
         if ks[0] > survey.weight_of(MOST_NEIGHBOURS) and len(radii := _radii(survey, ks[0])):
             finalists = {ks[0]: np.unique(np.quantile(radii, CORE_SHARES).clip(least)).tolist()}
         elif len(ks) == 1:
-            return _closest(target, survey, ks[0], least)[0], ks[0]
+            return _closest(target, _tree_for(survey, terrain, ks[0]), least)[0], ks[0]
         else:  # the trees only guess at border points, so a small input's finalists are run
-            finalists = {k: _closest(target, survey, k, least) for k in ks}
+            finalists = {k: _closest(target, _tree_for(survey, terrain, k), least) for k in ks}
         _, k, eps = max(
             (target.agreement(target.labels_in(found)), k, found.chosen["eps"])
             for k, values in finalists.items()
@@ -110,10 +118,16 @@ def _radii(survey: Survey, k: float) -> Floats:
     return np.asarray(radii[radii < math.inf])
 
 
-def _closest(target: Target, survey: Survey, k: float, least: float) -> list[float]:
-    """The best eps, and then those round it. A level of the tree has DBSCAN's cores."""
+def _tree_for(survey: Survey, terrain: Terrain, k: float) -> CondensedTree:
+    """A level of it has DBSCAN's cores. That of the peaks serves if it has the same."""
     index = survey.index
-    tree = condense(survey.domain, index, quiet_span(survey, k), index.units(k / 2))
+    if index.units(k) == index.units(survey.weight_of(terrain.neighbours)):
+        return terrain.tree
+    return condense(survey.domain, index, quiet_span(survey, k), index.units(k / 2))
+
+
+def _closest(target: Target, tree: CondensedTree, least: float) -> list[float]:
+    """The best eps, and then those round it."""
     exits, rim = target.take(tree.exits), BORDER ** (1 / target.dimension)
     # A border point is taken to go with the densest point of its peak.
     order = np.lexsort((target.keys, exits, target.labels))

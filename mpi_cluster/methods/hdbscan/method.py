@@ -112,7 +112,7 @@ class Hdbscan(MetricMethod):
 
     def _choose_and_cluster(self, cloud: Cloud, space: Space) -> Clustering:
         k, least = self.min_samples, self.min_cluster_size
-        target, survey = Target.of(cloud, space)
+        target, survey = Target.of(cloud, space)[:2]
         with cloud.log.stage("choose"):
             chosen = sizes.closest(
                 target,

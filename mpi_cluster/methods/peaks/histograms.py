@@ -34,13 +34,11 @@ class Histograms:
 
     def __init__(self, comm: Comm, names: Ints, levels: Ints, masses: Ints) -> None:
         """From any rank's bins, which may repeat. Collective."""
-        route = Route(comm, names % comm.size)
-        names, levels, masses = (route.forward(each) for each in (names, levels, masses))
-        order = np.lexsort((levels, names))
-        names, levels = names[order], levels[order]
-        bins = np.flatnonzero(np.diff(names, prepend=-1) | np.diff(levels, prepend=-1))
-        names, self.levels = names[bins], levels[bins]
-        self.columns = np.add.reduceat(masses[order], bins).T
+        if comm.size > 1:  # or else a name's rank would get each of its bins from every rank
+            spread = Route(comm, (names + levels) % comm.size)
+            names, levels, masses = _summed(spread, names, levels, masses)
+        names, self.levels, masses = _summed(Route(comm, names % comm.size), names, levels, masses)
+        self.columns = masses.T
         is_first = np.diff(names, prepend=-1) > 0
         self._comm, self._firsts = comm, np.flatnonzero(is_first)
         self._names, self.owners = names[is_first], np.cumsum(is_first) - 1
@@ -66,3 +64,12 @@ class Histograms:
         places = np.searchsorted(self._names, asked)
         places[np.append(self._names, -1)[places] != asked] = len(values)
         return route.back(np.append(values, absent)[places])
+
+
+def _summed(route: Route, names: Ints, levels: Ints, masses: Ints) -> tuple[Ints, Ints, Ints]:
+    """The bins that arrive, in order and each once."""
+    names, levels = route.forward(names), route.forward(levels)
+    order = np.lexsort((levels, names))
+    names, levels = names[order], levels[order]
+    bins = np.flatnonzero(np.diff(names, prepend=-1) | np.diff(levels, prepend=-1))
+    return names[bins], levels[bins], np.add.reduceat(route.forward(masses)[order], bins)

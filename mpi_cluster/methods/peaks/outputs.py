@@ -16,12 +16,14 @@ from mpi_cluster.methods.peaks.climbing import Ascent
 from mpi_cluster.methods.peaks.limits import Limits
 from mpi_cluster.methods.peaks.summits import Summits
 from mpi_cluster.methods.peaks.terrain import Terrain
+from mpi_cluster.parallel.comm import Comm
+from mpi_cluster.parallel.order import Ranking
 from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.extra_axes import measured_layout
 
 COLUMNS = ("peak_prominence", "peak_margin", "peak_reach")
 SPECTRUM = "all_prominences"
-MOST_IN_SPECTRUM = 4096
+MOST_IN_SPECTRUM = 4096  # more than a chart can show, and every rank holds them
 
 
 def clustering_of(background: Background, least: int) -> Clustering:
@@ -80,9 +82,17 @@ def spectrum(terrain: Terrain) -> tuple[int, Floats]:
     ended = np.append(
         prominence[nodes[~is_highest[nodes]]], highest[tree.held].repeat(tied[tree.held])
     )
-    greatest = np.sort(ended[ended < np.inf])[-MOST_IN_SPECTRUM:]
-    greatest = np.sort(tree.comm.concatenate(greatest))[::-1][:MOST_IN_SPECTRUM].copy()
-    return 1 + tree.comm.total(int(np.isinf(ended).sum())), greatest
+    parts = 1 + tree.comm.total(int(np.isinf(ended).sum()))
+    return parts, _greatest(tree.comm, ended[ended < np.inf], MOST_IN_SPECTRUM)
+
+
+def _greatest(comm: Comm, values: Floats, count: int) -> Floats:
+    """So many of all ranks' values, falling. None is negative, so their bits have their order."""
+    bits = np.sort(np.abs(values).view(np.int64))[-count:]
+    ranking = Ranking(comm, bits)
+    least = ranking.at(ranking.total - count) if ranking.total > count else 0
+    above = np.sort(comm.concatenate(bits[bits > least]))[::-1]
+    return np.append(above, np.full(min(ranking.total, count) - len(above), least)).view(np.float64)
 
 
 def _numbered(terrain: Terrain, peaks: Ints, places: Array) -> tuple[Array, int]:

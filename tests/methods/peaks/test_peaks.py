@@ -11,6 +11,7 @@ from support import assert_same, fit, once, spread
 
 from mpi_cluster.domain import queries
 from mpi_cluster.errors import UserError
+from mpi_cluster.methods.peaks import outputs
 from mpi_cluster.methods.peaks.method import PeakClimbing
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
@@ -176,3 +177,11 @@ def test_piles(comm):
 def test_refusals(comm, keys, columns, message):
     with pytest.raises(UserError, match=message):
         fit(PeakClimbing(**keys), np.eye(4), comm, **columns)
+
+
+def test_a_spectrum_that_is_cut_short_keeps_the_greatest(comm, monkeypatch):
+    points, method = default_rng(0).random((1500, 2)), PeakClimbing(neighbours=4)
+    every = once(comm, fit, method, points, Comm()).found[outputs.SPECTRUM]
+    cut = 41 + int(np.argmax(every[40:-1] == every[41:]))  # among equal ones
+    monkeypatch.setattr(outputs, "MOST_IN_SPECTRUM", cut)
+    np.testing.assert_array_equal(fit(method, points, comm).found[outputs.SPECTRUM], every[:cut])
