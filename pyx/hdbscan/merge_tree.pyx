@@ -100,9 +100,13 @@ cdef class MergeTree(Job):
                 self.step_nodes[sets[owner[i]]], self.step_levels[sets[owner[i]]] = i, self.level[i]
                 sets[owner[i]] += 1
 
-    def locate(self, vertices, levels, masses):
-        """Each item's node, and the mass of each node's items. A negative vertex is passed on."""
-        nodes, size = large_empty(len(vertices), np.int32), 2 * self.count - 1
+    def locate(self, vertices, levels, masses, out=None):
+        """Each item's node, and the mass of each node's items. A negative vertex is passed on.
+
+        `out` may be `vertices` itself.
+        """
+        nodes = large_empty(len(vertices), np.int32) if out is None else out
+        size = 2 * self.count - 1
         threads = max(1, min(self.threads, len(vertices) // size))  # no more sums than items
         self.vertices, self.levels, self.masses, self.nodes = vertices, levels, masses, nodes
         self.node_masses = sums = np.zeros((threads, size + 16), np.int64)
@@ -152,6 +156,10 @@ cdef class MergeTree(Job):
         parents, births = fates["f1"][over], np.asarray(self.level)[over]
         parents[0], births[0] = -1, INFINITY
         return parents, births, masses[top], flags[top]
+
+    def nodes_upward(self):
+        """Each node's parent and level. A vertex has the level -1, and the root comes last."""
+        return np.asarray(self.parent), np.asarray(self.level)
 
     def clusters_of(self, vertices):
         return np.asarray(self.fates)["f1"][vertices]

@@ -1,9 +1,9 @@
-"""The condensed tree, of which each rank holds its own clusters and the *shared* ones.
+"""The condensed tree, of which each rank knows its own clusters and some *shared* ones.
 
 A rank first condenses its own basins, keeping every branch that leads to a crossing edge. Those
-branches, and the top cluster of each subtree that hangs from them, are the vertices of a second
-tree, which every rank builds and condenses alike. All clusters further down stay where they are,
-and so do the points. As in Morozov and Weber, "Distributed merge trees".
+branches, and the top cluster of each subtree that hangs from them, are the vertices of the
+*skeleton*, which the ranks condense together. All clusters further down stay where they are. As in
+Morozov and Weber, "Distributed merge trees".
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.hdbscan import lifetimes
 from mpi_cluster.kernels.hdbscan.merge_tree import MergeTree
+from mpi_cluster.methods.hdbscan.pieces import condense_in_pieces
+from mpi_cluster.methods.hdbscan.skeleton import Items, Skeleton, condense_everywhere
 from mpi_cluster.methods.hdbscan.spanning import Spanning
 from mpi_cluster.methods.hdbscan.tree import Replicated, Tree
 from mpi_cluster.neighbours.index import NeighbourIndex
@@ -23,6 +25,7 @@ from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
 NO_ROW = np.iinfo(np.int64).max
+FEW_VERTICES = 1 << 14  # a rank builds a skeleton of so many in less time than dealing it out takes
 
 
 @dataclass
@@ -74,91 +77,97 @@ def _condensed(
 ) -> CondensedTree:
     """The last three are overwritten. They come in as each point's node and core distance."""
     cloud, masses = domain.cloud, index.local.weights
-    ends = graph.crossing_ends - graph.first
-    mine = (ends >= 0) & (ends < graph.count)
     # With ranks, basin 0 is pinned too: a rank with no crossing edge joins the others at infinity.
-    pinned = np.append(ends[mine], np.zeros(min(cloud.comm.size - 1, 1), np.int64))
+    pinned = np.zeros(min(cloud.comm.size - 1, 1), np.int64)
+    if cloud.comm.size > 1:
+        starts = cloud.comm.starts(graph.count)
+        route = Route.to_holders(cloud.comm, starts, graph.crossing_ends.ravel())
+        pinned = np.append(pinned, route.forward(graph.crossing_ends.ravel()) - graph.first)
     parent, birth, mass, crossed = merges.condense(node_masses, least, pinned)
     tips = np.empty(len(clusters), np.bool_)
     merges.assign(clusters, exits, tips)
-    tree = CondensedTree(
-        cloud.comm, Replicated(cloud.comm, parent[:0]), parent, clusters, exits, birth, mass
-    )
+    alone = Replicated(cloud.comm, parent[:0])
+    tree = CondensedTree(cloud.comm, alone, parent, clusters, exits, birth, mass)
     if cloud.comm.size > 1:
-        touched = np.full(ends.shape, -1)
-        touched[mine] = merges.clusters_of(ends[mine])
-        tree = _with_shared(cloud, tree, crossed, touched, graph, masses, least, tips)
+        exported = crossed[parent] | crossed
+        skeleton = _skeleton(cloud, tree, exported, graph, route, merges.clusters_of(pinned[1:]))
+        tree = _with_shared(cloud, tree, exported, skeleton, masses, least, tips)
     tree.death = _deaths(cloud, tree, np.flatnonzero(tips), masses, least)
     tree.grouped = domain.space.apart < np.inf
     if tree.grouped and tree.death[0] < np.inf:  # the other groups are too small to be in it
         strays = tree.exits == np.inf
-        tree.mass[0] -= cloud.comm.total(int((strays if masses is None else masses[strays]).sum()))
+        lost = cloud.comm.total(int((strays if masses is None else masses[strays]).sum()))
+        tree.mass[tree.names == 0] -= lost
     _add_stabilities(tree, domain, index)
     return tree
+
+
+def _skeleton(
+    cloud: Cloud, own: CondensedTree, exported: Bools, graph: Spanning, route: Route, touched: Array
+) -> Skeleton:
+    """The `route` brought the ends of crossing edges here, and `touched` are their clusters."""
+    comm, sent = cloud.comm, np.flatnonzero(exported)[1:]
+    starts = comm.starts(len(sent) + 1)
+    vertices = starts[comm.rank] + np.cumsum(exported) - 1
+    branches = np.column_stack([vertices[sent], vertices[own.parent[sent]]])
+    ends = np.concatenate([branches, route.back(vertices[touched]).reshape(-1, 2)])
+    levels = np.append(own.birth[sent], graph.crossing_levels)
+    return Skeleton(comm, starts, ends, levels, cloud.threads)
 
 
 def _with_shared(
     cloud: Cloud,
     own: CondensedTree,
-    crossed: Bools,
-    touched: Ints,
-    graph: Spanning,
+    exported: Bools,
+    skeleton: Skeleton,
     masses: Ints | None,
     least: int,
     tips: Bools,
 ) -> CondensedTree:
-    """`crossed` clusters lead to a crossing edge; `touched` are those at its ends here, or -1."""
-    comm, threads = cloud.comm, cloud.threads
-    exported = crossed[own.parent] | crossed
-    sent, kept = np.flatnonzero(exported), np.flatnonzero(~exported)
-    starts = comm.starts(len(sent))
-    codes = np.empty(len(exported), np.int32)  # its vertex in the second tree, or below 0 if kept
-    codes[sent], codes[kept] = starts[comm.rank] + np.arange(len(sent)), -1 - np.arange(len(kept))
-    branches = np.column_stack([codes[sent[1:]], codes[own.parent[sent[1:]]]]).astype(np.int64)
-    crossings = comm.max(np.where(touched >= 0, codes[touched], -1).astype(np.int64))
-    merges = MergeTree(
-        int(starts[-1]),
-        np.concatenate([comm.concatenate(branches), crossings]),
-        np.concatenate([comm.concatenate(own.birth[sent[1:]]), graph.crossing_levels]),
-        threads,
-    )
-    vertices = look_up(own.clusters, codes, 0, threads, own.clusters)
-    clusters, node_masses = merges.locate(vertices, own.exits, masses)
-    # To the second tree, a kept child is one heavy item.
-    parents, births = codes[own.parent[kept]], own.birth[kept]
-    parents, child_masses = merges.locate(parents, births, own.mass[kept])
-    parent, birth, mass, _ = merges.condense(comm.sum(node_masses + child_masses), least, kept[:0])
-    merges.assign(clusters, own.exits, tips)
-    merges.assign(parents, births.copy(), np.empty(len(kept), np.bool_))
-    shared = len(parent)
+    threads, kept, is_small = cloud.threads, np.flatnonzero(~exported), _is_small(skeleton, cloud)
+    codes = np.empty(len(own), np.int32)  # its vertex, or below 0 if kept
+    codes[exported] = np.arange(skeleton.count) + (skeleton.first if is_small else 0)
+    codes[kept] = -1 - np.arange(len(kept))
+    points = Items(look_up(own.clusters, codes, 0, threads, own.clusters), own.exits, masses, tips)
+    # To the skeleton, a kept child is one heavy item.
+    children = Items(codes[own.parent[kept]], own.birth[kept], own.mass[kept], kept < 0)
+    method = condense_everywhere if is_small else condense_in_pieces
+    sharing, parent, birth, mass = method(skeleton, [points, children], least)
     places = np.concatenate(
-        [shared + np.arange(len(kept))[::-1], np.arange(shared)], dtype=np.int32
+        [len(parent) + np.arange(len(kept))[::-1], np.arange(len(parent))], dtype=np.int32
     )
     return CondensedTree(
-        comm,
-        Replicated(comm, parent),
-        np.concatenate([parent, places[parents + len(kept)]]),
-        look_up(clusters, places, -len(kept), threads, clusters),
+        cloud.comm,
+        sharing,
+        np.append(parent, places[children.vertices + len(kept)]),
+        look_up(points.vertices, places, -len(kept), threads, points.vertices),
         own.exits,
-        np.concatenate([birth, births]),
-        np.concatenate([mass, own.mass[kept]]),
+        np.append(birth, own.birth[kept]),
+        np.append(mass, own.mass[kept]),
     )
+
+
+def _is_small(skeleton: Skeleton, cloud: Cloud) -> bool:
+    """Whether it is too small, beside a rank's own points, to be worth dealing out."""
+    return int(skeleton.starts[-1]) <= max(cloud.total // cloud.comm.size, FEW_VERTICES)
 
 
 def _deaths(
     cloud: Cloud, tree: CondensedTree, tips: Ints, masses: Ints | None, least: int
 ) -> Floats:
     """Where each cluster splits, or else falls under the least mass."""
-    comm, count = cloud.comm, len(tree.parent)
+    comm, count = cloud.comm, len(tree)
     clusters, exits = tree.clusters[tips], tree.exits[tips]
     masses = None if masses is None else masses[tips]
     death = lifetimes.deaths(clusters, exits, masses, count, least, cloud.threads)
     if comm.size > 1:
         # Only the points under a rank's own answer can lower it, and they weigh under `least`.
         lower = np.flatnonzero((clusters < tree.sharing.count) & (exits < death[clusters]))
-        route = Route(comm, clusters[lower] % comm.size, lower, cloud.threads)
-        masses = None if masses is None else route.forward(masses)
-        met = route.forward(clusters), route.forward(exits), masses
+        names = tree.names[clusters[lower]]
+        route = Route.to_holders(comm, tree.starts, names)
+        held = route.forward(names) - tree.starts[comm.rank] + tree.held.start
+        masses = None if masses is None else route.forward(masses[lower])
+        met = held.astype(np.int32), route.forward(exits[lower]), masses
         np.minimum(death, lifetimes.deaths(*met, count, least, cloud.threads), out=death)
     death[tree.parent[tree.children]] = tree.birth[tree.children]
     return tree.agreed(death, "min")

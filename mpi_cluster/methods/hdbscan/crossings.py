@@ -76,9 +76,9 @@ class Crossings:
         return names, merged.astype(np.int32)
 
     def edges(self) -> tuple[Ints, Floats]:
-        """The ends and weights of all ranks' crossing edges."""
-        added, comm = np.concatenate(self._added), self._cloud.comm
-        return comm.concatenate(added["ends"]), comm.concatenate(added["weight"])
+        """The ends and weights of the crossing edges that this rank has added."""
+        added = np.concatenate(self._added)
+        return added["ends"].copy(), added["weight"].copy()
 
     def _least(self, names: Ints, values: Floats) -> Floats:
         """Each component's least value on any rank."""

@@ -10,7 +10,7 @@ from mpi_cluster.kernels.base.labels import look_up
 from mpi_cluster.kernels.hdbscan.lifetimes import scores
 from mpi_cluster.methods.hdbscan.condensed import NO_ROW, CondensedTree
 from mpi_cluster.neighbours.index import NeighbourIndex
-from mpi_cluster.parallel.route import Route
+from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import measured_layout
 from mpi_cluster.points.space import Length
@@ -113,7 +113,10 @@ def _table(
     Rows are in order of first point, and then from the top down, so parents come first.
     """
     comm, held = cloud.comm, tree.held
-    route = Route.to_holders(comm, cloud.starts, tree.first_row[held])
+    # A long way down has one first row, so the falling mass lets the ranks share it out.
+    bits = 62 - cloud.total.bit_length()
+    fallen = (index.total - tree.mass[held]) >> max(index.total.bit_length() - bits, 0)
+    route = in_ranges(comm, np.minimum(tree.first_row[held], cloud.total) << bits | fallen)
     order = np.lexsort((-route.forward(tree.birth[held]), route.forward(tree.first_row[held])))
     places = np.empty_like(order)
     places[order] = comm.before(len(order)) + np.arange(len(order))

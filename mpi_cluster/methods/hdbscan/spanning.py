@@ -32,7 +32,7 @@ class Spanning:
     first: int  # the global number of its basin 0
     ends: Ints  # of the edges between them
     levels: Floats
-    crossing_ends: Ints  # global basins on two ranks; these edges are the same on every rank
+    crossing_ends: Ints  # global basins: one of this rank's, and then one of another's
     crossing_levels: Floats
 
 
@@ -76,7 +76,8 @@ def _span_cells(index: CellIndex, cloud: Cloud, cores: Floats) -> Spanning:
         sizes = comm.concatenate(np.bincount(basins, minlength=count))
         ends, levels = candidates.join(basins.astype(np.int64) + first, sizes)
         ranks = np.searchsorted(starts, ends, side="right") - 1
-        crossing, own = ranks[:, 0] != ranks[:, 1], (ranks == comm.rank).all(axis=1)
+        own = (ranks == comm.rank).all(axis=1)
+        crossing = (ranks[:, 0] == comm.rank) & ~own
     edges = ends[own] - first, levels[own], ends[crossing], levels[crossing]
     return Spanning(cores, basins, count, first, *edges)
 

@@ -112,8 +112,9 @@ def _span(graph: NeighbourGraph, depths: Floats) -> Spanning:
         listed = graph.fetch(ids, named), graph.fetch(ids, depths)
         edges.append(saddles(named[part], depths[part], *listed))
     ends, levels = (np.concatenate(each) for each in zip(*edges, strict=True))
-    inner = ((ends >= first) & (ends < first + count)).all(axis=1)
-    crossing = comm.concatenate(ends[~inner]), comm.concatenate(levels[~inner])
+    is_own = (ends >= first) & (ends < first + count)
+    inner = is_own.all(axis=1)
+    crossing = np.where(is_own[~inner, :1], ends[~inner], ends[~inner, ::-1]), levels[~inner]
     return Spanning(
         depths, basins.astype(np.int32), count, first, ends[inner] - first, levels[inner], *crossing
     )

@@ -1,0 +1,86 @@
+"""Contracts a skeleton onto a few of its vertices, the *seeds*, by Borůvka's rounds.
+
+In a round, each component without a seed takes its lightest edge. So a vertex first meets any seed
+at the level of the heaviest edge that its components took, and the edges that are left join the
+seeds at the same levels as the whole graph does.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpi_cluster.base.arrays import Array, Floats, Ints
+from mpi_cluster.methods.hdbscan.skeleton import Skeleton
+from mpi_cluster.parallel.route import Route, fetch
+
+LEAF_LEVEL = -1.0  # as in a `MergeTree`
+# A vertex's way to the leader of its component. A seed goes by the complement of its number.
+LINK = np.dtype([("target", "i8"), ("level", "f8")])
+HALF_EDGE = np.dtype([("source", "i8"), *LINK.descr])
+
+
+class Contraction(NamedTuple):
+    seeds: Array  # by own vertex: the number of the first seed that it meets,
+    meets: Floats  # and the level at which it does, or LEAF_LEVEL for a seed
+    total: int  # of all seeds
+    ends: Ints  # of this rank's edges between seeds
+    levels: Floats
+
+
+def contract(skeleton: Skeleton, wanted: Array) -> Contraction:
+    """The `wanted` own vertices are seeds, and on average at most one more a rank. Collective."""
+    comm, starts, own = skeleton.comm, skeleton.starts, skeleton.first + np.arange(skeleton.count)
+    links = np.empty(len(own), LINK)
+    leaders, levels = links["target"], skeleton.levels
+    leaders[:], links["level"] = own, LEAF_LEVEL
+    leaders[wanted] = ~own[wanted]
+    ends = fetch(comm, starts, skeleton.ends, leaders)
+    while comm.total(int((leaders == own).sum())) > comm.size:
+        free = ends >= 0
+        halves = np.empty(ends.shape, HALF_EDGE)
+        halves["source"], halves["target"], halves["level"] = ends, ends[:, ::-1], levels[:, None]
+        route = Route.to_holders(comm, starts, ends[free])
+        arrived = route.forward(halves[free])
+        _take_lightest(skeleton, links, arrived)
+        _follow(skeleton, links)
+        ends[free] = route.back(leaders[arrived["source"] - skeleton.first])
+        apart = ends[:, 0] != ends[:, 1]
+        ends, levels = ends[apart], levels[apart]
+    named = np.append(leaders, ends)
+    named = np.maximum(named, ~named)
+    is_seed = named[: len(own)] == own
+    counted = comm.starts(int(is_seed.sum()))
+    numbers = fetch(comm, starts, named, counted[comm.rank] + np.cumsum(is_seed) - 1)
+    edges = _lightest_of_pairs(numbers[len(own) :].reshape(-1, 2), levels)
+    seeds = numbers[: len(own)].astype(np.int32)
+    return Contraction(seeds, links["level"].copy(), int(counted[-1]), *edges)
+
+
+def _take_lightest(skeleton: Skeleton, links: Array, halves: Array) -> None:
+    """Ties go to the lowest target, so the only cycles are pairs. The lower of those leads."""
+    halves = halves[np.lexsort((halves["target"], halves["level"], halves["source"]))]
+    halves = halves[np.diff(halves["source"], prepend=-1) > 0]
+    sources, targets, first = halves["source"], halves["target"], skeleton.first
+    links[sources - first] = halves[["target", "level"]]
+    theirs = fetch(skeleton.comm, skeleton.starts, targets, links["target"])
+    leading = sources[(theirs == sources) & (sources < targets)]
+    links["target"][leading - first], links["level"][leading - first] = leading, LEAF_LEVEL
+
+
+def _follow(skeleton: Skeleton, links: Array) -> None:
+    """Lead every link to the end of its way, which each step halves."""
+    targets, levels = links["target"], links["level"]
+    moving = np.flatnonzero(targets >= 0)
+    while skeleton.comm.total(len(moving)):
+        onward = fetch(skeleton.comm, skeleton.starts, targets[moving], links)
+        unsettled = (onward["target"] >= 0) & (onward["target"] != targets[moving])
+        targets[moving] = onward["target"]
+        levels[moving] = np.maximum(levels[moving], onward["level"])
+        moving = moving[unsettled]
+
+
+def _lightest_of_pairs(ends: Ints, levels: Floats) -> tuple[Ints, Floats]:
+    ends = np.sort(ends, axis=1)
+    order = np.lexsort((levels, *ends.T))
+    order = order[np.diff(ends[order], axis=0, prepend=-1).any(axis=1)]
+    return ends[order], levels[order]
