@@ -1,7 +1,7 @@
 """The explorer: a result as one interactive HTML page, which needs no network and no server.
 
 `sample` chooses the rows, `reading` fetches their places and cells, `content` says what the page
-holds, and `page` packs that with deck.gl and our own script, `explorer.js`.
+holds, and `page` packs that with deck.gl and our own `scripts`.
 """
 
 from collections.abc import Sequence

@@ -10,13 +10,14 @@ from mpi_cluster.explorer.content import Content
 from mpi_cluster.reporting.markup import Html, document
 
 MOST_ARRAY_BYTES = 22_000_000  # bytes for the arrays. With the library, the page stays under 30 MB
+SCRIPTS = ("elements", "dots", "picture", "legend", "table", "controls")  # joined in this order
 
 
 def page_of(content: Content, library: Path, signature: str) -> bytes:
     own = files(__package__)
-    style, body, script = (
-        own.joinpath(f"explorer.{it}").read_text("utf-8") for it in ("css", "html", "js")
-    )
+    style, body = (own.joinpath(f"explorer.{it}").read_text("utf-8") for it in ("css", "html"))
+    sources = (own.joinpath("scripts", f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+    script = "\n".join(['"use strict";', *sources])
     scripts = [library.read_text("utf-8").replace("</script", "<\\/script"), script]
     # Only these two scripts can run, and nothing can be fetched.
     digests = (base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts)
