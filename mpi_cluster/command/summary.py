@@ -111,10 +111,12 @@ class Summary:
         fewest = f"{threads.min()} to " if threads.min() < threads.max() else ""
         turns, holder = "", "rank"
         if self.budget and self.budget.turns > 1:
-            turns, holder = f" in turns of {self.budget.turns:,}", "process"
+            processes = len(threads) // self.budget.turns
+            turns = f"taking turns in {processes:,} process{'es' * (processes > 1)}, "
+            holder = "process"
         return (
-            f"{len(threads):,}{turns} with {fewest}{counted(threads.max(), 'thread')} each, "
-            f"io {self.io}, peak memory {in_bytes(memory.max())} per {holder}"
+            f"{len(threads):,} with {fewest}{counted(threads.max(), 'thread')} each, "
+            f"{turns}io {self.io}, peak memory {in_bytes(memory.max())} per {holder}"
         )
 
     def _seconds(self, log: RunLog) -> str:

@@ -44,7 +44,8 @@ def both_ways(comm, shared_folder, monkeypatch):
             patch.setattr(budget, "MEMORY_FILE_SYSTEMS", ())  # wherever the tests' own folder is
             summary = job(line.replace("OUT", "parts"), comm, predicting)
         if comm.rank == 0:
-            assert f"{3 * comm.size} in turns of 3" in summary
+            assert f"{3 * comm.size} with " in summary
+            assert f"taking turns in {comm.size} process" in summary
             whole, parts = outputs(Path("whole")), outputs(Path("parts"))
             assert whole.keys() == parts.keys() and len(whole) > 1
             assert [name for name in whole if whole[name] != parts[name]] == []
@@ -198,7 +199,7 @@ def test_a_budget_that_is_too_small_names_one_that_holds(folder, result, large):
 
 
 def test_ranks_on_a_node_share_the_budget(folder, result, large):
-    assert "in turns of" in succeed(folder, "--memory", "380MB", ranks=2).stdout
+    assert "taking turns in" in succeed(folder, "--memory", "380MB", ranks=2).stdout
     found = read_result(result)
     assert found.run.peak_memory.max() < 190e6 and np.array_equal(found.labels, large[1])
 

@@ -131,7 +131,7 @@ def test_ranks_take_turns_on_three_nodes(on_head_node, tmp_path):
     points[:, 0] += 10 * clumps
     path = write_job(tmp_path, points, eps=2, min_samples=5)
     status, log = submit(on_head_node, tmp_path, ["--ntasks=3"], "parallel.memory=190MB")
-    assert status == "0:0" and "in turns of" in log, log
+    assert status == "0:0" and "taking turns in" in log, log
     np.testing.assert_array_equal(read_result(path).labels, clumps)
 
 

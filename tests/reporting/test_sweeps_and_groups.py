@@ -1,5 +1,7 @@
 """What the report shows of sweeps, groups, times and halos."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from commands import blobs
 from jobs import job
 from pages import page_of
 
+from mpi_cluster.reporting import write_report
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.scene import load_scene
 from mpi_cluster.reporting.sections.statistics import statistics_section
@@ -90,3 +93,12 @@ def test_dates_among_the_statistics_keep_their_zone(result):
     with open_result(result) as stored:
         text = statistics_section(stored, [0, 1], Colouring(np.empty(0, int), np.empty(0, "u1")))
     assert "seen_min, Asia/Tokyo" in text and "2024-07-01 08:30:00<" in text
+
+
+def test_a_moved_input_is_drawn_and_defaults_are_called_so(result):
+    write(blobs(300))
+    job("in.parquet -o out.h5 --method peaks method.min_cluster_size=20")
+    Path("in.parquet").rename("moved.parquet")
+    assert not write_report(result, Path("out.html"), moved_to=["moved.parquet"])
+    text = Path("out.html").read_text()
+    assert "prominence, the default" in text and "min_cluster_size, as set" in text

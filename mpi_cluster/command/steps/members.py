@@ -15,7 +15,7 @@ from mpi_cluster.tables.columns import Column, Names
 from mpi_cluster.tables.source import Source
 
 KEY = "output.members"
-LISTING_BYTES = 80  # measured, for each point
+LISTING_BYTES = 64  # measured, for each point
 
 
 @dataclass(frozen=True)
