@@ -102,8 +102,9 @@ cdef inline uint32_t measure_lanes(
                 totals[part] = larger(totals[part], gap)
             else:
                 totals[part] = gap if axis == 0 and form.dims <= 3 else totals[part] + gap
-        if axis % 8 == 7 and watched and not watched & lanes_within(totals, limit):
-            break
+        if axis % 8 == 7 and axis + 8 < form.dims and watched:  # a look must be able to save much
+            if not watched & lanes_within(totals, limit):
+                break
     for part in range(PARTS):
         if reduced:
             store(reduced + part * WIDTH, totals[part])

@@ -37,6 +37,11 @@ cdef inline uint32_t under_one(const double *values, double limit) noexcept nogi
     return others ^ first_bits(LANES)
 
 
+cdef inline double just_under(double radius) noexcept nogil:
+    """As a limit, it leaves out the ties, of which rounded points have many."""
+    return radius * (1 - 2.0 ** -53)
+
+
 cdef inline uint32_t unlike(const int32_t *labels, int32_t label) noexcept nogil:
     cdef uint32_t mask = 0
     cdef Py_ssize_t part
@@ -84,7 +89,7 @@ cdef inline void list_children(
         children &= unlike(radii.node_labels + node.child, trail.label)
     children &= measure_lanes(
         form, BOXES, lower, upper, tree.stride, packet.lower, packet.upper, packet.stride,
-        trail.widest, gaps, children,
+        just_under(trail.widest), gaps, children,
     )
     if pilot >= 0 and children & (children - 1):
         measure_lanes(form, BOXES, lower, upper, tree.stride, row, row, LANES, 0, gaps, 0)
@@ -153,12 +158,12 @@ cdef inline void keep_smallest(
             row = pop_bit(&rows)
             near |= measure_lanes(
                 form, POINTS, points, points, size, lanes + row, lanes + row, LANES,
-                radii.radius[row], NULL, present,
+                just_under(radii.radius[row]), NULL, present,
             )
     else:
         near = measure_lanes(
             form, BOXES, points, points, size, packet.lower, packet.upper, packet.stride,
-            trail.widest, NULL, present,
+            just_under(trail.widest), NULL, present,
         )
     near &= present
     while near:
