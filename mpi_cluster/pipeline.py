@@ -19,7 +19,7 @@ from mpi_cluster.points.cloud import ROLES, Cloud
 from mpi_cluster.points.column_scales import Scale, standard_factors
 
 MAX_POINTS_PER_RANK = 2_000_000_000  # as read: it leaves room for a halo under MAX_LOCAL_ROWS
-MAX_COLUMNS = 65_536
+MAX_COLUMNS = 65_536  # float32's error bounds grow with the columns, and are 1% here
 MEND = "Remove or fill such rows."
 
 

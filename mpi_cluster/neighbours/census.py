@@ -12,8 +12,8 @@ from mpi_cluster.neighbours.probes import Probes, lowest_hashes
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.rounding import lattice_steps
 
-SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19
-QUERIES = 512
+SAMPLE_POINTS, SAMPLE_VALUES = 1 << 13, 1 << 19  # the most, since every rank holds them
+QUERIES = 512  # a quantile over them is off by about 2% of the points
 MANY_NEIGHBOURS = 40  # from here the tree would count copies singly for longer than a census takes
 MANY_COPIES = 1.5  # cells measure every pair between two points' copies, since all of those tie
 ORDINARY = 0.95  # of the points: the few that are heavier do not set the typical weight

@@ -17,7 +17,7 @@ MOST_NEIGHBOURS = 1024  # a curve that needs more is of a thinned cloud
 THINNED = 256  # neighbours that stand for them there
 CURVE_POINTS = (50, 500)  # least and most
 CURVE_VALUES = 8000  # points times columns: with many columns, each query reads every point
-WEIGHT_SAMPLE = 4096
+WEIGHT_SAMPLE = 4096  # rows: their mean only sizes other samples
 
 
 @dataclass(frozen=True)

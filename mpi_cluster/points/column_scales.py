@@ -14,7 +14,7 @@ from mpi_cluster.points.space import NORMS, Space
 Scale: TypeAlias = Floats | str | None  # factors, "standard" or none
 SCALE = one_of("standard") | list_of(POSITIVE, "a list of positive numbers")
 PIECE_VALUES = 1 << 16  # in cache
-SAMPLE_VALUES, LEAST_SAMPLE = 1 << 14, 256
+SAMPLE_VALUES, LEAST_SAMPLE = 1 << 14, 256  # a spread need only be right to a tenth
 SWAMPED = 14  # a column this many times narrower adds half a percent to a squared distance
 
 

@@ -15,7 +15,7 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.points.strays import rows_within
 from mpi_cluster.points.cloud import Cloud
 
-SAMPLE_ROWS = 16_384
+SAMPLE_ROWS = 16_384  # a cluster of a thousandth of the points then has LEAST_STRAYS in it
 SAMPLE_VALUES = 1 << 22  # fewer rows where there are very many columns
 SLICES = 64  # equal shares of the values, of which the widest sixteenth is not bulk
 LEAST_DENSITY = 0.01  # share of the values within one bulk's length
@@ -23,7 +23,7 @@ LEAST_REPEATED = 0.05  # share of the rows at which one repeated value is data, 
 MARGIN = 0.5  # in bulks
 LEAST_STRAYS = 16  # distinct values: fewer are outliers, however they lie
 STRETCH = 4  # left-out values that need more times the room of the rest are scattered outliers
-LONGEST = 1e140
+LONGEST = 1e140  # squares of such lengths, and their sums, stay well within float64
 
 
 @dataclass(frozen=True)

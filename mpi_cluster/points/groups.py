@@ -18,7 +18,7 @@ from mpi_cluster.parallel.route import Route
 
 SAMPLED_NAMES = 16  # from each rank, to find the slices' edges
 LONGEST_NAME = 1024  # bytes
-UNKNOWN = -1
+UNKNOWN = -1  # the number of a name that no group has
 
 
 @dataclass(frozen=True)

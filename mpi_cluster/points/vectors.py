@@ -8,7 +8,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.kernels.points.hashing import point_keys
 
-PIECE_VALUES = 1 << 17
+PIECE_VALUES = 1 << 17  # a megabyte of float64, which stays in cache
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,11 @@ from mpi_cluster.errors import UserError
 from mpi_cluster.methods import METHODS, method_class
 from mpi_cluster.points.cloud import Cloud
 
-SMALL, GROWTH = 10_000, 10
+SMALL, GROWTH = 10_000, 10  # rows, and how many times as many the second run has
 PEERS = {"dbscan": "dbscan", "hdbscan": "quitefastmst"}
 OTHERS = [name for name in METHODS if name not in (*PEERS, "fof")]  # fof is DBSCAN
-LISTED = 12
-PROBES = 31
+LISTED = 12  # the worst trials
+PROBES = 31  # points, whose median radius is eps
 REPEAT_SECONDS = 0.1  # a run is repeated until this long
 
 

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from mpi_cluster.base.arrays import Floats
+
 # From a generator for the shape, which no size may affect, one for the rows, and the array's size.
 Family: TypeAlias = Callable[[Generator, Generator, tuple[int, int]], Floats]
 

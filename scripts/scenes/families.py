@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from scenes.shapes import NOISE, Labelled, Points
+from mpi_cluster.base.arrays import NOISE, Floats
+from scenes.shapes import Labelled
 
 Family = Callable[[Generator], Labelled]
 
 
-def _joined(rng: Generator, parts: Sequence[Points], noise: float = 0) -> Labelled:
+def _joined(rng: Generator, parts: Sequence[Floats], noise: float = 0) -> Labelled:
     """The parts in shuffled rows, with a share `noise` of uniform points over their box."""
     points = np.concatenate(parts)
     truth = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
@@ -27,7 +27,7 @@ def _joined(rng: Generator, parts: Sequence[Points], noise: float = 0) -> Labell
     return np.concatenate([points, background])[order], truth[order]
 
 
-def _centres(rng: Generator, count: int, apart: float, dims: int = 2, room: float = 1.5) -> Points:
+def _centres(rng: Generator, count: int, apart: float, dims: int = 2, room: float = 1.5) -> Floats:
     """Random places at least `apart` from each other."""
     side, centres = room * apart * count ** (1 / dims), np.empty((0, dims))
     while len(centres) < count:
@@ -37,24 +37,24 @@ def _centres(rng: Generator, count: int, apart: float, dims: int = 2, room: floa
     return centres
 
 
-def _normal(rng: Generator, count: int, centre: Points | Sequence[float], width: float) -> Points:
+def _normal(rng: Generator, count: int, centre: Floats | Sequence[float], width: float) -> Floats:
     return rng.normal(centre, width, (count, len(centre)))
 
 
-def _polar(radius: Points | float, angle: Points) -> Points:
+def _polar(radius: Floats | float, angle: Floats) -> Floats:
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
-def _blurred(rng: Generator, points: Points, width: float) -> Points:
+def _blurred(rng: Generator, points: Floats, width: float) -> Floats:
     return points + width * rng.standard_normal(points.shape)
 
 
-def _ellipse(rng: Generator, count: int, centre: Points, widths: NDArray[np.float64]) -> Points:
+def _ellipse(rng: Generator, count: int, centre: Floats, widths: Floats) -> Floats:
     turn = np.linalg.qr(rng.standard_normal((len(centre), len(centre))))[0]
     return np.asarray(centre + (rng.standard_normal((count, len(centre))) * widths) @ turn)
 
 
-def _disc(rng: Generator, count: int, radius: float) -> Points:
+def _disc(rng: Generator, count: int, radius: float) -> Floats:
     return _polar(radius * np.sqrt(rng.random(count)), rng.uniform(0, 2 * np.pi, count))
 
 
@@ -290,7 +290,7 @@ def tiny(rng: Generator) -> Labelled:
     return _joined(rng, [_normal(rng, int(rng.integers(6, 20)), c, 1) for c in centres])
 
 
-def _one(rng: Generator, draw: Callable[..., Points]) -> Labelled:
+def _one(rng: Generator, draw: Callable[..., Floats]) -> Labelled:
     """200 to 16,000 points in 1 to 10 columns, half of the time stretched along the first."""
     points = draw(size=(int(10 ** rng.uniform(2.3, 4.2)), int(rng.choice([1, 2, 2, 2, 3, 5, 10]))))
     points[:, 0] *= rng.choice([1, 10])

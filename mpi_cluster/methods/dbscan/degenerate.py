@@ -12,7 +12,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 LEAST_POINTS = 32  # fewer can be judged by eye
-NEARLY_ALL = 0.95
+NEARLY_ALL = 0.95  # of the points: the rest may be only outliers
 LABELS_SEEN, WORTH_COUNTING = 1024, 0.9  # so many show NEARLY_ALL as over that, by 7 deviations
 # The shares of the points that a suggested eps makes core: most, unless they would then be one
 # cluster. A quarter is too few to reach all the others, and too many to pass for all noise.

@@ -9,7 +9,7 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.points.sampling import hashed_rows
 
 LEAST_COLUMNS = 6  # with fewer, a search costs little more than merging
-LEAST_POINTS = 4096
+LEAST_POINTS = 4096  # with fewer, even the longest searches are soon done
 # A sample of so many times the root of the points has SAMPLED^2 / 2 pairs of equal rows for each
 # further copy that the mean row has.
 SAMPLED = 8

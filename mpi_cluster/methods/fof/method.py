@@ -30,7 +30,7 @@ from mpi_cluster.methods.fof.prediction import LinkRule
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
-USUAL_LINKING = 0.2
+USUAL_LINKING = 0.2  # as in most halo catalogues
 OTHER_UNIT = 10  # points that span so many boxes are not in the box's unit
 
 

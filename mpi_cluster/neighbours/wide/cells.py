@@ -17,7 +17,7 @@ from mpi_cluster.points.space import Space
 from mpi_cluster.points.vectors import Vectors
 
 JUDGED_POINTS = 20_000  # with fewer, a sample says little of how a tree would do
-SAMPLE = 64
+SAMPLE = 64  # points, for a unit that need only be right within many powers of two
 DETOUR = 2  # times as far as its nearest centre, a stray may be from that of the strays
 UNITS = 1e-100, 1e100  # beyond these, float64 itself may lose a square
 WIDEST = 1e9  # times the unit, either way: the squares of much more would not fit float32

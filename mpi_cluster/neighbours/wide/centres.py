@@ -28,7 +28,7 @@ REMOTE = 100  # times the distance of the nearest few: a point so far out would 
 TREE_AXES, TREE_REACH, TREE_VALUES, HANDFUL = 12, 2.5, 3.4, 12
 TREE_COLUMNS = 250  # the most
 TREE_WRAPPING = 4  # times as long, it takes to search across periodic edges; cells hardly mind
-PROBES = 32
+PROBES = 32  # centres, whose median settles a choice that only speed depends on
 USUAL = 0.9  # of the points are this near their centres, where a search starts
 
 

@@ -23,7 +23,7 @@ from mpi_cluster.points.weights import MORE_THAN_ALL
 
 PAIRS_TO_REDO = 32  # for each point and column: with fewer, better residuals would not pay
 NEARLY_ALL, MERGED = 0.95, 16  # cells that leave so many pairs are merged, to fill their tiles
-TILES_SEEN = 64
+TILES_SEEN = 64  # for an estimate that only speed depends on
 LISTED, MOST_LISTED = 16, 64  # nearest points that are kept for each own point; or found at once
 LIST_ENTRIES = 1 << 21  # of longer lists, at a time
 

@@ -11,7 +11,7 @@ from mpi_cluster.kernels.wide.pair_scan import PairScan
 from mpi_cluster.neighbours.wide.tiles import Tiles
 from mpi_cluster.parallel.comm import Comm
 
-GUEST_VALUES, LEAST_GUESTS = 1 << 19, 512
+GUEST_VALUES, LEAST_GUESTS = 1 << 19, 512  # a few megabytes, but enough points to fill two tiles
 
 
 def room_for_guests(dims: int) -> int:

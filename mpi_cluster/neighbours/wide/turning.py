@@ -10,7 +10,7 @@ from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.vectors import Vectors
 
-PAIRS_PER_COLUMN, PAIRS_AT_ONCE = 16, 256
+PAIRS_PER_COLUMN, PAIRS_AT_ONCE = 16, 256  # enough for rough axes; few enough for the cache
 GAIN = 0.9  # the variance's mean column must come down to this share
 
 
