@@ -9,7 +9,9 @@ from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 
 
-def members_of(comm: Comm, labels: Array, ids: Array, count: int, sizes: Ints) -> dict[str, Array]:
+def member_lists(
+    comm: Comm, labels: Array, ids: Array, count: int, sizes: Ints
+) -> dict[str, Array]:
     """This rank's slices of `offsets` and `ids`, given its slice of the sizes. Collective."""
     own = int(sizes.sum())
     offsets = comm.before(own) + starts_of(sizes)

@@ -35,7 +35,7 @@ from mpi_cluster.points.space import NORMS, PLANAR, SPHERES, Space
 MEASURES = ("area", "length", "width", "heading")
 
 
-class Shapes:
+class ClusterShapes:
     """Of a cloud and its space in input units. Each result is this rank's slice."""
 
     def __init__(

@@ -15,7 +15,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 if TYPE_CHECKING:
-    from mpi_cluster.clusters.shapes import Shapes
+    from mpi_cluster.clusters.shapes import ClusterShapes
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Outcome:
         return self.method.space(self.cloud.dims)
 
     @cached_property
-    def shapes(self) -> "Shapes":
+    def shapes(self) -> "ClusterShapes":
         """Several steps need the peaks, and it finds them once."""
-        from mpi_cluster.clusters.shapes import Shapes
+        from mpi_cluster.clusters.shapes import ClusterShapes
 
-        return Shapes(self.cloud, self.clustering.labels, self.table, self.space, self.scale)
+        return ClusterShapes(self.cloud, self.clustering.labels, self.table, self.space, self.scale)
 
     @property
     def input_peak_rows(self) -> Ints:

@@ -21,7 +21,7 @@ from mpi_cluster.tables.source import POINTS, Source
 TEXT_KEY = "text"  # under which `Share.names` reads its column
 
 
-class Values(NamedTuple):
+class ColumnValues(NamedTuple):
     """Of a column, for this rank's points."""
 
     cells: Array  # (rows, width)
@@ -36,9 +36,9 @@ class Share:
     kept: Kept
     left_out: dict[str, int]  # on all ranks, by cause
     groups: Groups | None
-    held: dict[str, Values]  # the other columns that were read with the points
+    held: dict[str, ColumnValues]  # the other columns that were read with the points
 
-    def values(self, columns: Mapping[str, Column]) -> dict[str, Values]:
+    def values(self, columns: Mapping[str, Column]) -> dict[str, ColumnValues]:
         """By the same keys. Those that are not held are read now."""
         late = {key: column for key, column in columns.items() if key not in self.held}
         arrays = _deal(Screening(self.source, [], {}, late), self.access)[0] if late else {}
@@ -97,9 +97,11 @@ def _deal(screening: Screening, access: FileAccess) -> tuple[dict[str, Array], A
     return access.deal(starts, read, screening.blank), own_names(access, names) if coder else None
 
 
-def _values(arrays: dict[str, Array], keys: Mapping[str, Column], kept: Kept) -> dict[str, Values]:
+def _values(
+    arrays: dict[str, Array], keys: Mapping[str, Column], kept: Kept
+) -> dict[str, ColumnValues]:
     return {
-        key: Values(kept.only(arrays.pop(key)), kept.only(arrays.pop(absent_key(key))))
+        key: ColumnValues(kept.only(arrays.pop(key)), kept.only(arrays.pop(absent_key(key))))
         for key in keys
     }
 

@@ -9,13 +9,13 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mpi_cluster import pipeline
-from mpi_cluster.base.arrays import Floats
+from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.base.parameters import build, declared
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sweep import sweep_table
 from mpi_cluster.errors import UserError
 from mpi_cluster.estimators.by_row import ByRow, with_row_columns
-from mpi_cluster.estimators.cluster_table import FittedTable, lazy_table, table_from, without_points
+from mpi_cluster.estimators.cluster_table import lazy_table, table_from, without_points
 from mpi_cluster.estimators.inputs import agreeing_on_faults, cloud_of
 from mpi_cluster.kernels.estimators.fitted_arrays import as_int64
 from mpi_cluster.methods.base import Method
@@ -23,6 +23,7 @@ from mpi_cluster.points.angles import latitude_place, planar_warning
 from mpi_cluster.points.cloud import ROLES, Cloud
 from mpi_cluster.points.column_scales import SCALE, Scale
 from mpi_cluster.points.space import SPHERES
+from mpi_cluster.storage.contents import Clusters
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -48,7 +49,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self._refit(X, ByRow())
 
     @property
-    def clusters_(self) -> FittedTable:
+    def clusters_(self) -> Clusters[Array]:
         """Each cluster's `size`, `centroid`, `lower`, `upper` and shape, as in a result file.
 
         After a fit with groups, also its `group` and, where there is an eps, `next` and `track`.

@@ -1,13 +1,13 @@
 """`clusters_`: what a fit leaves for the table, which is made at its first use."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import NOISE, Array, Points
 from mpi_cluster.base.parameters import listed
 from mpi_cluster.clusters.origins import durations, origins_of
-from mpi_cluster.clusters.shapes import Shapes
+from mpi_cluster.clusters.shapes import ClusterShapes
 from mpi_cluster.clusters.table import ClusterTable, cluster_table
 from mpi_cluster.clusters.tracks import flows_by_position, in_natural_order, tracks_of
 from mpi_cluster.errors import UserError
@@ -17,6 +17,7 @@ from mpi_cluster.kernels.estimators.checksum import checksum
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.groups import Groups
 from mpi_cluster.points.space import Space
+from mpi_cluster.storage.contents import Clusters
 
 BOX_COLUMNS = [each.name for each in fields(ClusterTable) if each.name != "first"]
 # It holds one of three things: the "points" and all else that the table is made from, the finished
@@ -29,36 +30,19 @@ class Unavailable(UserError, AttributeError):
     """Also an AttributeError, so that `hasattr` can ask for a property."""
 
 
-@dataclass(frozen=True)
-class FittedTable(ClusterTable):
-    group: Array | None = None
-    first_time: Any = None  # with a time zone, a pandas DatetimeIndex
-    last_time: Any = None
-    radius: Array | None = None
-    peak_row: Array | None = None
-    peak: Array | None = None
-    area: Array | None = None
-    length: Array | None = None
-    width: Array | None = None
-    heading: Array | None = None
-    duration: Array | None = None
-    next: Array | None = None
-    track: Array | None = None
-
-
 def lazy_table(points: Points, labels: Array, space: Space, ranks: int, threads: int) -> LazyTable:
     """The points may be the caller's own. A checksum costs a fit far less than a copy would."""
     checked_points = {"points": points, "checksum": checksum(points, threads)}
     return checked_points | {"labels": labels, "space": dict(vars(space)), "ranks": ranks}
 
 
-def table_from(lazy: LazyTable, mpi: Any, n_jobs: int | None) -> FittedTable:
+def table_from(lazy: LazyTable, mpi: Any, n_jobs: int | None) -> Clusters[Array]:
     """Collective at first use, if the fit was. Every rank gets all of it."""
     if "points" in lazy:
         _make(lazy, mpi if lazy["ranks"] > 1 else None, n_jobs)
     if "table" not in lazy:
         raise Unavailable(lazy.get("reason", "This model is of an earlier release. Fit it again."))
-    return FittedTable(0, **lazy["table"])
+    return Clusters(**lazy["table"])
 
 
 def without_points(lazy: LazyTable, n_jobs: int | None) -> LazyTable:
@@ -91,7 +75,7 @@ def _table(cloud: Cloud, lazy: LazyTable) -> dict[str, Any]:
     count, scale = comm.most(labels.max(initial=NOISE)) + 1, lazy.get("scale")
     table, origins = cluster_table(cloud, labels, count, space), origins_of(cloud, labels, count)
     columns = {name: getattr(table, name) for name in BOX_COLUMNS}
-    shapes = Shapes(cloud, labels, table, space, scale)
+    shapes = ClusterShapes(cloud, labels, table, space, scale)
     columns |= shapes.columns() | durations(origins)
     if "rows" in lazy:  # of X, where the points lack some
         columns["peak_row"] = shapes.at_peak(lazy["rows"])

@@ -11,7 +11,7 @@ from mpi_cluster.base.wording import counted, describe_left_out
 from mpi_cluster.explorer.packing import Json, Packer
 from mpi_cluster.explorer.placement import Placement
 from mpi_cluster.explorer.reading import LONGEST_LIST, TRIAL_ROWS, SampledRows, Selection
-from mpi_cluster.explorer.sample import Labelling, Sampler
+from mpi_cluster.explorer.sample import Membership, Sampler
 from mpi_cluster.formats.arrow_tables import to_arrow
 from mpi_cluster.reporting.colours import NOISE_GREY, PALETTE
 from mpi_cluster.reporting.markup import percent, readable, short_name
@@ -56,8 +56,8 @@ def content_of(
         "files": _files(selection),
         "columns": _own_columns(packer, selection, sample),
         "levels": [
-            name | _level(result, packer, labelling, sample, placement, first=not place)
-            for place, (name, labelling) in enumerate(levels)
+            name | _level(result, packer, membership, sample, placement, first=not place)
+            for place, (name, membership) in enumerate(levels)
         ],
         "groups": sampler.groups and _groups(result, packer, sampler.groups, sample.rows),
     }
@@ -99,24 +99,24 @@ def _level_names(result: Stored) -> list[Json]:
 def _level(
     result: Stored,
     packer: Packer,
-    labelling: Labelling,
+    membership: Membership,
     sample: SampledRows,
     placement: Placement,
     first: bool,
 ) -> Json:
-    labels, count = values_at(labelling.numbers, sample.rows), len(labelling.sizes)
+    labels, count = values_at(membership.numbers, sample.rows), len(membership.sizes)
     drawn, members = _numbered(labels)
-    table = {"cluster": to_arrow(drawn), "points": to_arrow(labelling.sizes[drawn])}
+    table = {"cluster": to_arrow(drawn), "points": to_arrow(membership.sizes[drawn])}
     table |= _examples(sample.cells, members, placement.projected)
     table |= _stored_columns(result, drawn) if first else {}
-    noise = result.points - int(labelling.sizes.sum())
+    noise = result.points - int(membership.sizes.sum())
     partly = f", of which {len(drawn):,} are drawn" * (len(drawn) < count)
     return {
         "found": counted(count, "cluster") if count else "No clusters",
         "among": f"in {counted(result.points, 'point')}{partly}",
         "noise": f"{percent(noise, result.points)} noise",
         "members": packer.array(members),
-        "hues": packer.array(placement.colouring(labels).places_of(drawn)),
+        "hues": packer.array(placement.colouring(labels).palette_places(drawn)),
         "table": [it for name, cells in table.items() for it in packer.columns(name, cells)],
     }
 
@@ -169,9 +169,9 @@ def _own_columns(packer: Packer, selection: Selection, sample: SampledRows) -> l
     return [it for name in cells.column_names for it in packer.columns(head(name), cells[name])]
 
 
-def _groups(result: Stored, packer: Packer, labelling: Labelling, rows: Ints) -> Json:
+def _groups(result: Stored, packer: Packer, membership: Membership, rows: Ints) -> Json:
     assert result.groups is not None
-    drawn, members = _numbered(values_at(labelling.numbers, rows))
+    drawn, members = _numbered(values_at(membership.numbers, rows))
     names = to_arrow(values_at(result.groups.name, drawn), result.zones.get("group"))
     (column,) = packer.columns(str(result.config["input"]["group"]), names)
     return {"members": packer.array(members), "names": column}

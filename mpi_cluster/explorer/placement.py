@@ -8,10 +8,10 @@ import numpy as np
 from mpi_cluster.base.arrays import Array, Floats, Points
 from mpi_cluster.explorer.packing import Json
 from mpi_cluster.explorer.reading import SampledRows, Selection
-from mpi_cluster.points.angles import angles_among
+from mpi_cluster.points.angles import angles_among, sphere_metric
 from mpi_cluster.points.sampling import hashed_rows
-from mpi_cluster.points.space import EARTH_RADIUS, Space
-from mpi_cluster.reporting.canvas import FLATTEST, Canvas, View, frame_for
+from mpi_cluster.points.space import EARTH_RADIUS, SPHERES, Space
+from mpi_cluster.reporting.canvas import FLATTEST, Canvas, View, framing
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import SAMPLE_VALUES
 from mpi_cluster.reporting.projection import Map, Projection, choose_projection
@@ -41,7 +41,7 @@ class Placement:
         if not len(points):
             projection = choose_projection(np.ones((1, len(names))), names, space, scale)
             projected = np.empty((0, len(projection.names)))
-            frame = frame_for(np.zeros((1, len(projection.names))), None)
+            frame = framing(np.zeros((1, len(projection.names))), None)
             return cls(projection, projected, frame, space, selection.own_places)
         step = max(SAMPLE_VALUES // max(len(names), 16), 1)
         few = points[hashed_rows(len(points), step)].astype(np.float64)
@@ -49,7 +49,7 @@ class Placement:
         parts = [projection(points[run], sample.rows[run]) for run in pieces(len(points), step)]
         projected = np.concatenate(parts)
         bounds = projected.min(axis=0), projected.max(axis=0)
-        frame = frame_for(projected[hashed_rows(len(points), step)], bounds)
+        frame = framing(projected[hashed_rows(len(points), step)], bounds)
         return cls(projection, projected, frame, space, selection.own_places)
 
     def colouring(self, labels: Array) -> Colouring:
@@ -96,6 +96,8 @@ def _other_places(selection: Selection, points: Points) -> tuple[Points, list[st
         for k in range(column.width)
     ]
     angles = angles_among(names) if len(names) == 2 else None
-    if angles and np.abs(points[:, names.index(angles[0])]).max(initial=0) <= 90:
-        return points[:, list(map(names.index, angles))], list(angles), Space("geographic")
+    if angles:
+        ordered, metric = points[:, list(map(names.index, angles))], sphere_metric(angles)
+        if np.abs(ordered[:, 0]).max(initial=0) <= SPHERES[metric][0] / 2:
+            return ordered, list(angles), Space(metric)
     return points, names, Space()

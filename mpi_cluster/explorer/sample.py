@@ -30,7 +30,7 @@ class _Level:
 
 
 @dataclass(frozen=True)
-class Labelling:
+class Membership:
     """The rows as the clusters of one level, or as groups. A negative number is in none."""
 
     numbers: Sliceable
@@ -38,7 +38,7 @@ class Labelling:
     first_rows: Ints
 
     @classmethod
-    def of(cls, column: Sliceable, count: int) -> "Labelling":
+    def of(cls, column: Sliceable, count: int) -> "Membership":
         sizes, first_rows = np.zeros(count, np.int64), np.full(count, len(column))
         for piece in pieces(len(column), PIECE_VALUES):
             numbers = column[piece]
@@ -51,24 +51,24 @@ class Labelling:
 class Sampler:
     def __init__(self, result: Stored) -> None:
         self._points, self._rows = result.points, len(result.labels)
-        self.levels = [Labelling.of(result.labels, result.count)]
+        self.levels = [Membership.of(result.labels, result.count)]
         if sweep := result.sweep:
             self.levels += [
-                Labelling.of(_Level(sweep.labels, level, self._rows), count)
+                Membership.of(_Level(sweep.labels, level, self._rows), count)
                 for level, count in list(enumerate(sweep.clusters.tolist()))[1:]
             ]
-        self.groups: Labelling | None = None
+        self.groups: Membership | None = None
         if groups := result.groups:
-            self.groups = Labelling.of(groups.of_row, len(groups.size))
+            self.groups = Membership.of(groups.of_row, len(groups.size))
 
     def rows(self, size: int) -> Ints:
         """About so many, ascending. A smaller sample is a part of each larger one.
 
         A hash of its number gives each row an even chance, raised in a small cluster or group.
         """
-        labellings = [*self.levels, *filter(None, [self.groups])] if size < self._points else []
-        room = RESERVED_SHARE * size / max(len(labellings), 1)
-        floors = [(it, min(KEPT_MEMBERS, room / max(len(it.sizes), 1))) for it in labellings]
+        memberships = [*self.levels, *filter(None, [self.groups])] if size < self._points else []
+        room = RESERVED_SHARE * size / max(len(memberships), 1)
+        floors = [(it, min(KEPT_MEMBERS, room / max(len(it.sizes), 1))) for it in memberships]
         reserved = sum(np.minimum(it.sizes, floor).sum() for it, floor in floors)
         share = (size - reserved) / max(self._points, 1)
         chances = [(it, np.append(floor / it.sizes.clip(1), 0)) for it, floor in floors]
@@ -76,8 +76,8 @@ class Sampler:
         for piece in pieces(self._rows, PIECE_VALUES):
             draws = (splitmix64(np.arange(piece.start, piece.stop)) >> np.uint64(11)) / 2.0**53
             drawn = draws < share
-            for labelling, chance in chances:
-                drawn |= draws < chance[labelling.numbers[piece].clip(-1)]
+            for membership, chance in chances:
+                drawn |= draws < chance[membership.numbers[piece].clip(-1)]
             found.append(np.flatnonzero(drawn) + piece.start)
         rows: Ints = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
         return rows.compress(values_at(self.levels[0].numbers, rows) != LEFT_OUT)

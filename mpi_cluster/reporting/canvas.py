@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats, Ints, Points
-from mpi_cluster.kernels.reporting.raster import PIXEL, places_of, plot, spread
+from mpi_cluster.kernels.reporting.raster import PIXEL, pixels_of, plot, spread
 from mpi_cluster.points.extent import extent_of_points
 from mpi_cluster.reporting.projection import Projection
 from mpi_cluster.reporting.style import OVERSAMPLING
@@ -20,7 +20,7 @@ COVER = 0.3  # the share of a picture that dots would cover, if none overlapped
 LARGEST_DOT = 4.5 * OVERSAMPLING
 
 
-def frame_for(sample: Points, bounds: tuple[Floats, Floats] | None) -> Floats:
+def framing(sample: Points, bounds: tuple[Floats, Floats] | None) -> Floats:
     """(low, high) of each coordinate: all points, but for far outliers.
 
     `bounds` are those of all points, where they are known.
@@ -98,7 +98,7 @@ class Canvas:
         """The rows that are drawn, their places in `pixels`, and how many went on to the edge."""
         xs, ys = (projected[:, each] for each in self.view.pair)
         shape = OVERSAMPLING * self.height, OVERSAMPLING * self.width
-        places, outside = places_of(xs, ys, self.view.frame, shape)
+        places, outside = pixels_of(xs, ys, self.view.frame, shape)
         if self.held is not None:
             places = self.held.searchsorted(places).astype(np.int32)
         return slice(None), places, outside

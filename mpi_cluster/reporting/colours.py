@@ -47,9 +47,9 @@ class Colouring:
     def only(self, label: int) -> "Colouring":
         """Of this cluster alone, which has a colour even if others hide it."""
         labels = np.array([label], np.int64)
-        return Colouring(labels, self.places_of(labels))
+        return Colouring(labels, self.palette_places(labels))
 
-    def places_of(self, labels: Ints) -> Array:
+    def palette_places(self, labels: Ints) -> Array:
         """In the palette, even for clusters that others hide."""
         hues = self._hues(labels)
         return np.where(hues < len(PALETTE), hues, labels % len(PALETTE))

@@ -11,7 +11,7 @@ import numpy as np
 from mpi_cluster.base.arrays import Floats, Ints, Points
 from mpi_cluster.kernels.base.columns import column_bounds
 from mpi_cluster.points.sampling import hashed_rows
-from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_around, frame_for
+from mpi_cluster.reporting.canvas import Canvas, CloseUp, View, frame_around, framing
 from mpi_cluster.reporting.gallery import Gallery
 from mpi_cluster.reporting.panels import Panels
 from mpi_cluster.reporting.projection import Projection, choose_projection
@@ -100,7 +100,7 @@ def _lay_out(
         corners = low, high
     # The groups' own pictures take the room, within the page's limit, of their joint one.
     groups = result.groups if result.groups and len(result.groups.size) > 1 else None
-    views = _views(projection, frame_for(projected, corners), TALLEST_JOINT if groups else TALLEST)
+    views = _views(projection, framing(projected, corners), TALLEST_JOINT if groups else TALLEST)
     close_up = gallery = panels = None
     if result.count >= CROWDED and rows.dims > 1 and not groups:
         close_up = _close_up(projection, centre_rows(result))

@@ -11,14 +11,14 @@ class Html(str):
     """Markup. Anything else is escaped on its way into a page."""
 
 
-def joined(parts: Iterable[str]) -> Html:
+def fragment(parts: Iterable[str]) -> Html:
     return Html("".join(part if isinstance(part, Html) else html.escape(part) for part in parts))
 
 
 def tag(name: str, *children: str, **attributes: str) -> Html:
     """An element. A trailing underscore leaves an attribute's name, as in `class_`."""
     pairs = "".join(f' {key.rstrip("_")}="{html.escape(v)}"' for key, v in attributes.items())
-    return Html(f"<{name}{pairs}>{joined(children)}</{name}>")
+    return Html(f"<{name}{pairs}>{fragment(children)}</{name}>")
 
 
 def document(title: str, signature: str, policy: str, style: str, body: Html) -> bytes:

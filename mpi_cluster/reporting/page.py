@@ -6,7 +6,7 @@ from mpi_cluster.reporting import picture
 from mpi_cluster.reporting.charts import Chart, house_style
 from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.drawing import Drawing
-from mpi_cluster.reporting.markup import Html, document, joined
+from mpi_cluster.reporting.markup import Html, document, fragment
 from mpi_cluster.reporting.scene import INPUT_LOST, Scene, load_scene
 from mpi_cluster.reporting.sections import (
     answer,
@@ -55,7 +55,7 @@ def _body(result: Stored, scene: Scene | None, summary: SizeSummary, warnings: l
     if scene is not None and scene.gallery:
         parts.append(close_ups.close_ups_section(result, scene, scene.gallery))
     with_points = scene if scene is not None and not scene.stand_in else None
-    return joined(
+    return fragment(
         [
             *parts,
             sizes.sizes_section(result, summary, colouring),

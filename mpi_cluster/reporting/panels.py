@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpi_cluster.base.arrays import Points
-from mpi_cluster.reporting.canvas import Canvas, View, frame_for
+from mpi_cluster.reporting.canvas import Canvas, View, framing
 from mpi_cluster.reporting.rows import PointBatch, values_at
 from mpi_cluster.reporting.samples import Samples
 from mpi_cluster.reporting.size_summary import SizeSummary
@@ -39,7 +39,7 @@ class Panels:
         for place in range(len(self.numbers)):
             (points, labels), view = self.samples.of(place), self._main
             if len(points) > 1:
-                frame = frame_for(points[:, :2], None)
+                frame = framing(points[:, :2], None)
                 if (np.diff(frame) < sides / 2).all():
                     view = View.of(view.projection, (0, 1), frame)
             canvas = Canvas(view, *view.size_within(PANEL_SIDE, PANEL_SIDE))

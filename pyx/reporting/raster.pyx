@@ -46,7 +46,7 @@ cdef inline Py_ssize_t clamped(double place, Py_ssize_t size) noexcept nogil:
     return <Py_ssize_t>place if place < size else size - 1
 
 
-def places_of(const real[:] xs, const real[:] ys, frame, shape):
+def pixels_of(const real[:] xs, const real[:] ys, frame, shape):
     """Each point's pixel, and how many go on the edge of (left, right, bottom, top) from beyond."""
     cdef double left, right, bottom, top
     left, right, bottom, top = frame

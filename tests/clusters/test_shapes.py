@@ -8,7 +8,7 @@ from simulated_ranks import simulate
 from support import my_rows, spread
 
 from mpi_cluster.clusters import densest
-from mpi_cluster.clusters.shapes import Shapes
+from mpi_cluster.clusters.shapes import ClusterShapes
 from mpi_cluster.clusters.table import cluster_table
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import EARTH_RADIUS, Space
@@ -20,7 +20,7 @@ SIZES = [1, 2, 3, 4, 7, 20, 31, 60, 128, 129, 700]
 def shapes_of(points, labels, comm, space=OPEN, scale=None, threads=1, **columns):
     cloud, own = spread(points, comm, threads, **columns), my_rows(np.asarray(labels), comm)
     table = cluster_table(cloud, own, int(np.max(labels, initial=-1)) + 1, space)
-    shapes = Shapes(cloud, own, table, space, scale)
+    shapes = ClusterShapes(cloud, own, table, space, scale)
     found = shapes.columns() | {"centroid": table.centroid}
     if cloud.dims in (2, 3):
         found["counts"], found["corners"] = shapes.outlines(space == EARTH)

@@ -32,3 +32,10 @@ def test_the_changelogs_step_loads_a_pickle_of_the_first_release():
     assert (model.eps, model.periodic, model.scale) == (1, 10, [1, 2])
     assert model.labels_.tolist() == [0, 0, 1, 1, -1]
     assert model.predict([[9.5, 0], [5, 0.4], [5, 0.6]]).tolist() == [0, 1, -1]
+
+
+def test_a_pickle_of_the_second_release_keeps_its_table():
+    model = pickle.loads(pickle.dumps(mpi_cluster.DBSCAN().fit(blobs(600))))
+    sizes = model.clusters_.size.tolist()
+    vars(model)["_makings"] = vars(model).pop("_lazy_table")  # as that release named it
+    assert model.clusters_.size.tolist() == sizes != []

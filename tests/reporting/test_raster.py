@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from mpi_cluster.kernels.reporting.raster import PIXEL, places_of, plot, spread
+from mpi_cluster.kernels.reporting.raster import PIXEL, pixels_of, plot, spread
 from mpi_cluster.points.space import Space
-from mpi_cluster.reporting.canvas import View, frame_for
+from mpi_cluster.reporting.canvas import View, framing
 from mpi_cluster.reporting.colours import LIKENESS, NOISE_GREY, PALETTE, Colouring
 from mpi_cluster.reporting.markup import percent, shortened, tag
 from mpi_cluster.reporting.projection import choose_projection
@@ -16,7 +16,7 @@ UNIT = (0.0, 1.0, 0.0, 1.0)
 def plotted(points, labels, shape=(20, 30)):
     pixels = np.zeros(shape, PIXEL)
     points = np.asarray(points)
-    places, outside = places_of(points[:, 0], points[:, 1], UNIT, shape)
+    places, outside = pixels_of(points[:, 0], points[:, 1], UNIT, shape)
     plot(pixels.reshape(-1), places, np.asarray(labels, np.int64))
     return pixels, outside
 
@@ -104,14 +104,14 @@ def test_few_clusters_all_differ_and_keep_their_colour_in_every_view():
 def test_the_frame_takes_in_unsampled_points_but_no_fill_value():
     sample = np.random.default_rng(2).random((1000, 2))
     sample[:5, 0] = -9999
-    frame = frame_for(sample, (np.array([-9999, -0.3]), np.array([1e300, 1.0])))
+    frame = framing(sample, (np.array([-9999, -0.3]), np.array([1e300, 1.0])))
     assert np.allclose(frame, [[0, 1], [-0.3, 1]], atol=0.05)
 
 
 def test_scale_sets_the_shape_of_a_view():
     points = np.random.default_rng(3).random((1000, 2)) * [1, 1000]
     projection, places = projected(points, scale=[1, 0.0005])
-    width, height = View.of(projection, (0, 1), frame_for(places, None)).size_within(800, 800)
+    width, height = View.of(projection, (0, 1), framing(places, None)).size_within(800, 800)
     assert (width, height) == (800, pytest.approx(400, abs=5))
 
 

@@ -46,7 +46,7 @@ class MembersStep(Step):
             _refuse_absent(share, column, share.held[KEY].absent)
 
     def run(self, outcome: Outcome) -> None:
-        from mpi_cluster.clusters.members import members_of
+        from mpi_cluster.clusters.members import member_lists
 
         if not self.stored:
             return
@@ -55,7 +55,7 @@ class MembersStep(Step):
         if ids.dtype.kind == "f":  # as text is read
             whole = not (ids % 1).any() and np.abs(ids).max(initial=0) <= EXACT_INTEGERS
             ids = ids if comm.total(not whole) else ids.astype(np.int64)
-        members = members_of(comm, clustering.labels, ids, clustering.count, outcome.table.size)
+        members = member_lists(comm, clustering.labels, ids, clustering.count, outcome.table.size)
         if texts is not None:
             members["ids"] = texts.names_of(comm, members["ids"])
         outcome.sliced["members"] = members

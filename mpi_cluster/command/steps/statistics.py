@@ -11,7 +11,7 @@ from mpi_cluster.base.arrays import Array, Bools, Floats
 from mpi_cluster.base.wording import counted
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.command.outcome import Outcome
-from mpi_cluster.command.reading import Share, Values
+from mpi_cluster.command.reading import ColumnValues, Share
 from mpi_cluster.command.settings import Config
 from mpi_cluster.command.steps.base import Step
 from mpi_cluster.command.steps.shapes import shape_bytes
@@ -120,7 +120,7 @@ def _of_numbers(
     outcome: Outcome,
     sums: ClusterSums,
     column: Column,
-    values: Values,
+    values: ColumnValues,
     wanted: list[str],
     weights: Floats | None,
 ) -> dict[str, Array]:

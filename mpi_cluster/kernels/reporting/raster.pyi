@@ -4,7 +4,7 @@ from mpi_cluster.base.arrays import Array, Floats, Ints
 
 PIXEL: np.dtype[np.void]
 
-def places_of(
+def pixels_of(
     xs: Array, ys: Array, frame: tuple[float, float, float, float], shape: tuple[int, int]
 ) -> tuple[Array, int]: ...
 def plot(pixels: Array, places: Array, labels: Ints) -> None: ...

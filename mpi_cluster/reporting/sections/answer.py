@@ -11,7 +11,7 @@ from mpi_cluster.clusters.clarity import shown
 from mpi_cluster.methods import method_class
 from mpi_cluster.reporting.markup import (
     Html,
-    joined,
+    fragment,
     percent,
     readable,
     section,
@@ -65,7 +65,7 @@ def header(result: Stored, warnings: list[str]) -> Html:
     causes = [f"Left out: {describe_left_out(result.left_out)}."] if left_out else []
     notes = [tag("li", note) for note in _sentences(causes + result.run.notes)]
     cautions = _sentences([*warnings, *result.run.warnings])
-    return joined(
+    return fragment(
         [
             tag("header", tag("p", origin(result)), tag("h1", found, " ", tag("span", among))),
             tiles(figures),
@@ -93,7 +93,7 @@ def record(result: Stored) -> Html:
         tag("pre", shortened(yaml_text.dump(result.config), LONGEST_CONFIG)),
     )
     footer = tag("footer", f"Clustered by mpi-cluster {result.version}.")
-    return joined([section("The job", table([], rows, "words"), config), footer])
+    return fragment([section("The job", table([], rows, "words"), config), footer])
 
 
 def origin(result: Stored) -> str:

@@ -12,7 +12,7 @@ from mpi_cluster.reporting.colours import Colouring
 from mpi_cluster.reporting.markup import (
     Html,
     figure,
-    joined,
+    fragment,
     percent,
     section,
     shortened,
@@ -34,7 +34,7 @@ def sizes_section(result: Stored, summary: SizeSummary, colouring: Colouring) ->
         return ""
     listing = _table(result, summary, colouring)
     if empty := result.count - summary.count:
-        listing = joined(
+        listing = fragment(
             [listing, tag("p", f"Not shown: {counted(empty, 'cluster')} with no row.")]
         )
     largest, smallest = summary.sizes[[0, -1]].tolist()
@@ -85,7 +85,7 @@ def label_column(result: Stored, labels: list[int], colouring: Colouring) -> lis
         else f"largest {LARGEST_LISTED}"
     )
     swatches = map(swatch, colouring.of_labels(labels))
-    return [head, *map(joined, zip(swatches, map(str, labels), strict=True))]
+    return [head, *map(fragment, zip(swatches, map(str, labels), strict=True))]
 
 
 def _table(result: Stored, summary: SizeSummary, colouring: Colouring) -> Html:

@@ -10,7 +10,7 @@ from mpi_cluster.reporting.colours import PALETTE
 from mpi_cluster.reporting.markup import (
     Html,
     figure,
-    joined,
+    fragment,
     percent,
     section,
     side_by_side,
@@ -57,7 +57,7 @@ def _stages(run: Run) -> Html:
     for place, stage in enumerate(run.stages):
         length = 300 * slowest[place] / (slowest.max() or 1)
         bar = tag("div", class_="bar", style=f"width:{length:.0f}px;background:{_colour(place)}")
-        name = joined([swatch(_colour(place)), stage])
+        name = fragment([swatch(_colour(place)), stage])
         rows.append([name, bar, *(f"{each[place]:.3f}" for each in columns)])
     return table(heads, rows, "figures")
 
