@@ -127,3 +127,9 @@ def test_few_of_the_nearest_are_missed(monkeypatch):
     points = np.tanh(rng.normal(size=(choice.NEAR_POINTS, 8)) @ rng.normal(size=(8, 32)))
     near_lists, exact = (graph_of(points, Comm(), Space(), k=14, exact=it)[2] for it in (0, 1))
     assert 0.93 < (near_lists[:, :, None] == exact[:, None]).any(axis=1).mean() < 1
+
+
+def test_the_points_met_stop_growing_with_the_input(monkeypatch):
+    monkeypatch.undo()
+    counts = [near._probe_count(rows, rows // 256) for rows in (400_000, 700_000, 10**6, 10**10)]
+    assert counts == [8, 10, 12, 12]

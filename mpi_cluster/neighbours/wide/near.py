@@ -5,6 +5,7 @@ The cells are fixed by the points, and the search within them is exact. So these
 same for any ranks, threads, processor and order of the rows.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Self
@@ -15,7 +16,7 @@ from mpi_cluster.base.arrays import Array, Floats, Ints, starts_of
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.wide.nearest import Nearest
 from mpi_cluster.neighbours.index import NOBODY, ListIndex
-from mpi_cluster.neighbours.wide.fixed_cells import FixedCells
+from mpi_cluster.neighbours.wide.fixed_cells import CELL_POINTS, CENTRES, FixedCells
 from mpi_cluster.neighbours.wide.index import ascending, lists_by_key, without_own
 from mpi_cluster.neighbours.wide.probing import InvertedFile
 from mpi_cluster.neighbours.wide.tiles import Tiles
@@ -28,6 +29,7 @@ from mpi_cluster.points.space import Space
 
 TRAVELLING_VALUES = 1 << 18, 1 << 23  # a rank sends as many at a time as it holds, within these
 PROBES, LEAST_MET = 8, 1000  # cells for each point; or more, so that they hold about so many points
+MOST_PROBES = 12  # where cells have stopped growing; it too stops, so that time is then linear
 MOST_MET = 3  # times the points of so many mean cells: with that many met, it probes no more
 
 
@@ -38,7 +40,7 @@ class NearDomain(Domain):
         """It keeps the rows' `hashes`, which in many columns take long to find. Collective."""
         comm, self.cells = cloud.comm, cells
         with cloud.log.stage("breakpoints" if comm.size > 1 else "index"):
-            count = max(PROBES, LEAST_MET * len(cells) // cloud.total)
+            count = _probe_count(cloud.total, len(cells))
             self._probes, keys = cells.probes(comm, cloud.vectors, count, cloud.threads)
             self.cell_starts = _balanced(comm, cells.starts, self._probes)
             ranks = np.searchsorted(self.cell_starts, self._probes[:, 0], side="right") - 1
@@ -59,6 +61,12 @@ class NearDomain(Domain):
     def take_probes(self) -> Array:
         """Hand over those of the own points. Collective."""
         return self.to_owners(vars(self).pop("_probes"))
+
+
+def _probe_count(points: int, cells: int) -> int:
+    """Once the cells stop growing with the input, more probes make up for that."""
+    as_many_met = int(PROBES * math.sqrt(points) / CENTRES / CELL_POINTS)
+    return max(PROBES, LEAST_MET * cells // points, min(as_many_met, MOST_PROBES))
 
 
 def _balanced(comm: Comm, starts: Ints, probes: Array) -> Ints:
