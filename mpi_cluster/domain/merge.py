@@ -6,7 +6,7 @@ points or all clusters.
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Bools, Ints, starts_of
+from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, starts_of
 from mpi_cluster.domain.halo import Block
 from mpi_cluster.kernels.base.unionfind import lowest_connected
 from mpi_cluster.kernels.points.hashing import splitmix64
@@ -61,12 +61,28 @@ def least_of_each(comm: Comm, names: Ints, values: Ints) -> Ints:
     return _first_of_each(comm, names, values)[0]
 
 
+def wins_each(comm: Comm, names: Ints, values: Floats) -> Bools:
+    """Whether each value is the least that any rank gives with its name. Collective.
+
+    Of equal ones, only the first on the lowest rank is.
+    """
+    route = _to_owners(comm, names)
+    names, values = route.forward(names), route.forward(values)
+    order, wins = np.lexsort([values, names]), np.ones(len(names), np.bool_)
+    wins[order[1:]] = names[order[1:]] != names[order[:-1]]
+    return route.back(wins)
+
+
+def _to_owners(comm: Comm, names: Ints) -> Route:
+    return Route(comm, splitmix64(names) % np.uint64(comm.size))
+
+
 def _first_of_each(comm: Comm, names: Ints, values: Ints, seed: int = 0) -> tuple[Ints, Bools]:
     """The first of the values that any rank gives with each name, and whether there are several.
 
     That is the lowest, unless a `seed` shuffles them.
     """
-    route = Route(comm, splitmix64(names) % np.uint64(comm.size))
+    route = _to_owners(comm, names)
     names, values = route.forward(np.column_stack([names, values])).T
     places = splitmix64(splitmix64(values) + np.uint64(seed)) if seed else values
     order = np.lexsort([places, names])

@@ -95,9 +95,11 @@ def ask(
     It goes in rounds, so that memory is bounded however many ranks the queries reach.
     """
     comm, (rows, ranks) = asker.comm, pairs
-    arrivals = comm.transpose(np.bincount(ranks, minlength=comm.size)).sum()
-    rounds = -(-comm.most(max(len(rows), arrivals)) * queries.shape[1] // ROUND_VALUES)
+    route = Route(comm, ranks, None, asker.threads)
+    rounds = -(-comm.most(max(len(rows), route.arrivals)) * queries.shape[1] // ROUND_VALUES)
     for turn in range(rounds):
-        sent, route = rows[turn::rounds], Route(comm, ranks[turn::rounds], None, asker.threads)
+        sent = rows[turn::rounds]
+        if rounds > 1:
+            route = Route(comm, ranks[turn::rounds], None, asker.threads)
         arrived = [route.forward(column.take(sent, axis=0)) for column in (queries, *columns)]
         yield sent, [route.back(column) for column in answer(*arrived)]

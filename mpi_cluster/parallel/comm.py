@@ -158,7 +158,7 @@ class Comm:
         not share an address, which Open MPI takes to mean in place.
         """
         row_bytes = outgoing.itemsize * math.prod(outgoing.shape[1:])
-        self.bytes_sent += int(sent[0].sum()) * row_bytes
+        self.bytes_sent += int(sent[0].sum() - sent[0][self.rank]) * row_bytes
         row = self._library.BYTE.Create_contiguous(row_bytes).Commit()
         messages = [_bytes(outgoing), sent, row], [_bytes(incoming), received, row]
         self._wait(self._mpi.Ialltoallv(*messages))

@@ -8,13 +8,14 @@ from typing import TypeAlias
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Ints, starts_of
-from mpi_cluster.kernels.base.columns import group_rows, put_runs, take_runs
+from mpi_cluster.kernels.base.columns import group_rows, put_rows, put_runs, take_runs
 from mpi_cluster.parallel.comm import Comm, Runs
 
 # Small rounds keep the packing in cache, and need no second copy of a column. Many peers make them
 # larger, so that messages stay long.
 ROUND_BYTES, MOST_ROUND_BYTES = 1 << 23, 1 << 26
 PEER_BYTES = 1 << 15
+SMALL_BYTES = 1 << 18  # copying so many again takes less time than planning rounds does
 FETCHED = 1 << 18  # items that a rank asks others for at a time
 MAX_LOCAL_ROWS = 2**31 - 2**16  # within a rank, rows are 32-bit; kernels read a little past them
 
@@ -38,6 +39,8 @@ class Route:
         self._received = starts_of(told[:, 0])
         self.arrivals = int(self._received[-1])
         self._most = int(told[:, 1].max())  # that any rank sends to others
+        self._sent_runs = counts, self._sent[:-1]
+        self._received_runs = told[:, 0].astype(np.int64), self._received[:-1]
 
     @classmethod
     def to_holders(cls, comm: Comm, starts: Ints, items: Array) -> "Route":
@@ -51,6 +54,10 @@ class Route:
             out = np.empty((self.arrivals, *column.shape[1:]), column.dtype)
         if column.dtype.hasobject:
             out[:] = self._as_pickles(column[self.rows], self._sent)
+            return out
+        if self._is_small(out):
+            packed = column.take(self.rows, axis=0)
+            self.comm.trade(packed, self._sent_runs, out, self._received_runs)
             return out
         for own, others, packed, arriving in self._rounds(out):
             take_runs(column, self.rows, out, *own, self._threads)
@@ -66,6 +73,11 @@ class Route:
         if answers.dtype.hasobject:
             out[self.rows] = self._as_pickles(answers, self._received)
             return out
+        if self._is_small(out):
+            packed = np.empty_like(out)
+            self.comm.trade(answers, self._received_runs, packed, self._sent_runs)
+            put_rows(out, self.rows, packed, 1)
+            return out
         for own, others, packed, arriving in self._rounds(answers):
             if self._most:
                 self.comm.trade(answers, arriving, packed, others[:2])
@@ -80,6 +92,13 @@ class Route:
         places = ask.forward(arrivals - self._received[sources])
         places += np.repeat(self._sent[:-1], np.diff(ask._received))
         return ask.back(self.rows[places].astype(np.int64) + first_row)
+
+    def _is_small(self, column: Array) -> bool:
+        """Whether one round moves it, in which this rank may as well send to itself too."""
+        row_bytes = column.itemsize * math.prod(column.shape[1:])
+        return (
+            0 < self._most * row_bytes <= ROUND_BYTES and len(self.rows) * row_bytes <= SMALL_BYTES
+        )
 
     def _as_pickles(self, objects: Array, starts: Ints) -> Array:
         """Send each rank its run of rows that hold Python objects, such as long names."""

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mpi_cluster.base.arrays import Array, Bools, Floats, Ints, Points
-from mpi_cluster.domain.merge import joined_across, least_of_each
+from mpi_cluster.domain.merge import joined_across, least_of_each, wins_each
 from mpi_cluster.domain.queries import ask
 from mpi_cluster.kernels.clusters.boxes import enclose_labels
 from mpi_cluster.kernels.hdbscan.edges import EdgeSearch, under_radius
@@ -52,8 +52,9 @@ class Crossings:
         weights = np.where(found, radii, np.inf)
         offers = self._offers(names, self._least(names, radii))
         weights[offers["component"]], self._outer[offers["component"]] = offers["weight"], True
-        lightest = (weights == self._least(names, weights)) & (weights < np.inf)
-        won = self._least(names, np.where(lightest, comm.rank, np.inf)) == comm.rank
+        won = weights < np.inf
+        rivals = np.flatnonzero(won & self._outer)
+        won[rivals] = wins_each(comm, names[rivals], weights[rivals])
         self.latest = offers[won[offers["component"]]]
         self._added.append(self.latest)
         won[offers["component"]] = False

@@ -42,10 +42,10 @@ def contract(skeleton: Skeleton, wanted: Array) -> Contraction:
         route = Route.to_holders(comm, starts, ends[free])
         arrived = route.forward(halves[free])
         _take_lightest(skeleton, links, arrived)
-        _follow(skeleton, links)
         ends[free] = route.back(leaders[arrived["source"] - skeleton.first])
         apart = ends[:, 0] != ends[:, 1]
         ends, levels = ends[apart], levels[apart]
+    _follow(skeleton, links, np.arange(len(own)))
     named = np.append(leaders, ends)
     named = np.maximum(named, ~named)
     is_seed = named[: len(own)] == own
@@ -62,21 +62,23 @@ def _take_lightest(skeleton: Skeleton, links: Array, halves: Array) -> None:
     halves = halves[np.diff(halves["source"], prepend=-1) > 0]
     sources, targets, first = halves["source"], halves["target"], skeleton.first
     links[sources - first] = halves[["target", "level"]]
-    theirs = fetch(skeleton.comm, skeleton.starts, targets, links["target"])
-    leading = sources[(theirs == sources) & (sources < targets)]
+    paired = fetch(skeleton.comm, skeleton.starts, targets, links["target"]) == sources
+    leading = sources[paired & (sources < targets)]
     links["target"][leading - first], links["level"][leading - first] = leading, LEAF_LEVEL
+    _follow(skeleton, links, sources[~paired] - first)
 
 
-def _follow(skeleton: Skeleton, links: Array) -> None:
-    """Lead every link to the end of its way, which each step halves."""
-    targets, levels = links["target"], links["level"]
-    moving = np.flatnonzero(targets >= 0)
-    while skeleton.comm.total(len(moving)):
-        onward = fetch(skeleton.comm, skeleton.starts, targets[moving], links)
-        unsettled = (onward["target"] >= 0) & (onward["target"] != targets[moving])
+def _follow(skeleton: Skeleton, links: Array, moving: Ints) -> None:
+    """Lead these links to the ends of their ways, which each step halves."""
+    comm, targets, levels = skeleton.comm, links["target"], links["level"]
+    moving = moving[targets[moving] >= 0]
+    while comm.total(len(moving)):
+        asked = targets[moving]
+        route = Route.to_holders(comm, skeleton.starts, asked)
+        onward = route.back(links.take(route.forward(asked) - skeleton.first))
         targets[moving] = onward["target"]
         levels[moving] = np.maximum(levels[moving], onward["level"])
-        moving = moving[unsettled]
+        moving = moving[(onward["target"] >= 0) & (onward["target"] != asked)]
 
 
 def _lightest_of_pairs(ends: Ints, levels: Floats) -> tuple[Ints, Floats]:
