@@ -12,7 +12,6 @@ from mpi_cluster.domain.breakpoints import Partition, choose_partition
 from mpi_cluster.domain.queries import BlockMap
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.domain.routing import box_and_rim, owners
-from mpi_cluster.kernels.points.hashing import first_with_key
 from mpi_cluster.parallel.route import MAX_LOCAL_ROWS, Route
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
@@ -121,7 +120,7 @@ class Domain:
         Copies share a rank, so nothing moves. Nothing is merged either unless the mean row has over
         `if_over` copies, itself included.
         """
-        firsts, enough = first_with_key(self.hashes), int(if_over * self.cloud.total)
+        firsts, enough = self.vectors.first_equal(self.hashes), int(if_over * self.cloud.total)
         is_first = firsts == np.arange(len(firsts))
         pairs = len(firsts) if is_first.all() else int(np.square(np.bincount(firsts)).sum())
         if self.cloud.comm.total(min(pairs, enough + 1)) <= enough and not copies:

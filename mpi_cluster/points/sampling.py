@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpi_cluster.base.arrays import Ints, Points
-from mpi_cluster.kernels.points.hashing import first_with_key, point_keys, splitmix64
+from mpi_cluster.kernels.points.hashing import first_equal, point_keys, splitmix64
 
 
 def hashed_rows(total: int, size: int, start: int = 0, stop: int | None = None) -> Ints:
@@ -23,4 +23,5 @@ def hashed_rows(total: int, size: int, start: int = 0, stop: int | None = None) 
 
 def first_copies(points: Points) -> Ints:
     """For each row, the first row that equals it."""
-    return first_with_key(point_keys(np.ascontiguousarray(points), 1))
+    points = np.ascontiguousarray(points)
+    return first_equal(points, point_keys(points, 1))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_cluster.base.arrays import Array, Floats, Points
-from mpi_cluster.kernels.points.hashing import point_keys
+from mpi_cluster.base.arrays import Array, Floats, Ints, Points
+from mpi_cluster.kernels.points.hashing import first_equal, point_keys
 
 PIECE_VALUES = 1 << 17  # a megabyte of float64, which stays in cache
 
@@ -49,3 +49,7 @@ class Vectors:
     def keys(self, threads: int) -> Array:
         """`point_keys` of the points that they stand for."""
         return point_keys(self.points, threads, self.divisors, self.divided)
+
+    def first_equal(self, keys: Array) -> Ints:
+        """For each row, the first that stands for the same point. `keys` are their hashes."""
+        return first_equal(self.points, keys, self.divisors, self.divided)

@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 from support import spread
 
 from mpi_cluster.domain.blocks import Domain
-from mpi_cluster.kernels.points.hashing import first_with_key, point_keys
+from mpi_cluster.kernels.points.hashing import first_equal, point_keys
 from mpi_cluster.neighbours.neighbourhoods import Neighbourhoods
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.space import EUCLIDEAN
@@ -18,8 +18,17 @@ def around(points, comm=None):
 def test_equal_points_share_a_key():
     points = np.array([[1, 2], [2, 1], [0.0, 5], [1, 2], [-0.0, 5]])
     keys = point_keys(points, 2)
-    assert first_with_key(keys).tolist() == [0, 1, 2, 0, 2]
+    assert first_equal(points, keys).tolist() == [0, 1, 2, 0, 2]
     np.testing.assert_array_equal(point_keys(points.astype(np.float32), 1), keys)
+
+
+def test_points_that_only_share_a_key_stay_distinct():
+    xs = np.arange(1000.0)[:, None]
+    firsts = point_keys(xs, 1)  # which the next column's bits are mixed into
+    ys = (firsts ^ firsts[0] ^ np.float64(1).view(np.uint64)).view(np.float64)
+    points = np.column_stack([xs, ys])[np.abs(ys) < 1e100][[0, 1, 2, 1]]
+    assert len(set(point_keys(points, 1))) == 1
+    assert Domain(spread(points, Comm()), EUCLIDEAN).distinct().copies.tolist() == [1, 2, 1]
 
 
 @pytest.mark.parametrize(("size", "tolerance"), [(2, 0.06), (18, 0.03), (1000, 0.06)])

@@ -13,7 +13,7 @@ from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Ints, Points
 from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.kernels.base.labels import fold_rows
 from mpi_cluster.kernels.curd import balls
-from mpi_cluster.kernels.points.hashing import first_with_key, point_keys
+from mpi_cluster.kernels.points.hashing import first_equal, point_keys
 from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.parallel.order import in_ranges
 from mpi_cluster.parallel.route import Route
@@ -98,9 +98,11 @@ class Scanner:
         ones cover most of each.
         """
         domain, comm = self._domain, self._comm
-        hashes = point_keys(domain.points.take(rows, axis=0), domain.cloud.threads)
-        distinct = first_with_key(hashes) == np.arange(len(rows))  # copies share a block
+        points = domain.points.take(rows, axis=0)
+        hashes = point_keys(points, domain.cloud.threads)
+        distinct = first_equal(points, hashes) == np.arange(len(rows))  # copies share a block
         rows, hashes = rows[distinct], hashes[distinct]
+        del points
         batches = 1 + (comm.total(len(rows)) // FIRST_BATCH).bit_length() // 2
         starts = (share * 2.0**64 / 4.0 ** np.arange(batches - 1, 0, -1)).astype(np.uint64)
         batch_of = np.searchsorted(starts, hashes, side="right")
