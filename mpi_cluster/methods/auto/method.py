@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from mpi_cluster.base.arrays import Floats
 from mpi_cluster.base.parameters import AUTO, one_of, parameter
-from mpi_cluster.clusters.clarity import DOUBTFUL, Doubt, clarity_of, confidence, tell
+from mpi_cluster.clusters.clarity import CLEAR, DOUBTFUL, Doubt, clarity_of, confidence, tell
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.clusters.table import drop_small
 from mpi_cluster.methods.auto.columns import made_by_one_column
-from mpi_cluster.methods.auto.trial import Sample, Trial
+from mpi_cluster.methods.auto.sample import Sample
+from mpi_cluster.methods.auto.trial import Trial, stability
 from mpi_cluster.methods.auto.units import FEWEST_COLUMNS, are_embeddings, unlike_units
 from mpi_cluster.methods.base import MetricMethod
 from mpi_cluster.methods.peaks.background import Background
@@ -28,6 +28,8 @@ from mpi_cluster.points.space import MANY_COLUMNS, METRICS, NORMS, Space
 
 # The valleys that snn's clusters need. Topics have shallow ones, and no better method.
 SURE_DEPTH, TOPICS_DEPTH = 1.5 * CHANCE_DEPTH, CHANCE_DEPTH / 2
+LEAST_SCALE_DOUBT = 0.25  # so that one of several scales is never clear
+STABLE = 0.85  # an adjusted Rand index; the cuts of long blobs reach about 0.7
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Auto(MetricMethod):
         if method.metric not in NORMS or self.periodic or cloud.heights is not None:
             return False
         with cloud.log.stage("choose"):
-            reason = unlike_units(Sample.of(cloud).points(), cloud.names, method)
+            reason = unlike_units(Sample.of(cloud).points, cloud.names, method)
         if reason:
             cloud.log.note(
                 f"The columns seem to be in unlike units, since {reason}. So each is standardised: "
@@ -71,18 +73,17 @@ class Auto(MetricMethod):
     def cluster(self, cloud: Cloud) -> Clustering:
         with cloud.log.stage("choose"):
             sample = Sample.of(cloud)
-            points = sample.points()
             open_choice = self.metric == "auto" and self.periodic is None and cloud.scale is None
-            cosine = open_choice and are_embeddings(cloud, points)
+            cosine = open_choice and are_embeddings(cloud, sample.points)
             peaks = replace(self._peaks(), metric="cosine") if cosine else self._peaks()
-        answer = _answer(cloud, points, peaks)
+        answer = _answer(cloud, sample, peaks)
         method, found, doubts = answer.method, answer.clustering, list(answer.doubts)
         with cloud.log.stage("check"):
             if found.count > 1:
                 sizes = ClusterSums(cloud, found.labels, found.count).sizes()
                 doubts.append(speck_beside_one(cloud, sizes))
             if found.count > 1 and cloud.groups is None:
-                doubts += made_by_one_column(points, sample.take(found.labels), cloud.names)
+                doubts += made_by_one_column(sample.points, sample.take(found.labels), cloud.names)
         measure = ", by cosine distance since the rows look like embeddings" * cosine
         cloud.log.note(f"auto chose method {method.name}{measure}: {answer.why}.")
         tell(cloud.log, found.count, doubts)
@@ -123,7 +124,7 @@ def _snn_like(peaks: PeakClimbing) -> Snn:
     return Snn(**{key: getattr(peaks, key) for key in keys})
 
 
-def _answer(cloud: Cloud, sample: Floats, peaks: PeakClimbing) -> Answer:
+def _answer(cloud: Cloud, sample: Sample, peaks: PeakClimbing) -> Answer:
     """Peaks of density, except in many columns, where density tells little. Collective."""
     if cloud.heights is not None:
         return _by_peaks(cloud, peaks, "it climbs the heights")
@@ -135,7 +136,7 @@ def _answer(cloud: Cloud, sample: Floats, peaks: PeakClimbing) -> Answer:
     embeddings, rival = peaks.metric == "cosine", False
     if not embeddings:
         with cloud.log.stage("choose"):
-            trial = Trial.of(sample, peaks)
+            trial = Trial.of(sample.points, peaks)
         if (rival := trial.clear_clusters > 0) and trial.background:
             return _by_peaks(cloud, peaks, "a sample shows clear peaks of density in a background")
     warnings = len(cloud.log.warnings)
@@ -143,10 +144,31 @@ def _answer(cloud: Cloud, sample: Floats, peaks: PeakClimbing) -> Answer:
     parted = answer.clustering.facts["valley_depth"] >= (TOPICS_DEPTH if embeddings else SURE_DEPTH)
     if parted and not (rival and clarity_of(answer.doubts) < DOUBTFUL):
         return answer
-    del answer, cloud.log.warnings[warnings:]
-    if not rival and len(sample) > 3 * USUAL:  # fewer neighbours would cut a thin blob by chance
+    del cloud.log.warnings[warnings:]
+    if not rival and (stable := _if_stable(cloud, sample, answer)):
+        return stable
+    del answer
+    if (
+        not rival and len(sample.points) > 3 * USUAL
+    ):  # fewer neighbours would cut a thin blob by chance
         peaks = replace(peaks, neighbours=USUAL)
     return _by_peaks(cloud, peaks, "shared neighbours, which it tried first, part nothing clearly")
+
+
+def _if_stable(cloud: Cloud, sample: Sample, answer: Answer) -> Answer | None:
+    """Classes may touch where they are densest, with no valley. But cuts of a blob seldom repeat.
+
+    Only that of a long blob into halves does.
+    """
+    if answer.clustering.count <= 2:
+        return None
+    with cloud.log.stage("choose"):
+        agreement = stability(sample.points, sample.take(answer.clustering.labels), answer.method)
+    if agreement < STABLE:
+        return None
+    crossing, valleys = answer.doubts
+    share = min(valleys.share, 1 - CLEAR * agreement)
+    return replace(answer, doubts=[crossing, replace(valleys, share=share)])
 
 
 def _by_peaks(cloud: Cloud, method: PeakClimbing, why: str) -> Answer:
@@ -174,7 +196,7 @@ def _one_of_several(cloud: Cloud, taken: Scale, others: list[Scale]) -> Doubt:
     )
     rival = max(each.persistence for each in others)
     return Doubt(
-        max(rival / (rival + taken.persistence), 0.25),
+        max(rival / (rival + taken.persistence), LEAST_SCALE_DOUBT),
         f"It is one of several scales. For another, use method peaks, which finds {named}.",
     )
 

@@ -1,4 +1,4 @@
-"""A sample that no order of the rows changes, and what the peaks of one show."""
+"""What a method shows on a sample. Every rank tries it alone."""
 
 from dataclasses import dataclass
 
@@ -6,54 +6,19 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array, Floats
 from mpi_cluster.clusters.clarity import CLEAR, clarity_of
-from mpi_cluster.clusters.pair_counts import GOLDEN
+from mpi_cluster.clusters.rand_index import adjusted_rand_index
 from mpi_cluster.methods.auto.columns import made_by_one_column
+from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.peaks.background import Background
 from mpi_cluster.methods.peaks.doubts import doubts_of
 from mpi_cluster.methods.peaks.method import PeakClimbing
 from mpi_cluster.methods.peaks.outputs import clustering_of
-from mpi_cluster.neighbours.probes import lowest_hashes
 from mpi_cluster.points.cloud import Cloud
-
-SAMPLE_POINTS, LEAST_POINTS, SAMPLE_VALUES = 2048, 256, 1 << 19
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Of the distinct points, and the same on every rank."""
-
-    cloud: Cloud
-    rows: Array  # this rank's
-    order: Array  # of all ranks' rows, without copies
-
-    @classmethod
-    def of(cls, cloud: Cloud) -> "Sample":
-        """Collective."""
-        hashes = cloud.vectors.keys(cloud.threads)
-        if cloud.groups is not None:
-            hashes += cloud.groups.astype(np.uint64) * GOLDEN
-        size = int(np.clip(SAMPLE_VALUES // cloud.dims, LEAST_POINTS, SAMPLE_POINTS))
-        share = min(size / cloud.total, 1)
-        while True:
-            rows = lowest_hashes(hashes, share)
-            keys, firsts = np.unique(hashes[rows], return_index=True)
-            order = np.unique(cloud.comm.concatenate(keys.view(np.int64)), return_index=True)[1]
-            if share == 1 or len(order) >= size // 2:
-                return cls(cloud, rows[firsts], order[: 2 * size])
-            share = min(4 * share, 1)
-
-    def take(self, column: Array) -> Array:
-        """Collective."""
-        return np.asarray(self.cloud.comm.concatenate(column[self.rows])[self.order])
-
-    def points(self) -> Floats:
-        """Collective."""
-        return self.take(self.cloud.points).astype(np.float64)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Every rank makes it alone."""
+    """Of the peaks."""
 
     labels: Array
     count: int
@@ -71,3 +36,9 @@ class Trial:
     @property
     def clear_clusters(self) -> int:
         return self.count if self.clarity >= CLEAR else 0
+
+
+def stability(points: Floats, labels: Array, method: Method) -> float:
+    """How well each half of a sample, clustered alone, repeats its `labels`: the worse of them."""
+    halves = zip(np.array_split(points, 2), np.array_split(labels, 2), strict=True)
+    return min(adjusted_rand_index(method.cluster(Cloud.of(it)).labels, own) for it, own in halves)

@@ -1,13 +1,13 @@
 """The labels of the tested peaks, and how well others agree with them. All here is collective."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mpi_cluster.base.arrays import NOISE, Array, Floats, Ints
 from mpi_cluster.clusters.clarity import Doubt, clarity_of, tell
 from mpi_cluster.clusters.clustering import Clustering
+from mpi_cluster.clusters.rand_index import adjusted_rand_index
 from mpi_cluster.clusters.sums import ClusterSums
 from mpi_cluster.methods.hdbscan.condensed import CondensedTree
 from mpi_cluster.methods.peaks.background import Background
@@ -106,27 +106,12 @@ class Target:
 
     def agreement(self, labels: Ints) -> float:
         """The adjusted Rand index of the sample's `labels`, with noise as one class."""
+        together = adjusted_rand_index(self.labels, labels, self.weights)
         if self.weights[self.labels == NOISE].any() or not (labels == NOISE).any():
-            return self._rand_index(labels)
+            return together
         # With no background, that class would pass for a cluster that has been lost whole.
         apart = np.where(labels == NOISE, NOISE - np.arange(len(labels)), labels)
-        return min(self._rand_index(labels), self._rand_index(apart))
-
-    def _rand_index(self, labels: Ints) -> float:
-        ours, theirs = self._own_pairs, self._pairs(labels)
-        both = self._pairs(labels * (self.labels.max(initial=0) + 2) + self.labels)
-        room = (ours + theirs) / 2 - ours * theirs
-        return (both - ours * theirs) / room if room > 0 else 1.0
-
-    @cached_property
-    def _own_pairs(self) -> float:
-        return self._pairs(self.labels)
-
-    def _pairs(self, names: Ints) -> float:
-        """The share of all pairs that have one name."""
-        sums = np.bincount(np.unique(names, return_inverse=True)[1], self.weights)
-        # In order of size, since the names depend on the ranks.
-        return float(np.sort(np.square(sums / max(self.weights.sum(), 1))).cumsum()[-1])
+        return min(together, adjusted_rand_index(self.labels, apart, self.weights))
 
     def labels_in(self, found: Clustering) -> Ints:
         labels = np.full(len(self.labels), NOISE, np.int64)

@@ -11,7 +11,7 @@ import pytest
 from jobs import job
 from mixtures import gaussians
 from numpy.random import default_rng
-from scenes import families
+from scenes import embeddings, families
 from score_automatic import public, wide
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from support import once, spread
@@ -173,6 +173,19 @@ def test_many_columns_that_are_no_embeddings():
     for points, count in ((along_a_ray, 3), (with_zeros, 12)):
         found = answer(points, Comm())
         assert (found.chosen["metric"], found.count) == ("euclidean", count)
+
+
+def test_classes_that_touch_where_they_are_densest_are_kept(comm):
+    points, truth = embeddings.topics(1500, 32, 5, seed=1)
+    found = answer(points, comm)
+    assert found.facts["valley_depth"] < 0 and adjusted_rand_score(truth, found.labels) > 0.95
+    assert found.facts["clarity"] < 0.8 and "No clear structure" not in found.facts["said"]
+
+
+@pytest.mark.parametrize("length", [5, 8, 30])
+def test_a_long_box_in_many_columns_is_not_cut(length):
+    points = default_rng(0).random((1500, 14)) * np.r_[length, np.ones(13)]
+    assert answer(points, Comm(), keys={"periodic": 1e3}).count <= 1
 
 
 def test_thin_shapes_in_many_columns_are_not_cut():
