@@ -124,8 +124,8 @@ def background(levels, weights, free, tops, unit, relief, tested):
     unevenness = (upper - lower) * relief.step / 1.35 / relief.scatter
     if level * relief.step <= (dimension := relief.ladder.dimension) * math.log(rule.RESOLVED):
         return None
-    if depth * relief.step <= rule.CLEAR:
-        is_even = unevenness < rule.MOST_UNEVEN and kept >= rule.SEVERAL * unit * relief.k
+    if depth * relief.step <= rule.LEAST_DEPTH:
+        is_even = unevenness < rule.MOST_UNEVEN and kept >= rule.LEAST_EVEN * unit * relief.k
         return level if len(tops) == 1 and tested and is_even else None
     low, not_high = 3 * (level - levels) <= depth, 3 * (level - levels) <= 2 * depth
     crowding = weights[low & free].sum() / (weights[not_high & ~low].sum() + unit)
@@ -174,7 +174,7 @@ def by_density(distances, keys, weights, k, prominence, unit, relief):
         else:
             flat = np.where(levelled > exits, list(map(level_of, levelled)), levels)
             noise = flat > plateau - min(rule.RISE * (plateau - top), rule.MOST_RISE / relief.step)
-            noise |= (plateau - top) * relief.step <= rule.CLEAR
+            noise |= (plateau - top) * relief.step <= rule.LEAST_DEPTH
         owners[own & noise] = -1
     return in_order(owners)
 

@@ -9,8 +9,8 @@ from mpi_cluster.clusters.clarity import Doubt
 from mpi_cluster.points.index import Index
 from mpi_cluster.points.space import Space
 
-ALIKE = 0.9  # of the pairs within a cluster, that have one value in such a column
-FEWEST_PAIRS = 16
+SAME_VALUE = 0.9  # of the pairs within a cluster, that have one value in such a column
+FEWEST_PAIRS = 16  # that tell such a share
 MOST_TRIED = 4  # columns, since each costs a search
 
 
@@ -24,7 +24,7 @@ def made_by_one_column(points: Floats, labels: Array, names: Sequence[str]) -> l
     within = (points[order[pairs]] == points[order[pairs + 1]]).mean(axis=0)
     by_chance = (points[1:] == points[:-1]).mean(axis=0)
     # A column that is nearly constant is nearly so in each cluster too.
-    axes = np.flatnonzero(1 - within < (1 - ALIKE) * (1 - by_chance))
+    axes = np.flatnonzero(1 - within < (1 - SAME_VALUE) * (1 - by_chance))
     doubts = []
     for axis in axes[:MOST_TRIED] if len(axes) < points.shape[1] else ():
         # Without it, does a point's nearest neighbour have another value as often as any does?

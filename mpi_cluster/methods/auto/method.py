@@ -29,7 +29,7 @@ from mpi_cluster.points.space import MANY_COLUMNS, METRICS, NORMS, Space
 # The valleys that snn's clusters need. Topics have shallow ones, and no better method.
 SURE_DEPTH, TOPICS_DEPTH = 1.5 * CHANCE_DEPTH, CHANCE_DEPTH / 2
 LEAST_SCALE_DOUBT = 0.25  # so that one of several scales is never clear
-STABLE = 0.85  # an adjusted Rand index; the cuts of long blobs reach about 0.7
+STABLE = 0.85  # an adjusted Rand index; the cuts of long blobs reach about 0.8
 
 
 @dataclass(frozen=True)
@@ -148,10 +148,8 @@ def _answer(cloud: Cloud, sample: Sample, peaks: PeakClimbing) -> Answer:
     if not rival and (stable := _if_stable(cloud, sample, answer)):
         return stable
     del answer
-    if (
-        not rival and len(sample.points) > 3 * USUAL
-    ):  # fewer neighbours would cut a thin blob by chance
-        peaks = replace(peaks, neighbours=USUAL)
+    if not rival and len(sample.points) > 3 * USUAL:
+        peaks = replace(peaks, neighbours=USUAL)  # fewer would cut a thin blob by chance
     return _by_peaks(cloud, peaks, "shared neighbours, which it tried first, part nothing clearly")
 
 

@@ -39,6 +39,7 @@ class Trial:
 
 
 def stability(points: Floats, labels: Array, method: Method) -> float:
-    """How well each half of a sample, clustered alone, repeats its `labels`: the worse of them."""
+    """How well the halves of a sample, each clustered alone, repeat its `labels` on average."""
     halves = zip(np.array_split(points, 2), np.array_split(labels, 2), strict=True)
-    return min(adjusted_rand_index(method.cluster(Cloud.of(it)).labels, own) for it, own in halves)
+    found = ((method.cluster(Cloud.of(half)).labels, own) for half, own in halves)
+    return sum(adjusted_rand_index(*each) for each in found) / 2

@@ -19,7 +19,8 @@ from mpi_cluster.points.space import MANY_COLUMNS
 FEWEST_POINTS = 16  # that tell a column's spread
 FEWEST_COLUMNS = 32  # that models give
 ONE_LENGTH = 1.01  # vectors that were normalised, even in float16, differ by less
-ALIKE = 2  # lengths that are within this factor, but for a tenth at each end
+ALIKE = 2  # lengths or spreads within this factor
+ERRORS = 4  # standard ones: chance takes no column of a hundred so far
 
 
 def unlike_units(points: Floats, names: Sequence[str], method: PeakClimbing) -> str | None:
@@ -85,7 +86,7 @@ def _are_coordinates(names: Sequence[str]) -> bool:
 def _are_components(points: Floats) -> bool:
     """Principal components are centred, and come in order of falling spread. They share a unit."""
     deviations, dims = points.std(axis=0), points.shape[1]
-    error = 4 / np.sqrt(len(points))  # of a sample's mean or deviation, as a share of the deviation
+    error = ERRORS / np.sqrt(len(points))  # of a mean or deviation, as a share of the deviation
     centred = (np.abs(points.mean(axis=0)) <= error * deviations).all()
     falling = (np.diff(deviations) <= error * deviations[1:]).all()
     return bool(dims > 3 and centred and falling and deviations[0] > ALIKE * deviations[-1])

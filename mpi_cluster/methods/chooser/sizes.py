@@ -21,7 +21,7 @@ MISSED = (
     "clusters touch or lie in a background. Use method auto."
 )
 RATIO = 2  # between the sizes that are tried
-MOST_SIZES = 6
+MOST_SIZES = 6  # each costs a condensed tree
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extra_axes import time_slices, with_groups
 from mpi_cluster.points.space import Space
 
-Trial = Callable[[list[float], float], list[Clustering]]  # DBSCAN, for each eps and min_samples
+Run = Callable[[list[float], float], list[Clustering]]  # DBSCAN, for each eps and min_samples
 MISSED = (
     "No single eps holds the peaks of density that the points show, as where clusters touch or "
     "differ in density. Use method auto, or hdbscan."
@@ -51,10 +51,10 @@ def choose_and_cluster(
     target, survey, terrain = Target.of(*seen)
     with cloud.log.stage("choose"):
         quiet = replace(seen[0], log=RunLog(), groups=None)
-        trial = partial(driver.cluster_each, quiet, seen[1], time_eps=None)
-        eps, k = _parameters(target, survey, terrain, trial, given[0] if given else None, k)
+        run = partial(driver.cluster_each, quiet, seen[1], time_eps=None)
+        eps, k = _parameters(target, survey, terrain, run, given[0] if given else None, k)
         curve = k_distance_curve(*seen, k, survey.index)
-        del survey, terrain, seen, quiet, trial
+        del survey, terrain, seen, quiet, run
     found = driver.cluster_each(cloud, space, given or [eps], k, time_eps)
     with cloud.log.stage("check"):
         warned = bool(given) and warn_if_degenerate(cloud, space, found)
@@ -67,13 +67,13 @@ def _parameters(
     target: Target,
     survey: Survey,
     terrain: Terrain,
-    trial: Trial,
+    run: Run,
     eps: float | None,
     min_samples: float | None,
 ) -> tuple[float, float]:
     """Fills in whichever is None."""
     space, probes, index = survey.domain.space, survey.census.probes, survey.index
-    found, k = _best(target, survey, terrain, trial, min_samples)
+    found, k = _best(target, survey, terrain, run, min_samples)
     if eps is None:
         return min(rounded_up(found), min(space.periods or [math.inf]) / 2), k
     if target.only_duplicates:
@@ -86,7 +86,7 @@ def _parameters(
 
 
 def _best(
-    target: Target, survey: Survey, terrain: Terrain, trial: Trial, given: float | None
+    target: Target, survey: Survey, terrain: Terrain, run: Run, given: float | None
 ) -> tuple[float, float]:
     gaps = survey.census.gaps
     least = float(gaps.min()) / 2 if len(gaps) else 1.0
@@ -103,7 +103,7 @@ def _best(
         _, k, eps = max(
             (target.agreement(target.labels_in(found)), k, found.chosen["eps"])
             for k, values in finalists.items()
-            for found in trial(values, k)
+            for found in run(values, k)
         )
         return eps, k
     k = given or in_weight(survey, min(USUAL, max(survey.points // 3, 2)))

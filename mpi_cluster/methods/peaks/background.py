@@ -12,17 +12,17 @@ from mpi_cluster.methods.peaks.density import Density
 from mpi_cluster.methods.peaks.histograms import Histograms, tally
 from mpi_cluster.methods.peaks.summits import Summits
 
-CLEAR = 0.7  # in log density: a peak is at least twice as dense as its background
+LEAST_DEPTH = 0.7  # in log density: a peak is at least twice as dense as its background
 EVIDENCE = 1.65  # for a background: over that of touching Gaussians' tails, and under microscopy's
 RISE = 0.6  # a cluster ends so far on the way up from the background to its top
 MOST_RISE = 3  # in log density: a point that is 20 times as dense as the background is not of it
 SPARSEST = 0.01  # of the points, or half a neighbourhood: their volumes are outliers' or guesses
 # With no peak at all, it takes so many neighbourhoods, scattering at most so many times as much as
 # chance has them, to call every point noise.
-SEVERAL, MOST_UNEVEN = 8, 2
+LEAST_EVEN, MOST_UNEVEN = 8, 2
 RESOLVED = 4  # steps of rounding, in a background's radius
 NORMAL_QUARTILES = 1.35  # standard deviations
-VOLUME_BITS = 30
+VOLUME_BITS = 30  # which leaves room to add a histogram's bins
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,13 @@ class Background:
         """By node: the last level of a cluster with its top; -1 if that does not stand out."""
         depths = self.levels - self.summits.tops
         step = self.summits.terrain.relief.step
-        lost, rise = depths * step <= CLEAR, np.minimum(RISE * depths, MOST_RISE / step)
+        lost, rise = depths * step <= LEAST_DEPTH, np.minimum(RISE * depths, MOST_RISE / step)
         return np.where(lost, -1, np.floor(self.levels - rise))
 
     def clear(self, levels: Array) -> Bools:
         """Whether each point, at such a level, is high enough that some cluster might take it."""
         terrain = self.summits.terrain
-        last = np.nan_to_num(self.levels - RISE * CLEAR / terrain.relief.step, nan=np.inf)
+        last = np.nan_to_num(self.levels - RISE * LEAST_DEPTH / terrain.relief.step, nan=np.inf)
         return np.asarray(levels <= last[terrain.tree.clusters])
 
 
@@ -95,8 +95,8 @@ def _plateaus(groups: Histograms, density: Density, unit: float, tested: bool) -
     unevenness = (upper - lower) * density.step / (NORMAL_QUARTILES * density.scatter)
     dimension, neighbourhoods = density.ladder.dimension, kept / (unit * density.k)
     evidence = crowding * depth * density.step / max(dimension / 2, 1) / np.maximum(unevenness, 1)
-    all_even = alone & tested & (unevenness < MOST_UNEVEN) & (neighbourhoods >= SEVERAL)
-    is_plateau = np.where(depth * density.step > CLEAR, evidence > EVIDENCE, all_even)
+    all_even = alone & tested & (unevenness < MOST_UNEVEN) & (neighbourhoods >= LEAST_EVEN)
+    is_plateau = np.where(depth * density.step > LEAST_DEPTH, evidence > EVIDENCE, all_even)
     # Rounding makes a plateau of its own, at level 0 and at the next few distances.
     is_plateau &= level * density.step > dimension * math.log(RESOLVED)
     return np.where(is_plateau & (neighbourhoods >= 1), level, np.nan)

@@ -43,7 +43,7 @@ class Density:
         return np.asarray(self.dispersion * (BULK * self.scatter / self.width + tail * surprise))
 
     def prominence(self, terrain: Terrain) -> Floats:
-        rise = (terrain.saddles - terrain.summits) * STEP
+        rise = (terrain.saddles - terrain.summit_levels) * STEP
         return np.where(terrain.tree.birth < np.inf, rise, np.inf)
 
     def reach(self, limits: Array) -> Floats:

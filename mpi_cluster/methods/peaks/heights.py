@@ -21,12 +21,12 @@ from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import Space
 
 NEIGHBOURS = 16  # enough to keep even points in a plane connected, with a wide margin
-SAMPLE = 1 << 13
+SAMPLE = 1 << 13  # differences, whose quartile is then right to a few percent
 # A quarter of the differences between two normal errors are under this many of their deviations.
 # That quartile is blind to steep places, and to the gaps in a canopy.
 QUARTILE = 0.45
 PERCOLATION = 0.5  # deviations: the mean height of even noise above the level that connects it
-LISTED_AT_ONCE = 1 << 18
+LISTED_AT_ONCE = 1 << 18  # entries, whose copies then take a few megabytes
 MOST_LEVELS = (1 << LEVEL_BITS) - 1
 
 

@@ -33,7 +33,7 @@ class Limits:
             return fetch(comm, summits.starts, ascent.peaks, by_node[summits.held])
 
         if not isinstance(terrain.relief, Density):
-            return cls(of_peaks(terrain.summits), _lowest(terrain, ascent), places)
+            return cls(of_peaks(terrain.summit_levels), _lowest(terrain, ascent), places)
         cuts = of_peaks(background.limits())
         limits, open_ended = cuts, np.isnan(cuts)
         if comm.total(bool(open_ended.any())):

@@ -62,6 +62,7 @@ class Survey:
         enough = index.units(weight) <= index.total
         graph = span(cloud, index, weight if enough else self.weight_of(1))
         with cloud.log.stage("condense"):
+            # Half a neighbourhood, and three points to have a contrast, make the least branch.
             least = index.units(self.weight_of(min(max(k // 2, 3), k)))
             tree = condense(self.domain, index, graph, least if enough else MORE_THAN_ALL)
             del graph

@@ -63,7 +63,7 @@ class Terrain:
         return np.maximum(self.tree.mass / self.unit, 1)
 
     @cached_property
-    def summits(self) -> Ints:
+    def summit_levels(self) -> Ints:
         """By node, the least level in its branch."""
         return self.tree.least_below(self._sums[2])
 
