@@ -9,13 +9,12 @@ The ranks take turns, as those of a job that is larger than memory do, and this 
 | CPU time | The rank's own, with `Comm`'s work and without the library's. Caches are cold |
 | Bytes | What the usual algorithm for long messages moves through the rank, as each call says |
 | Messages | Those that a rank sends: one for each peer, or for each step of a tree |
-| Memory | The peak of what Python and NumPy allocate. Tracing it spoils the CPU times |
+| Memory | The peak of its arrays, which are nearly all that it holds |
 
 Nothing here knows the latency or contention of a network or file system. Give each rank one thread.
 """
 
 import gc
-import tracemalloc
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +26,7 @@ import numpy as np
 
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.run_log import RunLog
+from mpi_cluster.kernels.parallel.metering import count_arrays, held_and_peak
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.stand_in import LIBRARY
 from mpi_cluster.parallel.turns import Turns
@@ -50,10 +50,11 @@ class Rank:
         return sum(self.counts[count].values())
 
 
-def simulate(size: int, work: Callable[[Comm, RunLog], Any], memory: bool = False) -> list[Rank]:
+def simulate(size: int, work: Callable[[Comm, RunLog], Any]) -> list[Rank]:
     """Run `work` on every rank. If any raise, so does this, with the first exception."""
 
     def metered(comm: Comm) -> Rank:
+        count_arrays()
         meters = _Meters()
         meters.start()
         meters.record.value = work(Comm(_Metered(comm._mpi, meters), LIBRARY), meters)
@@ -62,13 +63,9 @@ def simulate(size: int, work: Callable[[Comm, RunLog], Any], memory: bool = Fals
 
     collecting = gc.isenabled()
     gc.disable()  # one rank would pay for a sweep of all ranks' objects
-    if memory:
-        tracemalloc.start()
     try:
         return _FairTurns(Comm(), size).run(metered)
     finally:
-        if memory:
-            tracemalloc.stop()
         if collecting:
             gc.enable()
 
@@ -124,12 +121,11 @@ class _Meters(RunLog):
         self.count(cpu=self._clock - before)
 
     def start(self) -> None:
-        tracemalloc.reset_peak()
-        self._traced, self._clock = tracemalloc.get_traced_memory()[0], thread_time()
+        self._traced, self._clock = held_and_peak()[0], thread_time()
 
     def stop(self) -> None:
         self._charge_time()
-        now, peak = tracemalloc.get_traced_memory()
+        now, peak = held_and_peak()
         self.record.peak_memory = max(self.record.peak_memory, self._held + peak - self._traced)
         self._held += now - self._traced
 

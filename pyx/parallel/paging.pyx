@@ -15,7 +15,7 @@ The GIL guards the tables. The watcher and the handler use none of them.
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.signal cimport SIGBUS, SIGSEGV, raise_
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free, realloc, strtoll
 from libc.string cimport memcpy, memmove, memset, strlen
 from posix.mman cimport (
@@ -32,7 +32,9 @@ from posix.mman cimport (
 from posix.signal cimport SA_SIGINFO, sigaction, sigaction_t, siginfo_t
 from posix.unistd cimport _exit, close, fsync, pread, usleep, write
 
-from numpy._core import _multiarray_umath
+from mpi_cluster.kernels.parallel.allocator cimport (
+    DEFAULT_HANDLER, SET_HANDLER, Handler, SetHandler, numpy_entry
+)
 
 cdef extern from *:
     """
@@ -49,8 +51,6 @@ cdef extern from *:
 
 cdef enum:
     GRANULE = 1 << 21  # a huge page: the kernel may dirty all of one for a single write
-    SET_HANDLER = 304  # places in NumPy's table of functions, which never change
-    DEFAULT_HANDLER = 306
     WATCH_MICROSECONDS = 1000
     IDLE_MICROSECONDS = 20000  # while the file is empty
 
@@ -59,22 +59,10 @@ cdef struct Granule:
     int tenant
     int run  # at the start of an array: how many granules it has
 
-cdef struct Handler:  # NumPy's PyDataMem_Handler, whose headers the build does without
-    char[127] name
-    uint8_t version
-    void *context
-    void *(*allocate)(void *, size_t) noexcept
-    void *(*allocate_zeros)(void *, size_t, size_t) noexcept
-    void *(*reallocate)(void *, void *, size_t) noexcept
-    void (*release)(void *, void *, size_t) noexcept
-
 cdef struct Usage:
     int64_t addressed, resident, of_files
 
-ctypedef object (*SetHandler)(object)
-
-cdef void **numpy = <void **>PyCapsule_GetPointer(_multiarray_umath._ARRAY_API, NULL)
-cdef Handler *heap = handler_in(<object>(<void **>numpy[DEFAULT_HANDLER])[0])
+cdef Handler *heap = handler_in(<object>(<void **>numpy_entry(DEFAULT_HANDLER))[0])
 cdef void *open_arena = NULL
 cdef sigaction_t[2] former_actions  # of SIGSEGV and SIGBUS
 
@@ -281,7 +269,7 @@ cdef class Tenant:
         """Allocate the arrays of the calling context from now on."""
         capsule = PyCapsule_New(&self.handler, "mem_handler", forget_tenant)
         Py_INCREF(self)
-        (<SetHandler>numpy[SET_HANDLER])(capsule)
+        (<SetHandler>numpy_entry(SET_HANDLER))(capsule)
 
     cdef bint fits_heap(self, int64_t size) noexcept:
         if self.on_heap + size > self.heap_ceiling:

@@ -1,4 +1,4 @@
-"""CURD, the grid methods, AF-DBSCAN and FCHO: on two ranks, and on many simulated."""
+"""The methods other than DBSCAN: on two ranks, and on many simulated."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,16 +10,20 @@ from simulated_ranks import Rank, simulate
 
 from benchmarks.commands import call, write_job
 from benchmarks.harness import Bench, Rows, figure
-from benchmarks.ranks import ONE_THREAD, POINTS
+from benchmarks.ranks import ONE_THREAD, POINTS, beside_first, simulator
 from mpi_cluster import pipeline
 from mpi_cluster.base.arrays import Array
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.methods.af_dbscan.method import AfDbscan
+from mpi_cluster.methods.auto.method import Auto
 from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.curd.method import Curd
 from mpi_cluster.methods.fcho.hierarchy import build_hierarchy
 from mpi_cluster.methods.grid_density.method import DensityGrid
 from mpi_cluster.methods.grid_gradient.method import GradientGrid
+from mpi_cluster.methods.hdbscan.method import Hdbscan
+from mpi_cluster.methods.peaks.method import PeakClimbing
+from mpi_cluster.methods.snn.method import Snn
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.space import EUCLIDEAN
@@ -27,7 +31,13 @@ from mpi_cluster.storage.result import read_result
 
 METHODS: list[Method] = [Curd(), GradientGrid(), DensityGrid(), AfDbscan()]
 POINTS_PER_RANK = 10_000
-FEW, MANY = 16, 256  # CURD's many small routes make a thousand simulated ranks take too long
+MAIN_METHODS: list[Method] = [
+    Hdbscan(min_samples=10, min_cluster_size=10),
+    PeakClimbing(neighbours=16),
+    Snn(),
+    Auto(),
+]
+HEAPS = 4  # these simulations need up to so many times the memory of DBSCAN's
 FILE_STAGES = ("survey", "read", "describe", "write", "hierarchy")
 
 
@@ -59,44 +69,54 @@ def two_ranks(bench: Bench) -> Rows:
             }
 
 
-def simulated(work: Callable[[Cloud], object], points: Array, size: int) -> list[Rank]:
+def _busiest_use(work: Callable[[Cloud], object], points: Array, size: int) -> dict[str, float]:
+    def simulated(shares: list[Array]) -> list[Rank]:
+        def rank(comm: Comm, log: RunLog) -> None:
+            work(replace(Cloud.of(shares[comm.rank], comm), log=log))
+
+        return simulate(len(shares), rank)
+
     shares = np.array_split(points, size)
-
-    def rank(comm: Comm, log: RunLog) -> None:
-        work(replace(Cloud.of(shares[comm.rank], comm), log=log))
-
-    return simulate(size, rank)
-
-
-def works_on(points: Array) -> dict[str, Callable[[Cloud], object]]:
-    found = pipeline.cluster(Cloud.of(points), DensityGrid())
-
-    def hierarchy(cloud: Cloud) -> object:
-        labels = found.labels[cloud.first_row :][: len(cloud.points)]
-        return build_hierarchy(cloud, labels, found.count, EUCLIDEAN)
-
-    methods = {each.name: partial(pipeline.cluster, method=each) for each in METHODS}
-    return {**methods, "hierarchy": hierarchy}
+    simulated(shares[:2])  # so that no rank pays for loading modules
+    ranks = simulated(shares)
+    return {
+        "CPU (ms)": max(1e3 * rank.total("cpu") for rank in ranks),
+        "memory (MB)": max(rank.peak_memory for rank in ranks) / 1e6,
+        "moved (MB)": max(rank.total("sent") + rank.total("received") for rank in ranks) / 1e6,
+        "calls": max(rank.total("calls") for rank in ranks),
+    }
 
 
-def weak(bench: Bench) -> Rows:
+def _hierarchy(labels: Array, count: int, cloud: Cloud) -> object:
+    return build_hierarchy(cloud, labels[cloud.first_row :][: len(cloud.points)], count, EUCLIDEAN)
+
+
+def _works(methods: list[Method], points: Array) -> dict[str, Callable[[Cloud], object]]:
+    works: dict[str, Callable[[Cloud], object]] = {
+        each.name: partial(pipeline.cluster, method=each) for each in methods
+    }
+    if DensityGrid.name in works:
+        found = pipeline.cluster(Cloud.of(points), DensityGrid())
+        works["hierarchy"] = partial(_hierarchy, found.labels, found.count)
+    return works
+
+
+def weak(methods: list[Method], sizes: tuple[int, int], per_rank: int, bench: Bench) -> Rows:
     """Simulated, on shuffled blobs2 with as many points a rank. Counts are the busiest rank's."""
-    firsts: dict[str, Array] = {}
-    for size in (FEW, MANY):
-        points = WORKLOADS["blobs2"](size * bench.size(POINTS_PER_RANK), bench.seed)[0]
-        points = points.astype(np.float32)
-        for name, work in works_on(points).items():
-            ranks = simulated(work, points, size)
-            cpu = max(1e3 * rank.total("cpu") for rank in ranks)
-            moved = max(rank.total("sent") + rank.total("received") for rank in ranks) / 1e6
-            growth = [cpu, moved] / firsts.setdefault(name, np.array([cpu, moved]))
-            yield {
-                "method": name,
-                "ranks": f"{size:,}",
-                "CPU (ms)": figure(cpu),
-                "moved (MB)": figure(moved),
-                "growth": ", ".join(map(figure, growth)),
-            }
+    per_rank, firsts = bench.size(per_rank), dict[str, dict[str, float]]()
+    with simulator(HEAPS * sizes[-1] * per_rank) as pool:
+        for size in sizes:
+            points = WORKLOADS["blobs2"](size * per_rank, bench.seed)[0].astype(np.float32)
+            for name, work in _works(methods, points).items():
+                found = pool.submit(_busiest_use, work, points, size).result()
+                first = firsts.setdefault(name, found)
+                yield {"method": name, "ranks": f"{size:,}"} | {
+                    title: beside_first(found[title], first[title]) for title in found
+                }
 
 
-SUITES = {"methods-two-ranks": two_ranks, "methods-weak": weak}
+SUITES = {
+    "methods-two-ranks": two_ranks,
+    "methods-weak": partial(weak, MAIN_METHODS, (64, 1024), POINTS_PER_RANK // 2),
+    "papers-weak": partial(weak, METHODS, (16, 256), POINTS_PER_RANK),
+}

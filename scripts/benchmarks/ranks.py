@@ -139,7 +139,7 @@ def _shapes(bench: Bench) -> Iterator[tuple[str, Callable[[int], Case]]]:
     yield "millions of small ones", partial(field, 1, 2)
 
 
-def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
+def _simulated(config: Path, size: int) -> list[Rank]:
     """The whole job, on nodes that each have this machine's memory."""
     here, hosts = Seat.here(), iter(range(size))
     arguments = parse_arguments([str(config), ONE_THREAD, "parallel.io=all"], "run")
@@ -157,7 +157,7 @@ def _simulated(config: Path, size: int, memory: bool = False) -> list[Rank]:
         patch.object(os, "fsync"),
         patch("mpi_cluster.command.config.MAX_BYTES", 1 << 16),  # a buffer that is never touched
     ):
-        return simulate(size, job, memory)
+        return simulate(size, job)
 
 
 def _load_modules(folder: Path) -> None:
@@ -166,13 +166,11 @@ def _load_modules(folder: Path) -> None:
     _simulated(write_job(folder, Case("giant", *uniform(1000, 0, 3, 12, 4))), 2)
 
 
-def _measures(config: Path, size: int, memory: bool = False) -> dict[str, float]:
-    """The memory, or else the other counts. Each is the busiest rank's unless it says."""
+def _measures(config: Path, size: int) -> dict[str, float]:
+    """Each count is the busiest rank's unless it says."""
     _load_modules(config.parent / "small")
-    ranks = _simulated(config, size, memory)
-    if memory:
-        peaks = np.array([rank.peak_memory for rank in ranks]) / 1e6
-        return {"memory (MB)": peaks.max(), "mean memory (MB)": peaks.mean()}
+    ranks = _simulated(config, size)
+    peaks = np.array([rank.peak_memory for rank in ranks]) / 1e6
     cpu = np.array([rank.total("cpu") for rank in ranks])
     kernels = np.array(
         [sum(rank.counts["cpu"][stage] for stage in KERNEL_STAGES) for rank in ranks]
@@ -181,6 +179,8 @@ def _measures(config: Path, size: int, memory: bool = False) -> dict[str, float]
         "CPU (ms)": 1e3 * cpu.max(),
         "mean CPU (ms)": 1e3 * cpu.mean(),
         "CPU by stages (ms)": 1e3 * sum(busiest(ranks, "cpu").values()),
+        "memory (MB)": peaks.max(),
+        "mean memory (MB)": peaks.mean(),
         "calls": max(rank.total("calls") for rank in ranks),
         "messages": max(rank.total("messages") for rank in ranks),
         "moved (MB)": max(rank.total("sent") + rank.total("received") for rank in ranks) / 1e6,
@@ -201,7 +201,7 @@ def _balance(case: Case, size: int) -> dict[str, float]:
     return {"cost / mean": held.max() / held.mean()}
 
 
-def _keep_pages(points: int = 0) -> None:
+def _keep_pages(points: int) -> None:
     """Have glibc keep freed memory, and fill some: no rank is to pay for the shared heap."""
     trim_threshold, mmap_max, arena_max = -1, -4, -8
     for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
@@ -209,37 +209,36 @@ def _keep_pages(points: int = 0) -> None:
     _wake_memory(points)
 
 
-def _simulator(points: int) -> ProcessPoolExecutor:
+def simulator(points: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, get_context("spawn"), partial(_keep_pages, points))
 
 
 def weak(bench: Bench) -> Rows:
-    """Simulated, with as many points on each rank. Memory is traced in a process of its own."""
+    """Simulated, with as many points on each rank."""
     per_rank = bench.size(POINTS_PER_RANK)
-    with _simulator(MANY * per_rank) as timer, _simulator(0) as tracer:
+    with simulator(MANY * per_rank) as timer:
         for shape, make in _shapes(bench):
             first: dict[str, float] = {}
             for size in (FEW, MANY):
                 case = make(size * per_rank)
                 case = replace(case, points=case.points.astype(np.float32))
-                config, traced = _job(bench, "whole", case), _job(bench, "traced", case)
-                memory = tracer.submit(_measures, traced, size, True)
+                config = _job(bench, "whole", case)
                 _run(config)
                 labels = _labels(config)
                 balance = timer.submit(_balance, case, size).result()
-                found = timer.submit(_measures, config, size).result() | memory.result() | balance
+                found = timer.submit(_measures, config, size).result() | balance
                 first = first or found
                 yield {
                     "shape": shape,
                     "ranks": f"{size:,}",
                     "clusters": f"{labels.max() + 1:,}",
-                    **{name: _beside_first(found[name], first[name]) for name in GROWING},
+                    **{name: beside_first(found[name], first[name]) for name in GROWING},
                     **{name: figure(found[name]) for name in ("cost / mean", "kernels / mean")},
                     "labels": _same(bench, config, labels),
                 }
 
 
-def _beside_first(value: float, first: float) -> str:
+def beside_first(value: float, first: float) -> str:
     return figure(value) + ("" if value == first else f" (x {value / first:.2f})")
 
 
@@ -247,10 +246,10 @@ def projection(bench: Bench) -> Rows:
     """Simulated, with as many points in all: the speedup that CPU time allows, and the traffic."""
     config = _job(bench, "whole", bench.workload("blobs3", bench.size(POINTS)))
     by_stages = "CPU by stages (ms)"
-    with _simulator(bench.size(POINTS)) as simulator:
-        alone, labels = simulator.submit(_measures, config, 1).result(), _labels(config)
+    with simulator(bench.size(POINTS)) as pool:
+        alone, labels = pool.submit(_measures, config, 1).result(), _labels(config)
         for size in (4, 16, 64, 256, MANY):
-            found = simulator.submit(_measures, config, size).result()
+            found = pool.submit(_measures, config, size).result()
             yield {
                 "ranks": f"{size:,}",
                 "speedup by CPU": figure(alone[by_stages] / found[by_stages]),

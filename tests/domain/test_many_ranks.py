@@ -42,7 +42,7 @@ def test_the_simulation_counts_what_each_rank_moves_and_holds():
             rows = np.zeros((1000 * comm.rank, 100))
             return len(Route(comm, np.zeros(len(rows))).forward(rows))
 
-    first, _, last = simulate(3, work, memory=True)
+    first, _, last = simulate(3, work)
     assert first.value == 3000 and first.counts["received"]["to rank 0"] == 2_400_000 + 16
     assert last.total("sent") == 1_600_000 + 16 and last.total("calls") == 2
     assert first.peak_memory == pytest.approx(2_400_000, rel=0.02)

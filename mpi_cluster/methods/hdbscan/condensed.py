@@ -25,7 +25,9 @@ from mpi_cluster.parallel.route import Route
 from mpi_cluster.points.cloud import Cloud
 
 NO_ROW = np.iinfo(np.int64).max
-FEW_VERTICES = 1 << 14  # a rank builds a skeleton of so many in less time than dealing it out takes
+# Every rank builds the whole skeleton if that costs little more than the rank's own share of it,
+# than its own points, or than the collectives that would deal it out.
+FEW_RANKS, POINTS_PER_VERTEX, FEW_VERTICES = 4, 4, 1 << 12
 
 
 @dataclass
@@ -148,8 +150,9 @@ def _with_shared(
 
 
 def _is_small(skeleton: Skeleton, cloud: Cloud) -> bool:
-    """Whether it is too small, beside a rank's own points, to be worth dealing out."""
-    return int(skeleton.starts[-1]) <= max(cloud.total // cloud.comm.size, FEW_VERTICES)
+    ranks, vertices = cloud.comm.size, int(skeleton.starts[-1])
+    most = max(cloud.total // ranks // POINTS_PER_VERTEX, FEW_VERTICES)
+    return ranks <= FEW_RANKS or vertices <= most
 
 
 def _deaths(
