@@ -1,9 +1,9 @@
 """Condenses a skeleton that is too large for every rank to build, in pieces that they share out.
 
-A sample of the items gives the *outline*: the merge tree of their vertices, cut at their levels.
-Every rank builds that. A *piece* is an arc of it, with all the branches that join the arc and hold
-no sampled item. So the pieces are small however deep the tree is, and no piece needs more of
-another than its mass. They are the bridges of Gazit, Miller and Teng's tree contraction.
+The *outline* is the merge tree of a sample of the items, and every rank builds it. A *piece* is an
+arc of it, with all the branches that join the arc and hold no sampled item. So the pieces are small
+however deep the tree is, and no piece needs more of another than its mass. They are the bridges of
+Gazit, Miller and Teng's tree contraction.
 """
 
 from typing import NamedTuple
@@ -14,12 +14,12 @@ from mpi_cluster.base.arrays import Array, Floats, Ints
 from mpi_cluster.kernels.hdbscan.merge_tree import MergeTree
 from mpi_cluster.kernels.hdbscan.tree_passes import fold_up, hand_down
 from mpi_cluster.methods.hdbscan.chains import Chains
-from mpi_cluster.methods.hdbscan.seeds import LEAF_LEVEL, Contraction, contract
+from mpi_cluster.methods.hdbscan.seeds import LEAF_LEVEL, contract
 from mpi_cluster.methods.hdbscan.skeleton import Items, SharedClusters, Skeleton
 from mpi_cluster.parallel.comm import Comm
 from mpi_cluster.parallel.route import Route
 
-SAMPLE_PER_RANK = 1  # items: more would even out the pieces, but every rank holds the outline
+SAMPLE_PER_RANK = 3  # items: more would even out the pieces, but every rank holds the outline
 ITEM = np.dtype([("vertex", "i8"), ("level", "f8"), ("mass", "i8")])
 EDGE = np.dtype([("ends", "i8", 2), ("level", "f8")])
 FATE = np.dtype([("cluster", "i8"), ("exit", "f8"), ("tip", "?")])
@@ -59,6 +59,7 @@ def condense_in_pieces(skeleton: Skeleton, items: list[Items], least: int) -> Sh
     owners = _owners(comm.sum(loads), comm.size)
     edges, route = Route(comm, owners[edge_arcs]).forward(edges), Route(comm, owners[item_arcs])
     own = route.forward(own)
+    del firsts, item_arcs, edge_arcs, loads
     held, fates = _condensed(skeleton, outline, owners == comm.rank, edges, own, least)
     del edges, own
     fates = route.back(fates)
@@ -79,9 +80,8 @@ def _cut(skeleton: Skeleton, items: Array, least: int) -> tuple[Outline, Array, 
     comm, vertices, levels = skeleton.comm, items["vertex"], items["level"]
     rng = np.random.default_rng(comm.rank)
     sample = items[rng.integers(len(items), size=SAMPLE_PER_RANK)] if len(items) else items
-    contraction = contract(skeleton, sample["vertex"])
-    seeds, meets = contraction[:2]
-    merges = _outlined(skeleton, contraction, sample)
+    seeds, meets, count, ends, joins = contract(skeleton, sample["vertex"], sample["level"])
+    merges = MergeTree(count, comm.concatenate(ends), comm.concatenate(joins), 1)
     nodes, masses = merges.locate(
         seeds[vertices], np.maximum(levels, meets[vertices]), items["mass"].copy()
     )
@@ -99,19 +99,6 @@ def _cut(skeleton: Skeleton, items: Array, least: int) -> tuple[Outline, Array, 
     edges["ends"] = np.concatenate([joining, skeleton.ends[inner]])
     edges["level"] = np.append(meets[hung], skeleton.levels[inner])
     return outline, item_arcs, edges, arcs[nodes[np.append(hung, sources[inner])]]
-
-
-def _outlined(skeleton: Skeleton, contraction: Contraction, sample: Array) -> MergeTree:
-    """An empty leaf that joins at a sampled item's level cuts the arc there."""
-    comm, count = skeleton.comm, contraction.total
-    edges = np.empty(len(sample) + len(contraction.levels), EDGE)
-    cutting = np.column_stack([contraction.seeds[sample["vertex"]], np.full(len(sample), -1)])
-    edges["ends"] = np.concatenate([cutting, contraction.ends])
-    edges["level"] = np.append(sample["level"], contraction.levels)
-    edges = comm.concatenate(edges)
-    ends, leaves = edges["ends"], np.flatnonzero(edges["ends"][:, 1] < 0)
-    ends[leaves, 1] = count + np.arange(len(leaves))
-    return MergeTree(count + len(leaves), ends, edges["level"], skeleton.threads)
 
 
 def _heavy_arcs(

@@ -1,4 +1,4 @@
-"""Contracts a skeleton onto a few of its vertices, the *seeds*, by Borůvka's rounds.
+"""Contracts a skeleton onto a few *seeds*, by Borůvka's rounds.
 
 In a round, each component without a seed takes its lightest edge. So a vertex first meets any seed
 at the level of the heaviest edge that its components took, and the edges that are left join the
@@ -14,27 +14,30 @@ from mpi_cluster.methods.hdbscan.skeleton import Skeleton
 from mpi_cluster.parallel.route import Route, fetch
 
 LEAF_LEVEL = -1.0  # as in a `MergeTree`
-# A vertex's way to the leader of its component. A seed goes by the complement of its number.
+# A vertex's way to the leader of its component. Seeds go by the complements of their numbers.
 LINK = np.dtype([("target", "i8"), ("level", "f8")])
 HALF_EDGE = np.dtype([("source", "i8"), *LINK.descr])
 
 
 class Contraction(NamedTuple):
     seeds: Array  # by own vertex: the number of the first seed that it meets,
-    meets: Floats  # and the level at which it does, or LEAF_LEVEL for a seed
+    meets: Floats  # and the level at which it does, or LEAF_LEVEL if it is that seed
     total: int  # of all seeds
     ends: Ints  # of this rank's edges between seeds
     levels: Floats
 
 
-def contract(skeleton: Skeleton, wanted: Array) -> Contraction:
-    """The `wanted` own vertices are seeds, and on average at most one more a rank. Collective."""
+def contract(skeleton: Skeleton, vertices: Ints, levels: Floats) -> Contraction:
+    """Seeds are new leaves that join these own vertices at these levels. Collective.
+
+    So are the leaders of the last components without one, on average at most one for each rank.
+    """
     comm, starts, own = skeleton.comm, skeleton.starts, skeleton.first + np.arange(skeleton.count)
-    links = np.empty(len(own), LINK)
-    leaders, levels = links["target"], skeleton.levels
+    links, given = np.empty(len(own), LINK), comm.starts(len(vertices))
+    leaders = links["target"]
     leaders[:], links["level"] = own, LEAF_LEVEL
-    leaders[wanted] = ~own[wanted]
-    ends = fetch(comm, starts, skeleton.ends, leaders)
+    stalks = np.column_stack([own[vertices], ~np.arange(*given[comm.rank :][:2])])
+    ends, levels = np.concatenate([skeleton.ends, stalks]), np.append(skeleton.levels, levels)
     while comm.total(int((leaders == own).sum())) > comm.size:
         free = ends >= 0
         halves = np.empty(ends.shape, HALF_EDGE)
@@ -46,11 +49,10 @@ def contract(skeleton: Skeleton, wanted: Array) -> Contraction:
         apart = ends[:, 0] != ends[:, 1]
         ends, levels = ends[apart], levels[apart]
     _follow(skeleton, links, np.arange(len(own)))
-    named = np.append(leaders, ends)
-    named = np.maximum(named, ~named)
-    is_seed = named[: len(own)] == own
-    counted = comm.starts(int(is_seed.sum()))
-    numbers = fetch(comm, starts, named, counted[comm.rank] + np.cumsum(is_seed) - 1)
+    named, leading = np.append(leaders, ends), leaders == own
+    counted = given[-1] + comm.starts(int(leading.sum()))
+    numbers = fetch(comm, starts, named, counted[comm.rank] + np.cumsum(leading) - 1)
+    numbers = np.where(named < 0, ~named, numbers)
     edges = _lightest_of_pairs(numbers[len(own) :].reshape(-1, 2), levels)
     seeds = numbers[: len(own)].astype(np.int32)
     return Contraction(seeds, links["level"].copy(), int(counted[-1]), *edges)
