@@ -16,6 +16,7 @@ from mpi_cluster.domain.blocks import Domain
 from mpi_cluster.errors import UserError
 from mpi_cluster.kernels.points.hashing import point_keys
 from mpi_cluster.methods.base import Method
+from mpi_cluster.methods.curd.islands import radius_for_islands
 from mpi_cluster.methods.curd.radius import fewest_candidates, natural_radius, widened
 from mpi_cluster.methods.curd.scan import Candidates, Scanner, TooManyCandidates, leading_rows
 from mpi_cluster.methods.curd.threshold import natural_limits
@@ -44,8 +45,8 @@ class Curd(Method):
     )
     radius: float | str = parameter(
         AUTO | number("a number from 1e-150 to 1e150", lambda value: 1e-150 <= value <= 1e150),
-        "How far a candidate reaches. auto is 1/75 of the extent: more for sparse points or many "
-        "columns, less for many small clusters.",
+        "How far a candidate reaches. auto is 1/75 of the extent: more for sparse points, sparse "
+        "clusters or many columns, less for many small clusters.",
         "auto",
     )
     threshold: float | str = parameter(
@@ -78,7 +79,26 @@ class Curd(Method):
                 if self.radius != "auto":
                     raise _too_small(domain, index, radius)
                 radius = widened(cloud, index, 1.5 * radius, MAX_CANDIDATES)
-            scanner, candidates = found
+        clustering, candidates, touching = self._linked(domain, *found, around, extent)
+        if self.radius == self.threshold == self.min_cluster_size == "auto" and clustering.count:
+            with log.stage("choose"):
+                wider = _wider_radius(clustering, candidates, touching, extent)
+            with log.stage("scan"):
+                found = self._scan(domain, index, extent, wider, leading) if wider else None
+            if found:
+                second = self._linked(domain, *found, around, extent)[0]
+                clustering = second if second.count > clustering.count else clustering
+        return replace(clustering, found={}, labelled=(), tables={"method": clustering.found})
+
+    def _linked(
+        self,
+        domain: Domain,
+        scanner: Scanner,
+        candidates: Candidates,
+        around: Neighbourhoods | None,
+        extent: Extent,
+    ) -> tuple[Clustering, Candidates, Touching]:
+        cloud, log, radius = domain.cloud, domain.cloud.log, candidates.radius
         with log.stage("link"):
             touching = Touching(candidates)
             threshold, speck = self.threshold, 1
@@ -106,7 +126,7 @@ class Curd(Method):
                 f"Every point is noise: no candidate has more than {fullest:,} "
                 f"points in reach, and threshold is {threshold:g}. Lower it, or raise radius."
             )
-        return replace(clustering, found={}, labelled=(), tables={"method": clustering.found})
+        return clustering, candidates, touching
 
     def bytes_per_point(self, dims: int, itemsize: int, ranks: int) -> float:
         # The tree's copy of a point, its share of the nodes and their sums, and rows and labels.
@@ -130,6 +150,15 @@ class Curd(Method):
             return scanner, scanner.candidates(self.iterations, leading)
         except TooManyCandidates:
             return None
+
+
+def _wider_radius(
+    clustering: Clustering, candidates: Candidates, touching: Touching, extent: Extent
+) -> float | None:
+    threshold, least = clustering.chosen["threshold"], clustering.chosen["min_cluster_size"]
+    kept = candidates.counts >= threshold
+    kept[kept] = clustering.found["reference_labels"] != NOISE
+    return radius_for_islands(candidates, touching.sizes(threshold, kept) > 0, ~kept, least, extent)
 
 
 def _too_small(domain: Domain, index: TreeIndex, radius: float) -> UserError:

@@ -9,6 +9,7 @@ from mpi_cluster.methods.curd.scan import Candidates
 from mpi_cluster.methods.curd.touching import Touching
 from mpi_cluster.neighbours.neighbourhoods import SPECK_SHARE, Neighbourhoods
 from mpi_cluster.parallel.order import Ranking, typical_size
+from mpi_cluster.points.cloud import Cloud
 from mpi_cluster.points.extent import Extent
 from mpi_cluster.points.index import Index
 
@@ -34,7 +35,7 @@ def natural_limits(
     """
     comm, counts, copies = candidates.places.comm, candidates.counts, around.copies
     highest, lowest = SHARE_OF_TYPICAL * typical_size(comm, counts), 1.0
-    if _has_background(candidates, extent):
+    if has_background(candidates.places, candidates.radius, extent):
         clump = around.clumps.size * copies if around.clumps else math.inf
         lone = touching.lone_counts(min(highest, SHARE_OF_TYPICAL * clump))
         noise = _noise(Ranking(comm, lone))
@@ -55,12 +56,14 @@ def natural_limits(
     return threshold, max(int(least), 1)
 
 
-def _has_background(candidates: Candidates, extent: Extent) -> bool:
+def has_background(candidates: Cloud, radius: float, extent: Extent) -> bool:
     """Whether most places have a candidate within a link's length. Less noise makes no chains."""
-    own, link = candidates.places, 2 * candidates.radius
-    shares = np.random.default_rng(0).random((PLACES, own.dims))
+    link = 2 * radius
+    shares = np.random.default_rng(0).random((PLACES, candidates.dims))
     places = extent.lower * (1 - shares) + extent.upper * shares
-    counts = own.comm.sum(Index(own.points, threads=own.threads).count_within(places, link * link))
+    counts = candidates.comm.sum(
+        Index(candidates.points, threads=candidates.threads).count_within(places, link * link)
+    )
     return bool(2 * np.count_nonzero(counts) > PLACES)
 
 

@@ -206,3 +206,13 @@ def test_bad_values_are_refused(values):
 def test_distances_that_cannot_be_squared_are_refused(unit):
     with pytest.raises(UserError, match="Change their unit"):
         fit(Curd(), blobs(100, 2)[0] * unit, Comm())
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_a_sparse_island_widens_the_radius(comm, dims):
+    points = np.random.default_rng(1).normal(size=(50_100, dims))
+    points[-100:, 0] += 60
+    found = fit(Curd(), points, comm)
+    assert found.count == 2 and not set(found.labels[-100:]) & set(found.labels[:-100]) - {-1}
+    assert np.count_nonzero(found.labels[-100:] >= 0) > 90
+    np.testing.assert_array_equal(fit(Curd(**found.chosen), points, comm).labels, found.labels)
