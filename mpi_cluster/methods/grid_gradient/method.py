@@ -5,12 +5,12 @@ another. The ranks bin the points and add up integer counts, and rank 0 finds th
 """
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from mpi_cluster.base.arrays import NOISE, Array, Points
+from mpi_cluster.base.arrays import NOISE, Array, Bools, Floats, Points
 from mpi_cluster.base.parameters import AUTO, BOOLEAN, POSITIVE, Kind, list_of, number, parameter
 from mpi_cluster.clusters.clustering import Clustering
 from mpi_cluster.errors import UserError
@@ -18,6 +18,7 @@ from mpi_cluster.methods.base import Method
 from mpi_cluster.methods.grid_gradient.cell_shape import balanced_proportions
 from mpi_cluster.methods.grid_gradient.edges import Relief
 from mpi_cluster.methods.grid_gradient.image import Image
+from mpi_cluster.methods.grid_gradient.islands import COARSER, hides_islands
 from mpi_cluster.methods.grid_gradient.labels import label_cells
 from mpi_cluster.methods.grid_gradient.regions import regions_between
 from mpi_cluster.methods.grid_gradient.scale import (
@@ -55,6 +56,13 @@ class Binned:
     cubic: bool  # whether the cells are, in the columns' own units
     image: Image
     relief: Relief | None  # on rank 0
+
+
+class CellClusters(NamedTuple):
+    thresholds: list[float]
+    edges: Bools  # by cell, on rank 0,
+    labels: Array  # as these are
+    cluster_count: int
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -103,23 +111,21 @@ class GradientGrid(Method):
             extent = extent_of(cloud, sample)
             extent.check_scale()
             binned, adaptive = self._fitting_grid(cloud, extent, sample)
-        image, relief, scale = binned.image, binned.relief, binned.scale
-        thresholds, edges, cell_labels = self.thresholds, np.empty(0, bool), np.empty(0, np.int32)
-        with cloud.log.stage("edges"):
-            if relief:
-                thresholds = relief.noise_quantiles() if isinstance(thresholds, str) else thresholds
-                edges = relief.edges(thresholds)
-        with cloud.log.stage("regions"):
-            if relief:
-                least = min(math.sqrt(image.counts.sum() / scale.copies), scale.least_points)
-                cell_labels = label_cells(regions_between(relief, edges), relief, least)
-            count = int(cell_labels.max(initial=NOISE)) + 1
-            thresholds, count = cloud.comm.broadcast((thresholds, count))
-            if not count:
-                cloud.log.warn(NO_EDGES)
-                cell_labels[:], count = 0, 1
-            elif image.grid.size < scale.fewest_cells:
-                cloud.log.warn(TOO_FINE)
+        found = self._cell_clusters(cloud, binned)
+        if self.coef_m == self.thresholds == "auto" and self._hides_islands(cloud, binned, found):
+            with cloud.log.stage("bin"):
+                coef_m = binned.coef_m * COARSER ** np.count_nonzero(extent.lengths)
+                wider = replace(self, coef_m=float(coef_m))._bin(
+                    cloud, extent, sample, binned.scale
+                )
+            if (second := self._cell_clusters(cloud, wider)).cluster_count > found.cluster_count:
+                binned, found = wider, second
+        image, (thresholds, edges, cell_labels, count) = binned.image, found
+        if not count:
+            cloud.log.warn(NO_EDGES)
+            cell_labels[:], count = 0, 1
+        elif image.grid.size < binned.scale.fewest_cells:
+            cloud.log.warn(TOO_FINE)
         with cloud.log.stage("label"):
             labels = image.label_rows(cell_labels)
         cloud.log.counts["points"] = len(labels)
@@ -139,6 +145,31 @@ class GradientGrid(Method):
     def undivided_bytes(self, rows: int) -> int:
         per_point = MOST_CELLS_PER_POINT if isinstance(self.coef_m, str) else 1 / self.coef_m
         return CELL_BYTES * int(min(per_point * rows, MAX_CELLS))
+
+    def _cell_clusters(self, cloud: Cloud, binned: Binned) -> CellClusters:
+        found = CellClusters([], np.empty(0, bool), np.empty(0, np.int32), 0)
+        with cloud.log.stage("regions"):
+            if binned.relief:
+                found = self._segmented(binned.relief, binned.scale)
+            thresholds, count = cloud.comm.broadcast((found.thresholds, found.cluster_count))
+        return found._replace(thresholds=thresholds, cluster_count=count)
+
+    def _segmented(self, relief: Relief, scale: Scale) -> CellClusters:
+        given = self.thresholds
+        thresholds = relief.noise_quantiles() if isinstance(given, str) else given
+        edges = relief.edges(thresholds)
+        least = min(math.sqrt(relief.counts.sum()), scale.least_points)
+        labels = label_cells(regions_between(relief, edges), relief, least)
+        return CellClusters(thresholds, edges, labels, int(labels.max(initial=NOISE)) + 1)
+
+    def _hides_islands(self, cloud: Cloud, binned: Binned, found: CellClusters) -> bool:
+        def labels_of(counts: Floats) -> Array:
+            return self._segmented(Relief.of(counts, self.sigma), binned.scale).labels
+
+        with cloud.log.stage("regions"):
+            relief = binned.relief
+            hides = relief is not None and hides_islands(relief.counts, found.labels, labels_of)
+            return cloud.comm.broadcast(hides)
 
     def _fitting_grid(self, cloud: Cloud, extent: Extent, sample: Points) -> tuple[Binned, bool]:
         """Also whether their scale is adaptive. That costs an index, so it needs a sign."""

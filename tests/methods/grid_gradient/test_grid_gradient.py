@@ -220,3 +220,13 @@ def test_any_settings_give_well_formed_labels(seed):
         thresholds=np.sort(rng.integers(3, size=2) / 2),
     )
     assert set(result.labels) - {-1} == set(range(result.count))
+
+
+def test_a_sparse_island_coarsens_the_grid(comm):
+    points = np.random.default_rng(1).normal(size=(500_100, 2))
+    points[-100:, 0] += 60
+    found = fit(GradientGrid(), points, comm)
+    assert found.count == 2 and np.count_nonzero(found.labels[-100:] == 1) > 60
+    assert not (found.labels[:-100] == 1).any()
+    repeated = fit(GradientGrid(**found.chosen), points, comm)
+    np.testing.assert_array_equal(repeated.labels, found.labels)
