@@ -50,7 +50,7 @@ class CondensedTree(Tree):
 
 
 def condense(domain: Domain, index: NeighbourIndex, graph: Spanning, least: int) -> CondensedTree:
-    """Pieces of under `least` units fall out. The graph's `cores` become the exits. Collective."""
+    """What is under `least` units falls out. The graph's `cores` become the exits. Collective."""
     return next(condense_each(domain, index, graph, [least]))
 
 
@@ -91,9 +91,8 @@ def _condensed(
     alone = Replicated(cloud.comm, parent[:0])
     tree = CondensedTree(cloud.comm, alone, parent, clusters, exits, birth, mass)
     if cloud.comm.size > 1:
-        exported = crossed[parent] | crossed
-        skeleton = _skeleton(cloud, tree, exported, graph, route, merges.clusters_of(pinned[1:]))
-        tree = _with_shared(cloud, tree, exported, skeleton, masses, least, tips)
+        skeleton = _skeleton(cloud, tree, crossed, graph, route, merges.clusters_of(pinned[1:]))
+        tree = _with_shared(cloud, tree, crossed, *skeleton, masses, least, tips)
     tree.death = _deaths(cloud, tree, np.flatnonzero(tips), masses, least)
     tree.grouped = domain.space.apart < np.inf
     if tree.grouped and tree.death[0] < np.inf:  # the other groups are too small to be in it
@@ -105,44 +104,48 @@ def _condensed(
 
 
 def _skeleton(
-    cloud: Cloud, own: CondensedTree, exported: Bools, graph: Spanning, route: Route, touched: Array
-) -> Skeleton:
-    """The `route` brought the ends of crossing edges here, and `touched` are their clusters."""
-    comm, sent = cloud.comm, np.flatnonzero(exported)[1:]
+    cloud: Cloud, own: CondensedTree, crossed: Bools, graph: Spanning, route: Route, touched: Array
+) -> tuple[Skeleton, Array]:
+    """And each cluster's place among the rank's vertices, or -1.
+
+    The `route` brought the ends of crossing edges here, and `touched` are their clusters.
+    """
+    comm, exported = cloud.comm, crossed[own.parent] | crossed
+    places, sent = np.cumsum(exported, dtype=np.int32) - 1, np.flatnonzero(exported)[1:]
     starts = comm.starts(len(sent) + 1)
-    vertices = starts[comm.rank] + np.cumsum(exported) - 1
+    vertices = places.astype(np.int64) + starts[comm.rank]
     branches = np.column_stack([vertices[sent], vertices[own.parent[sent]]])
     ends = np.concatenate([branches, route.back(vertices[touched]).reshape(-1, 2)])
     levels = np.append(own.birth[sent], graph.crossing_levels)
-    return Skeleton(comm, starts, ends, levels, cloud.threads)
+    return Skeleton(comm, starts, ends, levels, cloud.threads), np.where(exported, places, -1)
 
 
 def _with_shared(
     cloud: Cloud,
     own: CondensedTree,
-    exported: Bools,
+    crossed: Bools,
     skeleton: Skeleton,
+    places: Array,
     masses: Ints | None,
     least: int,
     tips: Bools,
 ) -> CondensedTree:
-    threads, kept, is_small = cloud.threads, np.flatnonzero(~exported), _is_small(skeleton, cloud)
-    codes = np.empty(len(own), np.int32)  # its vertex, or below 0 if kept
-    codes[exported] = np.arange(skeleton.count) + (skeleton.first if is_small else 0)
-    codes[kept] = -1 - np.arange(len(kept))
+    """The points of `crossed` clusters are items. A subtree that hangs from those is one item."""
+    threads, count, is_small = cloud.threads, len(own), _is_small(skeleton, cloud)
+    kept, tops = np.flatnonzero(places < 0), np.flatnonzero((places >= 0) & ~crossed)
+    vertices = places + (skeleton.first if is_small else 0)
+    codes = np.where(crossed, vertices, np.arange(-count, 0, dtype=np.int32))
     points = Items(look_up(own.clusters, codes, 0, threads, own.clusters), own.exits, masses, tips)
-    # To the skeleton, a kept child is one heavy item.
-    children = Items(codes[own.parent[kept]], own.birth[kept], own.mass[kept], kept < 0)
+    subtrees = Items(vertices[tops], np.zeros(len(tops)), own.mass[tops], np.empty(len(tops), bool))
     method = condense_everywhere if is_small else condense_in_pieces
-    sharing, parent, birth, mass = method(skeleton, [points, children], least)
-    places = np.concatenate(
-        [len(parent) + np.arange(len(kept))[::-1], np.arange(len(parent))], dtype=np.int32
-    )
+    sharing, parent, birth, mass = method(skeleton, [points, subtrees], least)
+    nodes = np.arange(-count, len(parent), dtype=np.int32)  # by code, from the lowest
+    nodes[tops], nodes[kept] = subtrees.vertices, len(parent) + np.arange(len(kept))
     return CondensedTree(
         cloud.comm,
         sharing,
-        np.append(parent, places[children.vertices + len(kept)]),
-        look_up(points.vertices, places, -len(kept), threads, points.vertices),
+        np.append(parent, nodes[own.parent[kept]]),
+        look_up(points.vertices, nodes, -count, threads, points.vertices),
         own.exits,
         np.append(birth, own.birth[kept]),
         np.append(mass, own.mass[kept]),

@@ -26,7 +26,7 @@ FATE = np.dtype([("cluster", "i8"), ("exit", "f8"), ("tip", "?")])
 
 
 class Outline(NamedTuple):
-    """Its arcs with the least mass of a cluster, parents first. The same on every rank."""
+    """Its arcs that are heavy enough for a cluster, parents first. The same on every rank."""
 
     parent: Array
     level: Floats  # at its foot
@@ -162,10 +162,8 @@ def _condensed(
     levels = np.append(outline.level[outline.parent[under]], edges["level"])
     merges = MergeTree(len(known), np.searchsorted(known, ends), levels, skeleton.threads)
     nodes, exits = np.searchsorted(known, items["vertex"]).astype(np.int32), items["level"].copy()
-    masses, leaves = (
-        merges.locate(nodes, exits, items["mass"].copy(), nodes)[1],
-        np.searchsorted(known, leaves),
-    )
+    masses = merges.locate(nodes, exits, items["mass"].copy(), nodes)[1]
+    leaves = np.searchsorted(known, leaves)
     masses[leaves] = outline.mass[under]
     parent, birth, mass, _ = merges.condense(masses, least, pinned)
     tips = np.empty(len(nodes), np.bool_)

@@ -30,7 +30,8 @@ class Contraction(NamedTuple):
 def contract(skeleton: Skeleton, vertices: Ints, levels: Floats) -> Contraction:
     """Seeds are new leaves that join these own vertices at these levels. Collective.
 
-    So are the leaders of the last components without one, on average at most one for each rank.
+    So are the leaders of the last components without one: on average at most one for each rank,
+    and one for each group. Groups all join at infinity, where no sample could part them.
     """
     comm, starts, own = skeleton.comm, skeleton.starts, skeleton.first + np.arange(skeleton.count)
     links, given = np.empty(len(own), LINK), comm.starts(len(vertices))
@@ -38,13 +39,17 @@ def contract(skeleton: Skeleton, vertices: Ints, levels: Floats) -> Contraction:
     leaders[:], links["level"] = own, LEAF_LEVEL
     stalks = np.column_stack([own[vertices], ~np.arange(*given[comm.rank :][:2])])
     ends, levels = np.concatenate([skeleton.ends, stalks]), np.append(skeleton.levels, levels)
-    while comm.total(int((leaders == own).sum())) > comm.size:
+    ends, levels = ends[levels < np.inf], levels[levels < np.inf]
+    while True:
         free = ends >= 0
         halves = np.empty(ends.shape, HALF_EDGE)
         halves["source"], halves["target"], halves["level"] = ends, ends[:, ::-1], levels[:, None]
         route = Route.to_holders(comm, starts, ends[free])
         arrived = route.forward(halves[free])
-        _take_lightest(skeleton, links, arrived)
+        lightest = _lightest(arrived)
+        if comm.total(len(lightest)) <= comm.size:
+            break
+        _take(skeleton, links, lightest)
         ends[free] = route.back(leaders[arrived["source"] - skeleton.first])
         apart = ends[:, 0] != ends[:, 1]
         ends, levels = ends[apart], levels[apart]
@@ -58,10 +63,14 @@ def contract(skeleton: Skeleton, vertices: Ints, levels: Floats) -> Contraction:
     return Contraction(seeds, links["level"].copy(), int(counted[-1]), *edges)
 
 
-def _take_lightest(skeleton: Skeleton, links: Array, halves: Array) -> None:
-    """Ties go to the lowest target, so the only cycles are pairs. The lower of those leads."""
+def _lightest(halves: Array) -> Array:
+    """Of each source. Ties go to the lowest target, so the only cycles are pairs."""
     halves = halves[np.lexsort((halves["target"], halves["level"], halves["source"]))]
-    halves = halves[np.diff(halves["source"], prepend=-1) > 0]
+    return np.asarray(halves[np.diff(halves["source"], prepend=-1) > 0])
+
+
+def _take(skeleton: Skeleton, links: Array, halves: Array) -> None:
+    """Link each source to its new leader. The lower of a pair leads."""
     sources, targets, first = halves["source"], halves["target"], skeleton.first
     links[sources - first] = halves[["target", "level"]]
     paired = fetch(skeleton.comm, skeleton.starts, targets, links["target"]) == sources

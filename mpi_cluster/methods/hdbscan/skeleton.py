@@ -13,7 +13,7 @@ from mpi_cluster.parallel.comm import Comm
 
 @dataclass(frozen=True)
 class Skeleton:
-    """A graph across the ranks. Each rank's vertices are connected, and all are numbered."""
+    """A graph across the ranks. What its edges leave apart joins at infinity."""
 
     comm: Comm
     starts: Ints  # of each rank's vertices

@@ -1,4 +1,4 @@
-"""A tree that is condensed in pieces gives what one rank does. The ranks are simulated."""
+"""A tree that is condensed in pieces gives what one rank does."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pytest
 from cases import random_case
 from scenes.workloads import WORKLOADS
 from simulated_ranks import busiest, simulate
-from support import fit, spread
+from support import fit, my_rows, spread
 
 from mpi_cluster import pipeline
 from mpi_cluster.methods.hdbscan import condensed
@@ -65,6 +65,11 @@ def test_a_deep_tree(method):
     assert_as_alone(method, WORKLOADS["uniform2"](4000, 1)[0], 8)
 
 
+def test_on_real_ranks(comm):
+    points, method = WORKLOADS["uniform3"](3000, 2)[0], Hdbscan(min_samples=3, min_cluster_size=4)
+    assert np.array_equal(fit(method, points, comm).labels, fit(method, points, Comm()).labels)
+
+
 def test_no_rank_receives_a_share_of_the_whole_tree():
     def received(size):
         points = WORKLOADS["uniform2"](size * 500, 1)[0]
@@ -77,3 +82,13 @@ def test_no_rank_receives_a_share_of_the_whole_tree():
         return np.array([stages[name] for name in ("span", "condense", "label")])
 
     assert (received(32) < 3 * received(8)).all()
+
+
+def test_many_small_groups_flood_no_rank():
+    points, groups = np.random.default_rng(0).normal(size=(20_000, 2)), np.arange(20_000) // 200
+
+    def work(comm, log):
+        cloud = replace(spread(points, comm), log=log, groups=my_rows(groups, comm))
+        pipeline.cluster(cloud, Hdbscan(min_samples=30, min_cluster_size=30))
+
+    assert busiest(simulate(8, work), "received")["condense"] < points.nbytes
