@@ -24,8 +24,8 @@ from mpi_cluster.errors import ClusteringWarning
 
 Sets = Iterator[tuple[str, Labelled]]
 Verdicts = dict[str, list[tuple[float, float, bool]]]  # by method: ARI, clarity, whether it warned
-UNSEEN_SEEDS = range(400, 405)
-MORE_SEEDS, MIXTURE_SEEDS = range(400, 420), range(400, 500)
+UNSEEN_SEEDS = range(700, 705)
+MORE_SEEDS, MIXTURE_SEEDS = range(700, 720), range(700, 800)
 Models = dict[str, Callable[[], Any]]
 MODELS: Models = {
     "auto": AutoCluster,
