@@ -179,7 +179,7 @@ cdef class EdgeSearch(Search):
             rows |= <uint32_t>(bounds[row] < lightest[labels[row]]) << row
         if rows and repeats_previous(&self.queries.view, leaf):  # a duplicate searches for them
             for row in range(node.size):
-                rows &= ~(<uint32_t>(labels[row] == labels[-1]) << row)
+                rows &= ~(<uint32_t>(labels[row] == self.query_labels[node.begin - 1]) << row)
         if not rows:
             return
         for row in range(LANES):

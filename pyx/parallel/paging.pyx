@@ -255,7 +255,7 @@ cdef class Tenant:
     def __init__(self, Arena arena, int number, size_t least, heap_ceiling=0):
         """Arrays of under `least` bytes go on the heap, and others while below `heap_ceiling`."""
         self.heap_ceiling, self.on_heap = heap_ceiling, arena.usage().resident
-        self.arena, self.number, self.least = arena, number, max(least, 1)
+        self.arena, self.number, self.least = arena, number, least or 1
         memcpy(self.handler.name, b"scratch", 8)
         self.handler.version, self.handler.context = 1, <void *>self
         self.handler.allocate, self.handler.allocate_zeros = allocate, allocate_zeros

@@ -50,7 +50,10 @@ cdef class SoleLabels(Search):
         cdef bint same
         for index in range(self.tree.view.root + 1):
             node, same = self.tree.view.nodes + index, True
-            below = &self.node_labels[node.child] if node.children else &self.labels[node.begin]
+            if node.children:
+                below = &self.node_labels[node.child]
+            else:
+                below = &self.labels[node.begin]
             for i in range(node.children or node.size):
                 same &= below[i] == below[0]
             self.node_labels[index] = below[0] if same else MIXED

@@ -57,7 +57,10 @@ cdef class Uphill(Search):
         with nogil:
             for index in range(tree.view.root + 1):
                 node, least = tree.view.nodes + index, INFINITY
-                below = &self.node_levels[node.child] if node.children else &self.levels[node.begin]
+                if node.children:
+                    below = &self.node_levels[node.child]
+                else:
+                    below = &self.levels[node.begin]
                 for i in range(node.children or node.size):
                     least = min(least, below[i])
                 self.node_levels[index] = least

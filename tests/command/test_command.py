@@ -321,7 +321,7 @@ def test_statistics_may_go_to_the_report_alone(tmp_path):
     done = finish(start(tmp_path, *line.split(), "output.statistics={x: sum, t: max}"))
     assert done.returncode == 0, done.stderr
     page = (tmp_path / "out.html").read_text()
-    assert "<td>2024-05-05 06:00:00</td><td>10</td>" in page and "in UTC" in page
+    assert "<td>2024-05-05 08:00:00</td><td>10</td>" in page and "t_max, +02:00" in page
 
 
 def test_a_hierarchy_that_no_output_would_hold_is_refused(tmp_path, result):
