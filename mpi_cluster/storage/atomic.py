@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mpi_cluster.errors import UserError
-from mpi_cluster.storage.drafts import RENAMING, backup_of, drafting, hidden_beside, remove
+from mpi_cluster.storage.drafts import NAMING, backup_of, drafting, hidden_beside, remove
 from mpi_cluster.storage.places import OTHER_NAME, check_place
 
 
@@ -73,7 +73,7 @@ class Publication:
         for folder in {target.parent for _, target in moves}:
             folder.mkdir(parents=True, exist_ok=True)
         backed_up = {it for draft, it in moves if self._overwrite and _back_up(it, draft)}
-        with RENAMING, ExitStack() as undo:
+        with NAMING, ExitStack() as undo:
             for draft, path in self._outdated.items():
                 with suppress(FileNotFoundError):
                     Path(os.path.realpath(path)).rename(draft)

@@ -25,7 +25,7 @@ ABANDONED_AFTER = 24 * 3600  # seconds without a write; no job pauses its writin
 # Its input ends when the writer dies. It ignores the signals that are sent to a whole job.
 CLEANER = 'trap "" HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -rf -- "$@"'
 
-RENAMING = threading.Lock()  # held while drafts take their names, so a signal cannot interrupt that
+NAMING = threading.Lock()  # a signal waits while a name is locked, and while drafts take theirs
 _unfinished: set[Path] = set()
 
 
@@ -45,9 +45,6 @@ def drafting(path: Path) -> Iterator[Path]:
             draft.unlink()
         except OSError as error:
             raise unwritable(path, error.strerror) from None
-        cleanup.enter_context(
-            answering_for([draft, backup_of(draft), hidden_beside(target, "lock")])
-        )
         cleanup.callback(remove, draft)
         cleanup.callback(remove, backup_of(draft))
         yield draft
@@ -67,7 +64,7 @@ def unfinished() -> list[Path]:
 
 def remove_unfinished() -> None:
     """Remove the drafts of a process that is about to end abruptly. Any thread may call it."""
-    RENAMING.acquire()  # for good, so that no renaming starts either
+    NAMING.acquire()  # for good, so that no locking or renaming starts either
     for file in _unfinished.copy():
         with suppress(OSError):
             remove(file)
@@ -98,23 +95,29 @@ def remove(draft: Path) -> None:
 def _locking(target: Path, draft: Path) -> Iterator[bool]:
     """Hold the target's lock, which dies with the process. Yields whether locks work here."""
     lock = hidden_beside(target, "lock")
-    with lock.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if lock.stat().st_ino != os.fstat(file.fileno()).st_ino:
-                raise BlockingIOError  # its holder removed it just after we opened it
-            locked = True
-        except (BlockingIOError, FileNotFoundError):
-            raise UserError(
-                f"Another job is writing {target}. Wait for it, or choose another name."
-            ) from None
-        except OSError:
-            locked = False
-        try:
-            with _removed_if_killed([draft, backup_of(draft), lock], file.fileno()):
-                yield locked
-        finally:
-            lock.unlink(missing_ok=True)
+    hidden = [draft, backup_of(draft), lock]
+    with ExitStack() as stack:
+        with NAMING:
+            file = stack.enter_context(lock.open("a"))
+            locked = _take_lock(lock, file.fileno(), target)
+            stack.enter_context(answering_for(hidden))  # for as long as the lock exists
+            stack.callback(lock.unlink, missing_ok=True)
+        stack.enter_context(_removed_if_killed(hidden, file.fileno()))
+        yield locked
+
+
+def _take_lock(lock: Path, descriptor: int, target: Path) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if lock.stat().st_ino != os.fstat(descriptor).st_ino:
+            raise BlockingIOError  # its holder removed it just after we opened it
+    except (BlockingIOError, FileNotFoundError):
+        raise UserError(
+            f"Another job is writing {target}. Wait for it, or choose another name."
+        ) from None
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager

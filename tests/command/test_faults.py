@@ -113,6 +113,14 @@ def test_a_signal_waits_until_all_outputs_have_their_names(job, ranks):
     assert EARLIER not in contents(out).values()
 
 
+@pytest.mark.parametrize(
+    ("fault", "stage"), [("stopped_while_locking", "survey"), ("stopped_while_unlocking", "write")]
+)
+def test_a_signal_leaves_no_lock(job, fault, stage):
+    assert "Stopped by SIGTERM" in finish(job.start(fault, 0, stage, ranks=1)).stderr
+    assert list(job.result.parent.iterdir()) == [job.result]
+
+
 def test_a_private_report_is_replaced_by_a_private_one(job):
     report = job.result.with_name("report.html")
     report.touch(0o600)

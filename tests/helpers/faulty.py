@@ -7,6 +7,7 @@ in the draft and rank 0 is about to complete it. Each rank leaves its process id
 import os
 import resource
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -16,6 +17,7 @@ from mpi_cluster import run
 from mpi_cluster.base.run_log import RunLog
 from mpi_cluster.parallel.comm import World
 from mpi_cluster.parallel.launch import Launch
+from mpi_cluster.storage import drafts
 
 NOTES = Path(os.environ["FAULT_NOTES"])
 
@@ -53,6 +55,21 @@ def stopped_while_naming():
         time.sleep(0.3)
 
     Path.replace = replace_and_stop
+
+
+def stop_and_wait(*_):
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(5)
+
+
+def stopped_while_locking():
+    """The lock exists, and the process that would remove it does not yet."""
+    drafts._removed_if_killed = before(stop_and_wait, drafts._removed_if_killed)
+
+
+def stopped_while_unlocking():
+    """The lock exists, and the process that would remove it does no longer."""
+    subprocess.Popen.wait = before(stop_and_wait, subprocess.Popen.wait)
 
 
 def no_memory():
