@@ -170,13 +170,13 @@ class CellIndex(NeighbourIndex):
 
     def _kth(self, comm: Comm, queries: Tiles, need: int) -> Floats:
         total, count, weights = int(self.starts[-1]), need, self.local.weights
-        if weights is not None:  # a guess, which grows for the queries that it fails
+        if weights is not None:  # a guess, which doubles for the queries that it fails
             count = min(-(-need * total // max(self.total, 1)), total)
         radii, asking = np.full(len(queries), np.nan), np.arange(len(queries))
         if queries is self.tiles and count <= MOST_LISTED:
             lists, own = self.neighbours(comm, count), 1 if weights is None else weights
             radii = np.where(own >= need, 0, self._reaching(comm, lists, need - own))
-            asking, count = np.flatnonzero(np.isnan(radii)), 4 * lists.shape[1]
+            asking, count = np.flatnonzero(np.isnan(radii)), 2 * lists.shape[1]
         keeping = queries is self.tiles and self._lists is None and min(count, total) > LISTED
         if keeping:
             self._lists = kept = np.empty((len(queries), LISTED), ENTRY)
@@ -190,7 +190,7 @@ class CellIndex(NeighbourIndex):
                     kept[some] = without_own(lists[:, -LISTED - 1 :], self.ids[some])
             if count >= total:
                 break
-            asking, count = np.flatnonzero(np.isnan(radii)), 4 * count
+            asking, count = np.flatnonzero(np.isnan(radii)), 2 * count
         return np.where(np.isnan(radii), np.inf, radii)
 
     def _reaching(self, comm: Comm, lists: Array, need: int | Ints) -> Floats:
