@@ -3,7 +3,7 @@
 # make test-slow      the tests that are marked slow, and the others on 3 and 8 ranks
 # make lint           style and types
 # make wheel          a wheel in dist/, which installs on other Linux machines with no compiler
-# make release-check  the tests on the oldest libraries, and on a wheel for the newest Python
+# make release-check  the tests under AddressSanitizer, on the oldest libraries, and on a wheel
 # make clean          remove .venv and what was built
 #
 # MPI comes from the MPICH wheel. Add MPI=site to use the machine's own library and mpirun.
@@ -73,6 +73,7 @@ wheel:
 	@.ci/build-wheel $(PYTHON) dist
 
 release-check: demo $(TOOLS)
+	.ci/sanitizer
 	.ci/lowest-versions
 	.ci/newest-python
 
