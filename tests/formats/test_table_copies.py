@@ -259,7 +259,7 @@ def test_parquet_s_own_type_for_geometry_stays():
         layer.geometry
     )
     old, new = (pq.read_metadata(f"{it}.parquet").schema[0].logical_type for it in ("in", "out"))
-    assert new.type == "GEOMETRY"
+    assert json.loads(new.to_json())["Type"] == "Geometry"
     assert json.loads(json.loads(new.to_json())["crs"]) == json.loads(
         json.loads(old.to_json())["crs"]
     )

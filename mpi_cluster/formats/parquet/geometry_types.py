@@ -26,11 +26,11 @@ def geometry_types(path: str) -> dict[str, pa.DataType]:
     """An Arrow type for each column that has one of Parquet's types for geometry."""
     found = {}
     for leaf in pq.read_metadata(path).schema:
-        if leaf.logical_type.type in ("GEOMETRY", "GEOGRAPHY"):
-            stated = json.loads(leaf.logical_type.to_json())
+        stated = json.loads(leaf.logical_type.to_json())  # in pyarrow 24, `type` is UNKNOWN
+        if stated["Type"] in ("Geometry", "Geography"):
             crs = stated.get("crs") or "OGC:CRS84"
             description = {"crs": json.loads(crs) if crs.startswith("{") else crs}
-            if leaf.logical_type.type == "GEOGRAPHY":
+            if stated["Type"] == "Geography":
                 description["edges"] = stated.get("algorithm", "spherical")
             found[leaf.path] = WellKnownBinary(pa.binary(), json.dumps(description).encode())
     return found
