@@ -1,6 +1,6 @@
 # make demo           set up .venv, then cluster the bundled points on 8 ranks
-# make test           the same set-up, then the tests, alone and on 2 ranks
-# make test-slow      the tests that are marked slow, and the others on 3 and 8 ranks
+# make test           the same set-up, then the tests alone, and the main ones on 2 ranks
+# make test-slow      the tests that are marked slow, and the others on 2, 3 and 8 ranks
 # make lint           style and types
 # make wheel          a wheel in dist/, which installs on other Linux machines with no compiler
 # make release-check  the tests under AddressSanitizer, on the oldest libraries, and on a wheel
@@ -13,7 +13,7 @@ PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 MARKS = not slow
 RANKS = 2
-ON_RANKS = tests
+ON_RANKS = tests/domain tests/parallel tests/methods/dbscan tests/methods/hdbscan/test_hdbscan.py
 
 ifeq ($(MPI),site)
   PACKAGE = .[astro,explore,convert]
@@ -47,7 +47,7 @@ install: $(BUILT)
 test: test-alone test-ranks
 
 test-slow:
-	$(MAKE) --no-print-directory test MARKS=slow RANKS="3 8"
+	$(MAKE) --no-print-directory test MARKS=slow RANKS="2 3 8" ON_RANKS=tests
 
 # With -P the package is the installed one, which need not be this folder's.
 test-alone: $(BUILT) $(TOOLS)

@@ -71,6 +71,7 @@ def write_snapshots():
                 )
 
 
+@pytest.mark.slow
 def test_recipes(folder):
     write_scans()
     write_snapshots()
@@ -112,6 +113,7 @@ def test_recipes(folder):
         assert file["locs"]["cluster"].max() >= 5
 
 
+@pytest.mark.slow
 def test_guide(folder):
     (folder / "data").symlink_to(ROOT / "data")
     follow(ROOT / "docs" / "guide.md", folder)
@@ -130,6 +132,7 @@ def test_python_page(folder):
     assert (folder / "spread.py").exists()
 
 
+@pytest.mark.slow
 def test_examples_that_start_from_the_demo(folder):
     job = [ROOT / "config.yaml", "output={path: out/result.h5}"]
     subprocess.run([sys.executable, "-m", "mpi_cluster.run", *job], check=True, capture_output=True)

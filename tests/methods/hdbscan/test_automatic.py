@@ -43,6 +43,7 @@ def told(method, points):
 
 
 @pytest.mark.parametrize(("method", "least"), [(Dbscan, 0.82), (Hdbscan, 0.8)])
+@pytest.mark.slow
 def test_public_sets(datasets, method, least):
     assert np.mean([score(*each, method=method) for _, each in public(datasets)]) >= least
 
@@ -54,6 +55,7 @@ def test_a_umap_of_sentences(datasets):
 
 @both
 @pytest.mark.parametrize("kinds", [families.TUNED, families.HELD_BACK])
+@pytest.mark.slow
 def test_families(method, kinds):
     assert np.mean([score(*family(default_rng(7)), method=method) for family in kinds]) >= 0.9
 
